@@ -1,0 +1,81 @@
+//! `--target` and `--selector`: which objects a run is restricted to.
+
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::{Object, Selector};
+
+/// Matches an object that fits any target and the selector. The default matches everything.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub targets: Vec<Target>,
+    pub selector: Selector,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        self.targets.is_empty() && self.selector.is_empty()
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        (self.targets.is_empty() || self.targets.iter().any(|target| target.matches(object)))
+            && self.selector.matches(object)
+    }
+}
+
+/// `KIND/NAME`, each a glob. The kind ignores case.
+#[derive(Clone, Debug)]
+pub struct Target {
+    kind: GlobMatcher,
+    name: GlobMatcher,
+}
+
+impl Target {
+    fn matches(&self, object: &Object) -> bool {
+        self.kind.is_match(object.kind()) && self.name.is_match(object.name())
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text
+            .split_once('/')
+            .filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
+            .ok_or("expected KIND/NAME, such as Deployment/api or 'ConfigMap/*'")?;
+        let glob = |pattern: &str, any_case: bool| match GlobBuilder::new(pattern).case_insensitive(any_case).build() {
+            Ok(glob) => Ok(glob.compile_matcher()),
+            Err(error) => Err(error.to_string()),
+        };
+        Ok(Self { kind: glob(kind, true)?, name: glob(name, false)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_must_fit_one_target_and_the_selector() {
+        let targets = vec!["configmap/web-*".parse().unwrap(), "*/db".parse().unwrap()];
+        let filter = Filter { targets, selector: "tier=front".parse().unwrap() };
+        let matches = |kind: &str, name: &str, tier: &str| {
+            filter.matches(&Object(json!({"kind": kind, "metadata": {"name": name, "labels": {"tier": tier}}})))
+        };
+        assert!(matches("ConfigMap", "web-a", "front"));
+        assert!(matches("Secret", "db", "front"));
+        assert!(!matches("Secret", "web-a", "front"));
+        assert!(!matches("ConfigMap", "web-a", "back"));
+    }
+
+    #[test]
+    fn a_target_needs_both_parts() {
+        for text in ["Deployment", "/api", "Deployment/", "Deployment/["] {
+            assert!(text.parse::<Target>().is_err(), "{text}");
+        }
+    }
+}

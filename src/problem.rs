@@ -1,0 +1,90 @@
+//! What a user is told when something is wrong: what, where, why and what to do.
+
+use std::fmt::{self, Display};
+
+/// One error or warning.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Problem {
+    pub what: String,
+    /// Text relayed from a server. It may echo a Secret, so the report scrubs it.
+    pub relayed: Option<String>,
+    pub place: Option<String>,
+    /// Further lines, such as a source excerpt or a trace.
+    pub details: Vec<String>,
+    pub hint: Option<String>,
+}
+
+impl Problem {
+    pub fn new(what: impl Display) -> Self {
+        Self { what: what.to_string(), ..Self::default() }
+    }
+
+    pub fn relaying(mut self, text: impl Display) -> Self {
+        self.relayed = Some(text.to_string());
+        self
+    }
+
+    pub fn at(mut self, place: impl Display) -> Self {
+        self.place = Some(place.to_string());
+        self
+    }
+
+    pub fn detail(mut self, line: impl Display) -> Self {
+        self.details.push(line.to_string());
+        self
+    }
+
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.hint = Some(hint.to_string());
+        self
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.what)?;
+        if let Some(relayed) = &self.relayed {
+            write!(f, ": {relayed}")?;
+        }
+        if let Some(place) = &self.place {
+            write!(f, "\n  --> {place}")?;
+        }
+        for line in self.details.iter().flat_map(|detail| detail.lines()) {
+            write!(f, "\n  {line}")?;
+        }
+        match &self.hint {
+            Some(hint) => write!(f, "\n  hint: {hint}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Why a command failed: every problem found, so that one run shows them all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure(pub Vec<Problem>);
+
+impl Failure {
+    /// Succeeds if there are no problems.
+    pub fn check(problems: Vec<Problem>) -> Result<()> {
+        if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// The first few of `items`, joined for a sentence.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

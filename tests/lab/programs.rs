@@ -1,0 +1,82 @@
+//! Finds the programs that the lab runs, and installs those that are missing.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const KUBERNETES: &str = "1.34.3";
+
+/// The path of `name`: from `KUBEBUILDER_ASSETS` or PATH, else from a pinned conda-forge package.
+///
+/// `DEPLOY_LAB_KUBERNETES` asks for a version of the servers, so it skips the search for those.
+pub fn program(name: &str) -> PathBuf {
+    let chosen = env::var("DEPLOY_LAB_KUBERNETES").ok();
+    let package = match name {
+        "kube-apiserver" | "kube-controller-manager" => {
+            format!("kubernetes-server={}", chosen.as_deref().unwrap_or(KUBERNETES))
+        }
+        "kubectl" => format!("kubernetes-client={KUBERNETES}"),
+        "etcd" => "etcd=3.4.16".to_owned(),
+        "kustomize" => "kustomize=5.8.1".to_owned(),
+        "helm" => "kubernetes-helm=4.2.0".to_owned(),
+        _ => panic!("no package is pinned for {name}"),
+    };
+    let assets = env::var_os("KUBEBUILDER_ASSETS").map(|folder| Path::new(&folder).join(name));
+    let found = assets.filter(|path| path.is_file()).or_else(|| on_path(name));
+    match found {
+        Some(path) if chosen.is_none() || !package.starts_with("kubernetes-server") => path,
+        _ => install(name, &package),
+    }
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+/// Where installed programs are kept between runs.
+pub fn cache() -> PathBuf {
+    let folder = env::var_os("DEPLOY_LAB_CACHE")
+        .map(PathBuf::from)
+        .unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(env::temp_dir).join("deploy-lab"));
+    fs::create_dir_all(&folder).unwrap_or_else(|error| panic!("cannot create {}: {error}", folder.display()));
+    folder
+}
+
+/// The cache's folder `name`, which `fill` creates unless an earlier call finished doing so.
+pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
+    let folder = cache().join(name);
+    let done = folder.join(".complete");
+    if !done.exists() {
+        // Tests run in parallel, in one process or many.
+        let lock = File::create(cache().join("lock")).expect("the cache is writable");
+        lock.lock().expect("the cache can be locked");
+        if !done.exists() {
+            let _ = fs::remove_dir_all(&folder);
+            fill(&folder);
+            File::create(done).expect("the cache is writable");
+        }
+    }
+    folder
+}
+
+fn install(name: &str, package: &str) -> PathBuf {
+    let prefix = cached(&package.replace('=', "-"), |prefix| {
+        let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
+            panic!(
+                "{name} is needed for the test cluster and was not found. Either install micromamba, mamba or conda, \
+                 and {package} is fetched from conda-forge on the next run, or put {name} on PATH or in the folder \
+                 that KUBEBUILDER_ASSETS names."
+            );
+        };
+        eprintln!("installing {package} into {}", prefix.display());
+        let output = Command::new(&installer)
+            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .arg(prefix)
+            .arg(package)
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {}: {error}", installer.display()));
+        assert!(output.status.success(), "cannot install {package}: {}", String::from_utf8_lossy(&output.stderr));
+    });
+    prefix.join("bin").join(name)
+}

@@ -1,0 +1,5 @@
+//! What the tests share.
+
+mod binary;
+
+pub use binary::{Run, deploy};
