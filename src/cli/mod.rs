@@ -1,5 +1,9 @@
 //! The command line: a file per command.
 
+mod eval;
+mod input;
+mod show;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -14,6 +18,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Show(show::Args),
+    Eval(eval::Args),
     /// Print the version
     Version,
 }
@@ -22,6 +28,8 @@ pub fn main() -> ExitCode {
     // Every HTTPS client in the process shares this provider.
     let _ = rustls::crypto::ring::default_provider().install_default();
     let result: crate::problem::Result<()> = match Cli::parse().command {
+        Command::Show(args) => show::run(args),
+        Command::Eval(args) => eval::run(args),
         Command::Version => Ok(()),
     };
     match result {

@@ -1,0 +1,208 @@
+//! The flags of every command that reads objects.
+
+use std::env;
+use std::time::Duration;
+
+use clap::{ArgAction, ArgMatches, FromArgMatches, ValueEnum, ValueHint};
+
+use crate::object::{Filter, Selector, Target};
+use crate::problem::{Problem, Result};
+use crate::source::{self, Content, ImageFailure, Settings, Source, Variable};
+
+#[derive(clap::Args, Clone)]
+#[command(about = None, long_about = None)]
+pub struct InputArgs {
+    #[command(flatten)]
+    paths: Paths,
+
+    /// Read objects from this jsonnet code, after the paths
+    #[arg(short, long, value_name = "CODE", help_heading = "Input", allow_hyphen_values = true)]
+    exec: Option<String>,
+
+    /// Only objects that match KIND/NAME, which may hold globs, such as 'Deployment/web-*' (repeatable)
+    #[arg(short, long = "target", value_name = "KIND/NAME", help_heading = "Input")]
+    targets: Vec<Target>,
+
+    /// Only objects whose labels match, such as app=web or 'tier in (a,b)'
+    #[arg(short = 'l', long, help_heading = "Input")]
+    selector: Option<Selector>,
+
+    #[command(flatten)]
+    jsonnet: JsonnetArgs,
+}
+
+impl InputArgs {
+    /// Whether there is no path and no inline code.
+    pub fn is_empty(&self) -> bool {
+        self.paths.0.is_empty() && self.exec.is_none()
+    }
+
+    pub fn filter(&self) -> Filter {
+        Filter { targets: self.targets.clone(), selector: self.selector.clone().unwrap_or_default() }
+    }
+
+    pub fn source(&self) -> Result<Source> {
+        self.jsonnet.source(self.paths.0.clone(), self.exec.clone())
+    }
+}
+
+/// Bare paths and those after `-f`, in the order of the command line.
+#[derive(Clone)]
+pub struct Paths(pub Vec<String>);
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+struct PathFlags {
+    /// YAML, JSON or jsonnet files, directories, http(s) URLs, or - for stdin
+    #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    paths: Vec<String>,
+
+    /// The same as a bare PATH (repeatable)
+    #[arg(short, long, value_name = "PATH", value_hint = ValueHint::AnyPath, help_heading = "Input")]
+    filename: Vec<String>,
+}
+
+impl clap::Args for Paths {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        PathFlags::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        PathFlags::augment_args_for_update(command)
+    }
+}
+
+impl FromArgMatches for Paths {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let PathFlags { paths, filename } = PathFlags::from_arg_matches(matches)?;
+        let positions = ["paths", "filename"].into_iter().flat_map(|id| matches.indices_of(id).into_iter().flatten());
+        let mut placed: Vec<(usize, String)> = positions.zip(paths.into_iter().chain(filename)).collect();
+        placed.sort();
+        Ok(Self(placed.into_iter().map(|(_, path)| path).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|paths| *self = paths)
+    }
+}
+
+#[derive(clap::Args, Clone)]
+#[command(about = None, long_about = None)]
+pub struct JsonnetArgs {
+    /// The time limit of one download or registry request [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Input")]
+    fetch_timeout: Option<Duration>,
+
+    /// Add a library directory, after those in KUBECFG_JPATH; the last one wins (repeatable)
+    #[arg(short = 'J', long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Jsonnet")]
+    jpath: Vec<String>,
+
+    /// Add a library URL, searched after the directories (repeatable)
+    #[arg(short = 'U', long, value_name = "URL", help_heading = "Jsonnet")]
+    jurl: Vec<String>,
+
+    /// Set a string for std.extVar; NAME alone reads that environment variable (repeatable, like the next seven)
+    #[arg(short = 'V', long, value_name = "NAME[=VALUE]", help_heading = "Jsonnet")]
+    ext_str: Vec<String>,
+
+    /// Set a string for std.extVar from a file
+    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
+    ext_str_file: Vec<String>,
+
+    /// Set a value for std.extVar, as jsonnet
+    #[arg(long, value_name = "NAME[=CODE]", help_heading = "Jsonnet")]
+    ext_code: Vec<String>,
+
+    /// Set a value for std.extVar from a jsonnet file
+    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
+    ext_code_file: Vec<String>,
+
+    /// Pass a string to a top-level function
+    #[arg(short = 'A', long, value_name = "NAME[=VALUE]", help_heading = "Jsonnet")]
+    tla_str: Vec<String>,
+
+    /// Pass a string from a file to a top-level function
+    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
+    tla_str_file: Vec<String>,
+
+    /// Pass a value to a top-level function, as jsonnet
+    #[arg(long, value_name = "NAME[=CODE]", help_heading = "Jsonnet")]
+    tla_code: Vec<String>,
+
+    /// Pass the value of a jsonnet file to a top-level function
+    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
+    tla_code_file: Vec<String>,
+
+    /// Add this jsonnet to each input with `+`
+    #[arg(long, value_name = "CODE", conflicts_with = "overlay_code_file", help_heading = "Jsonnet")]
+    overlay_code: Option<String>,
+
+    /// Add this file to each input with `+`; YAML and JSON are merged at every level
+    #[arg(long, visible_alias = "overlay", value_name = "FILE", help_heading = "Jsonnet")]
+    overlay_code_file: Option<String>,
+
+    /// What resolveImage does
+    #[arg(long, value_name = "HOW", default_value = "noop", help_heading = "Jsonnet")]
+    resolve_images: ImageResolver,
+
+    /// What happens when resolveImage fails
+    #[arg(long, value_name = "ACTION", default_value = "warn", help_heading = "Jsonnet")]
+    resolve_images_error: ImageFailure,
+
+    /// Has no effect: what kubecfg keeps behind this flag is always on
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
+    #[arg(action = ArgAction::Set, hide_possible_values = true, help_heading = "Jsonnet")]
+    alpha: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ImageResolver {
+    /// Return the image unchanged
+    Noop,
+    /// Ask the registry for the digest
+    Registry,
+}
+
+impl JsonnetArgs {
+    pub fn source(&self, paths: Vec<String>, code: Option<String>) -> Result<Source> {
+        let inherited = env::var_os("KUBECFG_JPATH").unwrap_or_default();
+        let inherited = env::split_paths(&inherited).map(|path| path.to_string_lossy().into_owned());
+        let jsonnet = Settings {
+            search_paths: inherited.filter(|path| !path.is_empty()).chain(self.jpath.clone()).collect(),
+            search_urls: self.jurl.clone(),
+            external: variables("ext", [&self.ext_str, &self.ext_str_file, &self.ext_code, &self.ext_code_file])?,
+            arguments: variables("tla", [&self.tla_str, &self.tla_str_file, &self.tla_code, &self.tla_code_file])?,
+            overlay: self.overlay_code.clone().map(Content::Text).or(self.overlay_code_file.clone().map(Content::File)),
+            resolves_images: self.resolve_images == ImageResolver::Registry,
+            image_failure: self.resolve_images_error,
+        };
+        Ok(Source { paths, code, jsonnet, fetch_timeout: self.fetch_timeout.unwrap_or(source::FETCH_TIME) })
+    }
+}
+
+/// The four flags of one family, in the order in which kubecfg lets them replace each other.
+fn variables(family: &str, flags: [&[String]; 4]) -> Result<Vec<Variable>, Problem> {
+    let mut variables = Vec::new();
+    for (form, entries) in ["str", "str-file", "code", "code-file"].into_iter().zip(flags) {
+        let (flag, is_file) = (format!("--{family}-{form}"), form.ends_with("file"));
+        for entry in entries {
+            let (name, content) = match entry.split_once('=') {
+                Some(("", _)) => return Err(Problem::new(format!("{flag} has no name before `=`"))),
+                Some((name, path)) if is_file => (name, Content::File(path.to_owned())),
+                Some((name, text)) => (name, Content::Text(text.to_owned())),
+                None if is_file => return Err(Problem::new(format!("{flag} {entry}: expected NAME=FILE"))),
+                None => (entry.as_str(), Content::Text(from_environment(&flag, entry)?)),
+            };
+            variables.push(Variable { name: name.to_owned(), content, is_code: form.starts_with("code") });
+        }
+    }
+    Ok(variables)
+}
+
+fn from_environment(flag: &str, name: &str) -> Result<String, Problem> {
+    env::var(name).map_err(|error| {
+        let state = if error == env::VarError::NotPresent { "not set" } else { "not valid UTF-8" };
+        Problem::new(format!("{flag} {name}: the environment variable {name} is {state}"))
+            .hint(format!("export it, or write {flag} {name}=VALUE"))
+    })
+}

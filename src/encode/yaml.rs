@@ -1,0 +1,188 @@
+//! YAML as go-yaml v2 writes it, byte for byte, because such text ends up in ConfigMaps and in hashes.
+
+use serde_json::Value;
+
+use super::quoting::{self, Style, is_break, is_printable};
+use super::{key_order, number};
+
+/// A line is folded at its first space past this column.
+const WIDTH: usize = 80;
+/// A longer key is written as `? key`.
+const SIMPLE_KEY_BYTES: usize = 128;
+
+/// One document, with a final newline and no `---`.
+pub fn yaml(value: &Value) -> String {
+    let mut writer = Writer::default();
+    match value {
+        Value::String(text) => writer.string(text, 2, true),
+        _ => writer.node(value, 0, true),
+    }
+    writer.start_line(0);
+    writer.out
+}
+
+#[derive(Default)]
+struct Writer {
+    out: String,
+    column: usize,
+}
+
+impl Writer {
+    /// With `is_inline`, the first member goes on the current line, as it does after `- `.
+    fn node(&mut self, value: &Value, indent: usize, is_inline: bool) {
+        match value {
+            Value::Array(items) if !items.is_empty() => {
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 || !is_inline {
+                        self.start_line(indent);
+                    }
+                    self.put("- ");
+                    self.node(item, indent + 2, true);
+                }
+            }
+            Value::Object(map) if !map.is_empty() => {
+                for (index, (key, item)) in key_order::sorted(map).into_iter().enumerate() {
+                    if index > 0 || !is_inline {
+                        self.start_line(indent);
+                    }
+                    self.entry(key, item, indent);
+                }
+            }
+            Value::String(text) => self.string(text, indent, true),
+            Value::Number(float) if float.is_f64() => self.put(&number::in_yaml(float.as_f64().unwrap_or_default())),
+            other => self.put(&other.to_string()),
+        }
+    }
+
+    fn entry(&mut self, key: &str, value: &Value, indent: usize) {
+        if key.len() > SIMPLE_KEY_BYTES || key.contains(is_break) {
+            self.put("? ");
+            self.string(key, indent + 2, true);
+            self.start_line(indent);
+            self.put(": ");
+            return self.node(value, indent + 2, true);
+        }
+        match key {
+            // go-yaml leaves this bare, and it then reads back as a merge.
+            "<<" => self.put("\"<<\""),
+            _ => self.string(key, indent, false),
+        }
+        self.put(":");
+        match value {
+            Value::Array(items) if !items.is_empty() => self.node(value, indent, false),
+            Value::Object(map) if !map.is_empty() => self.node(value, indent + 2, false),
+            _ => {
+                self.put(" ");
+                self.node(value, indent + 2, true);
+            }
+        }
+    }
+
+    fn string(&mut self, text: &str, indent: usize, may_fold: bool) {
+        match quoting::style(text) {
+            Style::Plain if !may_fold || !text.contains(' ') => self.put(text),
+            Style::Plain => self.folded(text, indent, may_fold),
+            Style::SingleQuoted => {
+                self.put("'");
+                self.folded(&text.replace('\'', "''"), indent, may_fold);
+                self.put("'");
+            }
+            Style::DoubleQuoted => self.double_quoted(text, indent, may_fold),
+            Style::Literal => self.literal(text, indent),
+        }
+    }
+
+    fn folded(&mut self, text: &str, indent: usize, may_fold: bool) {
+        for (at, c) in text.char_indices() {
+            if may_fold && self.is_fold_point(text, at) && !text[at + 1..].starts_with(' ') {
+                self.start_line(indent);
+            } else {
+                self.put_in_lines(c, indent);
+            }
+        }
+    }
+
+    /// Whether the first space of a run stands at `at`, inside the text and past the width.
+    fn is_fold_point(&self, text: &str, at: usize) -> bool {
+        let bytes = text.as_bytes();
+        bytes[at] == b' ' && self.column > WIDTH && at > 0 && at + 1 < bytes.len() && bytes[at - 1] != b' '
+    }
+
+    fn double_quoted(&mut self, text: &str, indent: usize, may_fold: bool) {
+        // go-yaml looks for the byte order mark at the start of the string, whichever character it is at.
+        let escapes_all = text.starts_with('\u{feff}');
+        self.put("\"");
+        for (at, c) in text.char_indices() {
+            if escapes_all || !is_printable(c) || is_break(c) || c == '"' || c == '\\' {
+                self.put(&escape(c));
+            } else if may_fold && self.is_fold_point(text, at) {
+                self.start_line(indent);
+                if text[at + 1..].starts_with(' ') {
+                    self.put("\\");
+                }
+            } else {
+                self.put_in_lines(c, indent);
+            }
+        }
+        self.put("\"");
+    }
+
+    fn literal(&mut self, text: &str, indent: usize) {
+        self.put("|");
+        if text.starts_with(|c| c == ' ' || is_break(c)) {
+            self.put("2");
+        }
+        match text.strip_suffix(is_break) {
+            None => self.put("-"),
+            Some(rest) if rest.is_empty() || rest.ends_with(is_break) => self.put("+"),
+            Some(_) => {}
+        }
+        self.start_line(0);
+        text.chars().for_each(|c| self.put_in_lines(c, indent));
+    }
+
+    /// Writes a character of a scalar whose further lines are indented, unless they are empty.
+    fn put_in_lines(&mut self, c: char, indent: usize) {
+        if self.column == 0 && !self.out.is_empty() && !is_break(c) {
+            self.start_line(indent);
+        }
+        self.out.push(c);
+        self.column = if is_break(c) { 0 } else { self.column + 1 };
+    }
+
+    fn put(&mut self, text: &str) {
+        self.out += text;
+        self.column += text.chars().count();
+    }
+
+    fn start_line(&mut self, indent: usize) {
+        if self.column > 0 {
+            self.out.push('\n');
+        }
+        self.out.extend(std::iter::repeat_n(' ', indent));
+        self.column = indent;
+    }
+}
+
+fn escape(c: char) -> String {
+    let letter = match c {
+        '\0' => '0',
+        '\u{7}' => 'a',
+        '\u{8}' => 'b',
+        '\t' => 't',
+        '\n' => 'n',
+        '\u{b}' => 'v',
+        '\u{c}' => 'f',
+        '\r' => 'r',
+        '\u{1b}' => 'e',
+        '"' | '\\' => c,
+        '\u{85}' => 'N',
+        '\u{a0}' => '_',
+        '\u{2028}' => 'L',
+        '\u{2029}' => 'P',
+        ..='\u{ff}' => return format!("\\x{:02X}", c as u32),
+        '\u{100}'..='\u{ffff}' => return format!("\\u{:04X}", c as u32),
+        _ => return format!("\\U{:08X}", c as u32),
+    };
+    format!("\\{letter}")
+}

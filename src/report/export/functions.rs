@@ -1,0 +1,78 @@
+//! The functions of Go's templates and of Sprig that a file name may call.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+#[rustfmt::skip]
+pub const NAMES: [&str; 22] = [
+    "and", "coalesce", "contains", "default", "empty", "eq", "hasPrefix", "hasSuffix", "index", "lower", "ne", "not",
+    "or", "printf", "replace", "resourceIndex", "sha256sum", "ternary", "trimPrefix", "trimSuffix", "trunc", "upper",
+];
+
+/// `None` if the arguments do not fit.
+pub fn call(name: &str, arguments: &[Value]) -> Option<Value> {
+    use Value::String as Text;
+    Some(match (name, arguments) {
+        ("default", [fallback, given]) => if is_truthy(given) { given } else { fallback }.clone(),
+        ("ternary", [yes, no, condition]) => if is_truthy(condition) { yes } else { no }.clone(),
+        ("or" | "coalesce", [.., last]) => arguments.iter().find(|it| is_truthy(it)).unwrap_or(last).clone(),
+        ("and", [.., last]) => arguments.iter().find(|it| !is_truthy(it)).unwrap_or(last).clone(),
+        ("not" | "empty", [value]) => (!is_truthy(value)).into(),
+        ("eq", [value, others @ ..]) => others.contains(value).into(),
+        ("ne", [a, b]) => (a != b).into(),
+        ("index", [value, keys @ ..]) => keys.iter().fold(value, step).clone(),
+        ("printf", [Text(format), values @ ..]) => printf(format, values)?.into(),
+        ("lower", [Text(text)]) => text.to_lowercase().into(),
+        ("upper", [Text(text)]) => text.to_uppercase().into(),
+        ("contains", [Text(part), Text(text)]) => text.contains(part).into(),
+        ("hasPrefix", [Text(part), Text(text)]) => text.starts_with(part).into(),
+        ("hasSuffix", [Text(part), Text(text)]) => text.ends_with(part).into(),
+        ("trimPrefix", [Text(part), Text(text)]) => text.strip_prefix(part).unwrap_or(text).into(),
+        ("trimSuffix", [Text(part), Text(text)]) => text.strip_suffix(part).unwrap_or(text).into(),
+        ("replace", [Text(old), Text(new), Text(text)]) => text.replace(old, new).into(),
+        ("trunc", [length, Text(text)]) => text.chars().take(length.as_u64()? as usize).collect::<String>().into(),
+        ("sha256sum", [Text(text)]) => Text(Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()),
+        _ => return None,
+    })
+}
+
+fn step<'a>(value: &'a Value, key: &Value) -> &'a Value {
+    key.as_u64().map_or_else(|| &value[key.as_str().unwrap_or_default()], |index| &value[index as usize])
+}
+
+/// `%s`, `%v` and `%d`, with a width.
+fn printf(mut format: &str, values: &[Value]) -> Option<String> {
+    let mut out = String::new();
+    let mut values = values.iter();
+    while let Some((before, rest)) = format.split_once('%') {
+        let (width, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+        let text = match rest.chars().next()? {
+            '%' => "%".to_owned(),
+            's' | 'v' | 'd' => to_text(values.next()?),
+            _ => return None,
+        };
+        let padding = usize::from(format!("0{width}").parse::<u8>().ok()?).saturating_sub(text.chars().count());
+        out += &[before, &if width.starts_with('0') { "0" } else { " " }.repeat(padding), &text].concat();
+        format = &rest[1..];
+    }
+    values.next().is_none().then(|| out + format)
+}
+
+pub fn is_truthy(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(map) => !map.is_empty(),
+    }
+}
+
+pub fn to_text(value: &Value) -> String {
+    match value {
+        Value::Null => "<no value>".to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

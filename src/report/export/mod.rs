@@ -1,0 +1,110 @@
+//! Objects as they are, to stdout or to a file each.
+
+mod functions;
+mod template;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
+
+pub use template::NameTemplate;
+
+use crate::encode;
+use crate::object::{Manifest, Object};
+use crate::problem::{Problem, Result};
+
+pub const DEFAULT_NAME: &str =
+    r#"{{.apiVersion}}.{{.kind}}-{{default "default" .metadata.namespace}}.{{.metadata.name}}"#;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Each object after a `---` line
+    Yaml,
+    /// Indented objects with a `---` line between them
+    Json,
+    /// One object a line
+    Jsonl,
+}
+
+impl Format {
+    fn render(self, object: &Object) -> String {
+        match self {
+            Self::Yaml => format!("---\n{}", encode::yaml(object)),
+            Self::Json => encode::json(object, 2),
+            Self::Jsonl => encode::compact_json(object),
+        }
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Yaml => "yaml",
+            Self::Json => "json",
+            Self::Jsonl => "jsonl",
+        }
+    }
+}
+
+/// The text of each object, with kubecfg's separators.
+pub fn stream(manifests: Vec<Manifest>, format: Format) -> impl Iterator<Item = String> {
+    manifests.into_iter().enumerate().map(move |(index, manifest)| match format.render(&manifest.object) {
+        text if format == Format::Json && index > 0 => format!("---\n{text}"),
+        text => text,
+    })
+}
+
+/// A reader that stops early, such as `head`, is no failure.
+pub fn to_stdout(texts: impl IntoIterator<Item = String>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match texts.into_iter().try_for_each(|text| out.write_all(text.as_bytes())).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Problem::new(format!("cannot write to stdout: {error}")).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks every name before it writes the first file.
+pub fn to_directory(
+    manifests: &[Manifest],
+    format: Format,
+    directory: &Path,
+    template: &NameTemplate,
+    extension: Option<&str>,
+) -> Result<()> {
+    let paths = file_names(manifests, template, extension.unwrap_or(format.extension()).trim_start_matches('.'))?;
+    let unwritable = |path: &Path, error: io::Error| Problem::new(format!("cannot write {}: {error}", path.display()));
+    let entries = fs::create_dir_all(directory).and_then(|()| fs::read_dir(directory));
+    if entries.map_err(|error| unwritable(directory, error))?.next().is_some() {
+        let problem = Problem::new(format!("the export directory {} is not empty", directory.display()));
+        return Err(problem.hint("empty it or name a new one, so that no file of an earlier export stays").into());
+    }
+    for (manifest, path) in manifests.iter().zip(paths) {
+        let path = directory.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(directory))
+            .and_then(|()| File::create_new(&path))
+            .and_then(|mut file| file.write_all(format.render(&manifest.object).as_bytes()))
+            .map_err(|error| unwritable(&path, error))?;
+    }
+    Ok(())
+}
+
+fn file_names(manifests: &[Manifest], template: &NameTemplate, extension: &str) -> Result<Vec<PathBuf>, Problem> {
+    let mut owners = HashMap::new();
+    let mut paths = Vec::new();
+    for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
+        let refuse = |cause: String| {
+            Problem::new(format!("{}: {cause}", object.id())).at(origin).hint("change --export-filename-format")
+        };
+        let name = template.render(object, index).map_err(refuse)?;
+        let path = PathBuf::from(if extension.is_empty() { name } else { format!("{name}.{extension}") });
+        if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(refuse(format!("the file name {} leads out of the export directory", path.display())));
+        }
+        if let Some(owner) = owners.insert(path.clone(), object.id()) {
+            return Err(refuse(format!("the file name {} is also that of {owner}", path.display())));
+        }
+        paths.push(path);
+    }
+    Ok(paths)
+}

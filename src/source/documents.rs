@@ -1,0 +1,80 @@
+//! YAML or JSON text to documents. No error here quotes the text, since any line may hold a Secret's value.
+
+use serde_json::Value;
+
+use super::{json, yaml};
+use crate::problem::Problem;
+
+#[derive(Debug)]
+pub struct Document {
+    pub value: Value,
+    pub line: usize,
+}
+
+#[derive(Debug)]
+pub struct SyntaxError {
+    pub cause: String,
+    pub line: usize,
+    pub hint: Option<&'static str>,
+}
+
+impl SyntaxError {
+    pub fn new(cause: impl ToString, line: usize) -> Self {
+        Self { cause: cause.to_string(), line, hint: None }
+    }
+
+    pub fn in_file(self, name: &str) -> Problem {
+        Problem { hint: self.hint.map(str::to_owned), ..Problem::new(self.cause).at(format!("{name}:{}", self.line)) }
+    }
+}
+
+/// Like kubectl, goes by the text: it is a stream of JSON values if it reads as one, else YAML. A file that is named
+/// as JSON and starts as JSON has to be JSON, so that a forgotten pair of quotes is not taken for YAML.
+pub fn parse(text: &str, name: &str) -> Result<Vec<Document>, Problem> {
+    if text.trim_start().starts_with(['{', '[']) {
+        match json::parse(text) {
+            Ok(documents) => return Ok(documents),
+            Err(error) if name.to_ascii_lowercase().ends_with(".json") && !needs_yaml(text, &error) => {
+                return Err(explain(error, text).in_file(name));
+            }
+            Err(_) => {}
+        }
+    }
+    let stream = yaml::parse(text).map_err(|error| explain(error, text).in_file(name))?;
+    for (key, line) in stream.overridden {
+        let problem = Problem::new(format!("the key {key:?} is given twice, and the later value replaces the first"));
+        super::warn(&problem.at(format!("{name}:{line}")).hint("remove one, or put `---` between two objects"));
+    }
+    Ok(stream.documents)
+}
+
+/// `show -o json` puts `---` between objects, and the YAML reader goes deeper than the JSON reader.
+fn needs_yaml(text: &str, error: &SyntaxError) -> bool {
+    error.cause.contains("recursion limit") || line(text, error.line).trim_end() == "---"
+}
+
+fn line(text: &str, number: usize) -> &str {
+    text.lines().nth(number.saturating_sub(1)).unwrap_or_default()
+}
+
+/// Names the usual reason behind an error, where the lines around it show one.
+fn explain(error: SyntaxError, text: &str) -> SyntaxError {
+    let here = line(text, error.line);
+    let nearby = [here, line(text, error.line.saturating_sub(1))];
+    let is_conflict_marker = |line: &str| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> ");
+    let indentation = &here[..here.len() - here.trim_start().len()];
+    let hint = if error.hint.is_some() || error.cause.contains("limit") {
+        error.hint
+    } else if text.lines().any(is_conflict_marker) {
+        Some("the file holds the markers of a merge conflict; resolve it")
+    } else if nearby.iter().any(|line| line.contains("{{")) {
+        Some("`{{ }}` looks like a template that was not rendered; render it first, or quote the value")
+    } else if indentation.contains('\t') && !error.cause.contains("JSON") {
+        Some("there is a tab in the indentation; indent with spaces")
+    } else if !indentation.is_ascii() {
+        Some("there is a non-breaking space in the indentation; indent with plain spaces")
+    } else {
+        None
+    };
+    SyntaxError { hint, ..error }
+}

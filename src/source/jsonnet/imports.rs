@@ -1,0 +1,184 @@
+//! Finds what `import` names, in kubecfg's order, and hands it to the evaluator.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+
+use jrsonnet_evaluator::error::ErrorKind::ImportCallbackError;
+use jrsonnet_evaluator::{AsPathLike, ImportResolver, Result, SourcePath, SourceVirtual};
+use jrsonnet_gcmodule::Acyclic;
+use url::Url;
+
+use super::rewrite::{self, CODE_MARK};
+use super::stdlib::Globals;
+use crate::problem::Problem;
+use crate::source::location::{Location, Reader, is_url};
+use crate::source::text;
+
+/// A file, or code from the command line. The evaluator knows it by its index.
+pub struct Unit {
+    pub name: String,
+    /// `None` for inline code, whose imports start from the working directory.
+    pub location: Option<Location>,
+    pub content: UnitContent,
+    /// JSON, or the code of a variable. Its literals may be passwords, whatever the file is about.
+    pub is_data: bool,
+}
+
+pub enum UnitContent {
+    Code(String),
+    /// For `importstr` and `importbin`.
+    Bytes(Vec<u8>),
+}
+
+pub struct Imports {
+    reader: Rc<Reader>,
+    search: Vec<Location>,
+    units: RefCell<Vec<Rc<Unit>>>,
+    /// By location and whether it is read as code. `None` where nothing was found.
+    opened: RefCell<HashMap<(Location, bool), Option<SourcePath>>>,
+    /// The evaluator asks again each time that it passes an `import`.
+    resolved: RefCell<HashMap<(SourcePath, String), SourcePath>>,
+    /// The unit and the offset in it of a syntax error, which the evaluator's errors have no room for.
+    pub broken: Cell<Option<(usize, usize)>>,
+}
+
+impl Imports {
+    pub fn new(reader: Rc<Reader>, paths: &[String], urls: &[String]) -> Result<Self, Problem> {
+        if let Some(url) = urls.iter().find(|url| !is_url(url)) {
+            return Err(Problem::new(format!("--jurl {url} is not a URL")).hint("use -J for a directory"));
+        }
+        let places = paths.iter().rev().chain(urls).map(String::as_str).chain(["internal:///"]);
+        let search = places.map(|place| reader.working_directory().join(place).map(Location::into_directory));
+        let search = search.collect::<Result<_, _>>().map_err(Problem::new)?;
+        let (units, opened, resolved, broken) = Default::default();
+        Ok(Self { reader, search, units, opened, resolved, broken })
+    }
+
+    pub fn inline(&self, name: &str, code: String, is_data: bool) -> SourcePath {
+        self.add(Unit { name: name.to_owned(), location: None, content: UnitContent::Code(code), is_data })
+    }
+
+    pub fn open_input(&self, location: &Location) -> Result<SourcePath> {
+        let found = self.open(location, true)?;
+        found.ok_or_else(|| failure(format!("cannot read {}: not found", self.reader.name(location))))
+    }
+
+    /// Read at once, so that a mistyped path is an error whether or not its variable is used.
+    pub fn open_flag_file(&self, path: &str, is_code: bool) -> Result<SourcePath, Problem> {
+        let (location, bytes) = self.read_flag_file(path)?;
+        self.add_file(location, bytes, is_code)
+    }
+
+    pub fn read_flag_file(&self, path: &str) -> Result<(Location, Vec<u8>), Problem> {
+        let location = self.reader.working_directory().join(path).map_err(Problem::new)?;
+        match self.reader.read(&location) {
+            Ok(bytes) => Ok((location, bytes)),
+            Err(error) => Err(Problem::new(format!("cannot read {}: {error}", self.reader.name(&location)))),
+        }
+    }
+
+    pub fn index(path: &SourcePath) -> Option<usize> {
+        path.downcast_ref::<SourceVirtual>()?.0.parse().ok()
+    }
+
+    pub fn units(&self) -> Vec<Rc<Unit>> {
+        self.units.borrow().clone()
+    }
+
+    pub fn unit(&self, path: &SourcePath) -> Option<Rc<Unit>> {
+        self.units.borrow().get(Self::index(path)?).cloned()
+    }
+
+    /// The value of `std.thisFile`, which is a URL in kubecfg.
+    pub fn this_file(&self, path: &SourcePath) -> String {
+        let url = match self.unit(path).and_then(|unit| unit.location.clone()) {
+            Some(Location::Url(url)) => Ok(url),
+            Some(Location::File(file)) => Url::from_file_path(file),
+            None => std::env::current_dir().map_err(drop).and_then(Url::from_directory_path),
+        };
+        url.map(String::from).unwrap_or_default()
+    }
+
+    fn add(&self, unit: Unit) -> SourcePath {
+        let mut units = self.units.borrow_mut();
+        units.push(Rc::new(unit));
+        SourcePath::new(SourceVirtual((units.len() - 1).to_string().into()))
+    }
+
+    fn add_file(&self, location: Location, bytes: Vec<u8>, is_code: bool) -> Result<SourcePath, Problem> {
+        let name = self.reader.name(&location);
+        let content = if is_code { UnitContent::Code(text::decode(bytes, &name)?) } else { UnitContent::Bytes(bytes) };
+        let is_data = matches!(location.extension().as_str(), "json" | "yaml" | "yml");
+        Ok(self.add(Unit { name, location: Some(location), content, is_data }))
+    }
+
+    fn open(&self, location: &Location, is_code: bool) -> Result<Option<SourcePath>> {
+        let key = (location.clone(), is_code);
+        if let Some(known) = self.opened.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        let unreadable = |cause: String| failure(format!("cannot read {}: {cause}", self.reader.name(location)));
+        let found = match self.reader.read(location) {
+            Ok(bytes) => Some(self.add_file(location.clone(), bytes, is_code).map_err(|it| unreadable(it.what))?),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => None,
+            Err(error) => return Err(unreadable(error.to_string())),
+        };
+        self.opened.borrow_mut().insert(key, found.clone());
+        Ok(found)
+    }
+
+    fn find(&self, from: &SourcePath, marked: &str) -> Result<SourcePath> {
+        let (is_code, path) = (marked.starts_with(CODE_MARK), marked.get(1..).unwrap_or_default());
+        let beside = self.unit(from).and_then(|unit| unit.location.as_ref().map(Location::parent));
+        let beside = beside.unwrap_or_else(|| self.reader.working_directory());
+        let mut tried = Vec::new();
+        for directory in std::iter::once(&beside).chain(&self.search) {
+            let location = directory.join(path).map_err(failure)?;
+            if let Some(found) = self.open(&location, is_code)? {
+                return Ok(found);
+            }
+            let name = self.reader.name(&location);
+            if !tried.contains(&name) && (tried.is_empty() || !name.starts_with("internal:")) {
+                tried.push(name);
+            }
+        }
+        Err(failure(format!("cannot find the import; tried {}", tried.join(", "))))
+    }
+}
+
+fn failure(message: String) -> jrsonnet_evaluator::Error {
+    ImportCallbackError(message).into()
+}
+
+/// The evaluator allows a resolver only fields of its own types, so this one borrows [`Globals::imports`].
+#[derive(Acyclic)]
+pub struct Resolver;
+
+impl ImportResolver for Resolver {
+    fn resolve_from(&self, from: &SourcePath, path: &dyn AsPathLike) -> Result<SourcePath> {
+        let imports = Globals::imports();
+        let key = (from.clone(), path.as_path().to_owned().to_string());
+        if let Some(known) = imports.resolved.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        let found = imports.find(from, &key.1)?;
+        imports.resolved.borrow_mut().insert(key, found.clone());
+        Ok(found)
+    }
+
+    fn load_file_contents(&self, resolved: &SourcePath) -> Result<Vec<u8>> {
+        let imports = Globals::imports();
+        let unit = imports.unit(resolved).ok_or_else(|| failure(format!("unknown source {resolved}")))?;
+        match &unit.content {
+            UnitContent::Bytes(bytes) => Ok(bytes.clone()),
+            UnitContent::Code(code) => {
+                rewrite::plan(code).map(|edits| edits.apply(code).into_bytes()).map_err(|error| {
+                    imports.broken.set(Imports::index(resolved).map(|index| (index, error.offset)));
+                    failure(format!("syntax error: {}", error.message))
+                })
+            }
+        }
+    }
+}

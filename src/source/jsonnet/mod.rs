@@ -1,0 +1,119 @@
+//! Jsonnet, evaluated by jrsonnet and brought in line with go-jsonnet and kubecfg.
+
+mod convert;
+mod imports;
+mod library;
+mod native;
+mod operators;
+mod rewrite;
+mod settings;
+mod stdlib;
+mod syntax;
+mod to_string;
+mod trace;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use jrsonnet_evaluator::tla::TlaArg;
+use jrsonnet_evaluator::{IStr, State, Thunk, Val, apply_tla, bail};
+use serde_json::Value;
+
+pub use settings::{Content, ImageFailure, Settings, Variable};
+pub use syntax::{is_identifier, is_well_formed};
+
+use self::imports::{Imports, Resolver};
+use super::limits;
+use super::location::{Location, Reader};
+use crate::problem::{Problem, Result};
+
+/// Only the pages that are used cost memory.
+const STACK_BYTES: usize = 1 << 30;
+
+/// Runs `work` on a thread whose stack is deep enough for the limits on recursion.
+pub fn on_deep_stack<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    let thread = std::thread::Builder::new().name("input".to_owned()).stack_size(STACK_BYTES).spawn(move || {
+        jrsonnet_evaluator::stack::set_stack_depth_limit(limits::FRAMES);
+        let _ = sender.send(work());
+        // The caller need not wait for this.
+        jrsonnet_gcmodule::collect_thread_cycles();
+    });
+    thread.map_err(|error| Problem::new(format!("cannot start the thread that reads the input: {error}")))?;
+    receiver.recv().map_err(|_| Problem::new("reading the input failed with an internal error"))?
+}
+
+pub enum Program {
+    At(Location),
+    Inline(String),
+    /// YAML or JSON that an overlay or an expression is applied to.
+    Value(Value),
+}
+
+/// Holds what the inputs of one run share: variables, and each imported file's value.
+pub struct Evaluator {
+    state: State,
+    imports: Rc<Imports>,
+    arguments: HashMap<IStr, TlaArg>,
+    overlay: Option<Thunk<Val>>,
+}
+
+impl Evaluator {
+    pub fn new(settings: &Settings, reader: Rc<Reader>, fetch_timeout: Duration) -> Result<Self, Problem> {
+        let imports = Rc::new(Imports::new(reader, &settings.search_paths, &settings.search_urls)?);
+        let bind = |variables: &[Variable]| -> Result<HashMap<IStr, TlaArg>, Problem> {
+            variables.iter().map(|it| Ok((it.name.as_str().into(), TlaArg::Lazy(it.value(&imports)?)))).collect()
+        };
+        let natives = library::natives(settings, fetch_timeout);
+        let globals = stdlib::Globals::new(bind(&settings.external)?, natives, imports.clone());
+        let mut builder = State::builder();
+        builder.import_resolver(Resolver).context_initializer(globals);
+        let (arguments, overlay) = (bind(&settings.arguments)?, settings.overlay(&imports)?);
+        Ok(Self { state: builder.build(), imports, arguments, overlay })
+    }
+
+    /// The program's value, called if it is a function, plus the overlay. `name` is for errors.
+    pub fn evaluate(
+        &self,
+        program: Program,
+        name: &str,
+        expression: Option<&str>,
+        keys_only: bool,
+    ) -> Result<Value, Problem> {
+        let _entered = self.state.enter();
+        let mut converter = convert::ToJson::default();
+        let result = self.value(program, name, expression).and_then(|value| match value {
+            Val::Obj(object) if keys_only => Ok(object.fields().iter().map(IStr::as_str).collect()),
+            other if keys_only => bail!("only an object has keys, and this is of type {}", other.value_type()),
+            value => converter.convert(&value),
+        });
+        result.map_err(|error| trace::explain(&error, &self.imports, name, &converter.path()))
+    }
+
+    fn value(&self, program: Program, name: &str, expression: Option<&str>) -> jrsonnet_evaluator::Result<Val> {
+        let value = match program {
+            Program::At(location) => self.state.import_resolved(self.imports.open_input(&location)?)?,
+            Program::Inline(code) => self.state.import_resolved(self.imports.inline(name, code, false))?,
+            Program::Value(value) => convert::from_json_exactly(&value)?,
+        };
+        let mut value = apply_tla(&self.arguments, value)?;
+        if let Some(overlay) = &self.overlay {
+            let overlay = overlay.evaluate()?;
+            // `+` would join anything to a string.
+            if matches!(overlay, Val::Str(_)) || value.value_type() != overlay.value_type() {
+                bail!(
+                    "cannot add an overlay of type {} to an input of type {}",
+                    overlay.value_type(),
+                    value.value_type()
+                );
+            }
+            value = operators::add(&value, &overlay)?;
+        }
+        let Some(expression) = expression else { return Ok(value) };
+        let code = syntax::function_of_dollar(expression, matches!(value, Val::Obj(_)));
+        let function = self.state.import_resolved(self.imports.inline("--expr", code, false))?;
+        apply_tla(&HashMap::from([(IStr::from(syntax::DOLLAR), TlaArg::Val(value))]), function)
+    }
+}

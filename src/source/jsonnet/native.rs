@@ -1,0 +1,127 @@
+//! Jsonnet functions written in Rust, with their arguments checked by type.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use jrsonnet_evaluator::function::builtin::Builtin;
+use jrsonnet_evaluator::function::{CallLocation, FuncVal, FunctionSignature, ParamDefault, ParamName, ParamParse};
+use jrsonnet_evaluator::val::ArrValue;
+use jrsonnet_evaluator::{Error, IStr, ObjValue, Result, Thunk, Val, error};
+use jrsonnet_gcmodule::Trace;
+use serde_json::Value;
+
+use super::convert::ToJson;
+use crate::source::limits;
+
+type Body = dyn Fn(Arguments) -> Result<Val>;
+
+#[derive(Trace)]
+pub struct Native {
+    #[trace(skip)]
+    name: &'static str,
+    signature: FunctionSignature,
+    #[trace(skip)]
+    body: Rc<Body>,
+}
+
+/// `declaration` reads like `name(required, optional?)`.
+pub fn native(declaration: &'static str, body: impl Fn(Arguments) -> Result<Val> + 'static) -> FuncVal {
+    let (name, parameters) = declaration.trim_end_matches(')').split_once('(').unwrap_or((declaration, ""));
+    let parameter = |text: &str| {
+        let name = ParamName::Named(text.trim_end_matches('?').into());
+        ParamParse::new(name, ParamDefault::exists(text.ends_with('?')))
+    };
+    let signature = FunctionSignature::new(parameters.split_terminator(", ").map(parameter).collect());
+    FuncVal::builtin(Native { name, signature, body: Rc::new(body) })
+}
+
+impl Builtin for Native {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn params(&self) -> FunctionSignature {
+        self.signature.clone()
+    }
+
+    fn call(&self, _location: CallLocation<'_>, values: &[Option<Thunk<Val>>]) -> Result<Val> {
+        (self.body)(Arguments { function: self, values })
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    function: &'a Native,
+    values: &'a [Option<Thunk<Val>>],
+}
+
+impl Arguments<'_> {
+    pub fn is_given(self, index: usize) -> bool {
+        matches!(self.values.get(index), Some(Some(_)))
+    }
+
+    /// `null` for an optional argument that is left out.
+    pub fn any(self, index: usize) -> Result<Val> {
+        self.values.get(index).and_then(Option::as_ref).map_or(Ok(Val::Null), Thunk::evaluate)
+    }
+
+    pub fn string(self, index: usize) -> Result<IStr> {
+        self.typed(index, "a string", Val::as_str)
+    }
+
+    pub fn number(self, index: usize) -> Result<f64> {
+        self.typed(index, "a number", Val::as_num)
+    }
+
+    pub fn array(self, index: usize) -> Result<ArrValue> {
+        self.typed(index, "an array", Val::as_arr)
+    }
+
+    pub fn object(self, index: usize) -> Result<ObjValue> {
+        self.typed(index, "an object", Val::as_obj)
+    }
+
+    pub fn flag(self, index: usize, default: bool) -> Result<bool> {
+        if self.is_given(index) { self.typed(index, "a boolean", Val::as_bool) } else { Ok(default) }
+    }
+
+    pub fn json(self, index: usize) -> Result<Value> {
+        ToJson::default().convert(&self.any(index)?)
+    }
+
+    fn typed<T>(self, index: usize, wanted: &str, read: impl FnOnce(&Val) -> Option<T>) -> Result<T> {
+        let value = self.any(index)?;
+        read(&value).ok_or_else(|| {
+            let (function, parameter) = (self.function.name, self.function.signature[index].name());
+            error!("{function}: {parameter} must be {wanted}, not {}", value.value_type())
+        })
+    }
+}
+
+pub fn number(value: f64) -> Result<Val> {
+    Val::try_num(value).map_err(|_| error!("the result is not a finite number"))
+}
+
+/// Refuses a string before the memory for it is asked for.
+pub fn check_string_size(bytes: f64) -> Result<()> {
+    match bytes > limits::BYTES as f64 {
+        true => Err(error!("a string is larger than the size limit of {} GiB", limits::BYTES >> 30)),
+        false => Ok(()),
+    }
+}
+
+pub fn check_array_size(elements: f64) -> Result<()> {
+    match elements > limits::ELEMENTS as f64 {
+        true => Err(error!("an array is longer than the limit of {} elements", limits::ELEMENTS)),
+        false => Ok(()),
+    }
+}
+
+/// The depth inside a map or list at `depth`. Values are lazy, so they can be endless.
+pub fn deeper(depth: usize) -> Result<usize, Error> {
+    if depth < limits::NESTING { Ok(depth + 1) } else { Err(error!("{}", limits::too_deep())) }
+}

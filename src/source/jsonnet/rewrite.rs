@@ -1,0 +1,409 @@
+//! Rewrites jsonnet source before jrsonnet sees it, which mends the evaluator without a fork.
+//!
+//! | Written | Evaluated | Why |
+//! |---|---|---|
+//! | `a + b` and most other operators | `_add_(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
+//! | `a.b(c)` | `_at_(a.b(c))` | a frame, which bounds recursion and gives errors a place |
+//! | `[x for ...]` | `[x for _each_ in _once_ for ...]` | jrsonnet would evaluate elements that nobody reads |
+//! | `for x in a for y in b` | `for x in a for y in _after_(b, x)` | it would evaluate `b` although `a` is empty |
+//! | `import "p"`, `importstr "p"` | `import "cp"`, `importstr "bp"` | the resolver is not told which one asks |
+//!
+//! The helpers are in `operators`. No line break is added or removed.
+
+use jrsonnet_lexer::{Lexeme, SyntaxKind, T};
+
+use super::syntax::{is_string, tokens};
+use crate::source::limits;
+
+pub const CODE_MARK: &str = "c";
+const BYTES_MARK: &str = "b";
+/// Nested expressions use stack too, so each time that they are this much deeper, they get a frame.
+const LEVELS_PER_FRAME: usize = 32;
+
+pub struct SyntaxError {
+    /// Never quotes the code.
+    pub message: String,
+    pub offset: usize,
+}
+
+type Result<T = ()> = std::result::Result<T, SyntaxError>;
+
+struct Edit<'a> {
+    offset: usize,
+    /// Among edits at one offset: inner closings, outer closings, outer openings, inner openings.
+    order: (bool, isize),
+    removed: usize,
+    text: &'a str,
+}
+
+pub struct Edits<'a>(Vec<Edit<'a>>);
+
+impl Edits<'_> {
+    pub fn apply(&self, code: &str) -> String {
+        let mut rewritten = String::with_capacity(code.len() + self.0.len() * 8);
+        let mut copied = 0;
+        for edit in &self.0 {
+            rewritten += &code[copied..edit.offset];
+            rewritten += edit.text;
+            copied = edit.offset + edit.removed;
+        }
+        rewritten + &code[copied..]
+    }
+
+    /// The offset in the original code of an offset in the rewritten code.
+    pub fn original_offset(&self, mut rewritten: usize) -> usize {
+        let mut copied = 0;
+        for edit in &self.0 {
+            let Some(past) = rewritten.checked_sub(edit.offset - copied) else { break };
+            let Some(rest) = past.checked_sub(edit.text.len()) else { return edit.offset };
+            (rewritten, copied) = (rest, edit.offset + edit.removed);
+        }
+        copied + rewritten
+    }
+}
+
+/// Checks the syntax and finds the edits.
+pub fn plan(code: &str) -> Result<Edits<'_>> {
+    let mut parser = Parser { tokens: tokens(code).collect(), next: 0, depth: 0, edits: Vec::new() };
+    for token in &parser.tokens {
+        let unknown = (token.kind == SyntaxKind::LEXING_ERROR).then_some("unexpected character");
+        if let Some(message) = token.kind.error_description().or(unknown) {
+            return Err(SyntaxError { message: message.to_owned(), offset: token.range.0 as usize });
+        }
+    }
+    parser.expression()?;
+    if parser.next < parser.tokens.len() {
+        return Err(parser.unexpected("the end of the file"));
+    }
+    parser.edits.sort_unstable_by_key(|edit| (edit.offset, edit.order));
+    Ok(Edits(parser.edits))
+}
+
+/// An operator's precedence, and the helper that replaces it, if any.
+fn binary_operator(kind: SyntaxKind) -> Option<(u8, Option<&'static str>)> {
+    Some(match kind {
+        T![||] => (1, None),
+        T![&&] => (2, None),
+        T![|] => (3, None),
+        T![^] => (4, None),
+        T![&] => (5, None),
+        T![==] => (6, Some(" _equal_(")),
+        T![!=] => (6, Some(" _unequal_(")),
+        T![<] => (7, Some(" _less_(")),
+        T![<=] => (7, Some(" _at_most_(")),
+        T![>] => (7, Some(" _greater_(")),
+        T![>=] => (7, Some(" _at_least_(")),
+        T![in] => (7, None),
+        T![<<] | T![>>] => (8, None),
+        T![+] => (9, Some(" _add_(")),
+        T![-] => (9, Some(" _subtract_(")),
+        T![*] => (10, Some(" _multiply_(")),
+        T![/] => (10, Some(" _divide_(")),
+        T![%] => (10, Some(" _modulo_(")),
+        _ => return None,
+    })
+}
+
+const UNARY_PRECEDENCE: u8 = 11;
+
+struct Parser<'a> {
+    tokens: Vec<Lexeme<'a>>,
+    next: usize,
+    depth: usize,
+    edits: Vec<Edit<'a>>,
+}
+
+impl<'a> Parser<'a> {
+    fn kind_at(&self, index: usize) -> SyntaxKind {
+        self.tokens.get(index).map_or(SyntaxKind::EOF, |token| token.kind)
+    }
+
+    fn peek(&self) -> SyntaxKind {
+        self.kind_at(self.next)
+    }
+
+    fn start(&self) -> usize {
+        self.tokens.get(self.next).map_or_else(|| self.end(), |token| token.range.0 as usize)
+    }
+
+    /// Where the token that was taken last ends.
+    fn end(&self) -> usize {
+        self.next.checked_sub(1).map_or(0, |last| self.tokens[last].range.1 as usize)
+    }
+
+    fn take(&mut self, kind: SyntaxKind) -> bool {
+        let is_there = self.peek() == kind;
+        self.next += usize::from(is_there);
+        is_there
+    }
+
+    fn expect(&mut self, kind: SyntaxKind) -> Result {
+        if self.take(kind) { Ok(()) } else { Err(self.unexpected(kind.display_name())) }
+    }
+
+    fn error(&self, message: String) -> SyntaxError {
+        SyntaxError { message, offset: self.start() }
+    }
+
+    fn unexpected(&self, wanted: &str) -> SyntaxError {
+        self.error(format!("expected {wanted}, found {}", self.peek().display_name()))
+    }
+
+    fn open(&mut self, offset: usize, removed: usize, text: &'a str) {
+        self.edits.push(Edit { offset, order: (true, -(self.edits.len() as isize)), removed, text });
+    }
+
+    fn close(&mut self, text: &'a str) {
+        self.edits.push(Edit { offset: self.end(), order: (false, self.edits.len() as isize), removed: 0, text });
+    }
+
+    /// Puts a frame around all from `start` on.
+    fn frame(&mut self, start: usize) {
+        self.open(start, 0, " _at_(");
+        self.close(")");
+    }
+
+    fn descend(&mut self) -> Result {
+        self.depth += 1;
+        match self.depth > limits::CODE_NESTING {
+            true => {
+                Err(self.error(format!("the code is nested deeper than the limit of {} levels", limits::CODE_NESTING)))
+            }
+            false => Ok(()),
+        }
+    }
+
+    fn expression(&mut self) -> Result {
+        self.operation(0)
+    }
+
+    /// An expression whose operators bind tighter than `floor`.
+    fn operation(&mut self, floor: u8) -> Result {
+        let (start, depth, first) = (self.start(), self.depth, self.next);
+        self.descend()?;
+        if matches!(self.peek(), T![-] | T![+] | T![!] | T![~]) {
+            self.next += 1;
+            self.operation(UNARY_PRECEDENCE)?;
+            if self.kind_at(first + 1) != SyntaxKind::FLOAT {
+                self.frame(start);
+            }
+        } else {
+            self.chain()?;
+        }
+        while let Some((precedence, helper)) = binary_operator(self.peek()).filter(|(it, _)| *it > floor) {
+            self.descend()?;
+            let operator = self.tokens[self.next];
+            self.next += 1;
+            self.operation(precedence)?;
+            let Some(helper) = helper else {
+                self.frame(start);
+                continue;
+            };
+            self.open(operator.range.0 as usize, operator.text.len(), ",");
+            self.open(start, 0, helper);
+            self.close(") tailstrict ");
+        }
+        self.depth = depth;
+        if depth % LEVELS_PER_FRAME == LEVELS_PER_FRAME - 1 && self.next > first + 1 {
+            self.frame(start);
+        }
+        Ok(())
+    }
+
+    /// An operand with its indexes, calls and extensions.
+    fn chain(&mut self) -> Result {
+        let (start, depth) = (self.start(), self.depth);
+        self.operand()?;
+        let operand_end = self.next;
+        loop {
+            if self.take(T![.]) {
+                self.expect(SyntaxKind::IDENT)?;
+            } else if self.take(T!['[']) {
+                self.index()?;
+            } else if self.take(T!['(']) {
+                self.arguments()?;
+                self.take(T![tailstrict]);
+            } else if self.take(T!['{']) {
+                self.object()?;
+            } else {
+                break;
+            }
+            self.descend()?;
+        }
+        if self.next > operand_end {
+            self.frame(start);
+        }
+        self.depth = depth;
+        Ok(())
+    }
+
+    fn operand(&mut self) -> Result {
+        let (kind, start) = (self.peek(), self.start());
+        self.next += 1;
+        match kind {
+            T![self] | T![super] | T!['$'] | T![null] | T![true] | T![false] => Ok(()),
+            SyntaxKind::IDENT | SyntaxKind::FLOAT => Ok(()),
+            _ if is_string(kind) => Ok(()),
+            T!['('] => self.expression().and_then(|()| self.expect(T![')'])),
+            T!['['] => self.array(),
+            T!['{'] => self.object(),
+            T![local] => self.list(T![;], Self::binding).and_then(|()| self.expression()),
+            T![if] => {
+                self.condition()?;
+                self.expect(T![then])?;
+                self.expression()?;
+                if self.take(T![else]) { self.expression() } else { Ok(()) }
+            }
+            T![function] => {
+                self.expect(T!['('])?;
+                self.arguments()?;
+                self.expression()
+            }
+            T![assert] => {
+                self.assertion()?;
+                self.expect(T![;])?;
+                self.expression()
+            }
+            T![error] => self.expression(),
+            T![import] => self.import(start, CODE_MARK),
+            T![importstr] | T![importbin] => self.import(start, BYTES_MARK),
+            _ => {
+                self.next -= 1;
+                Err(self.unexpected("an expression"))
+            }
+        }
+    }
+
+    fn condition(&mut self) -> Result {
+        let start = self.start();
+        self.expression()?;
+        self.open(start, 0, " _condition_(");
+        self.close(") tailstrict ");
+        Ok(())
+    }
+
+    fn import(&mut self, start: usize, mark: &'a str) -> Result {
+        if !is_string(self.peek()) || self.peek() == SyntaxKind::STRING_BLOCK {
+            return Err(self.unexpected("a quoted path"));
+        }
+        let quote_length = if self.tokens[self.next].text.starts_with('@') { 2 } else { 1 };
+        self.open(self.start() + quote_length, 0, mark);
+        self.next += 1;
+        if binary_operator(self.peek()).is_some() || matches!(self.peek(), T![.] | T!['['] | T!['('] | T!['{']) {
+            return Err(self.error("an import cannot be computed; put it in parentheses".to_owned()));
+        }
+        self.frame(start);
+        Ok(())
+    }
+
+    /// Items with commas between them, and the token that closes them.
+    fn list(&mut self, closer: SyntaxKind, item: fn(&mut Self) -> Result) -> Result {
+        while !matches!(self.peek(), T![for]) && self.peek() != closer {
+            item(self)?;
+            if !self.take(T![,]) && self.peek() != closer && self.peek() != T![for] {
+                return Err(self.unexpected(&format!("',' or {}", closer.display_name())));
+            }
+            if self.kind_at(self.next - 1) != T![,] {
+                break;
+            }
+        }
+        if self.peek() == T![for] && matches!(closer, T![']'] | T!['}']) {
+            if closer == T![']'] {
+                self.open(self.start(), 0, " for _each_ in _once_ ");
+            }
+            self.comprehension()?;
+        }
+        self.expect(closer)
+    }
+
+    fn array(&mut self) -> Result {
+        self.list(T![']'], Self::expression)
+    }
+
+    fn object(&mut self) -> Result {
+        self.list(T!['}'], Self::member)
+    }
+
+    /// The arguments of a call, or the parameters of a function, which are a special case of them.
+    fn arguments(&mut self) -> Result {
+        self.list(T![')'], |parser| {
+            if parser.peek() == SyntaxKind::IDENT && parser.kind_at(parser.next + 1) == T![=] {
+                parser.next += 2;
+            }
+            parser.expression()
+        })
+    }
+
+    fn comprehension(&mut self) -> Result {
+        let depth = self.depth;
+        let mut outer_variable = None;
+        loop {
+            self.descend()?;
+            if self.take(T![if]) {
+                self.condition()?;
+            } else if self.take(T![for]) {
+                self.expect(SyntaxKind::IDENT)?;
+                let variable = self.tokens[self.next - 1].text;
+                self.expect(T![in])?;
+                let start = self.start();
+                self.expression()?;
+                self.open(start, 0, " _after_(");
+                for text in [",", outer_variable.replace(variable).unwrap_or("null"), ")"] {
+                    self.close(text);
+                }
+            } else {
+                self.depth = depth;
+                return Ok(());
+            }
+        }
+    }
+
+    fn index(&mut self) -> Result {
+        for part in 0..3 {
+            if self.peek() != T![:] && (part == 0 || self.peek() != T![']']) {
+                self.expression()?;
+            }
+            if part == 2 || !self.take(T![:]) {
+                break;
+            }
+        }
+        self.expect(T![']'])
+    }
+
+    fn binding(&mut self) -> Result {
+        self.expect(SyntaxKind::IDENT)?;
+        if self.take(T!['(']) {
+            self.arguments()?;
+        }
+        self.expect(T![=])?;
+        self.expression()
+    }
+
+    fn assertion(&mut self) -> Result {
+        self.expression()?;
+        if self.take(T![:]) { self.expression() } else { Ok(()) }
+    }
+
+    fn member(&mut self) -> Result {
+        if self.take(T![local]) {
+            return self.binding();
+        } else if self.take(T![assert]) {
+            return self.assertion();
+        } else if self.take(T!['[']) {
+            self.expression()?;
+            self.expect(T![']'])?;
+        } else if self.peek() == SyntaxKind::IDENT || is_string(self.peek()) {
+            self.next += 1;
+        } else {
+            return Err(self.unexpected("a field name"));
+        }
+        if self.take(T!['(']) {
+            self.arguments()?;
+        } else {
+            self.take(T![+]);
+        }
+        self.expect(T![:])?;
+        let _is_forced_visible = self.take(T![:]) && self.take(T![:]);
+        self.expression()
+    }
+}

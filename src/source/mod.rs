@@ -1,0 +1,110 @@
+//! Paths to objects: YAML, JSON, jsonnet, directories, URLs and kustomizations.
+
+mod directory;
+mod documents;
+mod duplicates;
+mod json;
+mod jsonnet;
+mod kustomize;
+mod limits;
+mod loader;
+mod location;
+mod objects;
+mod program;
+mod revision;
+mod text;
+mod yaml;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use duplicates::collapse_duplicates;
+pub use jsonnet::{Content, ImageFailure, Settings, Variable};
+pub use limits::FETCH_TIME;
+use loader::Loader;
+use location::{Location, Reader};
+use revision::Snapshot;
+
+use crate::object::Manifest;
+use crate::problem::{Problem, Result};
+
+/// The path that stands for standard input.
+const STDIN: &str = "-";
+
+/// Everything that decides which objects the input holds. Nothing is read until it is asked for.
+#[derive(Clone)]
+pub struct Source {
+    /// Files, directories, URLs and `-`.
+    pub paths: Vec<String>,
+    /// Inline jsonnet, read after the paths.
+    pub code: Option<String>,
+    pub jsonnet: Settings,
+    pub fetch_timeout: Duration,
+}
+
+impl Source {
+    /// All objects, in input order. Each has an apiVersion, a kind and a name, and no two share an identity.
+    pub fn load(&self) -> Result<Vec<Manifest>> {
+        self.with_loader(None, |loader| loader.objects())
+    }
+
+    /// The objects that the same paths gave at a commit. A path that did not exist then gives none.
+    pub fn load_at_revision(&self, git_ref: &str) -> Result<Vec<Manifest>> {
+        if let Some(path) = self.paths.iter().find(|path| local(path).is_none()) {
+            let what = if path == STDIN { "stdin" } else { "a URL" };
+            let problem = Problem::new(format!("{what} has no git revision"));
+            return Err(problem.hint("give the earlier manifests with --previous PATH").into());
+        }
+        let first = self.paths.first().map_or(".", String::as_str);
+        let snapshot = Snapshot::take(&local(first).unwrap_or_default(), git_ref)?;
+        self.with_loader(Some(snapshot), |loader| loader.objects())
+    }
+
+    /// The value of the one input, whatever it is; or that of `expression`, in which `$` stands for it.
+    pub fn evaluate(&self, expression: Option<String>, keys_only: bool) -> Result<Value> {
+        self.with_loader(None, move |loader| loader.value(expression.as_deref(), keys_only))
+    }
+
+    /// Other inputs with the same variables.
+    pub fn with_paths(&self, paths: Vec<String>) -> Self {
+        Self { paths, code: None, ..self.clone() }
+    }
+
+    /// HEAD of the repository that holds the first local path.
+    pub fn git_commit(&self) -> Option<String> {
+        revision::head(&self.paths.iter().find_map(|path| local(path))?)
+    }
+
+    /// Whether a second `load` can give the same objects.
+    pub fn is_repeatable(&self) -> bool {
+        // A pipe, such as `<(helm template ...)` or /dev/stdin, is drained by the first read.
+        let is_pipe = |path: PathBuf| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        !self.paths.iter().any(|path| path == STDIN || local(path).is_some_and(is_pipe))
+    }
+
+    fn with_loader<T: Send + 'static>(
+        &self,
+        snapshot: Option<Snapshot>,
+        work: impl FnOnce(&Loader) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reader = Reader::new(snapshot, self.fetch_timeout)
+            .map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
+        let source = self.clone();
+        jsonnet::on_deep_stack(move || work(&Loader::new(source, reader)))
+    }
+}
+
+/// The absolute path, unless `path` is stdin or remote.
+fn local(path: &str) -> Option<PathBuf> {
+    match Location::File(std::env::current_dir().ok()?).join(path) {
+        Ok(Location::File(found)) if path != STDIN => Some(found),
+        _ => None,
+    }
+}
+
+fn warn(problem: &Problem) {
+    let _ = writeln!(std::io::stderr(), "warning: {problem}");
+}

@@ -1,0 +1,140 @@
+//! Finds the Kubernetes objects in a value, at any depth of maps, arrays and lists.
+
+use std::fmt::Write;
+
+use serde_json::{Map, Value};
+
+use crate::object::{Manifest, Object, Origin, items, text};
+use crate::problem::Problem;
+
+/// A file that is no manifest at all would otherwise give a problem for each of its leaves.
+const PROBLEMS_PER_DOCUMENT: usize = 5;
+
+#[derive(Default)]
+pub struct Found {
+    pub manifests: Vec<Manifest>,
+    pub problems: Vec<Problem>,
+}
+
+impl Found {
+    pub fn search(&mut self, document: Value, mut origin: Origin) {
+        let enough = self.problems.len() + PROBLEMS_PER_DOCUMENT;
+        self.visit(document, &mut origin, enough);
+    }
+
+    fn visit(&mut self, value: Value, origin: &mut Origin, enough: usize) {
+        let length = origin.path.len();
+        match value {
+            _ if self.problems.len() >= enough => {}
+            Value::Null => {}
+            Value::Array(items) => {
+                for (index, item) in items.into_iter().enumerate() {
+                    let _ = write!(origin.path, "[{index}]");
+                    self.visit(item, origin, enough);
+                    origin.path.truncate(length);
+                }
+            }
+            Value::Object(map) if !claims_to_be_object(&map) => {
+                for (key, item) in map {
+                    push_key(&mut origin.path, &key);
+                    self.visit(item, origin, enough);
+                    origin.path.truncate(length);
+                }
+            }
+            Value::Object(_) if is_list(&value) => {
+                origin.path += ".items";
+                self.visit(list_items(value), origin, enough);
+                origin.path.truncate(length);
+            }
+            Value::Object(_) => match check(&value) {
+                Ok(()) => self.manifests.push(Manifest { object: Object(value), origin: origin.clone() }),
+                Err(problem) => self.problems.push(problem.at(origin)),
+            },
+            leaf => self.problems.push(
+                Problem::new(format!("expected a Kubernetes object, found {}", type_name(&leaf)))
+                    .at(origin)
+                    .hint("an object has apiVersion, kind and metadata.name; in jsonnet, hide other fields with `::`"),
+            ),
+        }
+    }
+}
+
+/// One of the two fields is enough, so that the error can name the other. A map under such a key may be an object.
+fn claims_to_be_object(map: &Map<String, Value>) -> bool {
+    let is_scalar = |value: &Value| !(value.is_null() || value.is_object() || value.is_array());
+    let has_name = map.get("metadata").is_some_and(|metadata| metadata["name"].is_string());
+    has_name || ["apiVersion", "kind"].iter().any(|key| map.get(*key).is_some_and(is_scalar))
+}
+
+/// A custom kind may end in `List` too, but then it has a name, and its items are no objects.
+fn is_list(value: &Value) -> bool {
+    let kind = text(&value["kind"]);
+    let holds_objects = || items(&value["items"]).first().is_some_and(|item| item["apiVersion"].is_string());
+    kind.ends_with("List")
+        && value.get("items").is_some()
+        && (kind == "List" || text(&value["metadata"]["name"]).is_empty() || holds_objects())
+}
+
+/// The API server leaves the type out of the items of a `ConfigMapList` and the like.
+fn list_items(mut list: Value) -> Value {
+    let mut items = list["items"].take();
+    let kind = text(&list["kind"]).strip_suffix("List").unwrap_or_default();
+    for item in items.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        if !kind.is_empty() && !item.contains_key("kind") && !item.contains_key("apiVersion") {
+            item.insert("kind".to_owned(), kind.into());
+            item.insert("apiVersion".to_owned(), list["apiVersion"].clone());
+        }
+    }
+    items
+}
+
+fn check(object: &Value) -> Result<(), Problem> {
+    let metadata = &object["metadata"];
+    let (kind, name) = (text(&object["kind"]), text(&metadata["name"]));
+    let subject = || format!("{} {name}", if kind.is_empty() { "the object" } else { kind }).trim_end().to_owned();
+    let fields = [
+        ("apiVersion", &object["apiVersion"]),
+        ("kind", &object["kind"]),
+        ("metadata.name", &metadata["name"]),
+        ("metadata.namespace", &metadata["namespace"]),
+    ];
+    for (field, value) in fields {
+        if !value.is_string() && !value.is_null() {
+            let problem = Problem::new(format!("{}: {field} must be a string, not {}", subject(), type_name(value)));
+            return Err(problem.hint("quote it; YAML reads words such as `no`, `on` and `123` as other types"));
+        }
+        if text(value).is_empty() && field != "metadata.namespace" {
+            let missing = Problem::new(format!("{} has no {field}", subject()));
+            return Err(match (field, kind) {
+                ("metadata.name", "List") => Problem::new("List has no items").hint("put its objects under `items`"),
+                ("metadata.name", "Kustomization") => missing.hint("to build a kustomization, name its directory"),
+                ("metadata.name", _) if metadata["generateName"].is_string() => {
+                    Problem::new(format!("{kind} has only metadata.generateName, and no metadata.name"))
+                        .hint("give it a name; a later run could not find a generated one again")
+                }
+                _ => missing.hint("every object needs apiVersion, kind and metadata.name"),
+            });
+        }
+    }
+    Ok(())
+}
+
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a map",
+    }
+}
+
+/// Adds a step to a path, in a form that `eval --expr` takes.
+pub fn push_key(path: &mut String, key: &str) {
+    let _ = if super::jsonnet::is_identifier(key) {
+        write!(path, ".{key}")
+    } else {
+        write!(path, "[{}]", Value::from(key))
+    };
+}
