@@ -60,6 +60,10 @@ impl Imports {
         self.add(Unit { name: name.to_owned(), location: None, content: UnitContent::Code(code), is_data })
     }
 
+    pub fn built_in(&self, name: &str, code: &str) -> SourcePath {
+        self.inline(&format!("internal:///{name}"), code.to_owned(), false)
+    }
+
     pub fn open_input(&self, location: &Location) -> Result<SourcePath> {
         let found = self.open(location, true)?;
         found.ok_or_else(|| failure(format!("cannot read {}: not found", self.reader.name(location))))

@@ -69,6 +69,20 @@ impl Arguments<'_> {
         self.values.get(index).and_then(Option::as_ref).map_or(Ok(Val::Null), Thunk::evaluate)
     }
 
+    /// The argument, not yet evaluated.
+    pub fn lazy(self, index: usize) -> Thunk<Val> {
+        self.values.get(index).cloned().flatten().unwrap_or_default()
+    }
+
+    pub fn function(self, index: usize) -> Result<FuncVal> {
+        self.typed(index, "a function", Val::as_func)
+    }
+
+    /// An array, or the characters of a string.
+    pub fn sequence(self, index: usize) -> Result<ArrValue> {
+        self.typed(index, "an array or a string", |value| Some(value.clone().into_indexable().ok()?.to_array()))
+    }
+
     pub fn string(self, index: usize) -> Result<IStr> {
         self.typed(index, "a string", Val::as_str)
     }

@@ -1,11 +1,13 @@
 //! The helpers that rewritten code calls in place of jrsonnet's operators.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 
-use jrsonnet_evaluator::error::ErrorKind::{DivisionByZero, StackOverflow};
+use jrsonnet_evaluator::error::ErrorKind::{DivisionByZero, EagerCompspecCaptured, StackOverflow};
 use jrsonnet_evaluator::function::FuncVal;
-use jrsonnet_evaluator::val::{ArrValue, StrValue};
+use jrsonnet_evaluator::val::{ArrValue, ArrayLike, StrValue};
 use jrsonnet_evaluator::{Error, IStr, Result, Thunk, Val, bail, error};
+use jrsonnet_gcmodule::Trace;
 
 use super::native::{Arguments, check_array_size, check_string_size, deeper, native, number};
 use super::stdlib;
@@ -23,7 +25,7 @@ pub fn helpers() -> Vec<(IStr, Thunk<Val>)> {
     };
     let functions: [FuncVal; 14] = [
         native("_at_(value)", in_frame),
-        native("_after_(value, outer)", |args| match in_frame(args)? {
+        native("_array_(value)", |args| match args.any(0)? {
             array @ Val::Arr(_) => Ok(array),
             other => bail!("`for` needs an array, not {}", other.value_type()),
         }),
@@ -43,10 +45,34 @@ pub fn helpers() -> Vec<(IStr, Thunk<Val>)> {
         binary("_greater_(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_gt()))),
         binary("_at_least_(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_ge()))),
     ];
-    // jrsonnet first tries a comprehension eagerly, and starts again lazily at the first error.
-    let once = Val::arr(vec![Thunk::<Val>::errored(error!("this element is never read"))]);
+    let once = Val::arr(Once::default());
     let functions = functions.into_iter().map(|function| (function.name(), Val::Func(function)));
     functions.chain([("_once_".into(), once)]).map(|(name, value)| (name, Thunk::evaluated(value))).collect()
+}
+
+/// An array of one element, every other read of which fails. jrsonnet tries each array comprehension eagerly, and at
+/// the first error starts again lazily, so a loop over this makes it give up the first try at once.
+#[derive(Debug, Default, Trace)]
+struct Once {
+    #[trace(skip)]
+    has_failed: Cell<bool>,
+}
+
+impl ArrayLike for Once {
+    fn len(&self) -> u32 {
+        1
+    }
+
+    fn get(&self, _index: u32) -> Result<Option<Val>> {
+        match self.has_failed.replace(!self.has_failed.get()) {
+            true => Ok(Some(Val::Null)),
+            false => Err(EagerCompspecCaptured.into()),
+        }
+    }
+
+    fn get_lazy(&self, index: u32) -> Option<Thunk<Val>> {
+        self.get(index).transpose().map(Thunk::result)
+    }
 }
 
 fn in_frame(args: Arguments) -> Result<Val> {

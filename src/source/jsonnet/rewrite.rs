@@ -5,7 +5,8 @@
 //! | `a + b` and most other operators | `_add_(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
 //! | `a.b(c)` | `_at_(a.b(c))` | a frame, which bounds recursion and gives errors a place |
 //! | `[x for ...]` | `[x for _each_ in _once_ for ...]` | jrsonnet would evaluate elements that nobody reads |
-//! | `for x in a for y in b` | `for x in a for y in _after_(b, x)` | it would evaluate `b` although `a` is empty |
+//! | `for y in b` | `for y in _array_(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
+//! | `if c` | `if _condition_(c) tailstrict` | a place for errors |
 //! | `import "p"`, `importstr "p"` | `import "cp"`, `importstr "bp"` | the resolver is not told which one asks |
 //!
 //! The helpers are in `operators`. No line break is added or removed.
@@ -28,17 +29,17 @@ pub struct SyntaxError {
 
 type Result<T = ()> = std::result::Result<T, SyntaxError>;
 
-struct Edit<'a> {
+struct Edit {
     offset: usize,
     /// Among edits at one offset: inner closings, outer closings, outer openings, inner openings.
     order: (bool, isize),
     removed: usize,
-    text: &'a str,
+    text: &'static str,
 }
 
-pub struct Edits<'a>(Vec<Edit<'a>>);
+pub struct Edits(Vec<Edit>);
 
-impl Edits<'_> {
+impl Edits {
     pub fn apply(&self, code: &str) -> String {
         let mut rewritten = String::with_capacity(code.len() + self.0.len() * 8);
         let mut copied = 0;
@@ -63,7 +64,7 @@ impl Edits<'_> {
 }
 
 /// Checks the syntax and finds the edits.
-pub fn plan(code: &str) -> Result<Edits<'_>> {
+pub fn plan(code: &str) -> Result<Edits> {
     let mut parser = Parser { tokens: tokens(code).collect(), next: 0, depth: 0, edits: Vec::new() };
     for token in &parser.tokens {
         let unknown = (token.kind == SyntaxKind::LEXING_ERROR).then_some("unexpected character");
@@ -110,10 +111,10 @@ struct Parser<'a> {
     tokens: Vec<Lexeme<'a>>,
     next: usize,
     depth: usize,
-    edits: Vec<Edit<'a>>,
+    edits: Vec<Edit>,
 }
 
-impl<'a> Parser<'a> {
+impl Parser<'_> {
     fn kind_at(&self, index: usize) -> SyntaxKind {
         self.tokens.get(index).map_or(SyntaxKind::EOF, |token| token.kind)
     }
@@ -149,11 +150,11 @@ impl<'a> Parser<'a> {
         self.error(format!("expected {wanted}, found {}", self.peek().display_name()))
     }
 
-    fn open(&mut self, offset: usize, removed: usize, text: &'a str) {
+    fn open(&mut self, offset: usize, removed: usize, text: &'static str) {
         self.edits.push(Edit { offset, order: (true, -(self.edits.len() as isize)), removed, text });
     }
 
-    fn close(&mut self, text: &'a str) {
+    fn close(&mut self, text: &'static str) {
         self.edits.push(Edit { offset: self.end(), order: (false, self.edits.len() as isize), removed: 0, text });
     }
 
@@ -282,7 +283,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn import(&mut self, start: usize, mark: &'a str) -> Result {
+    fn import(&mut self, start: usize, mark: &'static str) -> Result {
         if !is_string(self.peek()) || self.peek() == SyntaxKind::STRING_BLOCK {
             return Err(self.unexpected("a quoted path"));
         }
@@ -336,21 +337,17 @@ impl<'a> Parser<'a> {
 
     fn comprehension(&mut self) -> Result {
         let depth = self.depth;
-        let mut outer_variable = None;
         loop {
             self.descend()?;
             if self.take(T![if]) {
                 self.condition()?;
             } else if self.take(T![for]) {
                 self.expect(SyntaxKind::IDENT)?;
-                let variable = self.tokens[self.next - 1].text;
                 self.expect(T![in])?;
                 let start = self.start();
                 self.expression()?;
-                self.open(start, 0, " _after_(");
-                for text in [",", outer_variable.replace(variable).unwrap_or("null"), ")"] {
-                    self.close(text);
-                }
+                self.open(start, 0, " _array_(");
+                self.close(") tailstrict ");
             } else {
                 self.depth = depth;
                 return Ok(());

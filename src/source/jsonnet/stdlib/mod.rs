@@ -1,5 +1,11 @@
 //! `std`: jrsonnet's, with each function replaced that differs from go-jsonnet's or can recurse without bound.
 
+mod arrays;
+mod format;
+mod manifest;
+mod scalars;
+mod sets;
+
 use std::any::Any;
 use std::collections::HashMap;
 use std::io::Write;
@@ -8,21 +14,23 @@ use std::rc::Rc;
 use jrsonnet_evaluator::function::{CallLocation, FuncVal};
 use jrsonnet_evaluator::tla::TlaArg;
 use jrsonnet_evaluator::trace::PathResolver;
+use jrsonnet_evaluator::typed::FromUntyped;
 use jrsonnet_evaluator::{
     ContextInitializer, IStr, InitialContextBuilder, ObjValue, ObjValueBuilder, Source, Thunk, Val, with_state,
 };
 use jrsonnet_gcmodule::{Acyclic, Cc, Trace};
 use jrsonnet_stdlib::TracePrinter;
 
+pub use self::format::format;
 use super::imports::Imports;
-use super::native::native;
 use super::operators;
-use super::to_string::to_string;
 use crate::source::text::line_at;
 
-pub fn format(template: &str, values: &Val) -> jrsonnet_evaluator::Result<String> {
-    jrsonnet_evaluator::stdlib::std_format(template, values.clone())
-}
+/// The functions that `std.libsonnet` replaces.
+const WRITTEN_IN_JSONNET: &str = "__array_greater __array_greater_or_equal __array_less __array_less_or_equal __compare \
+    __compare_array assertEqual clamp deepJoin escapeStringBash escapeStringDollars escapeStringXML filterMap \
+    flattenDeepArray manifestIni manifestPython manifestPythonVars manifestToml manifestTomlEx manifestXmlJsonml \
+    manifestYamlStream mapWithIndex mapWithKey maxArray mergePatch minArray remove removeAt";
 
 /// The names that every file starts with.
 #[derive(Trace)]
@@ -43,8 +51,15 @@ impl Globals {
         };
         let mut std = ObjValueBuilder::new();
         std.with_super(jrsonnet_stdlib::stdlib_uncached(Cc::new(settings.into())));
-        for function in [native("toString(a)", |args| to_string(&args.any(0)?).map(Val::Str))] {
+        for function in [arrays::functions(), manifest::functions(), scalars::functions(), sets::functions()].concat() {
             std.method(function.name(), function);
+        }
+        let replacements = imports.built_in("std.libsonnet", include_str!("std.libsonnet"));
+        for name in WRITTEN_IN_JSONNET.split_whitespace().map(IStr::from) {
+            let replacements = replacements.clone();
+            std.field(name.clone()).hide().thunk(Thunk!(move || {
+                ObjValue::from_untyped(with_state(|state| state.import_resolved(replacements))?)?.get_or_bail(name)
+            }));
         }
         Self { std: std.build(), helpers: operators::helpers(), imports }
     }
