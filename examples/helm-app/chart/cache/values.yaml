@@ -1,0 +1,3 @@
+replicas: 1
+memoryMegabytes: 64
+networkPolicy: false
