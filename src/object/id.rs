@@ -19,10 +19,38 @@ impl Id {
         let group = home_group(group, kind).to_owned();
         Self { group, kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() }
     }
+
+    pub fn of_namespace(name: &str) -> Self {
+        Self::new("", "Namespace", "", name)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind == kind && self.group == group
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.is("", "Secret")
+    }
+
+    pub fn is_claim(&self) -> bool {
+        self.is("", "PersistentVolumeClaim")
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.is("batch", "Job")
+    }
 }
 
 /// Some kinds are, or were, served under two groups. Both must give one identity, or a move would be a deletion.
-fn home_group<'a>(group: &'a str, kind: &str) -> &'a str {
+pub(super) fn home_group<'a>(group: &'a str, kind: &str) -> &'a str {
     match (group, kind) {
         ("extensions", "Deployment" | "DaemonSet" | "ReplicaSet") => "apps",
         ("extensions", "Ingress" | "NetworkPolicy") => "networking.k8s.io",

@@ -1,8 +1,14 @@
 //! Kubernetes objects as JSON, and what can be read from one without a cluster.
 
+mod catalog;
 mod filter;
 mod id;
+pub mod kinds;
 mod manifest;
+pub mod marks;
+pub mod pod;
+pub mod record;
+pub mod secret;
 mod selector;
 
 use std::ops::Deref;
@@ -10,10 +16,11 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use catalog::{Catalog, Resource};
 pub use filter::{Filter, Target};
 pub use id::Id;
 pub use manifest::{Manifest, Origin};
-pub use selector::Selector;
+pub use selector::{Selector, is_label_key, is_label_value};
 
 /// Any object. Accessors read a missing or mistyped field as empty, since files and clusters can send anything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +53,63 @@ impl Object {
         Id::new(self.group(), self.kind(), self.namespace(), self.name())
     }
 
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind() == kind && self.group() == group
+    }
+
+    pub fn uid(&self) -> &str {
+        text(&self.0["metadata"]["uid"])
+    }
+
+    pub fn resource_version(&self) -> &str {
+        text(&self.0["metadata"]["resourceVersion"])
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.0["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    pub fn owners(&self) -> &[Value] {
+        items(&self.0["metadata"]["ownerReferences"])
+    }
+
+    /// The reference to the owner that manages this object.
+    pub fn controller(&self) -> Option<&Value> {
+        self.owners().iter().find(|owner| owner["controller"] == true)
+    }
+
+    /// The entry of `status.conditions` of this type; null if there is none.
+    pub fn condition(&self, name: &str) -> &Value {
+        items(&self.0["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
+    }
+
+    /// Drops all but the type and the metadata.
+    pub fn into_metadata(mut self) -> Self {
+        if let Some(fields) = self.0.as_object_mut() {
+            fields.retain(|key, _| matches!(key.as_str(), "apiVersion" | "kind" | "metadata"));
+        }
+        self
+    }
+
+    /// Drops the status and the metadata that only the server sets.
+    pub fn without_server_fields(mut self) -> Self {
+        const SERVER_SET: [&str; 8] = [
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "deletionTimestamp",
+            "deletionGracePeriodSeconds",
+            "managedFields",
+            "selfLink",
+        ];
+        self.remove(&["status"]);
+        for field in SERVER_SET {
+            self.remove(&["metadata", field]);
+        }
+        self
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.0["metadata"]["labels"][key].as_str()
     }
@@ -68,6 +132,14 @@ impl Object {
 
     pub fn set_annotation(&mut self, key: &str, value: impl Into<Value>) {
         self.set(&["metadata", "annotations", key], value);
+    }
+
+    /// Removes an annotation, and the map with it if that leaves it empty.
+    pub fn remove_annotation(&mut self, key: &str) {
+        self.remove(&["metadata", "annotations", key]);
+        if entries(&self.0["metadata"]["annotations"]).next().is_none() {
+            self.remove(&["metadata", "annotations"]);
+        }
     }
 
     /// Takes out the field at `path`.

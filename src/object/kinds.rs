@@ -1,0 +1,96 @@
+//! What is known of Kubernetes' own kinds without asking a server.
+
+use super::{Id, Resource};
+
+/// Whether a group comes with the API server. CRDs may also end in `.k8s.io`, so these are listed.
+pub fn is_built_in(group: &str) -> bool {
+    const GROUPS: [&str; 17] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "authentication",
+        "authorization",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "internal.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+    ];
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.contains(&name))
+}
+
+/// For commands that have no cluster to ask.
+pub fn is_cluster_scoped(group: &str, kind: &str) -> bool {
+    const KINDS: [&str; 28] = [
+        "APIService",
+        "CSIDriver",
+        "CSINode",
+        "CertificateSigningRequest",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "ClusterTrustBundle",
+        "CustomResourceDefinition",
+        "DeviceClass",
+        "FlowSchema",
+        "IPAddress",
+        "IngressClass",
+        "MutatingAdmissionPolicy",
+        "MutatingAdmissionPolicyBinding",
+        "MutatingWebhookConfiguration",
+        "Namespace",
+        "Node",
+        "PersistentVolume",
+        "PriorityClass",
+        "PriorityLevelConfiguration",
+        "RuntimeClass",
+        "ServiceCIDR",
+        "StorageClass",
+        "ValidatingAdmissionPolicy",
+        "ValidatingAdmissionPolicyBinding",
+        "ValidatingWebhookConfiguration",
+        "VolumeAttachment",
+        "VolumeAttributesClass",
+    ];
+    is_built_in(group) && KINDS.contains(&kind)
+}
+
+/// Whether the object sits in the path of other requests, which fail while what backs it is down.
+pub fn intercepts_requests(id: &Id) -> bool {
+    id.is("apiregistration.k8s.io", "APIService")
+        || (id.group == "admissionregistration.k8s.io" && id.kind.ends_with("WebhookConfiguration"))
+}
+
+/// The kinds that hold a pod spec, as apiVersion, kind and plural.
+const WORKLOADS: [(&str, &str, &str); 8] = [
+    ("v1", "Pod", "pods"),
+    ("v1", "ReplicationController", "replicationcontrollers"),
+    ("apps/v1", "Deployment", "deployments"),
+    ("apps/v1", "ReplicaSet", "replicasets"),
+    ("apps/v1", "StatefulSet", "statefulsets"),
+    ("apps/v1", "DaemonSet", "daemonsets"),
+    ("batch/v1", "Job", "jobs"),
+    ("batch/v1", "CronJob", "cronjobs"),
+];
+
+pub fn is_workload(id: &Id) -> bool {
+    WORKLOADS.iter().any(|(api_version, kind, _)| id.is(super::group_of(api_version), kind))
+}
+
+pub fn workloads() -> impl Iterator<Item = Resource> {
+    WORKLOADS.into_iter().map(|(api_version, kind, plural)| Resource::namespaced(api_version, kind, plural))
+}
+
+pub fn pods() -> Resource {
+    Resource::namespaced("v1", "Pod", "pods")
+}
+
+pub fn secrets() -> Resource {
+    Resource::namespaced("v1", "Secret", "secrets")
+}

@@ -1,0 +1,89 @@
+//! OpenAPI v3, as merge hints, validation and the server's spelling rules.
+
+mod built_in;
+mod document;
+mod node;
+mod quantity;
+mod validate;
+
+use std::collections::HashMap;
+
+pub use document::Document;
+use document::Schema;
+pub use node::{ListKind, Node};
+pub use validate::validate;
+
+use crate::object::{Object, items, text};
+
+/// The schemas of the kinds in a run.
+#[derive(Debug, Default)]
+pub struct Schemas {
+    /// By apiVersion.
+    documents: HashMap<String, Document>,
+    /// By apiVersion and kind. These win, since they are what the server will hold by the time they are used.
+    from_input: HashMap<(String, String), Schema>,
+}
+
+impl Schemas {
+    pub fn add_document(&mut self, api_version: String, document: Document) {
+        self.documents.insert(api_version, document);
+    }
+
+    pub fn add_crd(&mut self, crd: &Object) {
+        for version in items(&crd["spec"]["versions"]) {
+            // The server reports a malformed schema when the CRD is applied.
+            if let Ok(schema) = serde::Deserialize::deserialize(&version["schema"]["openAPIV3Schema"]) {
+                let api_version = format!("{}/{}", text(&crd["spec"]["group"]), text(&version["name"]));
+                self.from_input.insert((api_version, text(&crd["spec"]["names"]["kind"]).to_owned()), schema);
+            }
+        }
+    }
+
+    /// The top of the schema for `object`. For an unknown kind it describes the metadata alone.
+    pub fn of(&self, object: &Object) -> Node<'_> {
+        let (api_version, kind) = (object.api_version(), object.kind());
+        if let Some(schema) = self.from_input.get(&(api_version.to_owned(), kind.to_owned())) {
+            return Node::root(None, "", Some(schema));
+        }
+        let document = self.documents.get(api_version);
+        match document.and_then(|document| document.kind(api_version, kind)) {
+            Some((name, schema)) => Node::root(document, name, Some(schema)),
+            None => Node::root(None, "", None),
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod sample {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Schemas for `test.example/v1` `Thing`, whose `spec` has a field of every shape that merges differently.
+    pub fn schemas() -> Schemas {
+        let text = json!({"type": "string"});
+        let map = json!({"type": "object", "additionalProperties": text});
+        let entry = json!({"type": "object", "required": ["name"], "properties": {
+            "name": text, "protocol": {"type": "string", "default": "TCP"}, "value": text, "extra": text, "map": map,
+        }});
+        let list = |kind: &str, items: &serde_json::Value| {
+            json!({"type": "array", "items": items, "x-kubernetes-list-type": kind,
+                   "x-kubernetes-list-map-keys": if kind == "map" { json!(["name", "protocol"]) } else { json!([]) }})
+        };
+        let spec = json!({"type": "object", "properties": {
+            "text": text, "other": text, "replicas": {"type": "integer"}, "map": map, "struct": entry,
+            "keyed": list("map", &entry), "set": list("set", &text), "whole": list("atomic", &entry),
+            "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+        }});
+        let mut schemas = Schemas::default();
+        schemas.add_crd(&Object(json!({"spec": {"group": "test.example", "names": {"kind": "Thing"}, "versions": [
+            {"name": "v1", "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}},
+        ]}})));
+        schemas
+    }
+
+    pub fn thing(spec: serde_json::Value) -> Object {
+        let metadata = json!({"name": "a", "namespace": "web"});
+        Object(json!({"apiVersion": "test.example/v1", "kind": "Thing", "metadata": metadata, "spec": spec}))
+    }
+}
