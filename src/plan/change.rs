@@ -1,0 +1,186 @@
+//! Decides what to do with one object, from its config and its live state.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{Action, Desired, Grounds, Role, input, replace};
+use crate::merge;
+use crate::object::record::{self, ABRIDGED, Record};
+use crate::object::{Id, Object, entries, group_of, marks, secret, text};
+use crate::schema::Node;
+
+/// What all of an object's annotations may weigh.
+const ANNOTATION_BYTES: usize = 256 << 10;
+/// Left free for the annotations that controllers add later.
+const ANNOTATION_RESERVE: usize = 4 << 10;
+
+const TAG_PATHS: [[&str; 3]; 2] = [["metadata", "annotations", marks::TAG], ["metadata", "labels", marks::TAG]];
+
+#[derive(Debug, Default)]
+pub struct Change {
+    pub action: Action,
+    /// The object as it should be, record included. Null when unchanged.
+    pub body: Object,
+    /// The config is the recorded one, so the difference may be only the server's own spelling.
+    pub in_doubt: bool,
+    /// Another tag owns the object, and the run may not take it.
+    pub held_by: Option<String>,
+    /// Why only a new object will do, where that is known without asking the server.
+    pub renewal: Option<replace::Cause>,
+    pub record_is_damaged: bool,
+}
+
+pub fn decide(desired: &Desired, live: Option<&Object>, grounds: &Grounds) -> Change {
+    let node = grounds.schemas.of(&desired.config);
+    match live {
+        _ if desired.role != Role::Applied => Change::default(),
+        Some(live) if !live.is_terminating() => update(desired, live, node, grounds),
+        _ => Change { action: Action::Create, body: creation(&desired.config, node), ..Change::default() },
+    }
+}
+
+/// What a create request sends.
+pub fn creation(config: &Object, node: Node) -> Object {
+    with_record(Object(merge::fresh(config, node)), config, node)
+}
+
+fn update(desired: &Desired, live: &Object, node: Node, grounds: &Grounds) -> Change {
+    let tag = marks::tag(&desired.config);
+    let owner = tag.and_then(|tag| record::carried_tag(live).filter(|owner| owner != tag));
+    let held_by = owner.filter(|owner| !grounds.policy.take_over.allows(owner));
+    let mut config = Cow::Borrowed(&desired.config);
+    if held_by.is_some() {
+        // The other tag's record is no base of ours. All that matters is whether the object already fits.
+        TAG_PATHS.iter().for_each(|path| drop(config.to_mut().remove(path)));
+        let body = merged(&Object::default(), &config, live, &desired.id, node, grounds);
+        let body = body.filter(|_| !marks::has(&config, marks::CREATE_ONLY, "true"));
+        let action = if body.is_some() { Action::Update } else { Action::Unchanged };
+        return Change {
+            action,
+            in_doubt: body.is_some(),
+            body: body.unwrap_or_default(),
+            held_by,
+            ..Change::default()
+        };
+    }
+    if marks::has(&config, marks::CREATE_ONLY, "true") {
+        return Change::default();
+    }
+
+    let record = Record::of(live);
+    let (has_record, record_is_damaged) = (matches!(record, Record::Own(_)), record == Record::Damaged);
+    let mut base = base_from(record, live);
+    let mut to_record = Cow::Borrowed(&desired.config);
+    if tag.is_none() {
+        // A run without a tag leaves the tag alone, on the object and in its record.
+        for path in &TAG_PATHS {
+            if let Some(old) = path.iter().try_fold(&base.0, |value, key| value.get(key)) {
+                to_record.to_mut().set(path, old.clone());
+            }
+        }
+    }
+    let is_recorded = has_record && is_recorded(&base, &to_record, live, node);
+    if tag.is_none() {
+        TAG_PATHS.iter().for_each(|path| drop(base.remove(path)));
+    }
+    let body = merged(&base, &config, live, &desired.id, node, grounds);
+    let renewal = replace::cause(&base, &config, live);
+    if body.is_none() && is_recorded && renewal.is_none() {
+        return Change::default();
+    }
+    Change {
+        action: Action::Update,
+        body: with_record(body.unwrap_or_else(|| live.clone()), &to_record, node),
+        in_doubt: is_recorded && renewal.is_none(),
+        held_by: None,
+        renewal,
+        record_is_damaged,
+    }
+}
+
+/// What was last applied, spelled as a config of today would be. Null if that is unknown.
+pub fn base_of(live: &Object) -> Object {
+    base_from(Record::of(live), live)
+}
+
+fn base_from(record: Record, live: &Object) -> Object {
+    let record = if record == Record::Missing { Record::of_kubectl(live) } else { record };
+    let Some(mut base) = record.own().map(input::clean) else { return Object::default() };
+    match live.namespace() {
+        "" => drop(base.remove(&["metadata", "namespace"])),
+        namespace => base.set(&["metadata", "namespace"], namespace),
+    }
+    secret::without_values(base)
+}
+
+fn is_recorded(base: &Object, config: &Object, live: &Object, node: Node) -> bool {
+    if base.annotation(ABRIDGED).is_some() {
+        return *base == merge::record_that_fits(config, room_for_record(live), node).0;
+    }
+    let comparable = |object: &Object| {
+        marks::list(config, marks::IGNORE_FIELDS).fold(secret::without_values(object.clone()).0, merge::without_field)
+    };
+    base == config || comparable(base) == comparable(config)
+}
+
+/// The live object with the config merged in, if that changes it.
+fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, grounds: &Grounds) -> Option<Object> {
+    let mut held: Vec<&str> = marks::list(config, marks::IGNORE_FIELDS).collect();
+    if drops_replicas(base, config) && grounds.autoscaled.contains(id) {
+        held.push("/spec/replicas");
+    }
+    if id.is("rbac.authorization.k8s.io", "ClusterRole") && config["aggregationRule"].is_object() {
+        held.push("/rules");
+    }
+    let (mut base, mut config) = (Cow::Borrowed(&base.0), Cow::Borrowed(&config.0));
+    for pointer in held {
+        merge::hold_field(pointer, base.to_mut(), config.to_mut(), live, node);
+    }
+    let mut body = live.clone();
+    merge::merge(&base, &config, &mut body.0, node).then_some(body)
+}
+
+pub fn drops_replicas(base: &Object, config: &Object) -> bool {
+    !base["spec"]["replicas"].is_null() && config["spec"].get("replicas").is_none()
+}
+
+/// The object whose replicas an autoscaler sets: a HorizontalPodAutoscaler, or KEDA's ScaledObject.
+pub fn scale_target(autoscaler: &Object) -> Option<Id> {
+    let target = autoscaler["spec"].get("scaleTargetRef")?;
+    let group = group_of(target["apiVersion"].as_str().unwrap_or("apps/v1"));
+    Some(Id::new(group, target["kind"].as_str().unwrap_or("Deployment"), autoscaler.namespace(), text(&target["name"])))
+}
+
+fn with_record(mut body: Object, config: &Object, node: Node) -> Object {
+    if secret::is_secret(&body) {
+        // kubectl's annotation holds the values.
+        body.remove_annotation(marks::KUBECTL_RECORD);
+    }
+    let (_, encoded) = merge::record_that_fits(config, room_for_record(&body), node);
+    body.set_annotation(marks::RECORD, encoded);
+    body
+}
+
+fn room_for_record(object: &Object) -> usize {
+    let others = entries(&object["metadata"]["annotations"]).filter(|(key, _)| *key != marks::RECORD);
+    let used: usize = others.map(|(key, value)| key.len() + text(value).len()).sum();
+    ANNOTATION_BYTES.saturating_sub(used + ANNOTATION_RESERVE)
+}
+
+/// The config that a live object was last given, rebuilt from its record.
+pub fn recorded_config(live: &Object, node: Node) -> Object {
+    let mut config = base_of(live);
+    if config.is_null() {
+        return input::clean(live.clone());
+    }
+    if config.annotation(ABRIDGED).is_some() {
+        let has_shape = entries(&config).count() > 3;
+        return input::clean(if has_shape { Object(merge::fill_in(&config, live, node)) } else { live.clone() });
+    }
+    if secret::is_secret(&config) && config["data"].is_object() {
+        let data: Value = merge::fill_in(&config["data"], &live["data"], node.field("data"));
+        config.set(&["data"], data);
+    }
+    config
+}

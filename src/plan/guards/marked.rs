@@ -1,0 +1,32 @@
+//! Objects that the user marked or asked to keep, and Kubernetes' own namespaces.
+
+use super::Reason;
+use crate::object::{Object, marks};
+use crate::plan::{Basis, Candidate, Policy};
+
+const NOT_BACKED_UP: &str = "velero.io/exclude-from-backup";
+
+pub fn check(candidate: &Candidate, policy: &Policy) -> Option<Reason> {
+    let name = candidate.id.name.as_str();
+    if candidate.id.is_namespace() && policy.keep_namespaces.iter().any(|kept| kept == name) {
+        return Some(Reason::asked("--keep-namespace names it"));
+    }
+    let is_system = candidate.id.is_namespace() && (name == "default" || name.starts_with("kube-"));
+    mark(&candidate.object, candidate.basis)
+        .or_else(|| not_restorable(&candidate.object, policy))
+        .or_else(|| is_system.then(|| Reason::unasked("Kubernetes' own namespaces are never deleted")))
+}
+
+pub fn mark(object: &Object, basis: Basis) -> Option<Reason> {
+    // As in kubecfg, the strategy speaks of garbage collection, and not of a deletion by name.
+    let strategy = || marks::strategy_mark(object).filter(|_| basis != Basis::Named);
+    marks::keep_mark(object).or_else(strategy).map(|mark| Reason::asked(format!("it is marked {mark}")))
+}
+
+pub fn not_restorable(object: &Object, policy: &Policy) -> Option<Reason> {
+    let selector = policy.for_restore.as_ref()?;
+    if object.label(NOT_BACKED_UP) == Some("true") {
+        return Some(Reason::asked(format!("it is labelled {NOT_BACKED_UP}=true")));
+    }
+    (!selector.matches(object)).then(|| Reason::asked("--restore-selector does not match it"))
+}

@@ -1,0 +1,196 @@
+//! What keeps an object from being deleted. Each guard is a file, and gives its reason.
+
+mod cascade;
+mod dependents;
+mod in_use;
+mod marked;
+mod ownership;
+mod rollback;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+pub use cascade::Contents;
+pub use in_use::User;
+pub use ownership::{Ownership, ownership};
+pub use rollback::secrets_named;
+
+use super::{Action, Apply, Candidate, Desired, Grounds, Input, Policy, Role, Spared};
+use crate::object::{Id, Object, pod, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reason {
+    pub text: String,
+    /// The user marked the object or asked to keep it, so leaving it is no failure of `delete`.
+    pub asked: bool,
+}
+
+impl Reason {
+    fn asked(text: impl Into<String>) -> Self {
+        Self { text: text.into(), asked: true }
+    }
+
+    pub fn unasked(text: impl Into<String>) -> Self {
+        Self { text: text.into(), asked: false }
+    }
+}
+
+/// What the guards know of the run. For `delete` and `clean`, nothing is wanted.
+#[derive(Default)]
+pub struct Rules {
+    pub tags: BTreeSet<String>,
+    /// The namespaces that the input or the context names.
+    pub home: BTreeSet<String>,
+    pub wanted: HashMap<Id, Arc<Desired>>,
+    pub wanted_uids: HashSet<String>,
+    /// What wanted workloads name, to the first that does.
+    pub named_by: HashMap<Id, Id>,
+    /// The UIDs of the owners of wanted objects, to one such object.
+    pub owners_of_wanted: HashMap<String, Id>,
+    /// Secrets that a rollback needs, to the workload that named them.
+    pub for_rollback: HashMap<Id, Id>,
+}
+
+impl Rules {
+    /// Wants all of `input`.
+    pub fn want<'a>(&mut self, input: &Input, applies: impl Iterator<Item = &'a Apply>) {
+        self.wanted = input.objects.iter().map(|desired| (desired.id.clone(), desired.clone())).collect();
+        input.objects.iter().for_each(|desired| self.note_needs(&desired.id, &desired.config));
+        for apply in applies {
+            self.wanted_uids.extend(apply.live.as_ref().map(|live| live.uid().to_owned()));
+            // The merge keeps what others added, such as an injected volume.
+            let result =
+                if apply.change.action == Action::Unchanged { apply.live.as_ref() } else { Some(&apply.change.body) };
+            result.into_iter().for_each(|result| self.note_needs(&apply.desired.id, result));
+        }
+    }
+
+    fn note_needs(&mut self, id: &Id, object: &Object) {
+        for reference in pod::references(object) {
+            self.named_by.entry(reference.id).or_insert_with(|| id.clone());
+        }
+        self.owners_of_wanted.extend(object.owners().iter().map(|owner| (text(&owner["uid"]).to_owned(), id.clone())));
+    }
+
+    fn is_wanted(&self, id: &Id, object: &Object) -> bool {
+        self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid())
+    }
+
+    fn is_applied(&self, id: &Id) -> bool {
+        self.wanted.get(id).is_some_and(|desired| desired.role != Role::LeftOut)
+    }
+}
+
+/// What the survey found around the candidates.
+#[derive(Default)]
+pub struct Surroundings {
+    pub users: Vec<User>,
+    /// Namespaces whose pods or workloads could not be listed.
+    pub blind: BTreeSet<String>,
+    /// What each Namespace and CRD holds.
+    pub contents: HashMap<Id, Contents>,
+}
+
+/// Which candidates go and which stay. Guards only ever move one from the first to the second.
+#[derive(Default)]
+pub struct Fates {
+    going_uids: HashSet<String>,
+    going_ids: HashSet<Id>,
+    pub spared: Vec<Spared>,
+}
+
+impl Fates {
+    pub fn new<'a>(going: impl IntoIterator<Item = &'a Candidate>, spared: Vec<Spared>) -> Self {
+        let mut fates = Self { spared, ..Self::default() };
+        going.into_iter().for_each(|candidate| fates.doom(candidate));
+        fates
+    }
+
+    fn doom(&mut self, candidate: &Candidate) {
+        self.going_uids.insert(candidate.object.uid().to_owned());
+        self.going_ids.insert(candidate.id.clone());
+    }
+
+    pub fn spare(&mut self, candidate: Candidate, reason: Reason) {
+        self.going_uids.remove(candidate.object.uid());
+        self.going_ids.remove(&candidate.id);
+        self.spared.push(Spared { candidate, reason });
+    }
+
+    pub fn is_going(&self, uid: &str) -> bool {
+        self.going_uids.contains(uid)
+    }
+
+    /// Applies the guards that need only the object, and returns the candidates that pass.
+    pub fn screen(&mut self, candidates: Vec<Candidate>, grounds: &Grounds) -> Vec<Candidate> {
+        let mut seen: HashSet<Id> = self.spared.iter().map(|it| it.candidate.id.clone()).collect();
+        let mut going = Vec::new();
+        for candidate in candidates {
+            let is_open = !seen.contains(&candidate.id) && !self.going_ids.contains(&candidate.id);
+            if !is_open || !grounds.policy.filter.matches(&candidate.object) {
+                continue;
+            }
+            match judge(&candidate, &grounds.rules, &grounds.policy) {
+                Verdict::NotOurs => {}
+                Verdict::Stays(reason) => {
+                    seen.insert(candidate.id.clone());
+                    self.spare(candidate, reason);
+                }
+                Verdict::Goes => {
+                    self.doom(&candidate);
+                    going.push(candidate);
+                }
+            }
+        }
+        going
+    }
+
+    /// Applies the guards that look at other objects, and returns the candidates that pass.
+    pub fn guard(&mut self, mut going: Vec<Candidate>, grounds: &Grounds, around: &Surroundings) -> Vec<Candidate> {
+        // Each object that stays can be a reason for another to stay.
+        loop {
+            let in_use = in_use::Guard::new(self, &grounds.rules, around);
+            let dependents = dependents::Guard::new(self, &grounds.rules);
+            let cascade = cascade::Guard::new(self, grounds, around);
+            let check = |it: &Candidate| {
+                let by_workload = in_use.check(it).or_else(|| rollback::check(it, &grounds.rules));
+                by_workload.or_else(|| dependents.check(it)).or_else(|| cascade.check(it))
+            };
+            let reasons: Vec<_> =
+                going.iter().map(|it| if it.object.is_terminating() { None } else { check(it) }).collect();
+            if reasons.iter().all(Option::is_none) {
+                return going;
+            }
+            for (candidate, reason) in std::mem::take(&mut going).into_iter().zip(reasons) {
+                match reason {
+                    Some(reason) => self.spare(candidate, reason),
+                    None => going.push(candidate),
+                }
+            }
+        }
+    }
+}
+
+pub enum Verdict {
+    /// Wanted, or someone else's: not part of the plan at all.
+    NotOurs,
+    Stays(Reason),
+    Goes,
+}
+
+/// The guards that need only the object.
+pub fn judge(candidate: &Candidate, rules: &Rules, policy: &Policy) -> Verdict {
+    if rules.is_wanted(&candidate.id, &candidate.object) {
+        return Verdict::NotOurs;
+    }
+    let reason = match ownership(&candidate.object, candidate.basis, rules) {
+        Ownership::NotOurs => return Verdict::NotOurs,
+        Ownership::Unproven(reason) => Some(reason),
+        Ownership::Ours if candidate.object.is_terminating() => None,
+        Ownership::Ours => marked::check(candidate, policy),
+    };
+    reason.map_or(Verdict::Goes, Verdict::Stays)
+}
+
+#[cfg(test)]
+mod tests;

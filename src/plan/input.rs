@@ -1,0 +1,209 @@
+//! Turns loaded manifests into the objects that a run wants: scoped, tagged and cleaned.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Policy;
+use crate::health::Property;
+use crate::object::{
+    Catalog, Id, Manifest, Object, Origin, Resource, entries, is_label_key, is_label_value, kinds, marks, secret,
+};
+use crate::problem::Problem;
+
+/// One object of the input.
+#[derive(Clone, Debug)]
+pub struct Desired {
+    pub id: Id,
+    /// As it is recorded: with its namespace and tag.
+    pub config: Object,
+    pub origin: Origin,
+    pub role: Role,
+}
+
+impl Desired {
+    /// A problem that leads with this object and points at its source.
+    pub fn problem(&self, what: impl std::fmt::Display) -> Problem {
+        self.own(Problem::new(what))
+    }
+
+    pub fn own(&self, problem: Problem) -> Problem {
+        Problem { what: format!("{}: {}", self.id, problem.what), ..problem }.at(&self.origin)
+    }
+}
+
+/// Every role keeps the object from being collected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Applied,
+    /// Read and waited for, but never written.
+    Frozen,
+    /// Not even read, as when a filter leaves it out.
+    LeftOut,
+}
+
+#[derive(Debug, Default)]
+pub struct Input {
+    pub objects: Vec<Arc<Desired>>,
+    pub default_namespace: String,
+    /// What is wrong with the objects whatever the server's schemas say. An input with faults is never applied.
+    pub faults: Vec<Problem>,
+}
+
+impl Input {
+    /// Gives each manifest the namespace that it will have. `catalog` is empty when there is no cluster to ask.
+    pub fn scope(manifests: &mut [Manifest], catalog: &Catalog, default_namespace: &str) {
+        let defined = defined_kinds(manifests.iter().map(|manifest| &manifest.object));
+        for Manifest { object, .. } in manifests {
+            let known = defined.preferred(&object.id()).or_else(|| catalog.preferred(&object.id()));
+            if !known.map_or_else(|| !kinds::is_cluster_scoped(object.group(), object.kind()), |it| it.namespaced) {
+                object.remove(&["metadata", "namespace"]);
+            } else if object["metadata"]["namespace"].is_null() || object["metadata"]["namespace"] == "" {
+                object.set(&["metadata", "namespace"], default_namespace);
+            }
+        }
+    }
+
+    /// Takes manifests that have been through [`Input::scope`].
+    pub fn new(
+        manifests: Vec<Manifest>,
+        default_namespace: &str,
+        policy: &Policy,
+        role: impl Fn(&Object) -> Role,
+    ) -> Self {
+        let mut problems = Vec::new();
+        let prepare = |Manifest { object, origin }: Manifest| {
+            let role = if policy.filter.matches(&object) { role(&object) } else { Role::LeftOut };
+            let mut config = clean(object);
+            let faults = faults(&config);
+            // An annotation without the label would hide the object from the search that should collect it.
+            let own_tag = || marks::tag(&config).filter(|_| policy.tags_from_input).map(str::to_owned);
+            if let Some(tag) = policy.tag.clone().or_else(own_tag) {
+                marks::set_tag(&mut config, &tag);
+            }
+            let desired = Desired { id: config.id(), config, origin, role };
+            problems.extend(faults.into_iter().map(|fault| desired.own(fault)));
+            Arc::new(desired)
+        };
+        let objects = manifests.into_iter().map(prepare).collect();
+        Self { objects, default_namespace: default_namespace.to_owned(), faults: problems }
+    }
+
+    /// The objects that this run reads or writes.
+    pub fn selected(&self) -> impl Iterator<Item = &Arc<Desired>> {
+        self.objects.iter().filter(|desired| desired.role != Role::LeftOut)
+    }
+
+    /// The kinds that the run's own CRDs define.
+    pub fn defined_kinds(&self) -> Catalog {
+        defined_kinds(self.selected().map(|desired| &desired.config))
+    }
+
+    /// The namespaces that the input or the context names.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        let named = self.objects.iter().map(|it| if it.id.is_namespace() { &it.id.name } else { &it.id.namespace });
+        let names: BTreeSet<&String> = named.chain([&self.default_namespace]).filter(|it| !it.is_empty()).collect();
+        names.into_iter().cloned().collect()
+    }
+
+    /// The tags whose leftovers the run collects.
+    pub fn tags(&self, policy: &Policy) -> BTreeSet<String> {
+        // As in kubecfg, an object that is exempt from collection does not start one.
+        let starts_collection = |config: &&Object| {
+            policy.tags_from_input && config.controller().is_none() && marks::strategy_mark(config).is_none()
+        };
+        let configs = self.objects.iter().map(|desired| &desired.config).filter(starts_collection);
+        configs.filter_map(marks::tag).map(str::to_owned).chain(policy.tag.clone()).collect()
+    }
+}
+
+fn defined_kinds<'a>(objects: impl Iterator<Item = &'a Object>) -> Catalog {
+    let mut catalog = Catalog::default();
+    let crds = objects.filter(|object| object.is("apiextensions.k8s.io", "CustomResourceDefinition"));
+    crds.flat_map(Resource::defined_by).for_each(|resource| catalog.add(resource, &[]));
+    catalog
+}
+
+/// Drops what the server or another tool put into an object, so that the output of `kubectl get` applies.
+pub fn clean(object: Object) -> Object {
+    let mut object = object.without_server_fields();
+    for key in [marks::RECORD, marks::KUBECTL_RECORD, "deployment.kubernetes.io/revision"] {
+        object.remove_annotation(key);
+    }
+    // Templates often leave `labels:` with nothing under it, which does not mean "remove everyone's".
+    if object["metadata"]["labels"].is_null() {
+        object.remove(&["metadata", "labels"]);
+    }
+    if secret::is_secret(&object) {
+        secret::fold_string_data(&mut object);
+    }
+    if object.is("batch", "Job") && object["spec"]["manualSelector"] != true {
+        drop_generated_selector(&mut object);
+    }
+    object
+}
+
+/// The server makes a Job's selector from its UID, and rejects one made from another.
+fn drop_generated_selector(job: &mut Object) {
+    let keys = ["controller-uid", "batch.kubernetes.io/controller-uid"];
+    if keys.iter().any(|key| job["spec"]["selector"]["matchLabels"][key].is_string()) {
+        job.remove(&["spec", "selector"]);
+        for key in keys {
+            job.remove(&["metadata", "labels", key]);
+            job.remove(&["spec", "template", "metadata", "labels", key]);
+        }
+    }
+}
+
+/// Faults that would derail the run itself, so they are checked even without validation.
+fn faults(object: &Object) -> Vec<Problem> {
+    let mut found = Vec::new();
+    let metadata = &object["metadata"];
+    for field in ["name", "namespace"] {
+        // Names become part of a request's path.
+        let is_segment = |name: &str| !matches!(name, "." | "..") && !name.contains(['/', '%']);
+        if !metadata[field].is_null() && !metadata[field].as_str().is_some_and(is_segment) {
+            found.push(Problem::new(format!("metadata.{field} must be a string without / or %, and not . or ..")));
+        }
+    }
+    for field in ["labels", "annotations"] {
+        if !matches!(metadata[field], Value::Null | Value::Object(_)) {
+            found.push(Problem::new(format!("metadata.{field} must be a map")));
+        }
+        for (key, value) in entries(&metadata[field]).filter(|(_, value)| !value.is_null()) {
+            match value.as_str() {
+                None => found.push(
+                    Problem::new(format!("metadata.{field}.{key} must be a string")).hint("put the value in quotes"),
+                ),
+                Some(value) if field == "labels" && !(is_label_key(key) && is_label_value(value)) => found.push(
+                    Problem::new(format!("label {key} is not valid"))
+                        .hint("use up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"),
+                ),
+                Some(_) => {}
+            }
+        }
+    }
+    found.extend(mark_faults(object));
+    found
+}
+
+fn mark_faults(object: &Object) -> Vec<Problem> {
+    let mut found = Vec::new();
+    let mut expect = |key: &str, holds: bool, expected: &str| {
+        if object.annotation(key).is_some() && !holds {
+            found.push(Problem::new(format!("annotation {key} must be {expected}")));
+        }
+    };
+    for key in [marks::ON_IMMUTABLE, marks::ON_FAILURE] {
+        expect(key, marks::has(object, key, "replace"), "\"replace\"");
+    }
+    let is_boolean = ["true", "false"].iter().any(|it| marks::has(object, marks::CREATE_ONLY, it));
+    expect(marks::CREATE_ONLY, is_boolean, "\"true\" or \"false\"");
+    expect(marks::TAG, is_label_value(object.annotation(marks::TAG).unwrap_or_default()), "a valid label value");
+    let are_pointers = marks::list(object, marks::IGNORE_FIELDS).all(|pointer| pointer.starts_with('/'));
+    expect(marks::IGNORE_FIELDS, are_pointers, "JSON pointers separated by commas, like /spec/replicas");
+    let are_properties = marks::list(object, marks::WAIT_FOR_PROPERTIES).all(|it| Property::parse(it).is_some());
+    expect(marks::WAIT_FOR_PROPERTIES, are_properties, "pairs separated by commas, like .status.phase=Ready");
+    found
+}

@@ -1,0 +1,67 @@
+//! A plan between two renderings of the manifests, with no cluster.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::change::Change;
+use super::guards::{Contents, Fates, Surroundings};
+use super::{Action, Apply, Basis, Candidate, Check, Input, Plan, Policy, Role, Wave, order, refusal};
+use crate::object::{Catalog, Id, Object, Resource, marks};
+use crate::problem::{Failure, Result};
+
+/// The previous objects stand in for the cluster.
+pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
+    Failure::check(input.faults.clone())?;
+    let mut before: HashMap<&Id, &Object> = previous.objects.iter().map(|it| (&it.id, &it.config)).collect();
+    let graph = order::creation(&input.objects.iter().map(|it| &it.config).collect::<Vec<_>>(), |_| false)?;
+    let mut plan = Plan { owned: previous.objects.len(), ..Plan::default() };
+    for (phase, members) in graph.waves {
+        let selected = members.into_iter().map(|at| &input.objects[at]).filter(|it| it.role != Role::LeftOut);
+        let applies = selected.map(|desired| {
+            let live = before.remove(&desired.id).cloned();
+            let action = match &live {
+                None => Action::Create,
+                Some(old) if *old == desired.config || marks::has(&desired.config, marks::CREATE_ONLY, "true") => {
+                    Action::Unchanged
+                }
+                Some(_) => Action::Update,
+            };
+            let change = Change { action, body: desired.config.clone(), ..Change::default() };
+            Apply { desired: desired.clone(), resource: None, live, change, check: Check::NotAsked, needs: Vec::new() }
+        });
+        plan.waves.push(Wave { phase, applies: applies.collect() });
+    }
+
+    let catalog: Catalog = previous.defined_kinds();
+    let mut around = Surroundings::default();
+    let mut candidates = Vec::new();
+    // Guards tell objects apart by UID.
+    let stand_in = |object: &Object| {
+        let mut object = object.clone();
+        let uid = format!("{:?}", object.id());
+        object.set(&["metadata", "uid"], uid);
+        object
+    };
+    for old in previous.objects.iter().filter(|_| !policy.skip_gc) {
+        let resource = Arc::new(Resource::namespaced(old.config.api_version(), &old.id.kind, ""));
+        candidates.push(Candidate::new(&resource, stand_in(&old.config), Basis::Previous));
+        if old.id.is_namespace() || old.id.is_crd() {
+            let is_inside = |id: &Id| match old.id.is_namespace() {
+                true => id.namespace == old.id.name,
+                false => catalog.preferred(id).is_some_and(|resource| resource.full_name() == old.id.name),
+            };
+            let objects = previous.objects.iter().filter(|it| is_inside(&it.id)).map(|it| stand_in(&it.config));
+            around.contents.insert(old.id.clone(), Contents { objects: objects.collect(), unlisted: Vec::new() });
+        }
+    }
+    plan.grounds.rules.tags = input.tags(&policy);
+    plan.grounds.rules.want(input, std::iter::empty());
+    plan.grounds.catalog = Arc::new(catalog);
+    plan.grounds.policy = policy;
+    let mut fates = Fates::default();
+    let going = fates.screen(candidates, &plan.grounds);
+    plan.removals = order::deletion(fates.guard(going, &plan.grounds, &around))?;
+    plan.spared = fates.spared;
+    refusal::review(&mut plan, input, false);
+    Ok(plan)
+}

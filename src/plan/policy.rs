@@ -1,0 +1,89 @@
+//! The user's choices that shape a plan.
+
+use std::str::FromStr;
+
+use crate::object::{Filter, Selector};
+
+/// The default is the most careful choice of each.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub tag: Option<String>,
+    pub tags_from_input: bool,
+    pub skip_gc: bool,
+    /// Search only this namespace, and cluster-scoped kinds.
+    pub only_namespace: Option<String>,
+    /// List every object, to find those that have the tag's annotation and not its label.
+    pub full_scan: bool,
+    pub filter: Filter,
+    pub forbid_create: bool,
+    pub skip_validation: bool,
+    pub ignore_unknown: bool,
+    pub allow_empty: bool,
+    pub allow_cascade: bool,
+    pub take_over: TakeOver,
+    pub max_deletions: Option<DeletionLimit>,
+    pub keep_namespaces: Vec<String>,
+    pub delete_claims: bool,
+    /// Revisions hold the values of Secrets.
+    pub history_secrets: bool,
+    /// Delete only what a backup taken with this selector will bring back.
+    pub for_restore: Option<Selector>,
+}
+
+impl Policy {
+    /// Whether the run may leave objects of the tag that its input lacks.
+    pub fn is_partial(&self) -> bool {
+        self.skip_gc || self.only_namespace.is_some() || !self.filter.is_empty()
+    }
+}
+
+/// What to do with an object of the input that carries another tag and differs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum TakeOver {
+    /// Two repos that fight over one object would delete it from under each other.
+    #[default]
+    Refuse,
+    /// Leave it to its new owner, as a rollback does.
+    Skip,
+    From(String),
+    FromAny,
+}
+
+impl TakeOver {
+    /// From the value of `--take-over`, which is empty if it names no tag.
+    pub fn from_flag(tag: String) -> Self {
+        if tag.is_empty() { Self::FromAny } else { Self::From(tag) }
+    }
+
+    pub fn allows(&self, owner: &str) -> bool {
+        matches!(self, Self::From(tag) if tag == owner) || *self == Self::FromAny
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DeletionLimit {
+    Count(usize),
+    /// Of the objects that the run owns.
+    Percent(usize),
+}
+
+impl DeletionLimit {
+    pub fn allowed(self, owned: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => owned * percent / 100,
+        }
+    }
+}
+
+impl FromStr for DeletionLimit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let limit = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        limit.ok_or("expected a count such as 10, or a share from 0% to 100%")
+    }
+}

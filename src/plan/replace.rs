@@ -1,0 +1,102 @@
+//! When an object may be deleted and created again.
+
+use serde_json::Value;
+
+use super::Desired;
+use crate::object::{Object, items, marks, text};
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The server refuses the update, and would accept the config as a new object.
+    Immutable,
+    /// `clusterIP: None` was dropped. The server would accept that and silently keep it.
+    NoLongerHeadless,
+    FailedJob,
+}
+
+impl Cause {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Immutable => "an immutable field changes",
+            Self::NoLongerHeadless => "spec.clusterIP is immutable, so the Service cannot stop being headless",
+            Self::FailedJob => "the Job has failed",
+        }
+    }
+}
+
+/// A cause that the server would not point out.
+pub fn cause(base: &Object, config: &Object, live: &Object) -> Option<Cause> {
+    let is_headless = |service: &Object| service["spec"]["clusterIP"] == "None";
+    let leaves_address_open = text(&config["spec"]["clusterIP"]).is_empty() && config["spec"]["type"] != "ExternalName";
+    if live.is("", "Service") && is_headless(live) && is_headless(base) && leaves_address_open {
+        return Some(Cause::NoLongerHeadless);
+    }
+    let has_failed = live.is("batch", "Job") && live.condition("Failed")["status"] == "True";
+    (has_failed && marks::has(config, marks::ON_FAILURE, "replace")).then_some(Cause::FailedJob)
+}
+
+pub fn is_opted_in(config: &Object) -> bool {
+    marks::has(config, marks::ON_IMMUTABLE, "replace")
+}
+
+/// Why `live` must not be replaced, if it must not.
+pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Problem> {
+    let id = &desired.id;
+    let mark = |object| marks::keep_mark(object).or_else(|| marks::strategy_mark(object));
+    let hint = if id.is_namespace() || id.is_crd() || id.is_claim() || id.is("", "PersistentVolume") {
+        format!("a {} is never replaced, since its data would go with it; undo the change or use a new name", id.kind)
+    } else if let Some(mark) = mark(live).or_else(|| mark(&desired.config)) {
+        format!("it is never replaced while it has the annotation {mark}")
+    } else if cause != Cause::FailedJob && !is_opted_in(&desired.config) {
+        format!("to delete it and create it again, annotate it with {}: replace", marks::ON_IMMUTABLE)
+    } else {
+        return None;
+    };
+    Some(desired.problem(cause.describe()).hint(hint))
+}
+
+/// The cluster IPs and node ports that a Service holds, or pins in its config.
+pub fn addresses(service: &Object) -> Vec<&Value> {
+    let spec = &service["spec"];
+    let ports = items(&spec["ports"]).iter().map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
+    let all = items(&spec["clusterIPs"]).iter().chain([&spec["clusterIP"]]).chain(ports);
+    all.filter(|it| service.is("", "Service") && !(it.is_null() || *it == "" || *it == "None" || *it == 0)).collect()
+}
+
+/// `body` without the node ports that `live` holds, which a dry run would find taken.
+pub fn without_own_ports(mut body: Object, live: &Object) -> Object {
+    let held = addresses(live);
+    let release = |holder: &mut Value, field: &str| {
+        if held.contains(&&holder[field]) {
+            holder.as_object_mut().map(|fields| fields.remove(field));
+        }
+    };
+    if let Some(spec) = body.0.get_mut("spec") {
+        release(spec, "healthCheckNodePort");
+        spec.get_mut("ports")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .for_each(|it| release(it, "nodePort"));
+    }
+    body
+}
+
+/// `live` as a create request that brings it back.
+pub fn restoration(live: &Object) -> Object {
+    let mut body = super::input::clean(live.clone());
+    if let Some(record) = live.annotation(marks::RECORD) {
+        body.set_annotation(marks::RECORD, record);
+    }
+    body
+}
+
+/// The config of the new object. A run without a tag leaves the old object's tag on it.
+pub fn successor(config: &Object, live: &Object) -> Object {
+    let mut config = config.clone();
+    if let (None, Some(tag)) = (marks::tag(&config), marks::tag(live)) {
+        marks::set_tag(&mut config, tag);
+    }
+    config
+}
