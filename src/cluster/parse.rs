@@ -1,0 +1,88 @@
+//! Reads objects from answers. `managedFields` is often half of one and is never used, so it is not even built.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::Error;
+use crate::object::{Object, Resource};
+
+pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    // serde's message may quote a value.
+    serde_json::from_slice(bytes).map_err(|error| Error::Malformed(format!("{:?} error in JSON", error.classify())))
+}
+
+pub struct Item(Value);
+
+impl Item {
+    /// Lists and metadata-only answers do not carry the object's type.
+    pub fn of(self, resource: &Resource) -> Object {
+        let mut object = Object(self.0);
+        object.set(&["apiVersion"], resource.api_version.as_str());
+        object.set(&["kind"], resource.kind.as_str());
+        object
+    }
+
+    /// `None` for the `Status` that some requests answer with.
+    pub fn unless_status(self, resource: &Resource) -> Option<Object> {
+        (self.0["kind"] != "Status" || self.0["apiVersion"] != "v1").then(|| self.of(resource))
+    }
+}
+
+impl<'de> Deserialize<'de> for Item {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Fields { in_metadata: false }.deserialize(deserializer).map(Self)
+    }
+}
+
+struct Fields {
+    in_metadata: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Fields {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = access.next_key::<String>()? {
+            let value = match (self.in_metadata, key.as_str()) {
+                (true, "managedFields") => access.next_value::<IgnoredAny>().map(|_| None)?,
+                (false, "metadata") => Some(access.next_value_seed(Fields { in_metadata: true })?),
+                _ => Some(access.next_value()?),
+            };
+            fields.extend(value.map(|value| (key, value)));
+        }
+        Ok(Value::Object(fields))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    #[serde(default)]
+    pub metadata: PageMetadata,
+    // Required, though it may be null: an answer that is no list must not pass for an empty one.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub items: Option<Vec<Item>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PageMetadata {
+    pub resource_version: String,
+    pub r#continue: String,
+    pub remaining_item_count: Option<usize>,
+}

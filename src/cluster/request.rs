@@ -1,0 +1,254 @@
+//! Sends one request, with the retry policy and the bounds that every request has.
+
+use std::io;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response, header};
+use http_body_util::{BodyExt, Limited};
+use jiff::Timestamp;
+use kube::client::{AuthError, Body};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::{Cluster, Error, transport};
+use crate::object::{Resource, record, text};
+
+const MAX_ANSWER_BYTES: usize = 2 << 30;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+/// How long a write that is already out may take to finish once the run is stopped.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// How long passing failures are retried.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Patience {
+    /// For what the run can do without: a few seconds.
+    Brief,
+    /// Long enough for an API server to restart.
+    #[default]
+    Full,
+}
+
+impl Patience {
+    fn is_spent(self, attempts: u32, elapsed: Duration) -> bool {
+        match self {
+            Self::Brief => attempts >= 9 || elapsed > Duration::from_secs(8),
+            Self::Full => attempts >= 3 && elapsed > Duration::from_secs(45),
+        }
+    }
+}
+
+/// The pause after this many failed attempts. Jitter keeps concurrent requests from retrying in step.
+pub fn backoff(attempts: u32) -> Duration {
+    let ceiling = Duration::from_millis(10 << attempts.min(8));
+    ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+pub(super) struct Request {
+    pub method: Method,
+    pub target: String,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, Bytes)>,
+    pub patience: Patience,
+    /// Passes the gate first.
+    pub gated: bool,
+    /// Does not queue behind other requests.
+    pub urgent: bool,
+}
+
+impl Request {
+    pub fn get(target: impl Into<String>) -> Self {
+        let (target, patience) = (target.into(), Patience::Full);
+        Self {
+            method: Method::GET,
+            target,
+            accept: "application/json",
+            body: None,
+            patience,
+            gated: false,
+            urgent: false,
+        }
+    }
+
+    /// Adds a query parameter, unless its value is empty.
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.target.contains('?') { '&' } else { '?' };
+            self.target = format!("{}{separator}{key}={}", self.target, utf8_percent_encode(value, ESCAPED));
+        }
+        self
+    }
+}
+
+/// The path of an object, or of its collection if `name` is empty.
+pub(super) fn path(resource: &Resource, namespace: &str, name: &str) -> String {
+    let segment = |text| format!("/{}", utf8_percent_encode(text, ESCAPED));
+    let mut path = String::from(if resource.group().is_empty() { "/api" } else { "/apis" });
+    path.extend(resource.api_version.split('/').map(segment));
+    if resource.namespaced && !namespace.is_empty() {
+        path.extend(["namespaces", namespace].map(segment));
+    }
+    path.extend([resource.plural.as_str(), name].into_iter().filter(|part| !part.is_empty()).map(segment));
+    path
+}
+
+pub(super) struct Answer {
+    pub body: Bytes,
+    pub headers: HeaderMap,
+}
+
+/// A failed attempt, and the least pause before the next, if another is worth making.
+struct Setback(Error, Option<Duration>);
+
+impl Cluster {
+    pub(super) async fn send(&self, request: &Request) -> Result<Answer, Error> {
+        let started = Instant::now();
+        let mut attempts = 0;
+        loop {
+            let Setback(error, pause) = match self.attempt(request).await {
+                Ok(answer) => return Ok(answer),
+                Err(setback) => setback,
+            };
+            attempts += 1;
+            let Some(pause) = pause.filter(|_| !request.patience.is_spent(attempts, started.elapsed())) else {
+                return Err(error);
+            };
+            let pause = sleep(pause + backoff(attempts));
+            if request.gated { self.gate.unless_closed(pause).await.map_err(Error::Stopped)? } else { pause.await }
+        }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Answer, Setback> {
+        let mut _slot = None;
+        if !request.urgent {
+            _slot = self.slots.acquire().await.ok();
+            if let Some((pause, next)) = &self.pace {
+                let mut next = next.lock().await;
+                sleep_until(*next).await;
+                *next = Instant::now() + *pause;
+            }
+        }
+        if request.gated {
+            self.gate.pass().await.map_err(|stop| Setback(Error::Stopped(stop), None))?;
+        }
+        let exchange = async {
+            let response = self.open(&self.transport.requests, request).await?;
+            let (head, body) = response.into_parts();
+            let body = Limited::new(body, MAX_ANSWER_BYTES)
+                .collect()
+                .await
+                .map_err(|error| lost(&transport::describe(&*error)))?;
+            finish(head, body.to_bytes())
+        };
+        let abandoned = async {
+            let stop = self.gate.closed().await;
+            sleep(GRACE).await;
+            stop
+        };
+        let started = Instant::now();
+        let outcome = tokio::select! {
+            outcome = timeout(self.request_timeout, exchange) => outcome.unwrap_or_else(|_| Err(self.timed_out())),
+            stop = abandoned, if request.gated => Err(Setback(Error::Stopped(stop), None)),
+        };
+        // Never a body or a server's message, since either may hold a Secret.
+        let code = outcome.as_ref().map_or_else(|Setback(error, _)| error.code(), |_| 200);
+        let result = if code == 200 { "ok".to_owned() } else { format!("failed ({code})") };
+        tracing::debug!("{} {} {result} in {:.1?}", request.method, request.target, started.elapsed());
+        outcome
+    }
+
+    fn timed_out(&self) -> Setback {
+        let cause = format!("nothing came within {}", humantime::format_duration(self.request_timeout));
+        if self.has_answered.load(Ordering::Relaxed) { lost(&cause) } else { self.unreachable(cause) }
+    }
+
+    /// A server that has never answered is taken to be the wrong address, and is not waited for.
+    fn unreachable(&self, cause: String) -> Setback {
+        let pause = self.has_answered.load(Ordering::Relaxed).then_some(Duration::ZERO);
+        Setback(Error::Unreachable { server: self.server.clone(), cause }, pause)
+    }
+
+    /// Starts a watch. The caller reads the body, and retries.
+    pub(super) async fn stream(&self, request: &Request) -> Result<Body, Error> {
+        tracing::debug!("WATCH {}", request.target);
+        let opened = timeout(self.request_timeout, self.open(&self.transport.watches, request)).await;
+        let response = opened.unwrap_or_else(|_| Err(self.timed_out())).map_err(|Setback(error, _)| error)?;
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(api_error(response.status().as_u16(), &[]))
+        }
+    }
+
+    async fn open(&self, client: &kube::Client, request: &Request) -> Result<Response<Body>, Setback> {
+        let mut head = http::Request::builder()
+            .method(&request.method)
+            .uri(&request.target)
+            .header(header::ACCEPT, request.accept)
+            .header(header::USER_AGENT, concat!("deploy/", env!("CARGO_PKG_VERSION")));
+        if self.transport.compress && !request.target.contains("watch=true") {
+            head = head.header(header::ACCEPT_ENCODING, "gzip");
+        }
+        let built = match &request.body {
+            Some((content_type, bytes)) => head.header(header::CONTENT_TYPE, *content_type).body(bytes.clone().into()),
+            None => head.body(Body::empty()),
+        };
+        let built = built.map_err(|error| Setback(Error::Malformed(error.to_string()), None))?;
+        let response = client.send(built).await.map_err(|error| match cannot_connect(&error) {
+            true => self.unreachable(transport::describe(&error)),
+            false => lost(&transport::describe(&error)),
+        })?;
+        self.has_answered.store(true, Ordering::Relaxed);
+        let date =
+            response.headers().get(header::DATE).and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
+        if let Some(date) = date {
+            // The header is cut to whole seconds, so the middle of that second is the best guess.
+            let lead = date.timestamp().as_millisecond() + 500 - Timestamp::now().as_millisecond();
+            self.clock_lead.store(if lead.abs() < 1000 { 0 } else { lead }, Ordering::Relaxed);
+        }
+        Ok(response)
+    }
+}
+
+fn lost(cause: &str) -> Setback {
+    Setback(Error::Lost(cause.to_owned()), Some(Duration::ZERO))
+}
+
+/// Whether the address, the certificates or the credentials are at fault, rather than one dropped connection.
+fn cannot_connect(error: &kube::Error) -> bool {
+    let causes = || std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |cause| cause.source());
+    let was_dropped = causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|error| {
+        let inner = error.get_ref().and_then(|inner| inner.downcast_ref::<io::Error>()).unwrap_or(error);
+        matches!(
+            inner.kind(),
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe
+        )
+    });
+    let in_connect = causes().any(|it| it.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
+    (in_connect && !was_dropped) || causes().any(|cause| cause.is::<AuthError>())
+}
+
+fn finish(head: http::response::Parts, mut body: Bytes) -> Result<Answer, Setback> {
+    if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+        body = record::gunzip(&body, MAX_ANSWER_BYTES as u64).ok_or_else(|| lost("its compression is damaged"))?.into();
+    }
+    if head.status.is_success() {
+        return Ok(Answer { body, headers: head.headers });
+    }
+    let error = api_error(head.status.as_u16(), &body);
+    let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    let pause = error.is_passing().then(|| Duration::from_secs(retry_after.unwrap_or(0).min(60)));
+    Err(Setback(error, pause))
+}
+
+fn api_error(code: u16, body: &[u8]) -> Error {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = status["message"].as_str().map(str::to_owned).unwrap_or_else(|| {
+        let start: String =
+            String::from_utf8_lossy(body).lines().next().unwrap_or_default().chars().take(200).collect();
+        format!("HTTP {code} {start}").trim().to_owned()
+    });
+    Error::Api { code, reason: text(&status["reason"]).to_owned(), message }
+}

@@ -1,0 +1,256 @@
+//! kubectl's connection settings, resolved against the kubeconfig.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::ArgAction;
+use kube::Config;
+use kube::config::{AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{NamedAuthInfo, NamedCluster, NamedContext};
+
+use crate::problem::{Problem, some_of};
+
+/// Stands in for kubectl's "no timeout", since no request may hang for ever.
+pub const LONGEST_REQUEST: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Connection")]
+pub struct Settings {
+    /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig cluster to use
+    #[arg(long, global = true, value_name = "NAME")]
+    cluster: Option<String>,
+    /// The kubeconfig user to use
+    #[arg(long, global = true, value_name = "NAME")]
+    user: Option<String>,
+    /// The namespace for objects that name none
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = parse_namespace)]
+    pub namespace: Option<String>,
+    /// The address of the API server
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
+    /// A bearer token to authenticate with
+    #[arg(long, global = true)]
+    token: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to impersonate (repeatable)
+    #[arg(long, global = true, value_name = "GROUP")]
+    as_group: Vec<String>,
+    /// The UID to impersonate
+    #[arg(long, global = true, value_name = "UID")]
+    as_uid: Option<String>,
+    /// The certificate of the authority that signed the server's
+    #[arg(long, global = true, value_name = "FILE")]
+    certificate_authority: Option<String>,
+    /// A client certificate to authenticate with
+    #[arg(long, global = true, value_name = "FILE")]
+    client_certificate: Option<String>,
+    /// The key of the client certificate
+    #[arg(long, global = true, value_name = "FILE")]
+    client_key: Option<String>,
+    /// The name to expect in the server's certificate
+    #[arg(long, global = true, value_name = "NAME")]
+    tls_server_name: Option<String>,
+    /// The proxy to reach the server through
+    #[arg(long, global = true, value_name = "URL")]
+    proxy_url: Option<String>,
+    /// Do not check the server's certificate
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", action = ArgAction::Set, hide_possible_values = true)]
+    insecure_skip_tls_verify: Option<bool>,
+    /// How long one request may take; 0 means 10 minutes
+    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    pub request_timeout: Duration,
+    /// How many requests may be in flight
+    #[arg(long, global = true, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    pub concurrency: u16,
+    /// At most this many requests a second; negative means no limit
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
+    pub qps_limit: Option<f64>,
+    /// Where a tag's lock and history go, unless it has them already [default: the namespace]
+    #[arg(long, global = true, value_name = "NAME", value_parser = parse_namespace)]
+    pub state_namespace: Option<String>,
+    /// Refuse to run in any other context
+    #[arg(long, global = true, value_name = "NAME")]
+    expect_context: Option<String>,
+    /// Refuse to run against any other server
+    #[arg(long, global = true, value_name = "URL")]
+    expect_server: Option<String>,
+}
+
+/// Reads `90s`, `5m` and `1h30m`, and a bare number as seconds, as kubectl does.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    // Deadlines are computed from these, and must not overflow.
+    duration.map(|it| it.min(100 * YEAR)).map_err(|_| "expected a duration such as 90s, 5m or 1h30m".to_owned())
+}
+
+fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    let is_valid = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    is_valid.then(|| text.to_owned()).ok_or("a namespace has only lower-case letters, digits and '-'")
+}
+
+pub fn server_of(config: &Config) -> String {
+    config.cluster_url.to_string().trim_end_matches('/').to_owned()
+}
+
+impl Settings {
+    /// The default namespace of commands that read no kubeconfig.
+    pub fn offline_namespace(&self) -> &str {
+        given(&self.namespace).unwrap_or("default")
+    }
+
+    /// The configuration, and a name for the account.
+    pub(super) async fn resolve(&self) -> Result<(Config, String), Problem> {
+        let file = self.read_kubeconfig()?;
+        let context_name = given(&self.context).or(given(&file.current_context)).map(str::to_owned);
+        let context = match &context_name {
+            Some(name) => find("context", name, file.contexts.iter().map(|it| (&it.name, &it.context)))?,
+            None => Context::default(),
+        };
+        let mut cluster = match given(&self.cluster).or(Some(context.cluster.as_str()).filter(|it| !it.is_empty())) {
+            Some(name) => find("cluster", name, file.clusters.iter().map(|it| (&it.name, &it.cluster)))?,
+            None => Cluster::default(),
+        };
+        let user_name = given(&self.user).or(given(&context.user));
+        let mut user = match user_name {
+            Some(name) => find("user", name, file.auth_infos.iter().map(|it| (&it.name, &it.auth_info)))?,
+            None => AuthInfo::default(),
+        };
+        self.override_cluster(&mut cluster);
+        let mut config = if cluster.server.is_some() {
+            self.override_user(&mut user);
+            build(cluster, user, given(&context.namespace)).await?
+        } else {
+            let mut config = Config::incluster().map_err(|_| no_cluster(&file))?;
+            self.override_user(&mut config.auth_info);
+            config
+        };
+        if let Some(namespace) = given(&self.namespace) {
+            config.default_namespace = namespace.to_owned();
+        }
+        self.check_expectations(context_name.as_deref(), &server_of(&config))?;
+        Ok((config, given(&self.as_user).or(user_name).unwrap_or_default().to_owned()))
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, Problem> {
+        let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+        let paths: Vec<PathBuf> = match (&self.kubeconfig, listed) {
+            (Some(path), _) => return read_file(path),
+            (None, Some(list)) => env::split_paths(&list).collect(),
+            (None, None) => dirs::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        };
+        // As in kubectl, a listed file may be missing, and the first to set something wins.
+        paths.iter().filter(|path| path.exists()).try_fold(Kubeconfig::default(), |merged, path| {
+            merged.merge(read_file(path)?).map_err(|error| Problem::new(error).at(path.display()))
+        })
+    }
+
+    fn override_cluster(&self, cluster: &mut Cluster) {
+        if let Some(server) = given(&self.server) {
+            cluster.server = Some(if server.contains("://") { server.to_owned() } else { format!("https://{server}") });
+        }
+        if self.certificate_authority.is_some() {
+            cluster.certificate_authority.clone_from(&self.certificate_authority);
+            (cluster.certificate_authority_data, cluster.insecure_skip_tls_verify) = (None, None);
+        }
+        cluster.insecure_skip_tls_verify = self.insecure_skip_tls_verify.or(cluster.insecure_skip_tls_verify);
+        cluster.tls_server_name = self.tls_server_name.clone().or(cluster.tls_server_name.take());
+        cluster.proxy_url = self.proxy_url.clone().or(cluster.proxy_url.take());
+    }
+
+    fn override_user(&self, user: &mut AuthInfo) {
+        if let Some(token) = given(&self.token) {
+            user.token = Some(token.into());
+            (user.username, user.auth_provider) = (None, None);
+        }
+        if self.client_certificate.is_some() {
+            (user.client_certificate, user.client_certificate_data) = (self.client_certificate.clone(), None);
+        }
+        if self.client_key.is_some() {
+            (user.client_key, user.client_key_data) = (self.client_key.clone(), None);
+        }
+        user.impersonate = given(&self.as_user).map(str::to_owned).or(user.impersonate.take());
+        user.impersonate_uid = self.as_uid.clone().or(user.impersonate_uid.take());
+        if !self.as_group.is_empty() {
+            user.impersonate_groups = Some(self.as_group.clone());
+        }
+    }
+
+    fn check_expectations(&self, context: Option<&str>, server: &str) -> Result<(), Problem> {
+        let expected_server = self.expect_server.as_deref().map(|url| url.trim_end_matches('/'));
+        for (noun, expected, found) in
+            [("context", self.expect_context.as_deref(), context), ("server", expected_server, Some(server))]
+        {
+            if let Some(expected) = expected.filter(|expected| Some(*expected) != found) {
+                let found = found.unwrap_or("not set");
+                return Err(Problem::new(format!("the {noun} is {found}, and --expect-{noun} asks for {expected}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn given(setting: &Option<String>) -> Option<&str> {
+    setting.as_deref().filter(|text| !text.is_empty())
+}
+
+fn read_file(path: &Path) -> Result<Kubeconfig, Problem> {
+    let explain = |error| match error {
+        KubeconfigError::ReadConfig(cause, _) => format!("cannot read the kubeconfig: {cause}"),
+        // The parser's message quotes the file, which holds credentials.
+        KubeconfigError::Parse(cause) => match cause.location() {
+            Some(location) => format!("the kubeconfig is not valid near line {}", location.line()),
+            None => "the kubeconfig is not valid".to_owned(),
+        },
+        other => other.to_string(),
+    };
+    Kubeconfig::read_from(path).map_err(|error| Problem::new(explain(error)).at(path.display()))
+}
+
+fn find<'a, T: Clone + Default + 'a>(
+    noun: &str,
+    name: &str,
+    entries: impl Iterator<Item = (&'a String, &'a Option<T>)> + Clone,
+) -> Result<T, Problem> {
+    let found = entries.clone().find(|(other, _)| *other == name).map(|(_, entry)| entry.clone().unwrap_or_default());
+    found.ok_or_else(|| {
+        let problem = Problem::new(format!("the kubeconfig has no {noun} named {name:?}"));
+        match some_of(entries.map(|(name, _)| name)) {
+            names if names.is_empty() => problem,
+            names => problem.hint(format!("it has {names}")),
+        }
+    })
+}
+
+fn no_cluster(file: &Kubeconfig) -> Problem {
+    if file.contexts.is_empty() {
+        Problem::new("no kubeconfig was found: set KUBECONFIG or pass --kubeconfig")
+    } else {
+        Problem::new("the kubeconfig has no current context with a server: pass --context")
+    }
+}
+
+async fn build(cluster: Cluster, user: AuthInfo, namespace: Option<&str>) -> Result<Config, Problem> {
+    let name = || "chosen".to_owned();
+    let context =
+        Context { cluster: name(), user: Some(name()), namespace: namespace.map(str::to_owned), ..Context::default() };
+    let chosen = Kubeconfig {
+        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
+        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
+        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
+        current_context: Some(name()),
+        ..Kubeconfig::default()
+    };
+    let config = Config::from_custom_kubeconfig(chosen, &KubeConfigOptions::default()).await;
+    config.map_err(|error| Problem::new(format!("the connection settings are not usable: {error}")))
+}

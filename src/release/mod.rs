@@ -1,0 +1,85 @@
+//! A tag's lock and history.
+
+mod choose;
+mod history;
+mod lock;
+mod revision;
+
+pub use choose::rollback_target;
+pub use history::{History, Retention};
+pub use lock::{Lock, Unavailable};
+pub use revision::{Content, Revision, Status, Summary};
+
+use crate::cluster::{Cluster, Query};
+use crate::object::{Object, Resource, marks};
+use crate::plan::approval::digest;
+use crate::problem::Problem;
+
+/// Where a tag's Lease and revisions are.
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub tag: String,
+    pub namespace: String,
+}
+
+impl Home {
+    /// `My_Tag` is a valid tag and no valid name, so the name is a readable part and a digest.
+    pub fn name(&self) -> String {
+        let readable: String = self.tag.to_lowercase().replace(['_', '.'], "-").chars().take(32).collect();
+        format!("deploy-{readable}-{}", &digest(self.tag.as_bytes())[..10])
+    }
+
+    fn selector(&self) -> String {
+        format!("{}={}", marks::RELEASE_OF, self.tag)
+    }
+}
+
+/// A tag's Lease and revisions, as read before planning.
+pub struct State {
+    pub home: Home,
+    pub lease: Option<Object>,
+    pub history: History,
+}
+
+impl State {
+    /// `fallback` is the namespace to use if the tag has no Lease yet.
+    pub async fn read(cluster: &Cluster, tag: &str, fallback: &str) -> Result<Self, Problem> {
+        let mut home = Home { tag: tag.to_owned(), namespace: fallback.to_owned() };
+        let lease = find_leases(cluster, &home).await?.into_iter().next();
+        if let Some(lease) = &lease {
+            home.namespace = lease.namespace().to_owned();
+        }
+        Ok(Self { history: History::read(cluster, &home).await?, home, lease })
+    }
+
+    /// Whether the Lease names a holder, be that run alive or not.
+    pub fn is_claimed(&self) -> bool {
+        self.lease.as_ref().and_then(lock::holder).is_some()
+    }
+
+    /// Who is deploying this tag right now.
+    pub fn holder(&self, cluster: &Cluster) -> Option<&str> {
+        lock::holder(self.lease.as_ref()?)
+            .filter(|_| !self.lease.as_ref().is_some_and(|it| lock::has_expired(it, cluster)))
+    }
+}
+
+fn leases() -> Resource {
+    Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
+}
+
+/// The tag's Leases, the oldest first. There is one, except while two first runs race.
+async fn find_leases(cluster: &Cluster, home: &Home) -> Result<Vec<Object>, Problem> {
+    let (selector, name) = (home.selector(), home.name());
+    let found = match cluster.list_where(&leases(), Query::default().labelled(&selector), |it| it.name() == name).await
+    {
+        Err(error) if error.is_forbidden() => cluster.get(&leases(), &home.namespace, &name).await.map(Vec::from_iter),
+        found => found,
+    };
+    let mut found = match found {
+        Err(error) if error.is_forbidden() => Vec::new(),
+        found => found.map_err(|error| error.during("cannot read the tag's lock"))?,
+    };
+    found.sort_by_key(|lease| (lease["metadata"]["creationTimestamp"].to_string(), lease.id()));
+    Ok(found)
+}

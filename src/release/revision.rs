@@ -1,0 +1,167 @@
+//! How a revision is stored: a head Secret that describes it, and further Secrets if one is too small.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Home;
+use crate::object::{Object, marks, record, secret, text};
+use crate::plan::approval::digest;
+
+const FORMAT: u32 = 1;
+/// A Secret holds at most 1 MiB.
+const PART_BYTES: usize = 1_000_000;
+const MAX_CONTENT_BYTES: u64 = 4 << 30;
+
+const NUMBER_LABEL: &str = "deploy.gitops/revision";
+pub const STATUS_LABEL: &str = "deploy.gitops/status";
+const SUMMARY_ANNOTATION: &str = "deploy.gitops/summary";
+pub const FINISHED_ANNOTATION: &str = "deploy.gitops/finished";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Status {
+    InProgress,
+    Succeeded,
+    Failed,
+    /// Its run was killed. It counts as failed.
+    Abandoned,
+    /// Damaged, or written by a later version. Such a revision is never used and never deleted.
+    #[serde(other)]
+    Unreadable,
+}
+
+impl Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+/// What is known of a revision without unpacking it. It never changes once written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    pub format: u32,
+    /// The holder of the lock that wrote it.
+    pub run: String,
+    pub who: String,
+    pub started: String,
+    pub commit: Option<String>,
+    /// Its run left out some objects or did not collect, so it does not describe the whole tag.
+    pub partial: bool,
+    /// Rebuilt from the records of objects that were deployed before the tag had a history.
+    pub baseline: bool,
+    pub rollback_from: Option<u64>,
+    pub rollback_to: Option<u64>,
+    pub secret_values: bool,
+    pub objects: usize,
+    pub namespaces: BTreeSet<String>,
+    pub parts: usize,
+    pub sha256: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Content<'a> {
+    pub objects: Vec<Cow<'a, Object>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub number: u64,
+    pub status: Status,
+    pub summary: Summary,
+    pub finished: Option<String>,
+    /// The metadata of its Secrets, the head first.
+    pub secrets: Vec<Object>,
+}
+
+impl Revision {
+    /// Groups a tag's Secrets into revisions, the oldest first.
+    pub fn from_secrets(home: &Home, secrets: Vec<Object>) -> Vec<Self> {
+        let prefix = format!("{}-v", home.name());
+        let place = |secret: &Object| {
+            let suffix = secret.name().strip_prefix(&prefix)?;
+            let (number, part) = suffix.split_once("-p").unwrap_or((suffix, "0"));
+            Some((u64::from(number.parse::<u32>().ok()?), part.parse::<usize>().ok()?))
+        };
+        let mut placed: Vec<_> = secrets.into_iter().filter_map(|secret| Some((place(&secret)?, secret))).collect();
+        placed.sort_by_key(|(place, _)| *place);
+        let mut revisions: Vec<Self> = Vec::new();
+        for ((number, _), secret) in placed {
+            match revisions.last_mut().filter(|last| last.number == number) {
+                Some(revision) => revision.secrets.push(secret),
+                None => revisions.push(Self::from_head(number, secret)),
+            }
+        }
+        revisions
+    }
+
+    pub fn from_head(number: u64, head: Object) -> Self {
+        let summary = head.annotation(SUMMARY_ANNOTATION).and_then(|json| serde_json::from_str::<Summary>(json).ok());
+        let summary = summary.filter(|summary| summary.format == FORMAT);
+        let status = summary.as_ref().and_then(|_| serde_json::from_value(head.label(STATUS_LABEL)?.into()).ok());
+        Self {
+            number,
+            status: status.unwrap_or(Status::Unreadable),
+            summary: summary.unwrap_or_default(),
+            finished: head.annotation(FINISHED_ANNOTATION).map(str::to_owned),
+            secrets: vec![head.into_metadata()],
+        }
+    }
+
+    /// Whether it is a safe picture of the whole tag.
+    pub fn is_complete(&self) -> bool {
+        self.status == Status::Succeeded && !self.summary.partial
+    }
+
+    /// The Secrets that store a new revision, the head first.
+    pub fn pack(home: &Home, number: u64, status: Status, mut summary: Summary, mut content: Content) -> Vec<Object> {
+        for object in content.objects.iter_mut().filter(|object| !summary.secret_values && secret::is_secret(object)) {
+            *object = Cow::Owned(secret::without_values(object.as_ref().clone()));
+        }
+        let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
+        summary.format = FORMAT;
+        summary.objects = content.objects.len();
+        summary.namespaces =
+            content.objects.iter().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
+        summary.parts = bytes.len().div_ceil(PART_BYTES);
+        summary.sha256 = digest(&bytes);
+        let part = |(index, bytes): (usize, &[u8])| {
+            let name =
+                format!("{}-v{number}{}", home.name(), if index == 0 { String::new() } else { format!("-p{index}") });
+            let labels = json!({marks::RELEASE_OF: home.tag, NUMBER_LABEL: number.to_string()});
+            let mut secret = Object(json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": {"name": name, "namespace": home.namespace, "labels": labels},
+                "type": "deploy.gitops/revision",
+                "data": {"content": BASE64_STANDARD.encode(bytes)},
+            }));
+            if index == 0 {
+                secret.set(&["metadata", "labels", STATUS_LABEL], status.to_string());
+                secret.set_annotation(SUMMARY_ANNOTATION, json!(summary).to_string());
+            }
+            secret
+        };
+        bytes.chunks(PART_BYTES).enumerate().map(part).collect()
+    }
+
+    /// `secrets` are this revision's, whole and in order.
+    pub fn unpack(&self, secrets: &[Object]) -> Result<Content<'static>, &'static str> {
+        if self.status == Status::Unreadable {
+            return Err("its description is damaged, or was written by a later version of deploy");
+        }
+        if secrets.len() != self.summary.parts {
+            return Err("a part of it is missing");
+        }
+        let decode = |secret: &Object| BASE64_STANDARD.decode(text(&secret["data"]["content"])).unwrap_or_default();
+        let bytes: Vec<u8> = secrets.iter().flat_map(decode).collect();
+        let json = Some(&bytes)
+            .filter(|it| digest(it) == self.summary.sha256)
+            .and_then(|it| record::gunzip(it, MAX_CONTENT_BYTES));
+        json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or("its content is damaged")
+    }
+}

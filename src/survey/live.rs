@@ -1,0 +1,87 @@
+//! Reads named objects in as few requests as pays off.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::ControlFlow;
+
+use futures::future::try_join_all;
+
+use crate::cluster::{Cluster, Query};
+use crate::object::{Id, Object, Resource};
+use crate::problem::Problem;
+
+/// Up to this many objects are fetched one by one, since a list may hold any number of others.
+const FEW: usize = 8;
+/// One GET costs about as much as this many items of a list.
+const ITEMS_PER_GET: usize = 20;
+
+/// Objects that are in neither collection do not exist.
+#[derive(Default)]
+pub struct Reading {
+    pub live: HashMap<Id, Object>,
+    pub forbidden: HashSet<Id>,
+}
+
+impl Reading {
+    fn absorb(&mut self, other: Self) {
+        self.live.extend(other.live);
+        self.forbidden.extend(other.forbidden);
+    }
+}
+
+pub async fn read<'a>(
+    cluster: &Cluster,
+    objects: impl IntoIterator<Item = (&'a Resource, &'a Id)>,
+) -> Result<Reading, Problem> {
+    let mut kinds: BTreeMap<&Resource, BTreeMap<&str, Vec<&Id>>> = BTreeMap::new();
+    for (resource, id) in objects {
+        kinds.entry(resource).or_default().entry(&id.namespace).or_default().push(id);
+    }
+    let mut batches = Vec::new();
+    for (resource, namespaces) in kinds {
+        if namespaces.len() > FEW {
+            batches.push(read_batch(cluster, resource, "", namespaces.into_values().flatten().collect()));
+        } else {
+            batches
+                .extend(namespaces.into_iter().map(|(namespace, ids)| read_batch(cluster, resource, namespace, ids)));
+        }
+    }
+    let mut reading = Reading::default();
+    try_join_all(batches).await?.into_iter().for_each(|batch| reading.absorb(batch));
+    Ok(reading)
+}
+
+async fn read_batch(
+    cluster: &Cluster,
+    resource: &Resource,
+    namespace: &str,
+    ids: Vec<&Id>,
+) -> Result<Reading, Problem> {
+    let mut reading = Reading::default();
+    if ids.len() > FEW {
+        let wanted: HashSet<&Id> = ids.iter().copied().collect();
+        let go_on = |found: usize, remaining: Option<usize>| {
+            let pays_off = remaining.unwrap_or(1) <= ids.len().saturating_sub(found) * ITEMS_PER_GET;
+            if pays_off { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        match cluster.scan(resource, Query::within(namespace), |it| wanted.contains(&it.id()), go_on).await {
+            Ok(listing) => {
+                reading.live.extend(listing.objects.into_iter().map(|object| (object.id(), object)));
+                if listing.is_complete {
+                    return Ok(reading);
+                }
+            }
+            Err(error) if matches!(error.code(), 403..=405) => {}
+            Err(error) => return Err(error.during(format!("cannot list {}", resource.full_name()))),
+        }
+    }
+    let get = async |id: &Id| match cluster.get_by_id(resource, id).await {
+        Ok(live) => {
+            Ok(Reading { live: live.map(|live| (id.clone(), live)).into_iter().collect(), ..Reading::default() })
+        }
+        Err(error) if error.is_forbidden() => Ok(Reading { forbidden: [id.clone()].into(), ..Reading::default() }),
+        Err(error) => Err(error.during(format!("cannot read {id}"))),
+    };
+    let rest = try_join_all(ids.into_iter().filter(|id| !reading.live.contains_key(id)).map(get)).await?;
+    rest.into_iter().for_each(|one| reading.absorb(one));
+    Ok(reading)
+}

@@ -1,0 +1,107 @@
+//! The tag search: every kind once, by label, in parallel.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use crate::cluster::{Cluster, Error, Patience, Query};
+use crate::object::record::carried_tag;
+use crate::object::{Catalog, Object, Resource, kinds, marks};
+use crate::problem::{Problem, some_of};
+
+pub struct Search<'a> {
+    pub tags: &'a BTreeSet<String>,
+    pub only_namespace: Option<&'a str>,
+    /// Where to look if a cluster-wide list is forbidden.
+    pub fallback: &'a BTreeSet<String>,
+    pub full_scan: bool,
+}
+
+/// What a search found, and where it could not look.
+#[derive(Default)]
+pub struct Found {
+    pub objects: Vec<(Arc<Resource>, Object)>,
+    /// Kinds, by why they were not fully searched.
+    gaps: BTreeMap<String, Vec<String>>,
+}
+
+impl Search<'_> {
+    /// Kinds for which `whole` gives a resource are read in full through it, which saves reading them again.
+    pub async fn run(
+        &self,
+        cluster: &Cluster,
+        catalog: &Catalog,
+        whole: impl Fn(&Arc<Resource>) -> Option<Arc<Resource>>,
+    ) -> Result<Found, Problem> {
+        let tags: Vec<&str> = self.tags.iter().map(String::as_str).collect();
+        let labels = match tags[..] {
+            _ if self.full_scan => String::new(),
+            [tag] => format!("{}={tag}", marks::TAG),
+            _ => format!("{} in ({})", marks::TAG, tags.join(",")),
+        };
+        let search = async |preferred: &Arc<Resource>| {
+            let whole = whole(preferred);
+            // What backs another kind may be down for good, and must not stall every run.
+            let patience = if kinds::is_built_in(preferred.group()) { Patience::Full } else { Patience::Brief };
+            let query = Query { labels: &labels, metadata_only: whole.is_none(), patience, ..Query::default() };
+            let resource = whole.unwrap_or_else(|| preferred.clone());
+            let listed = self.list(cluster, &resource, query).await;
+            (resource, listed)
+        };
+        let mut found = Found::default();
+        for (resource, listed) in join_all(catalog.collectable().map(search)).await {
+            let (objects, gap) = match listed {
+                Ok(listed) => listed,
+                // Its CRD has been deleted since discovery.
+                Err(error) if error.is_not_found() => continue,
+                Err(error @ Error::Api { code: 402.., .. }) => {
+                    (Vec::new(), Some(format!("failing with HTTP {}", error.code())))
+                }
+                Err(error) => return Err(error.during(format!("cannot list {}", resource.full_name()))),
+            };
+            gap.into_iter().for_each(|gap| found.gaps.entry(gap).or_default().push(resource.full_name()));
+            found.objects.extend(objects.into_iter().map(|object| (resource.clone(), object)));
+        }
+        if !catalog.dead.is_empty() {
+            found.gaps.insert("not answering".to_owned(), catalog.dead.iter().cloned().collect());
+        }
+        Ok(found)
+    }
+
+    /// The objects of one kind, and why they may not be all.
+    async fn list(
+        &self,
+        cluster: &Cluster,
+        resource: &Resource,
+        query: Query<'_>,
+    ) -> Result<(Vec<Object>, Option<String>), Error> {
+        let keep = |object: &Object| !self.full_scan || carried_tag(object).is_some_and(|tag| self.tags.contains(&tag));
+        let namespace = self.only_namespace.unwrap_or_default();
+        match cluster.list_where(resource, Query { namespace, ..query }, keep).await {
+            Err(error) if error.is_forbidden() => {}
+            listed => return Ok((listed?, None)),
+        }
+        let namespaces: Vec<&String> =
+            self.fallback.iter().filter(|_| resource.namespaced && namespace.is_empty()).collect();
+        let (objects, forbidden) =
+            super::list_in_each(cluster, resource, namespaces.iter().copied(), query, keep).await?;
+        let gap = match some_of(namespaces.into_iter().filter(|namespace| !forbidden.contains(namespace))) {
+            searched if searched.is_empty() => "forbidden".to_owned(),
+            searched => format!("allowed only in {searched}"),
+        };
+        Ok((objects, Some(gap)))
+    }
+}
+
+impl Found {
+    /// One warning for all that could not be searched.
+    pub fn warning(&self) -> Option<Problem> {
+        let problem = Problem::new("some kinds could not be searched, so objects of the tag may be left there");
+        let add = |problem: Problem, (why, kinds): (&String, &Vec<String>)| {
+            tracing::info!("search {why}: {}", kinds.join(", "));
+            problem.detail(format!("{why}: {}", some_of(kinds)))
+        };
+        (!self.gaps.is_empty()).then(|| self.gaps.iter().fold(problem, add))
+    }
+}
