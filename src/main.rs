@@ -1,12 +1,22 @@
 //! `deploy`: a Kubernetes deployer for jsonnet and YAML.
 
 mod cli;
+mod cluster;
 mod encode;
+mod event;
+mod execute;
+mod health;
+mod merge;
 mod object;
+mod plan;
 mod problem;
 mod registry;
+mod release;
 mod report;
+mod run;
+mod schema;
 mod source;
+mod survey;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

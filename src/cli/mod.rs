@@ -1,42 +1,127 @@
 //! The command line: a file per command.
 
+mod clean;
+mod completion;
+mod context;
+mod delete;
+mod diff;
 mod eval;
+mod flags;
+mod graph;
+mod history;
 mod input;
+mod parse;
+mod rollback;
 mod show;
+mod status;
+mod update;
+mod validate;
+mod version;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, Parser, Subcommand};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
-/// Deploy jsonnet and YAML to Kubernetes
+use crate::cluster;
+use crate::problem::{Problem, Result};
+use crate::report::Console;
+use context::Context;
+
+/// Deploy jsonnet and YAML to Kubernetes, and collect what the repo no longer has
 #[derive(Parser)]
-#[command(name = "deploy", version)]
+#[command(name = "deploy", version, args_override_self = true, max_term_width = 120)]
+#[command(after_help = "Examples:
+  deploy diff --gc-tag web app.jsonnet
+  deploy update --gc-tag web --wait app.jsonnet
+
+Exit status: 0 done or no differences, 1 failed or refused, 2 usage, 10 differences found, 130 interrupted.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log more on stderr: -v shows each request
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Logging")]
+    verbose: u8,
+    #[command(flatten)]
+    connection: cluster::Settings,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Update(update::Args),
+    Diff(diff::Args),
+    Delete(delete::Args),
+    Clean(clean::Args),
+    Rollback(rollback::Args),
+    History(history::Args),
+    Status(status::Args),
     Show(show::Args),
     Eval(eval::Args),
-    /// Print the version
-    Version,
+    Validate(validate::Args),
+    Graph(graph::Args),
+    Completion(completion::Args),
+    Version(version::Args),
+    #[command(hide = true, aliases = ["httpd", "traceback"])]
+    Pack {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        _rest: Vec<String>,
+    },
 }
+
+/// How a command ends if it does not fail.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Differences = 10,
+}
+
+const FAILED: u8 = 1;
+const INTERRUPTED: u8 = 130;
 
 pub fn main() -> ExitCode {
     // Every HTTPS client in the process shares this provider.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with by default")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let result: crate::problem::Result<()> = match Cli::parse().command {
-        Command::Show(args) => show::run(args),
-        Command::Eval(args) => eval::run(args),
-        Command::Version => Ok(()),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
+    let cli = parse::command_line();
+    if cli.verbose > 0 {
+        // Only our own events: those of the libraries can hold credentials and bodies.
+        let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::DEBUG);
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        tracing_subscriber::registry()
+            .with(lines.with_timer(tracing_subscriber::fmt::time::uptime()))
+            .with(ours)
+            .init();
+    }
+    let console = Console::new(cli.verbose > 0);
+    let context = Context::new(cli.connection, &console);
+    match run(cli.command, &context) {
+        Ok(exit) => ExitCode::from(exit as u8),
         Err(failure) => {
-            failure.0.iter().for_each(|problem| eprintln!("error: {problem}"));
-            ExitCode::FAILURE
+            console.errors(&failure.0);
+            ExitCode::from(if context.was_interrupted() { INTERRUPTED } else { FAILED })
         }
+    }
+}
+
+fn run(command: Command, context: &Context) -> Result<Exit> {
+    let done = |()| Exit::Done;
+    match command {
+        Command::Update(args) => context.block_on(update::run(args, context)).map(done),
+        Command::Diff(args) => context.block_on(diff::run(args, context)),
+        Command::Delete(args) => context.block_on(delete::run(args, context)).map(done),
+        Command::Clean(args) => context.block_on(clean::run(args, context)).map(done),
+        Command::Rollback(args) => context.block_on(rollback::run(args, context)).map(done),
+        Command::History(args) => context.block_on(history::run(args, context)).map(done),
+        Command::Status(args) => context.block_on(status::run(args, context)).map(done),
+        Command::Validate(args) => context.block_on(validate::run(args, context)).map(done),
+        Command::Version(args) => context.block_on(version::run(args, context)).map(done),
+        Command::Show(args) => show::run(args).map(done),
+        Command::Eval(args) => eval::run(args).map(done),
+        Command::Graph(args) => graph::run(args, context).map(done),
+        Command::Completion(args) => completion::run(args, context).map(done),
+        Command::Pack { .. } => Err(Problem::new("kubecfg's pack, httpd and traceback commands are unsupported")
+            .hint("use kubecfg for these")
+            .into()),
     }
 }

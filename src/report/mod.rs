@@ -1,3 +1,71 @@
-//! Results as text.
+//! Plans, events and results as text, JSON and Markdown.
 
+mod console;
 pub mod export;
+pub mod graph;
+mod hunks;
+mod markdown;
+pub mod outcome;
+pub mod preview;
+mod progress;
+pub mod releases;
+mod secrets;
+mod text;
+
+pub use console::Console;
+
+use serde_json::{Value, json};
+
+use crate::object::Id;
+use crate::plan::Action;
+
+/// The version of every JSON document that is printed. Fields may be added within it.
+const JSON_VERSION: u32 = 1;
+
+/// The fields that name an object in JSON output.
+fn identify(id: &Id, api_version: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": id.kind, "namespace": id.namespace, "name": id.name})
+}
+
+/// Every action, with its sign, its words in a plan and its word afterwards.
+const ACTIONS: [(Action, char, &str, &str); 6] = [
+    (Action::Create, '+', "to create", "created"),
+    (Action::Update, '~', "to update", "updated"),
+    (Action::Replace, '±', "to replace", "replaced"),
+    (Action::Delete, '-', "to delete", "deleted"),
+    (Action::Spare, '!', "spared", "spared"),
+    (Action::Unchanged, '=', "unchanged", "unchanged"),
+];
+
+fn sign(action: Action) -> char {
+    ACTIONS[action as usize].1
+}
+
+/// How many objects have each action.
+#[derive(Default)]
+struct Tally([usize; ACTIONS.len()]);
+
+impl Tally {
+    fn of(actions: impl Iterator<Item = Action>, unchanged: usize) -> Self {
+        let mut tally = Self::default();
+        tally.0[Action::Unchanged as usize] = unchanged;
+        actions.for_each(|action| tally.0[action as usize] += 1);
+        tally
+    }
+
+    fn sentence(&self, is_done: bool) -> String {
+        let counted = ACTIONS.iter().zip(self.0).filter(|(_, count)| *count > 0);
+        let parts: Vec<String> = counted
+            .map(|((.., ahead, done), count)| format!("{count} {}", if is_done { done } else { ahead }))
+            .collect();
+        if parts.is_empty() { "no changes".to_owned() } else { parts.join(", ") }
+    }
+
+    fn json(&self) -> Value {
+        ACTIONS
+            .iter()
+            .zip(self.0)
+            .map(|((action, ..), count)| (json!(action).as_str().unwrap_or_default().to_owned(), count))
+            .collect()
+    }
+}

@@ -1,0 +1,105 @@
+//! `deploy diff`: the plan that `update` would carry out.
+
+use std::path::PathBuf;
+
+use super::Exit;
+use super::context::Context;
+use super::flags::Deployment;
+use super::parse::usage_error;
+use crate::event::Events;
+use crate::object::Catalog;
+use crate::plan::{Plan, Role, offline};
+use crate::problem::{Failure, Problem, Result};
+use crate::report::preview::{self, Format, Preview};
+use crate::run::Job;
+
+/// Show what `update` would change
+///
+/// Exits 0 if nothing would change, 10 if something would, and 1 if the update would fail or be refused.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  deploy diff --gc-tag web app.jsonnet
+  deploy diff --gc-tag web -o markdown --save-plan web.plan app.jsonnet
+  deploy diff --offline --previous-rev origin/main manifests/")]
+pub struct Args {
+    /// How to print the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    output: Format,
+    /// Print the values of Secrets
+    #[arg(long, help_heading = "Output")]
+    show_secrets: bool,
+    /// Hide the values of Secrets, as is done anyway unless --show-secrets is given
+    #[arg(long, help_heading = "Output")]
+    omit_secrets: bool,
+    /// What to compare the input with
+    #[arg(long, value_name = "STRATEGY", default_value = "all", help_heading = "Output")]
+    diff_strategy: Strategy,
+    /// Save the plan for `update --plan`
+    #[arg(long, value_name = "FILE", conflicts_with = "offline", help_heading = "Output")]
+    save_plan: Option<PathBuf>,
+    /// Save the plan although it holds the values of Secrets
+    #[arg(long, requires = "save_plan", help_heading = "Output")]
+    plan_secrets: bool,
+    /// Compare with --previous or --previous-rev, without a cluster or a kubeconfig
+    #[arg(long, help_heading = "Output")]
+    offline: bool,
+    #[command(flatten)]
+    deployment: Deployment,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Strategy {
+    /// The live objects
+    All,
+    /// The same, since fields that others set never show as changes
+    Subset,
+    /// The last-applied records, which hides edits that were made in the cluster
+    LastApplied,
+}
+
+pub async fn run(args: Args, context: &Context<'_>) -> Result<Exit> {
+    let against_record = args.diff_strategy == Strategy::LastApplied && !args.offline;
+    if against_record && args.save_plan.is_some() {
+        usage_error("--diff-strategy last-applied hides changes, so its plan cannot be saved for approval");
+    }
+    let planned = if args.offline { plan_offline(&args, context).await } else { plan(&args, context).await };
+    let (plan, errors) =
+        planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, context.console))?;
+    let options = preview::Options { show_secrets: args.show_secrets && !args.omit_secrets, against_record };
+    let preview = Preview::new(&plan, options);
+    if preview.hidden > 0 {
+        let what = format!("an update would also write {} objects that this strategy does not show", preview.hidden);
+        context.console.warn(Problem::new(what));
+    }
+    preview.print(args.output, &errors, context.console)?;
+    Failure::check(errors)?;
+    Ok(if preview.has_differences() { Exit::Differences } else { Exit::Done })
+}
+
+/// The plan, and why it cannot run or could not be saved.
+async fn plan(args: &Args, context: &Context<'_>) -> Result<(Plan, Vec<Problem>)> {
+    let (session, job) = args.deployment.job(context, false).await?;
+    let mut plan = context.preview(&session, &job).await?;
+    let mut errors = plan.errors();
+    if let Some(path) = args.save_plan.as_ref().filter(|_| errors.is_empty()) {
+        let saved = session.save(&job, &mut plan, args.plan_secrets).await;
+        errors.extend(saved.and_then(|saved| Ok(saved.write(path)?)).err().into_iter().flat_map(|failure| failure.0));
+    }
+    Ok((plan, errors))
+}
+
+async fn plan_offline(args: &Args, context: &Context<'_>) -> Result<(Plan, Vec<Problem>)> {
+    if !args.deployment.has_previous() {
+        usage_error("--offline needs --previous or --previous-rev to compare with");
+    }
+    let (manifests, previous, _) = args.deployment.load(context).await?;
+    let namespace = context.connection.offline_namespace();
+    let policy = args.deployment.policy(namespace);
+    let input =
+        |manifests| Job::input(manifests, &Catalog::default(), namespace, &policy, |_| Role::Applied, context.console);
+    let (input, previous) = (input(manifests)?, input(previous.unwrap_or_default())?);
+    let plan = offline::plan(&input, &previous, policy)?;
+    plan.warnings.iter().for_each(|warning| context.console.warn(warning.clone()));
+    let errors = plan.errors();
+    Ok((plan, errors))
+}

@@ -1,0 +1,255 @@
+//! Flags that several commands share.
+
+use std::time::Duration;
+
+use clap::ValueHint;
+
+use super::context::Context;
+use super::input::InputArgs;
+use super::parse::usage_error;
+use crate::cluster::parse_duration;
+use crate::execute;
+use crate::object::{Manifest, is_label_value};
+use crate::plan::{DeletionLimit, Policy, TakeOver};
+use crate::problem::Result;
+use crate::release::Retention;
+use crate::report::outcome::Format;
+use crate::run::{self, Job, Previous, Session};
+
+pub fn parse_tag(text: &str) -> Result<String, &'static str> {
+    let expected = "a tag has up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
+    (is_label_value(text) && !text.is_empty()).then(|| text.to_owned()).ok_or(expected)
+}
+
+/// As in kubecfg, `--gc-tag ""` is no tag.
+fn parse_optional_tag(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Ok(String::new()) } else { parse_tag(text) }
+}
+
+pub fn require_input(input: &InputArgs) {
+    if input.is_empty() {
+        usage_error("no input: name files or directories, - for stdin, or give -e CODE");
+    }
+}
+
+/// All that shapes the plan of `update` and `diff`.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Deployment {
+    /// Tag every object, and delete those with this tag that the input no longer has
+    #[arg(long, value_name = "TAG", value_parser = parse_optional_tag, help_heading = "Deleting")]
+    gc_tag: Option<String>,
+    /// Also collect for the tags that objects of the input carry
+    #[arg(long, help_heading = "Deleting")]
+    gc_tags_from_input: bool,
+    /// Search every namespace; if false, only that of -n or the context, and cluster-scoped kinds
+    #[arg(long, default_value_t = true, help_heading = "Deleting")]
+    gc_all_namespaces: bool,
+    /// How the tag's objects are found
+    #[arg(long, value_name = "HOW", default_value = "label", help_heading = "Deleting")]
+    gc_scan: Scan,
+    /// Also delete what these earlier manifests had and the input lacks (repeatable)
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, help_heading = "Deleting")]
+    previous: Vec<String>,
+    /// The same, for the input's paths as they were at this git revision
+    #[arg(long, value_name = "GITREF", conflicts_with = "previous", help_heading = "Deleting")]
+    previous_rev: Option<String>,
+    /// Go on although the input is empty and everything would be deleted
+    #[arg(long, help_heading = "Deleting")]
+    allow_empty: bool,
+    #[command(flatten)]
+    collection: Collection,
+
+    /// Create objects that do not exist; if false, a missing one is an error
+    #[arg(long, default_value_t = true, help_heading = "Applying")]
+    create: bool,
+    /// Go on although nothing defines a kind yet; its objects go last
+    #[arg(long, help_heading = "Applying")]
+    ignore_unknown: bool,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Scan {
+    /// By the tag's label
+    Label,
+    /// By listing everything, which also finds objects that have only the annotation
+    Full,
+}
+
+/// What `rollback` shares with `update`.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Collection {
+    /// Delete nothing
+    #[arg(long, help_heading = "Deleting")]
+    skip_gc: bool,
+    /// Refuse to delete more than this many objects, or this share of those owned
+    #[arg(long, value_name = "N|N%", help_heading = "Deleting")]
+    max_deletions: Option<DeletionLimit>,
+    #[command(flatten)]
+    containers: Containers,
+    /// Move objects that carry another tag, or just this one, to our tag
+    #[arg(long, value_name = "TAG", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(help_heading = "Applying")]
+    take_over: Option<String>,
+    /// Check every object against the server's schemas before the first write
+    #[arg(long, default_value_t = true, help_heading = "Applying")]
+    validate: bool,
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Containers {
+    /// Never delete this Namespace (repeatable)
+    #[arg(long, value_name = "NAME", help_heading = "Deleting")]
+    keep_namespace: Vec<String>,
+    /// Delete a Namespace or CRD although it holds objects that no tag owns
+    #[arg(long, help_heading = "Deleting")]
+    allow_cascade: bool,
+}
+
+impl Containers {
+    pub fn policy(&self) -> Policy {
+        Policy { keep_namespaces: self.keep_namespace.clone(), allow_cascade: self.allow_cascade, ..Policy::default() }
+    }
+}
+
+impl Collection {
+    pub fn policy(&self) -> Policy {
+        let take_over = match self.take_over.as_deref() {
+            None | Some("false") => TakeOver::Refuse,
+            Some("true") => TakeOver::FromAny,
+            Some(tag) => TakeOver::from_flag(tag.to_owned()),
+        };
+        let (skip_gc, max_deletions) = (self.skip_gc, self.max_deletions);
+        Policy { skip_gc, max_deletions, take_over, skip_validation: !self.validate, ..self.containers.policy() }
+    }
+}
+
+impl Deployment {
+    pub fn tag(&self) -> Option<&str> {
+        self.gc_tag.as_deref().filter(|tag| !tag.is_empty())
+    }
+
+    pub fn has_previous(&self) -> bool {
+        !self.previous.is_empty() || self.previous_rev.is_some()
+    }
+
+    /// `namespace` is that of `-n` or the context.
+    pub fn policy(&self, namespace: &str) -> Policy {
+        Policy {
+            tag: self.tag().map(str::to_owned),
+            tags_from_input: self.gc_tags_from_input,
+            only_namespace: (!self.gc_all_namespaces).then(|| namespace.to_owned()),
+            full_scan: self.gc_scan == Scan::Full,
+            filter: self.input.filter(),
+            forbid_create: !self.create,
+            ignore_unknown: self.ignore_unknown,
+            allow_empty: self.allow_empty,
+            ..self.collection.policy()
+        }
+    }
+
+    /// The input's objects, the previous ones, and the git commit.
+    pub async fn load(&self, context: &Context<'_>) -> Result<(Vec<Manifest>, Previous, Option<String>)> {
+        require_input(&self.input);
+        let (source, paths, revision) = (self.input.source()?, self.previous.clone(), self.previous_rev.clone());
+        let wants_commit = self.tag().is_some();
+        let load = move || {
+            let manifests = source.load()?;
+            let previous = match revision {
+                Some(revision) => Some(source.load_at_revision(&revision)?),
+                None if paths.is_empty() => None,
+                None => Some(source.with_paths(paths).load()?),
+            };
+            Ok((manifests, previous, wants_commit.then(|| source.git_commit()).flatten()))
+        };
+        context.spawn(load).await
+    }
+
+    pub async fn job<'a>(&self, context: &Context<'a>, history_secrets: bool) -> Result<(Session<'a>, Job)> {
+        let (session, (manifests, previous, commit)) = context.session_with(self.tag(), self.load(context)).await?;
+        let policy = Policy { history_secrets, ..self.policy(&session.cluster.namespace) };
+        let job = session.deployment(manifests, previous, policy)?;
+        Ok((session, Job { commit, ..job }))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Running")]
+pub struct Output {
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Show the plan, and ask before carrying it out
+    #[arg(short, long)]
+    pub interactive: bool,
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Running")]
+pub struct Waiting {
+    /// Wait until every object is ready before deleting any, and until the deleted ones are gone
+    #[arg(long)]
+    wait: bool,
+    /// The limit of each wait: for the lock, a webhook, readiness or a deletion
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    timeout: Duration,
+}
+
+impl Waiting {
+    /// For a run that records no revision.
+    pub fn settings(&self) -> run::Settings {
+        let execute = execute::Options { wait: self.wait, timeout: self.timeout, grace_seconds: None, carry_on: false };
+        run::Settings { execute, require_lock: false, retention: Retention { succeeded: None, failed: None } }
+    }
+}
+
+/// How `update` and `rollback` run and are recorded.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Release {
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    waiting: Waiting,
+    /// Refuse to run without the tag's lock and history
+    #[arg(long, help_heading = "History")]
+    require_lock: bool,
+    /// How many succeeded revisions to keep; -1 keeps all
+    #[arg(long, value_name = "N", default_value_t = 5, allow_negative_numbers = true, help_heading = "History")]
+    #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
+    keep_succeeded: i64,
+    /// How many failed revisions to keep; -1 keeps all
+    #[arg(long, value_name = "N", default_value_t = 5, allow_negative_numbers = true, help_heading = "History")]
+    #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
+    keep_failed: i64,
+    /// Store the values of Secrets in the revision, so that a rollback restores them
+    #[arg(long, help_heading = "History")]
+    pub history_secrets: bool,
+}
+
+impl Release {
+    pub fn settings(&self) -> run::Settings {
+        let retention =
+            Retention { succeeded: self.keep_succeeded.try_into().ok(), failed: self.keep_failed.try_into().ok() };
+        run::Settings { require_lock: self.require_lock, retention, ..self.waiting.settings() }
+    }
+}
+
+/// The flags of `history` and `status`.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Inspection {
+    /// The tag to look at
+    #[arg(long, value_name = "TAG", value_parser = parse_tag)]
+    pub gc_tag: String,
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+}

@@ -1,0 +1,26 @@
+//! `deploy status`: what a tag owns, and how it is doing.
+
+use super::context::Context;
+use super::flags::Inspection;
+use crate::problem::Result;
+use crate::report::releases;
+
+/// List what a tag owns, whether it is ready, and whether it has been edited in the cluster
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  deploy status --gc-tag web")]
+pub struct Args {
+    #[command(flatten)]
+    inspection: Inspection,
+}
+
+pub async fn run(Args { inspection }: Args, context: &Context<'_>) -> Result<()> {
+    let session = context.session(Some(&inspection.gc_tag)).await?;
+    let (standings, state) = (session.status(&inspection.gc_tag).await?, session.tag_state()?);
+    releases::print_status(
+        &state.history,
+        state.holder(&session.cluster),
+        &standings,
+        inspection.output,
+        context.console,
+    )
+}

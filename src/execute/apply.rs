@@ -1,0 +1,228 @@
+//! Writes one object, and decides again whenever the cluster has moved on.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Executor;
+use super::wait::{Goal, Target};
+use crate::cluster::{Error, Mode, Patch, Written, backoff};
+use crate::event::Event;
+use crate::object::{Id, Object, Resource, entries};
+use crate::plan::approval::{breach, fingerprint};
+use crate::plan::change::{self, Change};
+use crate::plan::replace::Cause;
+use crate::plan::{Action, Apply, refusal, view};
+use crate::problem::Problem;
+
+const MAX_CONFLICTS: u32 = 12;
+/// After this many conflicts that only a status caused, the write stops depending on the resourceVersion.
+pub const STATUS_CONFLICTS: u32 = 2;
+/// How long a change to a CRD, or a new namespace's default account, may take to show.
+const SETTLING: Duration = Duration::from_secs(8);
+/// How long a kind that nothing served may take to appear.
+const KIND_APPEARS: Duration = Duration::from_secs(60);
+
+pub struct Applied<'a> {
+    pub action: Action,
+    pub resource: Option<Arc<Resource>>,
+    pub object: Option<Cow<'a, Object>>,
+}
+
+/// Why one attempt did not finish the job.
+pub enum Setback {
+    Request(Error),
+    Final(Problem),
+}
+
+impl<'a> Executor<'a> {
+    pub(super) async fn apply(&self, apply: &'a Apply) -> Result<Applied<'a>, Problem> {
+        let desired = &*apply.desired;
+        if apply.change.action == Action::Unchanged {
+            let object = apply.live.as_ref().map(Cow::Borrowed);
+            return Ok(Applied { action: Action::Unchanged, resource: apply.resource.clone(), object });
+        }
+        let resource = match &apply.resource {
+            Some(resource) => resource.clone(),
+            None => self.await_kind(apply).await?,
+        };
+        let (action, object) = self.write(apply, &resource).await.map_err(|setback| match setback {
+            Setback::Final(problem) => problem,
+            Setback::Request(error) if apply.live.is_some() => desired.own(error.during("cannot update it")),
+            Setback::Request(error) => desired.own(error.during("cannot create it")),
+        })?;
+        Ok(Applied { action, resource: Some(resource), object: Some(Cow::Owned(object)) })
+    }
+
+    async fn write(&self, apply: &'a Apply, resource: &Arc<Resource>) -> Result<(Action, Object), Setback> {
+        let desired = &*apply.desired;
+        let is_changing = |id: &Id| self.plan.changes().any(|other| other.desired.id == *id);
+        let has_new_schema = || apply.needs.iter().any(|id| id.is_crd() && is_changing(id));
+        let started = Instant::now();
+        let mut fresh: Option<(Option<Object>, Change)> = None;
+        let (mut setbacks, mut status_conflicts) = (0, 0);
+        // A version that this run adds could not be read while planning.
+        let mut must_read = apply.live.as_ref().is_some_and(|live| live.api_version() != resource.api_version);
+        loop {
+            if must_read {
+                let before = fresh.as_ref().map_or(apply.live.as_ref(), |(live, _)| live.as_ref()).map(fingerprint);
+                let live = self.cluster.get_by_id(resource, &desired.id).await.map_err(Setback::Request)?;
+                if live.is_none() && apply.live.is_some() && has_new_schema() && started.elapsed() < SETTLING {
+                    self.pause(backoff(3)).await.map_err(Setback::Request)?;
+                    continue;
+                }
+                let is_status_only = live.is_some() && live.as_ref().map(fingerprint) == before;
+                status_conflicts = if is_status_only { status_conflicts + 1 } else { 0 };
+                let change = self.decide_again(apply, resource, live.as_ref(), is_status_only).await?;
+                match live {
+                    // Most likely our own write, whose reply was lost.
+                    Some(live) if change.action == Action::Unchanged => {
+                        let is_ours = setbacks > 0 && change.held_by.is_none();
+                        return Ok((if is_ours { apply.change.action } else { Action::Unchanged }, live));
+                    }
+                    _ => fresh = Some((live, change)),
+                }
+            }
+            let (live, change) =
+                fresh.as_ref().map_or((apply.live.as_ref(), &apply.change), |(live, it)| (live.as_ref(), it));
+            // Without strictness, a field that the server does not know yet would be dropped in silence.
+            let strict =
+                !self.plan.grounds.policy.skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
+            let mode = Mode { strict, ..Mode::default() };
+            let ignores_status = status_conflicts >= STATUS_CONFLICTS && change.renewal.is_none();
+            let error = match self.send(apply, resource, live, change, mode, ignores_status).await {
+                Ok(Written { object, warnings }) => {
+                    warnings.iter().for_each(|warning| self.events.warn(Problem::new(&desired.id).relaying(warning)));
+                    return Ok((if change.renewal.is_some() { Action::Replace } else { change.action }, object));
+                }
+                Err(Setback::Request(error)) => error,
+                Err(final_setback) => return Err(final_setback),
+            };
+            setbacks += 1;
+            let may_be_stale = error.is_not_found() || error.has_unknown_field() || error.is_invalid();
+            let is_early =
+                started.elapsed() < SETTLING && ((may_be_stale && has_new_schema()) || error.lacks_default_account());
+            must_read = error.is_conflict() || (live.is_some() && error.is_not_found()) || ignores_status;
+            if ignores_status {
+                // A failed test looks like any invalid request, so the usual way has to tell.
+                status_conflicts = 0;
+            }
+            match live {
+                _ if is_early || (must_read && setbacks < MAX_CONFLICTS) => {
+                    self.pause(backoff(setbacks.min(5))).await.map_err(Setback::Request)?;
+                }
+                Some(live) if error.is_invalid() && !live.is_terminating() => {
+                    let replaced = self.replace(apply, resource, live, Cause::Immutable, Some(error)).await;
+                    return replaced.map(|object| (Action::Replace, object));
+                }
+                _ => return Err(Setback::Request(error)),
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        apply: &'a Apply,
+        resource: &Arc<Resource>,
+        live: Option<&Object>,
+        change: &Change,
+        mode: Mode,
+        ignores_status: bool,
+    ) -> Result<Written, Setback> {
+        let id = &apply.desired.id;
+        if let Some(old) = live.filter(|live| live.is_terminating()) {
+            let target = Target { id, resource: resource.clone(), goal: Goal::Gone(old.uid().to_owned()) };
+            if let Some(problem) = self.wait_for("an old object to go", vec![target]).await.pop() {
+                return Err(Setback::Final(problem));
+            }
+        }
+        let written = match (live.filter(|live| !live.is_terminating()), change.renewal) {
+            (Some(live), Some(cause)) => {
+                let object = self.replace(apply, resource, live, cause, None).await?;
+                return Ok(Written { object, warnings: Vec::new() });
+            }
+            (Some(live), None) if ignores_status => {
+                self.cluster.patch(resource, live, &patch_despite_status(live, &change.body), mode).await
+            }
+            (Some(live), None) => {
+                self.outlast_webhooks(id, async || self.cluster.update(resource, live, &change.body, mode).await).await
+            }
+            (None, _) => {
+                self.outlast_webhooks(id, async || self.cluster.create(resource, &change.body, mode).await).await
+            }
+        };
+        written.map_err(Setback::Request)
+    }
+
+    /// Decides on a fresh read, under the same refusals as the plan.
+    async fn decide_again(
+        &self,
+        apply: &Apply,
+        resource: &Resource,
+        live: Option<&Object>,
+        is_status_only: bool,
+    ) -> Result<Change, Setback> {
+        let (desired, grounds) = (&*apply.desired, &self.plan.grounds);
+        live.into_iter().for_each(|live| self.events.send(Event::Secret(live)));
+        let mut change = change::decide(desired, live, grounds);
+        if let Some(live) = live.filter(|_| change.in_doubt && !is_status_only) {
+            let tried =
+                self.cluster.update(resource, live, &change.body, Mode { dry_run: true, ..Mode::default() }).await;
+            if tried.is_ok_and(|tried| view::is_same(live, &tried.object)) {
+                change.action = Action::Unchanged;
+            }
+        }
+        if change.action == Action::Unchanged {
+            return Ok(change);
+        }
+        let is_as_planned = match (&apply.live, live) {
+            (Some(old), Some(new)) if old.api_version() != new.api_version() => {
+                old.resource_version() == new.resource_version()
+            }
+            (old, new) => old.as_ref().filter(|it| !it.is_terminating()).map(fingerprint) == new.map(fingerprint),
+        };
+        if is_as_planned && change.action == Action::Update && apply.change.action == Action::Replace {
+            (change.action, change.renewal) = (Action::Replace, apply.change.renewal);
+        }
+        let refusal = match &change.held_by {
+            Some(owner) => refusal::other_tag(desired, owner),
+            None if change.action == Action::Create && grounds.policy.forbid_create => refusal::missing(desired),
+            None if self.plan.approved && !is_as_planned => breach(&desired.id),
+            None => return Ok(change),
+        };
+        Err(Setback::Final(refusal))
+    }
+
+    /// Waits for an APIService or an operator of this run to start serving the object's kind.
+    async fn await_kind(&self, apply: &Apply) -> Result<Arc<Resource>, Problem> {
+        let (desired, started) = (&*apply.desired, Instant::now());
+        loop {
+            if let Some(resource) = self.cluster.discover().await?.exact(desired.config.api_version(), &desired.id.kind)
+            {
+                return Ok(resource.clone());
+            }
+            let (why, elapsed) = (
+                format!("the server does not serve {} {}", desired.config.api_version(), desired.id.kind),
+                started.elapsed(),
+            );
+            if elapsed >= KIND_APPEARS.min(self.options.timeout) {
+                return Err(desired.problem(why).hint("install what defines the kind, or add its CRD to the input"));
+            }
+            self.events.send(Event::Waiting { what: "a kind", pending: &[(&desired.id, &why)], total: 1, elapsed });
+            self.pause(Duration::from_secs(1)).await.map_err(Problem::new)?;
+        }
+    }
+}
+
+/// A JSON patch that holds as long as all but the status is as it was read, so a busy controller cannot starve it.
+fn patch_despite_status(live: &Object, wanted: &Object) -> Patch {
+    let fields = entries(live).filter(|(key, _)| !matches!(key.as_str(), "status" | "metadata"));
+    let metadata =
+        entries(&live["metadata"]).filter(|(key, _)| !matches!(key.as_str(), "resourceVersion" | "generation"));
+    let test = |prefix: &str, (key, value): (&String, &Value)| json!({"op": "test", "path": format!("{prefix}/{}", key.replace('~', "~0").replace('/', "~1")), "value": value});
+    let tests = fields.map(|field| test("", field)).chain(metadata.map(|field| test("/metadata", field)));
+    Patch::Json(tests.chain(json_patch::diff(live, wanted).0.into_iter().map(|operation| json!(operation))).collect())
+}

@@ -1,0 +1,181 @@
+//! The process's stdout and stderr. Results go to the first, and all else to the second.
+
+use std::collections::HashSet;
+use std::env;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anstyle::{AnsiColor, Style};
+use serde_json::{Value, json};
+
+use super::outcome::done_line;
+use super::progress::Progress;
+use super::secrets::Secrets;
+use super::text::{self, Line, harmless};
+use crate::event::{Event, Events};
+use crate::object::secret;
+use crate::problem::{Problem, Result};
+
+/// A server may echo a whole object. Its message has the subject at the start and the reason at the end.
+const RELAYED_ENDS: usize = 400;
+
+pub struct Console {
+    is_verbose: bool,
+    state: Mutex<State>,
+}
+
+struct State {
+    secrets: Secrets,
+    progress: Progress,
+    /// As printed, so that none is printed twice.
+    warnings: Vec<String>,
+    warned: HashSet<String>,
+    /// Stdout carries one document, so finished writes are only logged.
+    is_stdout_reserved: bool,
+}
+
+impl Console {
+    pub fn new(is_verbose: bool) -> Self {
+        // A bar would be torn by log lines.
+        let progress = Progress::new(is_capable(&io::stderr()) && !is_verbose);
+        let (secrets, warnings, warned) = Default::default();
+        Self { is_verbose, state: Mutex::new(State { secrets, progress, warnings, warned, is_stdout_reserved: false }) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn reserve_stdout(&self) {
+        self.state().is_stdout_reserved = true;
+    }
+
+    pub fn colours_stdout(&self) -> bool {
+        wants_colour(&io::stdout())
+    }
+
+    /// A reader that has gone away, as `head` does, is no error.
+    pub fn print(&self, text: &str) -> Result<()> {
+        self.state().progress.finish();
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Problem::new(format!("cannot write the output: {error}")).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn errors(&self, problems: &[Problem]) {
+        let mut state = self.state();
+        state.progress.finish();
+        problems.iter().for_each(|problem| state.log_labelled("error", AnsiColor::Red, &state.spell(problem)));
+    }
+
+    /// Shows `text` on stderr and asks. Anything but a yes is a no.
+    pub fn confirm(&self, text: impl FnOnce(bool) -> String, question: &str) -> impl FnOnce() -> bool + Send + 'static {
+        self.state().log(&format!("{}\n{question} [y/N] ", text(wants_colour(&io::stderr()))));
+        || {
+            let answer = io::stdin().lock().lines().next().and_then(io::Result::ok).unwrap_or_default();
+            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        }
+    }
+
+    pub(super) fn scrub(&self, text: &str) -> String {
+        self.state().secrets.scrub(text)
+    }
+
+    pub(super) fn json_with_problems(&self, mut document: Value, errors: &[Problem]) -> String {
+        let state = self.state();
+        document["warnings"] = json!(state.warnings);
+        document["errors"] = errors.iter().map(|error| state.spell(error)).collect();
+        text::json(&document)
+    }
+
+    /// The errors, and the warnings so far.
+    pub(super) fn problem_lines(&self, errors: &[Problem]) -> Vec<Line> {
+        let state = self.state();
+        let errors = errors.iter().map(|error| ('-', format!("error: {}", state.spell(error))));
+        let all = errors.chain(state.warnings.iter().map(|warning| ('!', format!("warning: {warning}"))));
+        all.flat_map(|(sign, text)| text.lines().map(|line| Line::new(sign, line)).collect::<Vec<_>>()).collect()
+    }
+}
+
+impl State {
+    fn spell(&self, problem: &Problem) -> String {
+        // A server's later lines are indented, so that none can pass for a message of ours or a CI command.
+        let relay = |text: &String| {
+            self.secrets.scrub(text).lines().map(|line| without_middle(line.trim())).collect::<Vec<_>>().join("\n  ")
+        };
+        harmless(&Problem { relayed: problem.relayed.as_ref().map(relay), ..problem.clone() }.to_string(), true)
+            .into_owned()
+    }
+
+    fn log(&self, text: &str) {
+        // With stderr gone there is nobody left to tell.
+        let _ = self.progress.around(|| io::stderr().write_all(text.as_bytes()));
+    }
+
+    fn log_labelled(&self, label: &str, colour: AnsiColor, text: &str) {
+        let style = if wants_colour(&io::stderr()) { colour.on_default().bold() } else { Style::new() };
+        self.log(&format!("{style}{label}:{style:#} {text}\n"));
+    }
+}
+
+impl Events for Console {
+    fn send(&self, event: Event) {
+        if matches!(event, Event::Secret(object) if !secret::is_secret(object)) {
+            return;
+        }
+        let state = &mut *self.state();
+        match event {
+            Event::Secret(object) => state.secrets.learn(object),
+            Event::Started(writes) => state.progress.start(writes),
+            Event::Done(id, action) => {
+                state.progress.advance(&harmless(&id.to_string(), false));
+                if state.is_stdout_reserved {
+                    state.log(&done_line(id, action).render(wants_colour(&io::stderr())));
+                } else {
+                    // A closed stdout must not stop a run halfway.
+                    let line = done_line(id, action).render(self.colours_stdout());
+                    let _ = state.progress.around(|| io::stdout().write_all(line.as_bytes()));
+                }
+            }
+            Event::Waiting { what, pending, total, elapsed } => {
+                let secrets = &state.secrets;
+                let shown = pending.iter().take(if self.is_verbose { usize::MAX } else { 3 });
+                let detail = || {
+                    let reasons: Vec<String> =
+                        shown.map(|(id, why)| format!("{id}: {}", without_middle(&secrets.scrub(why)))).collect();
+                    harmless(&reasons.join("; "), false).into_owned()
+                };
+                let beat = state.progress.waiting(what, total - pending.len(), total, elapsed, detail);
+                beat.into_iter().for_each(|line| state.log(&line));
+            }
+            Event::Note(text) => state.log(&format!("{}\n", harmless(&text, false))),
+            Event::Warning(problem) => {
+                let text = state.spell(&problem);
+                if state.warned.insert(text.clone()) {
+                    state.log_labelled("warning", AnsiColor::Yellow, &text);
+                    state.warnings.push(text);
+                }
+            }
+        }
+    }
+}
+
+fn without_middle(line: &str) -> String {
+    let head = line.char_indices().nth(RELAYED_ENDS).map(|(at, _)| at);
+    match head.zip(line.char_indices().nth_back(RELAYED_ENDS)).filter(|(head, (tail, _))| head < tail) {
+        Some((head, (tail, _))) => format!("{} ... {}", &line[..head], &line[tail..]),
+        None => line.to_owned(),
+    }
+}
+
+fn is_capable(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+fn wants_colour(stream: &impl IsTerminal) -> bool {
+    is_capable(stream) && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

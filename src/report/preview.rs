@@ -1,0 +1,201 @@
+//! A plan, as a reviewer sees it.
+
+use serde_json::{Value, json};
+
+use super::text::{self, Line};
+use super::{Console, JSON_VERSION, Tally, hunks, identify, markdown, secrets, sign};
+use crate::merge::Difference;
+use crate::object::Id;
+use crate::plan::view::{self, Hunk};
+use crate::plan::{Action, Apply, Check, Plan};
+use crate::problem::{Problem, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Each change with its fields
+    Text,
+    /// One line for each object
+    Summary,
+    /// For programs
+    Json,
+    /// For a pull-request comment
+    Markdown,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub show_secrets: bool,
+    /// Compare the config with the record, and leave out what only undoes edits in the cluster.
+    pub against_record: bool,
+}
+
+pub struct Preview {
+    items: Vec<Item>,
+    tally: Tally,
+    /// How many objects `against_record` hides although they would be written.
+    pub hidden: usize,
+}
+
+struct Item {
+    id: Id,
+    api_version: String,
+    action: Action,
+    /// With Secret values masked.
+    hunks: Vec<Hunk>,
+    reason: Option<String>,
+    unchecked: Option<String>,
+    is_rejected: bool,
+}
+
+impl Preview {
+    pub fn new(plan: &Plan, options: Options) -> Self {
+        let mut items: Vec<Item> = plan.changes().map(|apply| Item::of(apply, plan, options)).collect();
+        let changes = items.len();
+        items.retain(|item| {
+            !options.against_record
+                || !item.hunks.is_empty()
+                || item.action != Action::Update
+                || item.unchecked.is_some()
+        });
+        let (hidden, unchanged) = (changes - items.len(), plan.applies().count() - items.len());
+        items.extend(plan.deletions().map(|it| Item::new(&it.id, it.object.api_version(), Action::Delete)));
+        for spared in &plan.spared {
+            let item = Item::new(&spared.candidate.id, spared.candidate.object.api_version(), Action::Spare);
+            items.push(Item { reason: Some(spared.reason.text.clone()), ..item });
+        }
+        Self { tally: Tally::of(items.iter().map(|item| item.action), unchanged), items, hidden }
+    }
+
+    pub fn has_differences(&self) -> bool {
+        self.items.iter().any(|item| item.action != Action::Spare)
+    }
+
+    /// `errors` go into the formats that are passed on without stderr.
+    pub fn print(&self, format: Format, errors: &[Problem], console: &Console) -> Result<()> {
+        console.print(&match format {
+            Format::Json => {
+                let changes: Vec<Value> = self.items.iter().map(Item::json).collect();
+                let document = json!({"version": JSON_VERSION, "summary": self.tally.json(), "changes": changes});
+                console.json_with_problems(document, errors)
+            }
+            Format::Markdown => {
+                let (headings, details) = self.items.iter().map(|item| (item.heading(), item.details())).unzip();
+                markdown::plan(&self.summary(errors), headings, details, &console.problem_lines(errors))
+            }
+            Format::Text | Format::Summary => self.text(format == Format::Text, errors, console.colours_stdout()),
+        })
+    }
+
+    pub fn text(&self, with_details: bool, errors: &[Problem], colour: bool) -> String {
+        let mut output = String::new();
+        for item in &self.items {
+            output += &item.heading().render(colour);
+            if with_details {
+                output += &text::render(&item.details(), colour);
+            }
+        }
+        format!("{output}{}{}\n", if output.is_empty() { "" } else { "\n" }, self.summary(errors))
+    }
+
+    fn summary(&self, errors: &[Problem]) -> String {
+        let unchecked = self.items.iter().filter(|item| item.unchecked.is_some()).count();
+        let unchecked = if unchecked > 0 { format!(" ({unchecked} unchecked)") } else { String::new() };
+        format!(
+            "{}{unchecked}{}",
+            self.tally.sentence(false),
+            if errors.is_empty() { "" } else { "; the run would fail" }
+        )
+    }
+}
+
+/// Stands in for a plan that could not be made, so that a failed diff never looks like an empty one.
+pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
+    let _ = console.print(&match format {
+        Format::Json => console.json_with_problems(json!({"version": JSON_VERSION}), errors),
+        Format::Markdown => markdown::plan("the diff failed", Vec::new(), Vec::new(), &console.problem_lines(errors)),
+        Format::Text | Format::Summary => return,
+    });
+}
+
+impl Item {
+    fn new(id: &Id, api_version: &str, action: Action) -> Self {
+        let (id, api_version) = (id.clone(), api_version.to_owned());
+        Self { id, api_version, action, hunks: Vec::new(), reason: None, unchecked: None, is_rejected: false }
+    }
+
+    fn of(apply: &Apply, plan: &Plan, options: Options) -> Self {
+        let mut item = Self::new(&apply.desired.id, apply.desired.config.api_version(), apply.change.action);
+        item.hunks = if item.action == Action::Create {
+            let difference = Difference { path: Vec::new(), before: None, after: Some(view::created(apply).0) };
+            vec![Hunk { difference, is_drift: false }]
+        } else if options.against_record {
+            view::against_record(apply, &plan.grounds.schemas)
+        } else {
+            view::hunks(apply, &plan.grounds.schemas)
+        };
+        if item.id.is_secret() && !options.show_secrets {
+            let versions = || apply.live.iter().chain([&apply.desired.config]);
+            item.hunks.iter_mut().for_each(|hunk| secrets::mask_difference(&mut hunk.difference, versions()));
+        }
+        item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
+        item.is_rejected = apply.check == Check::Rejected;
+        item.unchecked = match &apply.check {
+            Check::Unchecked(why) => Some(why.clone()),
+            Check::Unreadable => Some("this account may not read it, so it may or may not change".to_owned()),
+            _ => None,
+        };
+        if item.hunks.is_empty() && item.reason.is_none() && apply.live.is_some() {
+            item.reason = Some("only its last-applied record changes".to_owned());
+        }
+        item
+    }
+
+    fn is_drifted(&self) -> bool {
+        self.hunks.iter().any(|hunk| hunk.is_drift)
+    }
+
+    fn heading(&self) -> Line {
+        let notes = [
+            self.reason.as_ref().map(|reason| match self.action {
+                Action::Spare => format!("spared: {reason}"),
+                Action::Replace => format!("(deleted and created again, without what others have set: {reason})"),
+                _ => format!("({reason})"),
+            }),
+            self.is_drifted().then(|| "(edited in the cluster)".to_owned()),
+            self.unchecked.as_ref().map(|why| format!("(unchecked: {why})")),
+            self.is_rejected.then(|| "(will be rejected)".to_owned()),
+        ];
+        let notes: String = notes.into_iter().flatten().map(|note| format!("  {note}")).collect();
+        Line::heading(sign(self.action), format!("{}{notes}", self.id))
+    }
+
+    fn details(&self) -> Vec<Line> {
+        // Where every hunk is an edit, the heading has said so.
+        let is_mixed = self.hunks.iter().any(|hunk| !hunk.is_drift);
+        hunks::lines(self.hunks.iter().map(|hunk| (&hunk.difference, is_mixed && hunk.is_drift)))
+    }
+
+    fn json(&self) -> Value {
+        let mut item = identify(&self.id, &self.api_version);
+        item["action"] = json!(self.action);
+        if let Some(reason) = &self.reason {
+            item["reason"] = json!(reason);
+        }
+        if matches!(self.action, Action::Delete | Action::Spare) {
+            return item;
+        }
+        item["unchecked"] = json!(self.unchecked.is_some());
+        item["rejected"] = json!(self.is_rejected);
+        if let Some(why) = &self.unchecked {
+            item["uncheckedReason"] = json!(why);
+        }
+        if self.action == Action::Create {
+            item["object"] = json!(self.hunks.first().map(|hunk| &hunk.difference.after));
+            return item;
+        }
+        let field = |Hunk { difference, is_drift }: &Hunk| json!({"path": hunks::path(&difference.path), "before": difference.before, "after": difference.after, "drift": is_drift});
+        item["drift"] = json!(self.is_drifted());
+        item["fields"] = self.hunks.iter().map(field).collect();
+        item
+    }
+}

@@ -1,0 +1,104 @@
+//! A tag's history and status.
+
+use serde_json::{Value, json};
+
+use super::outcome::Format;
+use super::text::{harmless, table};
+use super::{Console, JSON_VERSION, identify};
+use crate::health::{Health, Standing};
+use crate::problem::Result;
+use crate::release::{History, Revision};
+
+pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
+    if format == Format::Json {
+        let revisions: Vec<Value> = history.revisions.iter().map(revision_json).collect();
+        let document = json!({"version": JSON_VERSION, "tag": history.home.tag, "revisions": revisions});
+        return console.print(&console.json_with_problems(document, &[]));
+    }
+    if history.revisions.is_empty() {
+        return console.print(&format!("tag {:?} has no history\n", history.home.tag));
+    }
+    let row = |Revision { number, status, summary, .. }: &Revision| {
+        let notes = [
+            summary.rollback_to.map(|to| format!("rollback to {to}")),
+            summary.baseline.then(|| "baseline".to_owned()),
+            summary.partial.then(|| "partial".to_owned()),
+        ];
+        let commit = summary.commit.iter().flat_map(|commit| commit.chars().take(10)).collect();
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        [
+            number.to_string(),
+            status.to_string(),
+            summary.started.clone(),
+            summary.who.clone(),
+            commit,
+            summary.objects.to_string(),
+            notes,
+        ]
+    };
+    let header = ["REVISION", "STATUS", "STARTED", "BY", "COMMIT", "OBJECTS", "NOTES"].map(str::to_owned);
+    console.print(&table(&[header].into_iter().chain(history.revisions.iter().map(row)).collect::<Vec<_>>()))
+}
+
+fn revision_json(Revision { number, status, summary, finished, .. }: &Revision) -> Value {
+    json!({
+        "revision": number,
+        "status": status,
+        "started": summary.started,
+        "finished": finished,
+        "who": summary.who,
+        "commit": summary.commit,
+        "objects": summary.objects,
+        "partial": summary.partial,
+        "baseline": summary.baseline,
+        "rollbackFrom": summary.rollback_from,
+        "rollbackTo": summary.rollback_to,
+        "secretValues": summary.secret_values,
+    })
+}
+
+/// `holder` is who holds the tag's lock.
+pub fn print_status(
+    history: &History,
+    holder: Option<&str>,
+    standings: &[Standing],
+    format: Format,
+    console: &Console,
+) -> Result<()> {
+    let state = |standing: &Standing| match &standing.health {
+        Some(Health::Ready) => ("Ready", String::new()),
+        Some(Health::Pending(why)) => ("InProgress", console.scrub(why)),
+        Some(Health::Failed(why)) => ("Failed", console.scrub(why)),
+        None => ("Missing", "the latest release has it, and the cluster does not".to_owned()),
+    };
+    let ready = standings.iter().filter(|standing| standing.health == Some(Health::Ready)).count();
+    let drifted = standings.iter().filter(|standing| standing.has_drifted).count();
+    let (tag, latest) = (&history.home.tag, history.revisions.last());
+    if format == Format::Json {
+        let object = |standing: &Standing| {
+            let (mut object, (status, reason)) = (identify(&standing.id, &standing.api_version), state(standing));
+            (object["status"], object["reason"]) = (json!(status), json!(reason));
+            (object["ready"], object["drifted"]) = (json!(status == "Ready"), json!(standing.has_drifted));
+            object
+        };
+        let document = json!({
+            "version": JSON_VERSION,
+            "tag": tag,
+            "revision": latest.map(revision_json),
+            "lockedBy": holder,
+            "summary": {"objects": standings.len(), "ready": ready, "drifted": drifted},
+            "objects": standings.iter().map(object).collect::<Vec<_>>(),
+        });
+        return console.print(&console.json_with_problems(document, &[]));
+    }
+    let row = |standing: &Standing| {
+        let (status, reason) = state(standing);
+        [standing.id.to_string(), status.to_owned(), if standing.has_drifted { "yes" } else { "no" }.to_owned(), reason]
+    };
+    let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
+    let mut text = format!("tag {tag:?}: {ready} of {} ready, {drifted} drifted", standings.len());
+    text.extend(latest.map(|revision| format!("; revision {} is {}", revision.number, revision.status)));
+    text.extend(holder.map(|holder| format!("; locked by {}", harmless(holder, false))));
+    let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();
+    console.print(&if standings.is_empty() { format!("{text}\n") } else { format!("{}\n{text}\n", table(&rows)) })
+}

@@ -1,0 +1,93 @@
+//! Lines of output. Text from objects passes through here, and can never act on a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+
+/// One line, in pieces. Marked pieces are the words that changed.
+#[derive(Debug, Default)]
+pub struct Line {
+    pub sign: char,
+    pub pieces: Vec<(bool, String)>,
+    pub is_heading: bool,
+}
+
+impl Line {
+    pub fn new(sign: char, text: impl Into<String>) -> Self {
+        Self { sign, pieces: vec![(false, text.into())], is_heading: false }
+    }
+
+    pub fn heading(sign: char, text: impl Into<String>) -> Self {
+        Self { is_heading: true, ..Self::new(sign, text) }
+    }
+
+    pub fn render(&self, colour: bool) -> String {
+        let tint = match self.sign {
+            '+' => Some(AnsiColor::Green),
+            '-' | '✗' => Some(AnsiColor::Red),
+            '~' | '!' => Some(AnsiColor::Yellow),
+            '±' => Some(AnsiColor::Magenta),
+            _ => None,
+        };
+        let plain = Style::new().fg_color(tint.map(Into::into));
+        let plain = if self.is_heading { plain.bold() } else { plain };
+        let mut line = String::new();
+        for (is_marked, text) in [(false, format!("{} ", self.sign))].iter().chain(&self.pieces) {
+            let style = if !colour {
+                Style::new()
+            } else if *is_marked {
+                plain.invert()
+            } else {
+                plain
+            };
+            let _ = write!(line, "{style}{}{style:#}", harmless(text, false));
+        }
+        line + "\n"
+    }
+}
+
+pub fn render<'a>(lines: impl IntoIterator<Item = &'a Line>, colour: bool) -> String {
+    lines.into_iter().map(|line| line.render(colour)).collect()
+}
+
+/// Spells out control characters, and those that hide or reorder text.
+pub fn harmless(text: &str, keep_newlines: bool) -> Cow<'_, str> {
+    let is_harmful = |c: char| {
+        (c.is_control() && c != '\t' && !(keep_newlines && c == '\n'))
+            || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+    };
+    if !text.contains(is_harmful) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_harmful(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect::<String>()
+        .into()
+}
+
+/// Indented JSON. What `harmless` would spell out is escaped, which reads back the same.
+pub fn json(value: &serde_json::Value) -> String {
+    let escape = |c: char| match harmless(c.encode_utf8(&mut [0; 4]), true) {
+        Cow::Borrowed(_) => c.to_string(),
+        Cow::Owned(_) => format!("\\u{:04x}", u32::from(c)),
+    };
+    let text = format!("{value:#}\n");
+    if matches!(harmless(&text, true), Cow::Borrowed(_)) { text } else { text.chars().map(escape).collect() }
+}
+
+/// Aligned columns. The first row is the header.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| harmless(cell, false))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[Cow<str>; N]| {
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())))
+            .collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
