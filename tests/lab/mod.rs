@@ -1,4 +1,183 @@
 //! A throwaway control plane on loopback, shared by the tests, the demo and the benchmark.
+//!
+//! It is a real etcd, API server and controller manager, with no kubelet and no workload controllers.
 
+pub mod api;
+pub mod audit;
+pub mod authority;
 pub mod process;
 pub mod programs;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use api::Api;
+use authority::Authority;
+use process::{Tethered, free_ports};
+use programs::program;
+
+/// How many accounts of each sort there are. `admin-N` may do anything, and `limited-N` nothing until it is granted.
+/// A token is the account's name.
+pub const ACCOUNTS: usize = 1000;
+
+const CONTROLLERS: [&str; 7] = [
+    "garbage-collector-controller",
+    "namespace-controller",
+    "serviceaccount-controller",
+    "endpoints-controller",
+    "endpointslice-controller",
+    "persistentvolumeclaim-protection-controller",
+    "clusterrole-aggregation-controller",
+];
+
+const STARTUP: Duration = Duration::from_secs(120);
+
+pub struct Lab {
+    pub folder: PathBuf,
+    pub port: u16,
+    pub authority: Authority,
+    /// Its requests are not in the audit log.
+    pub api: Api,
+    /// Dropped in order: the servers, then their folder.
+    processes: Vec<Tethered>,
+}
+
+impl Lab {
+    pub fn start() -> Self {
+        // A port that was free can be taken before a server binds it.
+        (0..3).find_map(|_| Self::try_start()).expect("the lab's servers start")
+    }
+
+    fn try_start() -> Option<Self> {
+        let [etcd, api_server, controllers] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(program);
+        let folder = tempfile::Builder::new().prefix("deploy-lab-").tempdir().expect("a temporary folder").keep();
+        let [client_port, peer_port, port] = free_ports();
+        let authority = Authority::new();
+        let api = Api::new(&format!("https://127.0.0.1:{port}"), &authority.pem, "lab");
+        let mut lab = Self { processes: vec![Tethered::remover(&folder)], folder, port, authority, api };
+        lab.write_settings();
+        let path = |name: &str| lab.folder.join(name).display().to_string();
+
+        let etcd_url = format!("http://127.0.0.1:{client_port}");
+        let etcd_flags = [
+            format!("--data-dir={}", path("etcd")),
+            "--unsafe-no-fsync".to_owned(),
+            format!("--listen-client-urls={etcd_url}"),
+            format!("--advertise-client-urls={etcd_url}"),
+            format!("--listen-peer-urls=http://127.0.0.1:{peer_port}"),
+        ];
+        let mut api_flags = vec![
+            format!("--etcd-servers={etcd_url}"),
+            format!("--secure-port={port}"),
+            format!("--tls-cert-file={}", path("server.crt")),
+            format!("--tls-private-key-file={}", path("server.key")),
+            format!("--client-ca-file={}", path("ca.crt")),
+            format!("--token-auth-file={}", path("tokens.csv")),
+            format!("--service-account-key-file={}", path("accounts.pub")),
+            format!("--service-account-signing-key-file={}", path("accounts.key")),
+            format!("--audit-policy-file={}", path("audit.json")),
+            format!("--audit-log-path={}", path("audit.log")),
+        ];
+        let fixed = [
+            "--audit-log-maxsize=4000",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://127.0.0.1",
+            // With Services inside 127/8, a webhook or an APIService can only ever be dialled on loopback.
+            "--service-cluster-ip-range=127.96.0.0/16",
+            "--enable-aggregator-routing",
+            "--allow-privileged",
+            "--max-mutating-requests-inflight=400",
+        ];
+        api_flags.extend(fixed.map(str::to_owned));
+        let controller_flags = [
+            format!("--kubeconfig={}", lab.kubeconfig("lab", "default").display()),
+            format!("--controllers={}", CONTROLLERS.join(",")),
+            "--secure-port=0".to_owned(),
+            "--leader-elect=false".to_owned(),
+            "--kube-api-qps=500".to_owned(),
+            "--kube-api-burst=1000".to_owned(),
+        ];
+
+        lab.spawn(&etcd, &etcd_flags, "etcd.log");
+        lab.spawn(&api_server, &api_flags, "apiserver.log");
+        lab.wait_for("/readyz")?;
+        lab.spawn(&controllers, &controller_flags, "controllers.log");
+        lab.wait_for("/api/v1/namespaces/default/serviceaccounts/default")?;
+        Some(lab)
+    }
+
+    fn write_settings(&self) {
+        let write =
+            |name: &str, text: &str| fs::write(self.folder.join(name), text).expect("the lab's folder is writable");
+        let server = self.authority.issue("127.0.0.1", None);
+        write("ca.crt", &self.authority.pem);
+        write("server.crt", &server.certificate);
+        write("server.key", &server.key);
+        let accounts = rcgen::KeyPair::generate().expect("a key");
+        write("accounts.key", &accounts.serialize_pem());
+        write("accounts.pub", &accounts.public_key_pem());
+        let pair = |n| format!("admin-{n},admin-{n},a{n},system:masters\nlimited-{n},limited-{n},l{n}\n");
+        write("tokens.csv", &format!("lab,lab,lab,system:masters\n{}", (0..ACCOUNTS).map(pair).collect::<String>()));
+        let rules = json!([{"level": "None", "users": ["lab", "system:apiserver"]}, {"level": "Metadata"}]);
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
+        write("audit.json", &policy.to_string());
+    }
+
+    fn spawn(&mut self, program: &Path, flags: &[String], log: &str) {
+        self.processes.insert(0, Tethered::spawn(program, flags, &self.folder.join(log)));
+    }
+
+    /// `None` if a port was taken. Any other failure shows the servers' logs.
+    fn wait_for(&self, path: &str) -> Option<()> {
+        let started = Instant::now();
+        while !self.api.answers(path) {
+            let read = |name| fs::read_to_string(self.folder.join(name)).unwrap_or_default();
+            let logs = ["etcd.log", "apiserver.log", "controllers.log"].map(read);
+            if logs.iter().any(|log| log.contains("address already in use")) {
+                return None;
+            }
+            let tails = logs.iter().flat_map(|log| log.lines().rev().take(10));
+            assert!(started.elapsed() < STARTUP, "the lab did not start:\n{}", tails.collect::<Vec<_>>().join("\n"));
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Some(())
+    }
+
+    pub fn server(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// A kubeconfig for this user, with the context `lab`.
+    pub fn kubeconfig_for(&self, user: Value, namespace: &str) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": {"server": self.server(), "certificate-authority": self.folder.join("ca.crt")}}],
+            "users": [{"name": "tester", "user": user}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "tester", "namespace": namespace}}],
+        })
+    }
+
+    pub fn kubeconfig(&self, account: &str, namespace: &str) -> PathBuf {
+        let path = self.folder.join(format!("{account}.{namespace}.kubeconfig"));
+        fs::write(&path, self.kubeconfig_for(json!({"token": account}), namespace).to_string())
+            .expect("the lab's folder is writable");
+        path
+    }
+
+    /// kubectl, cut off from the user's own settings and caches.
+    pub fn kubectl(&self, kubeconfig: &Path) -> Command {
+        let mut command = Command::new(program("kubectl"));
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.env("HOME", &self.folder).env("KUBECONFIG", kubeconfig);
+        command
+    }
+}

@@ -1,0 +1,68 @@
+//! Installs an app on a throwaway cluster, changes it, shows the diff, collects, and rolls back.
+
+#[path = "../../tests/lab/mod.rs"]
+pub mod lab;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+fn main() {
+    let binary = build();
+    println!("Starting etcd, an API server and a controller manager on loopback.");
+    let lab = lab::Lab::start();
+    let kubeconfig = lab.kubeconfig("admin-0", "default");
+    let deploy = |title: &str, arguments: &str, expected_status: i32| {
+        println!("\n# {title}\n$ deploy {arguments}");
+        let mut command = Command::new(&binary);
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo")).env("KUBECONFIG", &kubeconfig);
+        let status = command.env("NO_PROXY", "127.0.0.1").args(arguments.split(' ')).status().expect("deploy runs");
+        assert_eq!(status.code(), Some(expected_status), "deploy {arguments}");
+    };
+
+    deploy("Install the app.", "update --gc-tag shop app.jsonnet", 0);
+
+    println!("\n# Someone turns up the log level by hand, and adds a ConfigMap of their own.");
+    let config_maps = "/api/v1/namespaces/shop/configmaps";
+    lab.api.ok(Method::PATCH, &format!("{config_maps}/settings"), &json!({"data": {"LOG_LEVEL": "debug"}}));
+    lab.api.ok(Method::POST, config_maps, &json!({"metadata": {"name": "notes"}}));
+
+    deploy("Preview release 2, which drops a Service.", "diff --gc-tag shop -A release=2 app.jsonnet", 10);
+    deploy("Apply it.", "update --gc-tag shop -A release=2 app.jsonnet", 0);
+    deploy("Nothing is left to do.", "diff --gc-tag shop -A release=2 app.jsonnet", 0);
+
+    assert!(lab.api.get("/api/v1/namespaces/shop/services/legacy").is_null());
+    assert!(!lab.api.get(&format!("{config_maps}/notes")).is_null());
+    println!("\n# The dropped Service is gone, and the hand-made ConfigMap is still there.");
+
+    deploy("Go back to release 1.", "rollback --gc-tag shop", 0);
+    deploy("Each release is on record.", "history --gc-tag shop", 0);
+}
+
+/// Cargo does not build the binary for an example, so this asks for it.
+fn build() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    // What cargo sets for a running example would make build scripts look stale.
+    let inherited = std::env::vars_os().map(|(name, _)| name);
+    for name in inherited
+        .filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it)))
+    {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
+        "build",
+        "--bin",
+        "deploy",
+        "--message-format",
+        "json-render-diagnostics",
+    ]);
+    let output = cargo
+        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .stderr(Stdio::inherit())
+        .output()
+        .expect("cargo runs");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+    messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last().expect("deploy builds")
+}
