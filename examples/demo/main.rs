@@ -51,18 +51,15 @@ fn build() -> PathBuf {
     {
         cargo.env_remove(name);
     }
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
-        "build",
-        "--bin",
-        "deploy",
-        "--message-format",
-        "json-render-diagnostics",
-    ]);
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--message-format=json-render-diagnostics"]);
+    // With an example in the build, the dependencies have the features that they were just compiled with.
+    cargo.args(["--bin=deploy", "--example=demo"]);
     let output = cargo
         .args((!cfg!(debug_assertions)).then_some("--release"))
         .stderr(Stdio::inherit())
         .output()
         .expect("cargo runs");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last().expect("deploy builds")
+    let mut binaries = messages.filter(|message| message["target"]["name"] == "deploy");
+    binaries.find_map(|message| message["executable"].as_str().map(PathBuf::from)).expect("deploy builds")
 }

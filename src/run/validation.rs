@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::Session;
+use crate::object::kinds::is_built_in;
 use crate::object::{Catalog, Object, text};
 use crate::plan::{Desired, Input, Role};
 use crate::problem::{Problem, Result, some_of};
@@ -51,12 +52,13 @@ impl Session<'_> {
             let kinds: Vec<&str> = self.catalog.all().map(|resource| resource.kind.as_str()).collect();
             let similar = similar::get_close_matches(kind, &kinds, 1, 0.8).first().copied().unwrap_or(kind);
             let elsewhere = some_of(catalog.named(similar).iter().map(|it| format!("{} {}", it.api_version, it.kind)));
-            Some(match () {
-                () if self.catalog.dead.contains(api_version) => problem.hint("its APIService is not available"),
-                () if elsewhere.is_empty() => problem
-                    .hint("add its CRD to the input, or pass --ignore-unknown if this run installs it another way"),
-                () => problem.hint(format!("did you mean {elsewhere}?")),
-            })
+            let define_it = "add its CRD to the input, or pass --ignore-unknown if this run installs it another way";
+            Some(problem.hint(match () {
+                () if self.catalog.dead.contains(api_version) => "its APIService is not available".to_owned(),
+                () if elsewhere.is_empty() => define_it.to_owned(),
+                () if is_built_in(desired.config.group()) => format!("did you mean {elsewhere}?"),
+                () => format!("did you mean {elsewhere}? If not, {define_it}"),
+            }))
         };
         let unknown: Vec<Problem> = input.selected().filter_map(check).collect();
         if !ignore_unknown {

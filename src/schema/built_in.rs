@@ -40,11 +40,11 @@ pub fn retains_keys(type_name: &str) -> bool {
 /// Defaults inside lists that are replaced whole, and of fields that the schema calls required.
 pub fn default(type_name: &str, field: &str) -> Option<&'static Value> {
     static DEFAULTS: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
-        let protocol = json!({"protocol": "TCP"});
         let scope = json!({"scope": "*"});
         let defaults = json!({
-            "NetworkPolicyPort": protocol,
-            "EndpointPort": protocol,
+            "NetworkPolicyPort": {"protocol": "TCP"},
+            "EndpointPort": {"protocol": "TCP", "name": ""},
+            "Endpoint": {"conditions": {}},
             "RuleWithOperations": scope,
             "NamedRuleWithOperations": scope,
             "ObjectFieldSelector": {"apiVersion": "v1"},

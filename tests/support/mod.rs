@@ -1,5 +1,33 @@
 //! What the tests share.
 
 mod binary;
+pub mod http;
+pub mod objects;
+pub mod proxy;
+mod site;
+pub mod webhook;
+
+use std::time::{Duration, Instant};
 
 pub use binary::{Run, deploy};
+pub use site::{Site, shared_lab};
+
+pub const TAG: &str = "kubecfg.ksonnet.io/garbage-collect-tag";
+pub const RECORD: &str = "kubecfg.ksonnet.io/last-applied-configuration";
+pub const KUBECTL_RECORD: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const STRATEGY: &str = "kubecfg.ksonnet.io/garbage-collect-strategy";
+
+/// Waits for something that a controller or another process brings about.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// How many rounds a seeded test plays: `DEPLOY_TEST_ROUNDS`, else the few that suit every run.
+pub fn rounds(usual: u64) -> u64 {
+    std::env::var("DEPLOY_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().expect("DEPLOY_TEST_ROUNDS is a number"))
+}

@@ -1,0 +1,74 @@
+//! What a workload, a pod or a rollback still needs.
+
+use serde_json::json;
+
+use crate::support::Site;
+use crate::support::objects::*;
+
+#[test]
+fn what_a_wanted_workload_names_is_spared_until_it_no_longer_does() {
+    let site = Site::new();
+    let (map, disk, account) = (config_map("a"), claim("a"), object("v1", "ServiceAccount", "a", json!({})));
+    let first = workload("Deployment", "first", with(&mounting(&map), json!({"serviceAccountName": "a"})));
+    let second = workload("Deployment", "second", mounting(&disk));
+    site.update(&[&first, &second, &map, &disk, &account]);
+    site.sorts(&[&map, &disk, &account], &[], || site.update(&[&first, &second]).says("/first still names it"));
+    site.assert_settled(&[&first, &second]);
+    site.sorts(&[], &[&map, &disk, &account], || site.update(&[&deployment("first")]));
+}
+
+#[test]
+fn a_reference_that_someone_else_added_to_our_workload_counts() {
+    let site = Site::new();
+    site.update(&[&deployment("a"), &config_map("a")]);
+    site.edit(
+        &deployment("a"),
+        json!({"spec": {"template": {"spec": {"volumes": mounting(&config_map("a"))["volumes"]}}}}),
+    );
+    site.sorts(&[&config_map("a")], &[], || site.update(&[&deployment("a")]));
+}
+
+#[test]
+fn a_foreign_pod_protects_what_it_names_and_our_own_old_pods_do_not() {
+    let site = Site::new();
+    let [theirs, finished, updated, deleted] = ["theirs", "finished", "updated", "deleted"].map(config_map);
+    let apps =
+        [("updated", &updated), ("deleted", &deleted)].map(|(name, map)| workload("Deployment", name, mounting(map)));
+    site.update(&[&theirs, &finished, &updated, &deleted, &apps[0], &apps[1]]);
+    for app in &apps {
+        let (name, spec) = (app["metadata"]["name"].as_str().unwrap(), &app["spec"]["template"]["spec"]);
+        let set = site.create(&owned_by(&workload("ReplicaSet", name, spec.clone()), &site.live(app)));
+        site.create(&owned_by(&pod(name, spec.clone()), &set));
+    }
+    site.create(&pod("theirs", mounting(&theirs)));
+    site.set_status(&site.create(&pod("finished", mounting(&finished))), json!({"phase": "Succeeded"}));
+    site.sorts(&[&theirs], &[&finished, &updated, &deleted], || site.update(&[&deployment("updated")]).says("Pod "));
+}
+
+#[test]
+fn a_spared_workload_keeps_what_it_names() {
+    let site = Site::new();
+    let kept = annotated(&workload("Deployment", "kept", mounting(&config_map("a"))), "kots.io/keep", "true");
+    site.update(&[&kept, &config_map("a")]);
+    site.sorts(&[&kept, &config_map("a")], &[], || site.on_tag("delete").ok());
+}
+
+#[test]
+fn a_secret_that_a_rollback_needs_goes_one_release_later() {
+    let site = Site::new();
+    let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
+    let app = |secret| workload("Deployment", "app", mounting(secret));
+    site.update(&[&app(&old), &old]);
+    site.sorts(&[&old], &[], || site.update(&[&app(&new), &new]).says("goes one release later"));
+    site.assert_settled(&[&app(&new), &new]);
+    site.on_tag("rollback --dry-run").ok();
+    site.sorts(&[], &[&old], || site.update(&[&app(&new), &new, &config_map("next")]));
+}
+
+#[test]
+fn with_values_in_history_a_secret_goes_at_once() {
+    let site = Site::new();
+    let old = secret("old", json!({"key": "value"}));
+    site.with("update --history-secrets", &[&workload("Deployment", "app", mounting(&old)), &old]).ok();
+    site.sorts(&[], &[&old], || site.with("update --history-secrets", &[&deployment("app")]).ok());
+}

@@ -1,0 +1,7 @@
+//! A diff is exactly what will happen, and shows no secret.
+
+mod formats;
+mod replacing;
+mod saved_plans;
+mod secrets;
+mod unchecked;

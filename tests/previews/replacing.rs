@@ -1,0 +1,146 @@
+//! Immutable fields: predicted, refused, or replaced without loss.
+
+use serde_json::{Value, json};
+
+use crate::support::Site;
+use crate::support::objects::*;
+use crate::support::proxy::{Fault, Proxy};
+
+const ON_IMMUTABLE: &str = "deploy.gitops/on-immutable";
+
+fn replaceable(object: &Value) -> Value {
+    annotated(object, ON_IMMUTABLE, "replace")
+}
+
+fn reselected(app: &Value) -> Value {
+    with(
+        app,
+        json!({"spec": {"selector": {"matchLabels": {"new": "1"}}, "template": {"metadata": {"labels": {"new": "1"}}}}}),
+    )
+}
+
+fn binding(role: &str) -> Value {
+    object(
+        "rbac.authorization.k8s.io/v1",
+        "RoleBinding",
+        "a",
+        json!({"roleRef": {"kind": "ClusterRole", "name": role}}),
+    )
+}
+
+/// Unique to the site, and below the range that the server allocates from.
+fn pinned_address(site: &Site) -> String {
+    format!("127.96.0.{}", 2 + site.name[1..].parse::<u32>().unwrap() % 250)
+}
+
+#[test]
+fn an_immutable_change_is_predicted_refused_and_with_the_annotation_replaced() {
+    let pairs = [
+        (deployment("a"), reselected(&deployment("a"))),
+        (job("a", "old"), job("a", "new")),
+        (binding("view"), binding("edit")),
+        (service("a", json!({"clusterIP": "None"})), service("a", json!({}))),
+    ];
+    for (old, new) in pairs {
+        let site = Site::new();
+        site.update(&[&old]);
+        site.with("diff", &[&new]).exits(1).says("(will be rejected)").says(ON_IMMUTABLE);
+        site.sorts(&[&old], &[], || site.with("update", &[&new]).exits(1).says(ON_IMMUTABLE));
+
+        let (new, uid) = (replaceable(&new), site.uid(&old));
+        site.with("diff", &[&new]).exits(10).says("1 to replace");
+        site.update(&[&new]).says("1 replaced");
+        assert!(site.uid(&new).is_some() && site.uid(&new) != uid);
+        site.assert_settled(&[&new]);
+    }
+}
+
+#[test]
+fn the_annotation_does_not_replace_what_can_be_updated() {
+    let site = Site::new();
+    site.update(&[&replaceable(&deployment("a"))]);
+    site.sorts(&[&deployment("a")], &[], || site.update(&[&replaceable(&deployment_of("a", json!({"image": "new"})))]));
+}
+
+#[test]
+fn the_old_object_stays_if_the_new_one_is_invalid() {
+    let site = Site::new();
+    let old = replaceable(&deployment("a"));
+    site.update(&[&old]);
+    let invalid = with(&reselected(&old), json!({"spec": {"replicas": -1}}));
+    site.sorts(&[&old], &[], || site.with("update", &[&invalid]).exits(1).says("spec.replicas"));
+}
+
+#[test]
+fn the_old_service_stays_if_another_holds_the_new_address() {
+    let site = Site::new();
+    let holder = site.create(&service("holder", json!({})));
+    let old = replaceable(&service("a", json!({})));
+    site.update(&[&old]);
+    let new = with(&old, json!({"spec": {"clusterIP": holder["spec"]["clusterIP"]}}));
+    site.with("diff", &[&new]).exits(1).says("/holder holds");
+    site.sorts(&[&old], &[], || site.with("update", &[&new]).exits(1).says("/holder holds"));
+}
+
+#[test]
+fn a_service_that_pins_its_own_node_port_can_be_replaced() {
+    let site = Site::new();
+    let old = replaceable(&service("a", json!({"type": "NodePort"})));
+    site.update(&[&old]);
+    let port = site.live(&old)["spec"]["ports"][0]["nodePort"].take();
+    let new =
+        with(&old, json!({"spec": {"clusterIP": pinned_address(&site), "ports": [{"port": 80, "nodePort": port}]}}));
+    site.update(&[&new]).says("1 replaced");
+    assert_eq!(site.live(&new)["spec"]["ports"][0]["nodePort"], port);
+}
+
+#[test]
+fn the_old_object_is_put_back_if_the_real_create_fails() {
+    let site = Site::new();
+    let old = replaceable(&service("a", json!({})));
+    site.update(&[&old]);
+    let before = site.edit(&old, json!({"metadata": {"labels": {"theirs": "1"}}}));
+    let proxy = Proxy::once(&site, "DELETE", "services/a", |site| {
+        site.create(&service("rival", json!({"clusterIP": pinned_address(site)})));
+        Fault::None
+    });
+    proxy
+        .site
+        .with("update", &[&with(&old, json!({"spec": {"clusterIP": pinned_address(&site)}}))])
+        .exits(1)
+        .says("was put back");
+    let after = site.live(&old);
+    assert_eq!((&after["spec"], &after["metadata"]["labels"]), (&before["spec"], &before["metadata"]["labels"]));
+    site.with("diff", &[&old]).ok();
+}
+
+#[test]
+fn what_holds_data_or_is_marked_to_be_kept_is_never_replaced() {
+    let site = Site::new();
+    let crd = widget_crd(&site.name, json!({}));
+    let kept = annotated(&deployment("kept"), "helm.sh/resource-policy", "keep");
+    let pairs = [
+        (claim("a"), with(&claim("a"), json!({"spec": {"accessModes": ["ReadWriteMany"]}}))),
+        (crd.clone(), with(&crd, json!({"spec": {"scope": "Cluster"}}))),
+        (kept, reselected(&deployment("kept"))),
+    ];
+    for (old, new) in pairs {
+        site.with("update --skip-gc", &[&old]).ok();
+        site.sorts(&[&old], &[], || {
+            site.with("update --skip-gc", &[&replaceable(&new)]).exits(1).says("never replaced")
+        });
+    }
+}
+
+#[test]
+fn a_failed_job_runs_again_only_with_the_annotation() {
+    let site = Site::new();
+    let (plain, retried) =
+        (job("plain", "image"), annotated(&job("retried", "image"), "deploy.gitops/on-failure", "replace"));
+    site.update(&[&plain, &retried]);
+    site.assert_settled(&[&plain, &retried]);
+    [&plain, &retried].iter().for_each(|job| site.set_status(job, job_status(true)));
+    site.with("diff", &[&plain, &retried]).exits(10).says("the Job has failed");
+    site.sorts(&[&plain], &[], || site.update(&[&plain, &retried]).says("1 replaced"));
+    assert_eq!(site.live(&retried)["status"], json!({}));
+}

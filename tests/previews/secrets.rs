@@ -1,0 +1,87 @@
+//! A Secret's values appear nowhere but in its data.
+
+use serde_json::{Value, json};
+
+use crate::support::objects::*;
+use crate::support::{KUBECTL_RECORD, Run, Site, webhook};
+
+const OLD: &str = "old/first+line\nold second line";
+const NEW: &str = "new/first+line\nnew second line";
+
+fn tls(value: &str) -> Value {
+    secret("tls", json!({"tls.key": value}))
+}
+
+#[track_caller]
+fn assert_clean(text: &str) {
+    for value in [OLD, NEW] {
+        for trace in value.lines().map(str::to_owned).chain([base64(value)]) {
+            assert!(!text.contains(&trace), "{trace:?} is in:\n{text}");
+        }
+    }
+}
+
+#[track_caller]
+fn assert_only_in_data(site: &Site) {
+    let live = site.live(&tls(""));
+    assert_clean(&format!("{} {}", live["metadata"], record_of(&live)));
+    site.state("Secret").iter().for_each(|revision| assert_clean(&unpack(&revision["data"]["content"])));
+}
+
+#[test]
+fn no_output_at_any_log_level_holds_a_value_and_the_key_is_named() {
+    let site = Site::new();
+    site.write("old.json", &tls(OLD).to_string());
+    site.kubectl("apply -f old.json").ok();
+    let with_kubectls_annotation = annotated(&tls(NEW), KUBECTL_RECORD, &tls(NEW).to_string());
+    let copied = annotated(&with(&tls(NEW), json!({"metadata": {"name": "new"}})), "example.test/copy", NEW);
+    for line in ["diff", "diff -o json", "diff -o markdown", "diff --diff-strategy last-applied", "update --dry-run"] {
+        assert_clean(
+            &site.with(&format!("{line} -vvv"), &[&with_kubectls_annotation, &copied]).says("tls.key").output(),
+        );
+    }
+    let (old, new) = (site.input(&[&tls(OLD)]), site.input(&[&tls(NEW)]));
+    assert_clean(&site.run(&format!("diff --offline --previous {old} {new}")).exits(10).says("tls.key").output());
+    site.with("diff --show-secrets", &[&tls(NEW)]).says(&base64(NEW));
+
+    assert_clean(&site.with("update -vvv", &[&with_kubectls_annotation]).ok().output());
+    assert_only_in_data(&site);
+    assert_eq!(site.live(&tls(""))["data"]["tls.key"], base64(NEW));
+    for line in ["status -vvv", "history -vvv -o json", "delete -vvv --dry-run -o json"] {
+        assert_clean(&site.on_tag(line).ok().output());
+    }
+}
+
+#[test]
+fn kubecfgs_record_loses_the_values_when_the_secret_is_next_written() {
+    let site = Site::new();
+    site.create(&as_kubecfg_left_it(&tls(OLD), &site.tag));
+    site.assert_settled(&[&tls(OLD)]);
+    site.update(&[&labelled(&tls(OLD), "new", "label")]);
+    assert_only_in_data(&site);
+}
+
+#[test]
+fn a_server_error_that_echoes_values_is_scrubbed() {
+    let site = Site::new();
+    site.create(&secret("tls", json!({"theirs": OLD})));
+    let _hook = webhook::install(&site, |object| Err(format!("refusing {object}, which is {NEW:?} or {NEW}")));
+    for line in ["diff", "diff -o json", "diff -o markdown", "update -v", "update -o json"] {
+        assert_clean(&site.with(line, &[&tls(NEW)]).exits(1).says("refusing").output());
+    }
+}
+
+#[test]
+fn a_syntax_error_does_not_quote_the_line() {
+    let site = Site::new();
+    for line in [
+        "password: \"hunter22",
+        "password: hunter22: x",
+        "\tpassword: hunter22",
+        "password: *hunter22",
+        "password: !!int hunter22",
+    ] {
+        let text = format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\nstringData:\n  {line}\n");
+        Run::with_stdin(&mut site.command("diff -"), text.as_bytes()).exits(1).says("stdin:").never_says("hunter22");
+    }
+}

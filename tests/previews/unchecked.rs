@@ -1,0 +1,89 @@
+//! Where the server cannot be asked, the preview goes on and says so.
+
+use serde_json::json;
+
+use crate::lab::process::free_ports;
+use crate::support::objects::*;
+use crate::support::{Site, eventually, webhook};
+
+#[test]
+fn a_new_crd_and_namespace_can_be_previewed_and_nothing_is_stored() {
+    let site = Site::new();
+    let home = site.unique("home");
+    let (crd, resource) =
+        (widget_crd(&site.name, json!({})), inside(&widget(&site.name, "a", json!({"size": 1})), &home));
+    let input = [&resource, &inside(&deployment("a"), &home), &namespace(&home), &crd];
+    site.without_writes(|| site.with("diff", &input))
+        .exits(10)
+        .says("4 to create (2 unchecked)")
+        .says("(unchecked: it needs ");
+    site.without_writes(|| site.with("update --dry-run", &input)).ok().says("4 to create");
+    site.without_writes(|| site.run(&format!("validate {}", site.input(&input)))).ok().says("4 objects are valid");
+    assert!(site.live(&crd).is_null() && site.live(&namespace(&home)).is_null());
+}
+
+#[test]
+fn a_field_added_to_a_crd_can_be_used_in_the_same_run() {
+    for flags in ["", "--validate=false"] {
+        let site = Site::new();
+        site.update(&[&widget_crd(&site.name, json!({})), &widget(&site.name, "a", json!({"size": 1}))]);
+        let input = [
+            &widget_crd(&site.name, json!({"colour": {"type": "string"}})),
+            &widget(&site.name, "a", json!({"colour": "red"})),
+        ];
+        site.with(&format!("diff {flags}"), &input).exits(10).says("+     colour: red");
+        site.with(&format!("update {flags}"), &input).ok();
+        assert_eq!(site.live(input[1])["spec"], json!({"colour": "red"}));
+    }
+}
+
+#[test]
+fn a_version_added_to_a_crd_can_be_used_in_the_same_run() {
+    let site = Site::new();
+    let (mut crd, old) = (widget_crd(&site.name, json!({})), widget(&site.name, "a", json!({"size": 1})));
+    site.update(&[&crd, &old]);
+    let version = with(&crd["spec"]["versions"][0], json!({"name": "v2", "storage": false}));
+    crd["spec"]["versions"].as_array_mut().unwrap().push(version);
+    let new = with(&old, json!({"apiVersion": format!("{}.test/v2", site.name), "spec": {"size": 2}}));
+    site.with("diff --save-plan plan", &[&crd, &new]).exits(10).says("2 to update (1 unchecked)");
+    site.sorts(&[&old], &[], || site.run("update --plan plan").ok());
+    assert_eq!(site.live(&new)["spec"]["size"], 2);
+}
+
+#[test]
+fn an_account_that_may_only_view_gets_a_preview() {
+    let site = Site::new();
+    let token = secret("token", json!({"key": "value"}));
+    site.update(&[&deployment("a"), &config_map("dropped"), &token]);
+    let view = object("rbac.authorization.k8s.io/v1", "ClusterRole", "view", json!({}));
+    eventually("the role is aggregated", || {
+        site.live(&view)["rules"].as_array().is_some_and(|rules| !rules.is_empty())
+    });
+    let viewer = site.bound_to("ClusterRole", "view");
+    viewer.with("diff", &[&deployment("a"), &config_map("dropped")]).ok();
+
+    let input = [&deployment_of("a", json!({"image": "new"})), &config_map("new"), &token];
+    viewer
+        .with("diff", &input)
+        .exits(10)
+        .says("+     image: new")
+        .says("/a  (unchecked: this account may not write it)")
+        .says("/token  (unchecked: this account may not read it")
+        .says("1 to create, 2 to update, 1 to delete (3 unchecked)");
+    viewer.with("update --dry-run", &input).ok();
+    viewer.without_writes(|| viewer.with("update", &input)).exits(1).says("may not read it");
+}
+
+#[test]
+fn a_webhook_that_is_down_leaves_an_object_unchecked_and_one_that_denies_is_predicted() {
+    let site = Site::new();
+    let [port] = free_ports();
+    webhook::register(&site, port);
+    site.with("diff", &[&config_map("a")]).exits(10).says("(unchecked: a webhook is not answering)");
+    let _hook = webhook::serve(&site, port, |_| Err("not on a Friday".to_owned()));
+    site.with("diff", &[&config_map("a")])
+        .exits(1)
+        .says("(will be rejected)")
+        .says("not on a Friday")
+        .says("the run would fail");
+}

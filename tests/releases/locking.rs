@@ -1,0 +1,132 @@
+//! One run at a time for each tag, and runs that are stopped.
+
+use std::process::{Child, Command};
+
+use serde_json::{Value, json};
+
+use crate::support::objects::*;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{Run, Site};
+
+/// A run that holds the lock, and waits for a Deployment that is not ready.
+fn waiting_run(site: &Site, name: &str) -> Child {
+    let run = site.start("update --wait", &[&deployment(name)]);
+    site.await_object(&deployment(name));
+    run
+}
+
+fn holder(site: &Site) -> Value {
+    site.state("Lease")[0]["spec"]["holderIdentity"].take()
+}
+
+#[test]
+fn two_runs_at_once_both_succeed_and_leave_exactly_one_input() {
+    for is_first_release in [true, false] {
+        let site = Site::new();
+        let away = site.unique("away");
+        site.create_namespace(&away);
+        if !is_first_release {
+            site.update(&[&config_map("before")]);
+        }
+        let inputs = ["a", "b"]
+            .map(|side| (0..15).map(|n| inside(&config_map(&format!("{side}{n}")), &site.name)).collect::<Vec<_>>());
+        // Their contexts differ, so at first they do not even agree on where the lock is.
+        let lines = ["update".to_owned(), format!("update -n {away}")];
+        let runs = [0, 1].map(|at| site.start(&lines[at], &inputs[at].iter().collect::<Vec<_>>()));
+        runs.map(|run| Run::of_child(run).ok());
+        let mut counts = inputs.map(|input| input.iter().filter(|it| site.uid(it).is_some()).count());
+        counts.sort_unstable();
+        assert_eq!((counts, site.state("Lease").len(), holder(&site)), ([0, 15], 1, Value::Null));
+    }
+}
+
+#[test]
+fn a_run_queues_behind_another_and_then_plans_afresh() {
+    let site = Site::new();
+    let first = waiting_run(&site, "first");
+    site.with("diff", &[&config_map("second")]).says("is changing this tag right now");
+    site.on_tag("status").ok().says("locked by");
+    site.with("update --timeout 1s", &[&config_map("second")]).exits(1).says("is still held by");
+    site.on_tag("delete --timeout 1s").exits(1).says("is still held by");
+    let second = site.start("update", &[&config_map("second")]);
+    site.sorts(&[], &[&deployment("first")], || {
+        site.make_ready(&deployment("first"));
+        [first, second].map(|run| Run::of_child(run).ok())
+    });
+}
+
+#[test]
+fn a_run_that_slips_in_between_the_plan_and_the_lock_is_noticed() {
+    let site = Site::new();
+    site.update(&[&config_map("a")]);
+    let proxy = Proxy::once(&site, "PATCH", "/leases/", |site| {
+        site.update(&[&config_map("slipped-in")]);
+        Fault::None
+    });
+    proxy.site.update(&[&config_map("a"), &config_map("b")]);
+    assert_eq!(["a", "b", "slipped-in"].map(|name| site.uid(&config_map(name)).is_some()), [true, true, false]);
+}
+
+#[test]
+fn a_signal_stops_the_run_records_a_failure_and_frees_the_lock() {
+    for signal in ["-INT", "-TERM"] {
+        let site = Site::new();
+        site.update(&[&config_map("old")]);
+        let run = waiting_run(&site, "a");
+        Run::of(Command::new("sh").args(["-c", &format!("kill {signal} {}", run.id())])).ok();
+        site.sorts(&[&config_map("old")], &[], || {
+            Run::of_child(run).exits(130).says("interrupted").says("/old  not deleted")
+        });
+        assert_eq!((site.history().as_str(), holder(&site)), ("1 Succeeded, 2 Failed", Value::Null));
+    }
+}
+
+#[test]
+fn a_killed_runs_lock_expires_and_its_revision_is_marked_abandoned() {
+    let site = Site::new();
+    let mut run = waiting_run(&site, "a");
+    run.kill().and_then(|()| run.wait()).unwrap();
+    assert_eq!(site.history(), "1 InProgress");
+    site.with("update --timeout 20s", &[&deployment("a")]).ok();
+    assert_eq!(site.history(), "1 Abandoned, 2 Succeeded");
+    site.assert_settled(&[&deployment("a")]);
+}
+
+#[test]
+fn a_run_that_loses_the_lock_stops_writing() {
+    let site = Site::new();
+    site.update(&[&config_map("old")]);
+    let run = waiting_run(&site, "a");
+    site.edit(&site.state("Lease")[0], json!({"spec": {"holderIdentity": "someone else"}}));
+    site.sorts(&[&config_map("old")], &[], || Run::of_child(run).exits(1).says("lost the tag's lock"));
+    assert_eq!(holder(&site), "someone else");
+}
+
+#[test]
+fn the_lock_is_an_extra_unless_it_is_required() {
+    let site = Site::new();
+    let limited = site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
+    limited.with("update --require-lock", &[&config_map("a")]).exits(1).says("--require-lock");
+    site.with("update --require-lock --state-namespace missing", &[&config_map("a")]).exits(1).says("does not exist");
+    assert!(site.live(&config_map("a")).is_null());
+    let run = site.with("update --state-namespace missing", &[&config_map("a")]).ok();
+    assert_eq!(run.stderr.matches("runs without a lock or history").count(), 1);
+}
+
+#[test]
+fn the_state_stays_where_it_is_and_any_valid_tag_has_a_name() {
+    let site = Site::new();
+    let away = site.unique("away");
+    site.create_namespace(&away);
+    let [upper, lower] = ["My_Tag", "my-tag"].map(|suffix| site.with_tag(suffix));
+    upper.with(&format!("update --state-namespace {away}"), &[&config_map("a")]).ok();
+    lower.with(&format!("update --state-namespace {away}"), &[&config_map("b")]).ok();
+    upper.update(&[&config_map("c")]);
+    assert_eq!([upper.history(), lower.history()], ["1 Succeeded, 2 Succeeded", "1 Succeeded"]);
+    for state in [upper.state("Lease"), upper.state("Secret")].concat() {
+        assert!(
+            state["metadata"]["namespace"] == away && !state["metadata"].to_string().contains("garbage-collect-tag"),
+            "{state}"
+        );
+    }
+}

@@ -1,0 +1,90 @@
+//! A rollback is an ordinary plan, made from a revision.
+
+use serde_json::{Value, json};
+
+use crate::support::Site;
+use crate::support::objects::*;
+
+fn release(number: u32) -> Value {
+    config_map_of("a", json!({"release": number.to_string()}))
+}
+
+#[test]
+fn it_restores_collects_and_keeps_walking_back() {
+    let site = Site::new();
+    let only_in = |number: u32| config_map(&format!("only-in-{number}"));
+    site.on_tag("rollback").exits(1).says("has no history");
+    (1..=3).for_each(|number| drop(site.update(&[&release(number), &only_in(number)])));
+    let expected = ["create ConfigMap only-in-2", "delete ConfigMap only-in-3", "update ConfigMap a"];
+    assert_eq!(site.without_writes(|| site.on_tag("rollback --dry-run -o json")).ok().changes(), expected);
+    site.without_writes(|| site.on_tag("rollback --max-deletions 0")).exits(1);
+    assert_eq!(site.on_tag("rollback -o json").ok().changes(), expected);
+    site.on_tag("rollback").ok();
+    site.assert_settled(&[&release(1), &only_in(1)]);
+    site.on_tag("rollback").exits(1).says("no earlier complete revision");
+    site.on_tag("rollback 9").exits(1).says("no finished revision 9");
+    site.on_tag("rollback 3").ok();
+    site.assert_settled(&[&release(3), &only_in(3)]);
+    site.on_tag("history").says("rollback to 2").says("rollback to 1").says("rollback to 3");
+}
+
+#[test]
+fn after_a_failed_release_it_goes_to_the_last_good_one() {
+    let site = Site::new();
+    site.update(&[&release(1)]);
+    site.with("update --wait --timeout 1s", &[&release(2), &deployment("broken")]).exits(1);
+    site.sorts(&[], &[&deployment("broken")], || site.on_tag("rollback --wait").ok());
+    site.assert_settled(&[&release(1)]);
+}
+
+#[test]
+fn a_partial_revision_is_not_chosen_and_collects_nothing_when_named() {
+    let site = Site::new();
+    let other = config_map("other");
+    site.update(&[&release(1), &other]);
+    site.with("update --skip-gc", &[&release(2)]).ok();
+    site.update(&[&release(3), &other]);
+    site.sorts(&[&other], &[], || site.on_tag("rollback").ok().says("to revision 1"));
+    site.sorts(&[&other], &[], || site.on_tag("rollback 2").ok().says("is partial"));
+    assert_eq!(site.live(&release(2))["data"], release(2)["data"]);
+}
+
+#[test]
+fn it_does_not_run_jobs_again_and_skips_what_another_tag_has_taken() {
+    let site = Site::new();
+    let (gone_job, kept_job, moved) = (job("gone", "image"), job("kept", "image"), config_map("moved"));
+    site.update(&[&release(1), &gone_job, &kept_job, &moved]);
+    site.update(&[&release(2), &kept_job, &moved]);
+    let theirs = config_map_of("moved", json!({"theirs": "1"}));
+    site.with_tag("other").with("update --take-over", &[&theirs]).ok();
+    site.sorts(&[&kept_job, &moved], &[], || {
+        site.on_tag("rollback --wait").ok().says("does not run Jobs again").says("(skipped)")
+    });
+    assert!(site.live(&gone_job).is_null());
+    assert_eq!(site.live(&moved)["data"], theirs["data"]);
+}
+
+#[test]
+fn without_values_it_leaves_secrets_as_they_are_and_is_refused_if_one_is_gone() {
+    let site = Site::new();
+    let key = |value: &str| secret("key", json!({"password": value}));
+    let app = workload("Deployment", "app", mounting(&key("")));
+    site.update(&[&release(1), &app, &key("first")]);
+    site.update(&[&release(2), &app, &key("second")]);
+    site.on_tag("rollback").ok().says("these stay as they are: Secret");
+    site.assert_settled(&[&release(1), &app, &key("second")]);
+    site.remove(&key(""));
+    site.without_writes(|| site.on_tag("rollback 2")).exits(1).says("/key is gone").says("/app needs it");
+}
+
+#[test]
+fn with_values_it_restores_secrets() {
+    let site = Site::new();
+    let key = |value: &str| secret("key", json!({"password": value}));
+    for value in ["first", "second"] {
+        site.with("update --history-secrets", &[&key(value)]).ok();
+    }
+    site.remove(&key(""));
+    site.on_tag("rollback").ok();
+    assert_eq!(site.live(&key(""))["data"]["password"], base64("first"));
+}

@@ -1,0 +1,92 @@
+//! A proxy in front of the real API server, which fails requests or acts just before them.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use super::Site;
+use super::http::{Request, Server, respond};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    None,
+    /// The server never sees the request.
+    Answer(u16),
+    /// 429, with this many seconds of Retry-After.
+    Throttle(u64),
+    Drop,
+    /// The server carries the request out, and its answer is replaced or lost.
+    AnswerAfter(u16),
+    DropAfter,
+    /// Ask as a client would that knows no aggregated discovery.
+    PlainJson,
+}
+
+pub struct Proxy {
+    /// The same site, reached through the proxy.
+    pub site: Site,
+    _server: Server,
+}
+
+impl Proxy {
+    pub fn new(site: &Site, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Self {
+        let api = site.lab.api.acting_as(&site.account);
+        let server = Server::start(0, None, move |request, out| {
+            let fault = decide(&request);
+            match fault {
+                Fault::Answer(code) => return fail(out, code, ""),
+                Fault::Throttle(seconds) => return fail(out, 429, &format!("retry-after: {seconds}\r\n")),
+                Fault::Drop => return,
+                _ => {}
+            }
+            let is_passed_on =
+                |name: &str| name == "content-type" || (name == "accept" && !matches!(fault, Fault::PlainJson));
+            let headers = request.headers.iter().filter(|(name, _)| is_passed_on(name));
+            let forward = api.request(request.method.parse().unwrap(), &request.target).body(request.body.clone());
+            let Ok(mut answer) = headers.fold(forward, |forward, (name, value)| forward.header(name, value)).send()
+            else {
+                return;
+            };
+            match fault {
+                Fault::AnswerAfter(code) => fail(out, code, ""),
+                Fault::DropAfter => {}
+                _ if request.target.contains("watch=true") => {
+                    let _ = write!(out, "HTTP/1.1 {}\r\nconnection: close\r\n\r\n", answer.status());
+                    let _ = std::io::copy(&mut answer, out);
+                }
+                _ => {
+                    let kept = answer
+                        .headers()
+                        .iter()
+                        .filter(|(name, _)| ["date", "etag", "warning", "retry-after"].contains(&name.as_str()));
+                    let headers: String =
+                        kept.map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap())).collect();
+                    let code = answer.status().as_u16();
+                    answer.bytes().into_iter().for_each(|body| respond(out, code, &headers, &body));
+                }
+            }
+        });
+        Self { site: site.through(&format!("http://127.0.0.1:{}", server.port)), _server: server }
+    }
+
+    /// Calls `act` once, just before the first real request of this method whose target holds `part`.
+    pub fn once(
+        site: &Site,
+        method: &'static str,
+        part: &str,
+        act: impl Fn(&Site) -> Fault + Send + Sync + 'static,
+    ) -> Self {
+        let (direct, part, is_done) = (site.clone(), part.to_owned(), AtomicBool::new(false));
+        Self::new(site, move |request| {
+            let is_it =
+                request.method == method && request.target.contains(&part) && !request.target.contains("dryRun");
+            if is_it && !is_done.swap(true, Ordering::SeqCst) { act(&direct) } else { Fault::None }
+        })
+    }
+}
+
+fn fail(out: &mut dyn Write, code: u16, headers: &str) {
+    let status = json!({"kind": "Status", "apiVersion": "v1", "code": code, "message": "injected fault"});
+    respond(out, code, headers, status.to_string().as_bytes());
+}
