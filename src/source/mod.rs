@@ -1,5 +1,6 @@
 //! Paths to objects: YAML, JSON, jsonnet, directories, URLs and kustomizations.
 
+mod contained;
 mod directory;
 mod documents;
 mod duplicates;
@@ -12,6 +13,8 @@ mod location;
 mod objects;
 mod program;
 mod revision;
+#[cfg(test)]
+mod tests;
 mod text;
 mod yaml;
 

@@ -1,12 +1,15 @@
-//! YAML as kubectl reads it. The parser gives events; scalars, keys, aliases and merges get their meaning here.
+//! YAML as kubectl reads it. The events come from a port of libyaml, as kubectl's do, so the two agree on syntax.
+//! Scalars, keys, aliases and merges get their meaning here.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::io::BufReader;
 
 use base64::Engine;
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
+use super::contained::contained;
 use super::documents::{Document, SyntaxError};
 use super::limits::{self, MAP_WEIGHT, VALUE_WEIGHT};
 use super::text::line_at;
@@ -25,13 +28,11 @@ pub struct Stream {
 pub fn parse(text: &str) -> Result<Stream> {
     refuse_control_characters(text)?;
     let text = as_kubectl_splits(text);
-    let options = granit_parser::options! {
-        emit_comments: false,
-        flow_nesting_limit: limits::NESTING + 1,
-        block_nesting_limit: limits::NESTING + 1,
-    };
+    let mut parser = Parser::new();
+    // The parser decodes all that one read returns, at four bytes a character.
+    parser.set_input(BufReader::new(text.as_bytes()));
     let mut reader = Reader {
-        parser: Parser::new_from_str_with_options(&text, options),
+        parser,
         line: 1,
         anchors: HashMap::new(),
         weight: 0,
@@ -39,54 +40,50 @@ pub fn parse(text: &str) -> Result<Stream> {
         alias_budget: limits::ALIAS_BYTES.saturating_add(text.len().saturating_mul(limits::ALIAS_BYTES_PER_BYTE)),
         overridden: Vec::new(),
     };
-    let mut documents = Vec::new();
-    loop {
-        match reader.next()? {
-            Event::StreamEnd { .. } => return Ok(Stream { documents, overridden: reader.overridden }),
-            Event::DocumentStart { .. } => {
-                reader.anchors.clear();
-                let event = reader.next()?;
-                documents.push(Document { line: reader.line, value: reader.node(event, 0)? });
-            }
-            _ => {}
-        }
-    }
+    // The parser panics on a comma right after a tag, as in `[!a, b]`.
+    let documents = contained(|| reader.documents());
+    let documents = documents.unwrap_or_else(|| Err(reader.error("a value that starts with `!` needs quotes")))?;
+    Ok(Stream { documents, overridden: reader.overridden })
 }
 
-/// The pieces that kubectl cuts a stream into, each with its first line. A `---` ends a piece that has any text, and
-/// is otherwise the first line of one.
+/// The text before, between and after the `---` lines, each piece with its first line.
 pub fn parts(text: &str) -> Vec<(usize, &str)> {
     let mut parts = Vec::new();
     let (mut start, mut first_line, mut end) = (0, 1, 0);
     for (index, line) in text.split_inclusive('\n').enumerate() {
         let is_separator =
             line.strip_prefix("---").is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with('#'));
-        if is_separator && end > start {
+        if is_separator {
             parts.push((first_line, &text[start..end]));
             (start, first_line) = (end + line.len(), index + 2);
         }
         end += line.len();
     }
-    parts.extend((end > start).then(|| (first_line, &text[start..])));
+    parts.push((first_line, &text[start..]));
     parts
 }
 
+/// The parser refuses them too, but cannot tell the line.
 fn refuse_control_characters(text: &str) -> Result<()> {
-    match text.bytes().position(|byte| byte.is_ascii_control() && !matches!(byte, b'\t' | b'\n' | b'\r')) {
-        // The parser would take a NUL for the end of the file, and lose the objects after it.
+    let is_allowed =
+        |c: char| matches!(c, ' '..='~' | '\t' | '\n' | '\r' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..);
+    match text.find(|c| !is_allowed(c)) {
         Some(at) => Err(SyntaxError::new("invalid YAML: a control character", line_at(text.as_bytes(), at))),
         None => Ok(()),
     }
 }
 
 /// kubectl cuts a file at each `---` before it parses, so a comment may touch the dashes, and each part may have its
-/// own byte order mark, as files that were joined with `cat` do.
+/// own byte order mark, as files that were joined with `cat` do. It also ends the last line.
 fn as_kubectl_splits(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
     for (found, meant) in [("\n\u{feff}", "\n"), ("\n---#", "\n--- #")] {
         if text.contains(found) {
             text = text.replace(found, meant).into();
         }
+    }
+    if !text.ends_with('\n') {
+        text.to_mut().push('\n');
     }
     if text.starts_with("---#") { text.replacen('#', " #", 1).into() } else { text }
 }
@@ -98,10 +95,10 @@ struct Anchored {
 }
 
 struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
+    parser: Parser<BufReader<&'a [u8]>>,
     /// Where the latest event starts.
     line: usize,
-    anchors: HashMap<usize, Anchored>,
+    anchors: HashMap<String, Anchored>,
     /// The memory of all that was read so far.
     weight: usize,
     /// The deepest level reached inside the current node.
@@ -110,30 +107,43 @@ struct Reader<'a> {
     overridden: Vec<(String, usize)>,
 }
 
-impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<Event<'a>> {
-        let next = self.parser.next_event().ok_or_else(|| self.error("the text ends early"))?;
-        let (event, span) = next.map_err(|error| describe(&error))?;
-        self.line = span.start.line();
-        Ok(event)
+impl Reader<'_> {
+    fn documents(&mut self) -> Result<Vec<Document>> {
+        let mut documents = Vec::new();
+        loop {
+            match self.next()? {
+                Event::StreamEnd => return Ok(documents),
+                Event::DocumentStart { .. } => {
+                    self.anchors.clear();
+                    let event = self.next()?;
+                    documents.push(Document { line: self.line, value: self.node(event, 0)? });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<Event> {
+        let event = self.parser.parse().map_err(|error| describe(&error, self.line))?;
+        self.line = event.start_mark.line as usize + 1;
+        Ok(event.data)
     }
 
     fn error(&self, cause: &str) -> SyntaxError {
         SyntaxError::new(format!("invalid YAML: {cause}"), self.line)
     }
 
-    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value> {
-        let anchor = event.anchor_id();
+    fn node(&mut self, event: Event, depth: usize) -> Result<Value> {
         let (weight_before, deepest_before) = (self.weight, std::mem::replace(&mut self.deepest, depth));
         self.weight += VALUE_WEIGHT;
-        let value = match event {
-            Event::Scalar { value, style, tag, .. } => {
+        let (value, anchor) = match event {
+            Event::Scalar { value, style, tag, anchor, .. } => {
                 self.weight += value.len();
-                scalar(value, style, tag.as_deref()).map_err(|cause| self.error(cause))?
+                (scalar(value, style, tag.as_deref()).map_err(|cause| self.error(cause))?, anchor)
             }
-            Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth)?,
-            Event::SequenceStart { .. } => self.sequence(depth + 1)?,
-            Event::MappingStart { .. } => self.mapping(depth + 1)?,
+            Event::Alias { anchor } => (self.alias(&anchor, depth)?, None),
+            Event::SequenceStart { anchor, .. } => (self.sequence(depth + 1)?, anchor),
+            Event::MappingStart { anchor, .. } => (self.mapping(depth + 1)?, anchor),
             _ => return Err(self.error("a value is missing")),
         };
         if let Some(anchor) = anchor {
@@ -145,14 +155,14 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
-    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value> {
-        let Some(&Anchored { weight, height, .. }) = self.anchors.get(&anchor) else {
-            return Err(self.error("an alias stands inside its own anchor"));
+    fn alias(&mut self, anchor: &str, depth: usize) -> Result<Value> {
+        let Some(&Anchored { weight, height, .. }) = self.anchors.get(anchor) else {
+            return Err(self.error("an alias names no finished anchor, or a value that starts with `*` needs quotes"));
         };
         self.reach(depth + height)?;
         self.spend(weight)?;
         self.weight += weight;
-        Ok(self.anchors[&anchor].value.clone())
+        Ok(self.anchors[anchor].value.clone())
     }
 
     fn spend(&mut self, weight: usize) -> Result<()> {
@@ -174,7 +184,7 @@ impl<'a> Reader<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                Event::SequenceEnd { .. } => return Ok(Value::Array(items)),
+                Event::SequenceEnd => return Ok(Value::Array(items)),
                 event => items.push(self.node(event, depth)?),
             }
         }
@@ -189,7 +199,7 @@ impl<'a> Reader<'a> {
             let event = self.next()?;
             let line = self.line;
             let key = match event {
-                Event::MappingEnd { .. } => return Ok(Value::Object(map)),
+                Event::MappingEnd => return Ok(Value::Object(map)),
                 event if is_merge_key(&event) => None,
                 event => Some(self.key(event, depth)?),
             };
@@ -211,16 +221,21 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn key(&mut self, event: Event<'a>, depth: usize) -> Result<String> {
+    fn key(&mut self, event: Event, depth: usize) -> Result<String> {
         let line = self.line;
+        let is_plain = matches!(event, Event::Scalar { style: ScalarStyle::Plain, .. });
         let plain = match &event {
-            Event::Scalar { value, style, tag: None, anchor_id: 0, .. } if style.is_plain() => dialect::resolve(value),
+            Event::Scalar { value, style: ScalarStyle::Plain, tag: None, anchor: None, .. } => dialect::resolve(value),
             _ => Plain::Text,
         };
         if let Plain::Float(float) = plain {
             return Ok(float_key(float));
         }
         match self.node(event, depth)? {
+            // Text that is pasted from a web page parses, with its fields at the wrong level.
+            Value::String(key) if is_plain && key.starts_with('\u{a0}') => {
+                Err(SyntaxError::new("invalid YAML: a key starts with a non-breaking space", line))
+            }
             Value::String(key) => Ok(key),
             Value::Number(key) if key.is_f64() => Ok(float_key(key.as_f64().unwrap_or_default())),
             key @ (Value::Bool(_) | Value::Number(_)) => Ok(key.to_string()),
@@ -242,7 +257,7 @@ fn float_key(float: f64) -> String {
 
 fn is_merge_key(event: &Event) -> bool {
     let Event::Scalar { value, style, tag, .. } = event else { return false };
-    value == "<<" && tag.as_deref().map_or(style.is_plain(), |tag| core_type(tag).as_deref() == Some("merge"))
+    value == "<<" && tag.as_deref().map_or(*style == ScalarStyle::Plain, |tag| core_type(tag) == "merge")
 }
 
 /// Unlike the YAML standard, kubectl lets a merge replace the keys above it. Among several sources the first wins.
@@ -255,15 +270,16 @@ fn merge(map: &mut Map<String, Value>, sources: Value) -> Option<()> {
     Some(())
 }
 
-fn core_type(tag: &Tag) -> Option<Cow<'_, str>> {
-    tag.suffix_in_namespace("tag:yaml.org,2002:")
+/// The `int` of `!!int`; empty for a tag outside the standard.
+fn core_type(tag: &str) -> &str {
+    tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default()
 }
 
-fn scalar(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> std::result::Result<Value, &'static str> {
+fn scalar(text: String, style: ScalarStyle, tag: Option<&str>) -> std::result::Result<Value, &'static str> {
     let plain = match tag.map(core_type) {
-        None if style.is_plain() => dialect::resolve(&text),
+        None if style == ScalarStyle::Plain => dialect::resolve(&text),
         None => Plain::Text,
-        Some(name) => match (name.as_deref().unwrap_or_default(), dialect::resolve(&text)) {
+        Some(name) => match (name, dialect::resolve(&text)) {
             ("binary", _) => return binary(&text),
             ("float", Plain::Integer(whole)) => Plain::Float(whole as f64),
             ("null", plain @ Plain::Null)
@@ -280,7 +296,7 @@ fn scalar(text: Cow<str>, style: ScalarStyle, tag: Option<&Tag>) -> std::result:
         Plain::Bool(flag) => Ok(flag.into()),
         Plain::Integer(whole) => i64::try_from(whole).map_or_else(|_| float(whole as f64), |whole| Ok(whole.into())),
         Plain::Float(value) => float(value),
-        Plain::Text => Ok(Value::String(text.into_owned())),
+        Plain::Text => Ok(Value::String(text)),
     }
 }
 
@@ -289,14 +305,16 @@ fn binary(text: &str) -> std::result::Result<Value, &'static str> {
     Ok(String::from_utf8_lossy(&bytes.map_err(|_| "a `!!binary` value is not base64")?).into())
 }
 
-fn describe(error: &ScanError) -> SyntaxError {
-    let (line, column) = (error.marker().line(), error.marker().col() + 1);
-    let cause = match error.kind() {
-        ErrorKind::RecursionLimitExceeded => return SyntaxError::new(limits::too_deep(), line),
-        // The parser's own words quote the character.
-        ErrorKind::UnexpectedCharacter { .. } => "a value starts with a character that needs quotes".to_owned(),
-        ErrorKind::UnknownAnchor => "an alias names no anchor, or a value that starts with `*` needs quotes".to_owned(),
-        _ => error.info(),
-    };
-    SyntaxError::new(format!("invalid YAML: {cause} (column {column})"), line)
+/// The parser's messages are fixed texts, so they quote nothing.
+fn describe(error: &libyaml_safer::Error, fallback_line: usize) -> SyntaxError {
+    let (problem, context) = (error.problem(), error.context().unwrap_or_default());
+    let started = error.context_mark().map(|mark| mark.line as usize + 1);
+    let found = error.problem_mark().map_or(fallback_line, |mark| mark.line as usize + 1);
+    // An open quote or a key without a colon is noticed only later, and the mistake is where it starts.
+    let is_noticed_late = context.contains("simple key") || problem.contains("found unexpected");
+    match started.filter(|started| *started != found) {
+        Some(started) if is_noticed_late => SyntaxError::new(format!("invalid YAML: {problem} {context}"), started),
+        Some(started) => SyntaxError::new(format!("invalid YAML: {problem} {context} from line {started}"), found),
+        None => SyntaxError::new(format!("invalid YAML: {problem} {context}").trim_end(), found),
+    }
 }

@@ -25,6 +25,7 @@ pub use settings::{Content, ImageFailure, Settings, Variable};
 pub use syntax::{is_identifier, is_well_formed};
 
 use self::imports::{Imports, Resolver};
+use super::contained::contained;
 use super::limits;
 use super::location::{Location, Reader};
 use crate::problem::{Problem, Result};
@@ -84,11 +85,14 @@ impl Evaluator {
     ) -> Result<Value, Problem> {
         let _entered = self.state.enter();
         let mut converter = convert::ToJson::default();
-        let result = self.value(program, name, expression).and_then(|value| match value {
-            Val::Obj(object) if keys_only => Ok(object.fields().iter().map(IStr::as_str).collect()),
-            other if keys_only => bail!("only an object has keys, and this is of type {}", other.value_type()),
-            value => converter.convert(&value),
-        });
+        let evaluate = || {
+            self.value(program, name, expression).and_then(|value| match value {
+                Val::Obj(object) if keys_only => Ok(object.fields().iter().map(IStr::as_str).collect()),
+                other if keys_only => bail!("only an object has keys, and this is of type {}", other.value_type()),
+                value => converter.convert(&value),
+            })
+        };
+        let result = contained(evaluate).unwrap_or_else(|| bail!("the evaluator failed with an internal error"));
         result.map_err(|error| trace::explain(&error, &self.imports, name, &converter.path()))
     }
 

@@ -95,6 +95,12 @@ impl Arguments<'_> {
         self.typed(index, "an array", Val::as_arr)
     }
 
+    pub fn bytes(self, index: usize) -> Result<Vec<u8>> {
+        let byte = |item: Val| item.as_num().filter(|number| f64::from(*number as u8) == *number).map(|it| it as u8);
+        let items = self.array(index)?.iter().map(|item| item.map(byte)).collect::<Result<Option<Vec<u8>>>>()?;
+        self.typed(index, "an array of bytes", |_| items)
+    }
+
     pub fn object(self, index: usize) -> Result<ObjValue> {
         self.typed(index, "an object", Val::as_obj)
     }

@@ -23,8 +23,9 @@ pub fn helpers() -> Vec<(IStr, Thunk<Val>)> {
     let binary = |declaration, operate: fn(&Val, &Val) -> Result<Val>| {
         native(declaration, move |args| operate(&args.any(0)?, &args.any(1)?))
     };
-    let functions: [FuncVal; 14] = [
+    let functions: [FuncVal; 15] = [
         native("_at_(value)", in_frame),
+        native("_slice_(indexable, index, end, step)", stdlib::slice),
         native("_array_(value)", |args| match args.any(0)? {
             array @ Val::Arr(_) => Ok(array),
             other => bail!("`for` needs an array, not {}", other.value_type()),

@@ -3,17 +3,23 @@
 //! | Written | Evaluated | Why |
 //! |---|---|---|
 //! | `a + b` and most other operators | `_add_(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
+//! | `a[b:c]` | `_slice_(a, b, c, null) tailstrict` | the same |
 //! | `a.b(c)` | `_at_(a.b(c))` | a frame, which bounds recursion and gives errors a place |
 //! | `[x for ...]` | `[x for _each_ in _once_ for ...]` | jrsonnet would evaluate elements that nobody reads |
 //! | `for y in b` | `for y in _array_(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
 //! | `if c` | `if _condition_(c) tailstrict` | a place for errors |
+//! | `function(a) a` | `function(a) _at_(a)` | it would become `std.id`, whose parameter has another name |
+//! | `"\/"` | `"/"` | jrsonnet lacks this escape, which JSON files use |
+//! | a comment that ends in two stars and a slash | a space between the stars | its lexer reads on |
 //! | `import "p"`, `importstr "p"` | `import "cp"`, `importstr "bp"` | the resolver is not told which one asks |
 //!
 //! The helpers are in `operators`. No line break is added or removed.
 
+use std::collections::HashSet;
+
 use jrsonnet_lexer::{Lexeme, SyntaxKind, T};
 
-use super::syntax::{is_string, tokens};
+use super::syntax::{is_comment, is_string, tokens};
 use crate::source::limits;
 
 pub const CODE_MARK: &str = "c";
@@ -65,11 +71,15 @@ impl Edits {
 
 /// Checks the syntax and finds the edits.
 pub fn plan(code: &str) -> Result<Edits> {
-    let mut parser = Parser { tokens: tokens(code).collect(), next: 0, depth: 0, edits: Vec::new() };
-    for token in &parser.tokens {
+    let mut parser = Parser { tokens: Vec::new(), next: 0, depth: 0, edits: Vec::new() };
+    for token in tokens(code) {
         let unknown = (token.kind == SyntaxKind::LEXING_ERROR).then_some("unexpected character");
         if let Some(message) = token.kind.error_description().or(unknown) {
             return Err(SyntaxError { message: message.to_owned(), offset: token.range.0 as usize });
+        }
+        parser.mend_token(token);
+        if token.kind != SyntaxKind::WHITESPACE && !is_comment(token.kind) {
+            parser.tokens.push(token);
         }
     }
     parser.expression()?;
@@ -154,6 +164,10 @@ impl Parser<'_> {
         self.edits.push(Edit { offset, order: (true, -(self.edits.len() as isize)), removed, text });
     }
 
+    fn replace(&mut self, token: usize, text: &'static str) {
+        self.open(self.tokens[token].range.0 as usize, self.tokens[token].text.len(), text);
+    }
+
     fn close(&mut self, text: &'static str) {
         self.edits.push(Edit { offset: self.end(), order: (false, self.edits.len() as isize), removed: 0, text });
     }
@@ -174,6 +188,21 @@ impl Parser<'_> {
         }
     }
 
+    fn mend_token(&mut self, Lexeme { kind, text, range }: Lexeme) {
+        match kind {
+            SyntaxKind::MULTI_LINE_COMMENT if text.ends_with("**/") => self.open(range.1 as usize - 2, 0, " "),
+            SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE if text.contains("\\/") => {
+                let mut characters = text.char_indices();
+                while let Some((at, _)) = characters.find(|(_, c)| *c == '\\') {
+                    if let Some((_, '/')) = characters.next() {
+                        self.open(range.0 as usize + at, 1, "");
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn expression(&mut self) -> Result {
         self.operation(0)
     }
@@ -185,7 +214,7 @@ impl Parser<'_> {
         if matches!(self.peek(), T![-] | T![+] | T![!] | T![~]) {
             self.next += 1;
             self.operation(UNARY_PRECEDENCE)?;
-            if self.kind_at(first + 1) != SyntaxKind::FLOAT {
+            if (self.kind_at(first), self.kind_at(first + 1)) != (T![-], SyntaxKind::FLOAT) {
                 self.frame(start);
             }
         } else {
@@ -193,14 +222,14 @@ impl Parser<'_> {
         }
         while let Some((precedence, helper)) = binary_operator(self.peek()).filter(|(it, _)| *it > floor) {
             self.descend()?;
-            let operator = self.tokens[self.next];
+            let operator = self.next;
             self.next += 1;
             self.operation(precedence)?;
             let Some(helper) = helper else {
                 self.frame(start);
                 continue;
             };
-            self.open(operator.range.0 as usize, operator.text.len(), ",");
+            self.replace(operator, ",");
             self.open(start, 0, helper);
             self.close(") tailstrict ");
         }
@@ -220,7 +249,7 @@ impl Parser<'_> {
             if self.take(T![.]) {
                 self.expect(SyntaxKind::IDENT)?;
             } else if self.take(T!['[']) {
-                self.index()?;
+                self.index(start)?;
             } else if self.take(T!['(']) {
                 self.arguments()?;
                 self.take(T![tailstrict]);
@@ -247,7 +276,13 @@ impl Parser<'_> {
             _ if is_string(kind) => Ok(()),
             T!['('] => self.expression().and_then(|()| self.expect(T![')'])),
             T!['['] => self.array(),
-            T!['{'] => self.object(),
+            T!['{'] => {
+                // Only a computed name can fail while the object is built.
+                if self.object()? {
+                    self.frame(start);
+                }
+                Ok(())
+            }
             T![local] => self.list(T![;], Self::binding).and_then(|()| self.expression()),
             T![if] => {
                 self.condition()?;
@@ -258,7 +293,7 @@ impl Parser<'_> {
             T![function] => {
                 self.expect(T!['('])?;
                 self.arguments()?;
-                self.expression()
+                self.value(true)
             }
             T![assert] => {
                 self.assertion()?;
@@ -298,7 +333,7 @@ impl Parser<'_> {
     }
 
     /// Items with commas between them, and the token that closes them.
-    fn list(&mut self, closer: SyntaxKind, item: fn(&mut Self) -> Result) -> Result {
+    fn list(&mut self, closer: SyntaxKind, mut item: impl FnMut(&mut Self) -> Result) -> Result {
         while !matches!(self.peek(), T![for]) && self.peek() != closer {
             item(self)?;
             if !self.take(T![,]) && self.peek() != closer && self.peek() != T![for] {
@@ -321,8 +356,24 @@ impl Parser<'_> {
         self.list(T![']'], Self::expression)
     }
 
-    fn object(&mut self) -> Result {
-        self.list(T!['}'], Self::member)
+    /// Whether the name of any field is computed.
+    fn object(&mut self) -> Result<bool> {
+        let (mut names, mut is_computed) = (HashSet::new(), false);
+        self.list(T!['}'], |parser| {
+            is_computed |= parser.peek() == T!['['];
+            let name = match (parser.peek(), parser.tokens.get(parser.next)) {
+                (SyntaxKind::IDENT, Some(token)) => Some(token.text),
+                (SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE, Some(token)) => {
+                    token.text.get(1..token.text.len() - 1)
+                }
+                _ => None,
+            };
+            if name.is_some_and(|name| !names.insert(name)) {
+                return Err(parser.error("duplicate field name".to_owned()));
+            }
+            parser.member()
+        })?;
+        Ok(is_computed)
     }
 
     /// The arguments of a call, or the parameters of a function, which are a special case of them.
@@ -355,25 +406,50 @@ impl Parser<'_> {
         }
     }
 
-    fn index(&mut self) -> Result {
+    /// What follows the `[` after an operand that starts at `start`.
+    fn index(&mut self, start: usize) -> Result {
+        let mut separator = self.next - 1;
         for part in 0..3 {
-            if self.peek() != T![:] && (part == 0 || self.peek() != T![']']) {
+            let is_omitted = self.peek() == T![:] || (part > 0 && self.peek() == T![']']);
+            if !is_omitted {
                 self.expression()?;
             }
+            if part == 0 && self.peek() != T![:] {
+                return self.expect(T![']']);
+            }
+            self.replace(separator, if is_omitted { ",null" } else { "," });
+            separator = self.next;
             if part == 2 || !self.take(T![:]) {
+                self.expect(T![']'])?;
+                self.replace(separator, if part == 2 { ") tailstrict " } else { ",null) tailstrict " });
                 break;
             }
         }
-        self.expect(T![']'])
+        self.open(start, 0, " _slice_(");
+        Ok(())
     }
 
     fn binding(&mut self) -> Result {
         self.expect(SyntaxKind::IDENT)?;
-        if self.take(T!['(']) {
+        let is_function = self.take(T!['(']);
+        if is_function {
             self.arguments()?;
         }
         self.expect(T![=])?;
-        self.expression()
+        self.value(is_function)
+    }
+
+    /// The value of a local or a field, or the body of a function.
+    fn value(&mut self, is_body: bool) -> Result {
+        let (start, first) = (self.start(), self.next);
+        self.expression()?;
+        let is_bare = |token: &Lexeme| matches!(token.kind, SyntaxKind::IDENT | T!['('] | T![')']);
+        let is_call = |pair: &[Lexeme]| pair[1].kind == T!['('] && pair[0].kind != T!['('];
+        let body = &self.tokens[first..self.next];
+        if is_body && body.iter().all(is_bare) && !body.windows(2).any(is_call) {
+            self.frame(start);
+        }
+        Ok(())
     }
 
     fn assertion(&mut self) -> Result {
@@ -394,13 +470,14 @@ impl Parser<'_> {
         } else {
             return Err(self.unexpected("a field name"));
         }
-        if self.take(T!['(']) {
+        let is_method = self.take(T!['(']);
+        if is_method {
             self.arguments()?;
         } else {
             self.take(T![+]);
         }
         self.expect(T![:])?;
         let _is_forced_visible = self.take(T![:]) && self.take(T![:]);
-        self.expression()
+        self.value(is_method)
     }
 }

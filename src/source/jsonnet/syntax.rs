@@ -1,18 +1,32 @@
 //! Small questions about jsonnet text, answered from its tokens.
 
-use jrsonnet_lexer::{Lexeme, Lexer, SyntaxKind, T};
+use jrsonnet_lexer::{Lexeme, Lexer, Span, SyntaxKind, T};
 
 use super::rewrite;
 
 /// The parameter of [`function_of_dollar`].
 pub const DOLLAR: &str = "_input";
 
-/// All but spaces and comments.
+/// Every token, spaces and comments included. jrsonnet's lexer misses the end of a comment that closes with `**/`.
 pub fn tokens(code: &str) -> impl Iterator<Item = Lexeme<'_>> {
-    use SyntaxKind::*;
-    Lexer::new(code).filter(|token| {
-        !matches!(token.kind, WHITESPACE | SINGLE_LINE_SLASH_COMMENT | SINGLE_LINE_HASH_COMMENT | MULTI_LINE_COMMENT)
+    let (mut lexer, mut start) = (Lexer::new(code), 0);
+    std::iter::from_fn(move || {
+        let rest = &code[start..];
+        let (kind, length) = match rest.strip_prefix("/*").and_then(|inner| inner.find("*/")) {
+            Some(inner_length) => {
+                lexer = Lexer::new(&rest[inner_length + 4..]);
+                (SyntaxKind::MULTI_LINE_COMMENT, inner_length + 4)
+            }
+            None => lexer.next().map(|token| (token.kind, token.text.len()))?,
+        };
+        start += length;
+        Some(Lexeme { kind, text: &rest[..length], range: Span((start - length) as u32, start as u32) })
     })
+}
+
+pub fn is_comment(kind: SyntaxKind) -> bool {
+    use SyntaxKind::*;
+    matches!(kind, SINGLE_LINE_SLASH_COMMENT | SINGLE_LINE_HASH_COMMENT | MULTI_LINE_COMMENT)
 }
 
 pub fn is_string(kind: SyntaxKind) -> bool {
@@ -34,7 +48,7 @@ pub fn function_of_dollar(expression: &str, is_object: bool) -> String {
     if is_object {
         return format!("function({DOLLAR}) ({DOLLAR} {{ _result::\n{expression}\n}})._result");
     }
-    let body: String = Lexer::new(expression).map(|it| if it.kind == T!['$'] { DOLLAR } else { it.text }).collect();
+    let body: String = tokens(expression).map(|it| if it.kind == T!['$'] { DOLLAR } else { it.text }).collect();
     format!("function({DOLLAR})\n{body}")
 }
 
@@ -42,12 +56,17 @@ pub fn function_of_dollar(expression: &str, is_object: bool) -> String {
 pub fn mask_literals(code: &str) -> String {
     let mut masked = String::with_capacity(code.len());
     let mut is_lost = false;
-    for token in Lexer::new(code) {
+    for token in tokens(code) {
         // After a quote that is never closed, there is no telling code from text.
         is_lost |= token.kind.error_description().is_some() || token.kind == SyntaxKind::LEXING_ERROR;
-        let is_field_name = code[token.range.1 as usize..].starts_with([':', '+']) && !token.text.contains('\n');
-        let is_comment = token.text.starts_with('#') || token.text.starts_with("//") || token.text.starts_with("/*");
-        if is_lost || is_comment || token.kind == SyntaxKind::FLOAT || (is_string(token.kind) && !is_field_name) {
+        let rest = &code[token.range.1 as usize..];
+        let is_field_name =
+            masked.trim_end().ends_with(['{', ',']) && (rest.starts_with(':') || rest.starts_with("+:"));
+        if is_lost
+            || is_comment(token.kind)
+            || token.kind == SyntaxKind::FLOAT
+            || (is_string(token.kind) && !is_field_name)
+        {
             masked.extend(token.text.chars().map(|c| if matches!(c, '\n' | '\r' | '"' | '\'') { c } else { '*' }));
         } else {
             masked += token.text;

@@ -14,11 +14,7 @@ use crate::source::program::{self, ProgramError};
 use crate::source::yaml;
 
 pub fn render(args: Arguments) -> Result<Val> {
-    let byte = |item: Result<Val>| match item?.as_num() {
-        Some(byte) if f64::from(byte as u8) == byte => Ok(byte as u8),
-        _ => bail!("parseHelmChart: chartData must be bytes, as importbin gives them"),
-    };
-    let archive = args.array(0)?.iter().map(byte).collect::<Result<Vec<u8>>>()?;
+    let archive = args.bytes(0)?;
     let (release, namespace) = (args.string(1)?, args.string(2)?);
     args.object(3)?;
     let templates = template_paths(&archive)
@@ -84,7 +80,7 @@ fn by_template(rendered: &str, templates: Vec<String>, namespace: &str) -> Resul
     let mut files: Map<String, Value> = templates.into_iter().map(|path| (path, Value::Array(Vec::new()))).collect();
     let mut path = "";
     for (_, part) in yaml::parts(rendered) {
-        let header = part.lines().find(|line| !line.starts_with("---")).unwrap_or_default();
+        let header = part.lines().next().unwrap_or_default();
         path = header.strip_prefix("# Source: ").unwrap_or(path);
         let stream = yaml::parse(part).map_err(|cause| error!("parseHelmChart: {path}: {}", cause.cause))?;
         for document in stream.documents.into_iter().filter(|document| !document.value.is_null()) {

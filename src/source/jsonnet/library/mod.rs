@@ -46,10 +46,21 @@ pub fn parse_json(text: &str) -> Result<Val> {
     }
 }
 
-/// The documents as kubectl counts them: one that holds only comments is `null`, and one without any text is none.
-pub fn parse_yaml(text: &str) -> Result<Vec<Value>> {
+/// The documents as kubectl counts them. It takes a `---` with no text before it for the first line of a document.
+fn parse_yaml(text: &str) -> Result<Vec<Value>> {
+    let mut parts = yaml::parts(text);
+    let mut follows_gap = false;
+    parts.retain(|(_, part)| {
+        follows_gap = part.is_empty() && !follows_gap;
+        !follows_gap
+    });
+    parse_yaml_parts(&parts)
+}
+
+/// A part without a value gives `null`.
+pub fn parse_yaml_parts(parts: &[(usize, &str)]) -> Result<Vec<Value>> {
     let mut documents = Vec::new();
-    for (first_line, part) in yaml::parts(text) {
+    for (first_line, part) in parts {
         let stream = yaml::parse(part).map_err(|mut error| {
             error.line += first_line - 1;
             unparsed("parseYaml", &error)

@@ -1,7 +1,8 @@
 //! Functions over arrays: as lazy as go-jsonnet's, with its equality, and bounded in size and depth.
 
 use jrsonnet_evaluator::function::{FuncVal, NativeFn};
-use jrsonnet_evaluator::val::ArrValue;
+use jrsonnet_evaluator::typed::BoundedUsize;
+use jrsonnet_evaluator::val::{ArrValue, IndexableVal};
 use jrsonnet_evaluator::{ObjValueBuilder, Result, Thunk, Val, bail};
 
 use crate::source::jsonnet::native::{Arguments, check_array_size, check_string_size, deeper, native};
@@ -30,6 +31,7 @@ pub fn functions() -> Vec<FuncVal> {
             Ok(Val::Arr(if to < from { ArrValue::empty() } else { ArrValue::range_inclusive(from as i32, to as i32) }))
         }),
         native("repeat(what, count)", repeat),
+        native("slice(indexable, index, end, step)", slice),
         native("map(func, arr)", |args| {
             let function = args.function(0)?;
             let apply = |item: Thunk<Val>| {
@@ -76,8 +78,8 @@ pub fn functions() -> Vec<FuncVal> {
 
 fn repeat(args: Arguments) -> Result<Val> {
     let count = args.number(1)?;
-    if count < 0.0 || count.fract() != 0.0 {
-        bail!("repeat: count must be a whole number from 0 on");
+    if count.fract() != 0.0 {
+        bail!("repeat: count must be a whole number");
     }
     if let Some(text) = args.any(0)?.as_str() {
         check_string_size(text.len() as f64 * count)?;
@@ -86,6 +88,24 @@ fn repeat(args: Arguments) -> Result<Val> {
     let items = args.array(0)?;
     check_array_size(f64::from(items.len()) * count)?;
     Ok(Val::Arr(ArrValue::repeated(items, count as u32).unwrap_or_else(ArrValue::empty)))
+}
+
+/// Also behind `a[b:c:d]`. Bounds may be fractions, as in `items[:length / 2]`.
+pub fn slice(args: Arguments) -> Result<Val> {
+    let whole = args.any(0)?.into_indexable()?;
+    let bound = |index| if matches!(args.any(index)?, Val::Null) { Ok(None) } else { args.number(index).map(Some) };
+    let (start, end, step) = (bound(1)?, bound(2)?, bound(3)?.unwrap_or(1.0));
+    if step < 1.0 || step.fract() != 0.0 {
+        bail!("slice: step must be a whole number from 1 on");
+    }
+    let length = match &whole {
+        IndexableVal::Str(text) => text.chars().count() as f64,
+        IndexableVal::Arr(items) => f64::from(items.len()),
+    };
+    let place = |bound: f64| (if bound < 0.0 { length + bound } else { bound }).clamp(0.0, length);
+    let (start, end) = (start.map_or(0.0, place), end.map_or(length, place));
+    let end = start.floor() + (end - start).ceil().max(0.0);
+    whole.slice(Some(start as i32), Some(end as i32), BoundedUsize::new(step.min(length + 1.0) as usize)).map(Val::from)
 }
 
 fn flat_map(args: Arguments) -> Result<Val> {

@@ -95,7 +95,7 @@ impl<'a> Directive<'a> {
             ('s', _) => Ok(to_string(value)?.into_flat().to_string()),
             ('c', Val::Str(text)) if text.into_flat().chars().count() == 1 => Ok(text.to_string()),
             (_, Val::Num(number)) => {
-                self.number(number.get()).ok_or_else(|| error!("format: a number is out of range"))
+                self.number(number.get()).ok_or_else(|| error!("format: a number or a precision is out of range"))
             }
             (conversion, other) => bail!("format: %{conversion} needs a number, not {}", other.value_type()),
         }
@@ -132,7 +132,8 @@ impl<'a> Directive<'a> {
 
     fn fixed(&self, value: f64, width: f64, precision: f64, keeps_zeros: bool) -> Option<String> {
         let scale = power(10.0, precision);
-        let scaled = Some(value.abs() * scale + 0.5).filter(|scaled| (scaled / scale).is_finite())?;
+        let scaled =
+            Some(value.abs() * scale + 0.5).filter(|scaled| precision >= 0.0 && (scaled / scale).is_finite())?;
         let (whole, fraction) = (digits(scaled / scale, 10), scaled.floor() % scale);
         let (sign, has_point) = (self.sign(value < 0.0), precision != 0.0 || self.has('#'));
         let zeros = pad("0", width - precision - f64::from(u8::from(has_point)) - sign.len() as f64, &whole);

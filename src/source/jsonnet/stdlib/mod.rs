@@ -8,23 +8,22 @@ mod sets;
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::io::Write;
 use std::rc::Rc;
 
-use jrsonnet_evaluator::function::{CallLocation, FuncVal};
+use jrsonnet_evaluator::function::FuncVal;
 use jrsonnet_evaluator::tla::TlaArg;
 use jrsonnet_evaluator::trace::PathResolver;
 use jrsonnet_evaluator::typed::FromUntyped;
 use jrsonnet_evaluator::{
     ContextInitializer, IStr, InitialContextBuilder, ObjValue, ObjValueBuilder, Source, Thunk, Val, with_state,
 };
-use jrsonnet_gcmodule::{Acyclic, Cc, Trace};
-use jrsonnet_stdlib::TracePrinter;
+use jrsonnet_gcmodule::{Cc, Trace};
+use jrsonnet_stdlib::StdTracePrinter;
 
+pub use self::arrays::slice;
 pub use self::format::format;
 use super::imports::Imports;
 use super::operators;
-use crate::source::text::line_at;
 
 /// The functions that `std.libsonnet` replaces.
 const WRITTEN_IN_JSONNET: &str = "__array_greater __array_greater_or_equal __array_less __array_less_or_equal __compare \
@@ -46,7 +45,7 @@ impl Globals {
         let settings = jrsonnet_stdlib::Settings {
             ext_vars,
             ext_natives: natives.into_iter().map(|function| (function.name(), function)).collect(),
-            trace_printer: Rc::new(Tracer),
+            trace_printer: Rc::new(StdTracePrinter::new(PathResolver::Absolute)),
             path_resolver: PathResolver::Absolute,
         };
         let mut std = ObjValueBuilder::new();
@@ -86,18 +85,5 @@ impl ContextInitializer for Globals {
 
     fn as_any(&self) -> &dyn Any {
         self
-    }
-}
-
-#[derive(Acyclic)]
-struct Tracer;
-
-impl TracePrinter for Tracer {
-    fn print_trace(&self, location: CallLocation, message: IStr) {
-        let place = location.0.and_then(|span| {
-            let line = line_at(span.0.code().as_bytes(), span.1 as usize);
-            Some(format!("{}:{line} ", Globals::imports().unit(span.0.source_path())?.name))
-        });
-        let _ = writeln!(std::io::stderr(), "TRACE: {}{message}", place.unwrap_or_default());
     }
 }

@@ -1,15 +1,18 @@
 //! Functions over strings and numbers, where go-jsonnet has its own results.
 
+use std::f64::consts::{LN_2, LN_10, PI};
+
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jrsonnet_evaluator::function::FuncVal;
-use jrsonnet_evaluator::{Result, Val, bail, error};
+use jrsonnet_evaluator::{IStr, Result, Val, bail, error};
 
 use crate::source::jsonnet::convert::from_json;
-use crate::source::jsonnet::library::{parse_json, parse_yaml};
+use crate::source::jsonnet::library::{parse_json, parse_yaml_parts};
 use crate::source::jsonnet::native::{Arguments, check_string_size, native, number};
 use crate::source::jsonnet::operators::modulo;
 use crate::source::jsonnet::to_string::{quote, to_string};
+use crate::source::yaml;
 
 pub fn functions() -> Vec<FuncVal> {
     vec![
@@ -19,10 +22,35 @@ pub fn functions() -> Vec<FuncVal> {
         native("escapeStringJson(str_)", escape_json),
         native("escapeStringPython(str)", escape_json),
         native("strReplace(str, from, to)", replace),
+        native("parseInt(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_int)),
+        native("parseOctal(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_octal)),
+        native("parseHex(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_hex)),
         native("parseJson(str)", |args| parse_json(&args.string(0)?)),
         native("parseYaml(str)", yaml_value),
         native("base64Decode(str)", |args| Ok(Val::string(lossy(&decode_base64(args)?)))),
         native("base64DecodeBytes(str)", |args| Ok(Val::Arr(decode_base64(args)?.into_iter().map(Val::num).collect()))),
+        native("decodeUTF8(arr)", |args| Ok(Val::string(lossy(&args.bytes(0)?)))),
+        native("char(n)", |args| match args.number(0)? {
+            code @ 0.0..=1_114_111.0 => Ok(Val::string(char::from_u32(code as u32).unwrap_or('\u{fffd}'))),
+            _ => bail!("char: n is not a code point"),
+        }),
+        native("trim(str)", |args| Ok(Val::string(args.string(0)?.trim()))),
+        native("sha1(s)", |args| Ok(Val::string(jrsonnet_stdlib::builtin_sha1(args.string(0)?)))),
+        native("sha256(s)", |args| Ok(Val::string(jrsonnet_stdlib::builtin_sha256(args.string(0)?)))),
+        native("sha512(s)", |args| Ok(Val::string(jrsonnet_stdlib::builtin_sha512(args.string(0)?)))),
+        native("sha3(s)", |args| Ok(Val::string(jrsonnet_stdlib::builtin_sha3(args.string(0)?)))),
+        native("isNull(x)", |args| Ok(Val::Bool(matches!(args.any(0)?, Val::Null)))),
+        native("isEven(x)", |args| Ok(Val::Bool(args.number(0)?.trunc() % 2.0 == 0.0))),
+        native("isOdd(x)", |args| Ok(Val::Bool(args.number(0)?.trunc() % 2.0 != 0.0))),
+        native("deg2rad(x)", |args| number(args.number(0)? * PI / 180.0)),
+        native("rad2deg(x)", |args| number(args.number(0)? * 180.0 / PI)),
+        native("log2(x)", |args| number(args.number(0)?.ln() / LN_2)),
+        native("log10(x)", |args| number(args.number(0)?.ln() / LN_10)),
+        native("hypot(x, y)", |args| {
+            let (x, y) = (args.number(0)?.abs(), args.number(1)?.abs());
+            let ratio = if x == y { 1.0 } else { x.min(y) / x.max(y) };
+            number(x.max(y) * (1.0 + ratio * ratio).sqrt())
+        }),
         native("mantissa(x)", |args| number(split_float(args.number(0)?).0)),
         native("exponent(x)", |args| Ok(Val::num(split_float(args.number(0)?).1))),
         native("pow(x, n)", |args| number(power(args.number(0)?, args.number(1)?))),
@@ -33,6 +61,11 @@ fn escape_json(args: Arguments) -> Result<Val> {
     let mut out = String::new();
     quote(&mut out, &to_string(&args.any(0)?)?.into_flat());
     check_string_size(out.len() as f64).map(|()| Val::string(out))
+}
+
+/// jrsonnet's error quotes the text, which may be a Secret's.
+fn parse_number(args: Arguments, parse: fn(IStr) -> Result<f64>) -> Result<Val> {
+    number(parse(args.string(0)?).map_err(|_| error!("the string is not a whole number in this base"))?)
 }
 
 fn replace(args: Arguments) -> Result<Val> {
@@ -47,8 +80,9 @@ fn replace(args: Arguments) -> Result<Val> {
 /// A text with a `---` line is an array of documents, even of one.
 fn yaml_value(args: Arguments) -> Result<Val> {
     let text = args.string(0)?;
-    let mut documents = parse_yaml(&text)?;
-    let is_stream = documents.len() > 1 || text.lines().any(|line| line.starts_with("---"));
+    let parts = yaml::parts(&text);
+    let is_stream = parts.len() > 1 || text.starts_with("---");
+    let mut documents = parse_yaml_parts(&parts[usize::from(is_stream && parts[0].1.is_empty())..])?;
     from_json(&if is_stream { documents.into() } else { documents.pop().unwrap_or_default() })
 }
 

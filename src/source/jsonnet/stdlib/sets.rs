@@ -75,6 +75,7 @@ fn set_order(a: &Val, b: &Val) -> Result<Ordering> {
 
 /// Walks two sets side by side. `keeps` is told `Less` for an element of the first alone, `Greater` of the second.
 fn combine(args: Arguments, keeps: fn(Ordering) -> bool) -> Result<Val> {
+    args.array(0).and(args.array(1))?;
     let (mut a, mut b) = (keyed(args, 0, 2)?.into_iter().peekable(), keyed(args, 1, 2)?.into_iter().peekable());
     let mut kept = Vec::new();
     loop {

@@ -1,0 +1,149 @@
+//! A source at another git revision, which no command without a cluster reaches.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::*;
+
+struct Repository(TempDir);
+
+impl Repository {
+    fn new() -> Self {
+        let repository = Self(TempDir::new().unwrap());
+        repository.git(&["init", "--quiet"]);
+        repository
+    }
+
+    fn git(&self, args: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).current_dir(self.0.path());
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "protocol.file.allow=always"]);
+        let output = git.args(args).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).display().to_string()
+    }
+
+    fn write(&self, name: &str, content: &str) {
+        fs::create_dir_all(Path::new(&self.path(name)).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn commit(&self) {
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--quiet", "--message", "change"]);
+    }
+
+    fn source(&self, paths: &[&str]) -> Source {
+        let paths = paths.iter().map(|name| self.path(name)).collect();
+        Source { paths, code: None, jsonnet: Settings::default(), fetch_timeout: FETCH_TIME }
+    }
+}
+
+/// `name` is YAML or jsonnet code.
+fn object(name: &str) -> String {
+    format!("{{ apiVersion: 'v1', kind: 'A', metadata: {{ name: {name} }} }}")
+}
+
+fn names(loaded: Result<Vec<Manifest>>) -> Vec<String> {
+    loaded.unwrap().iter().map(|manifest| manifest.object.name().to_owned()).collect()
+}
+
+fn error(loaded: Result<Vec<Manifest>>) -> String {
+    loaded.unwrap_err().0[0].to_string()
+}
+
+#[test]
+fn a_revision_has_its_own_files_libraries_variables_and_overlay() {
+    let repository = Repository::new();
+    let write_all = |age: &str| {
+        repository.write("app/main.jsonnet", &object("(import 'name.libsonnet') + std.extVar('v') + $.suffix"));
+        repository.write(&format!("app/{age}.yaml"), &object(age));
+        repository.write("lib/name.libsonnet", &format!("'{age}'"));
+        repository.write("variable", &format!("-{age}"));
+        repository.write("overlay.jsonnet", &format!("{{ suffix:: '-{age}' }}"));
+    };
+    write_all("old");
+    repository.write(".gitattributes", "app/old.yaml export-ignore");
+    repository.commit();
+    fs::remove_file(repository.path("app/old.yaml")).unwrap();
+    write_all("new");
+    repository.write("later.yaml", &object("later"));
+    repository.git(&["add", "later.yaml"]);
+
+    let mut source = repository.source(&["app", "later.yaml"]);
+    source.jsonnet.search_paths = vec![repository.path("lib")];
+    let content = Content::File(repository.path("variable"));
+    source.jsonnet.external = vec![Variable { name: "v".to_owned(), content, is_code: false }];
+    source.jsonnet.overlay = Some(Content::File(repository.path("overlay.jsonnet")));
+    let status = repository.git(&["status", "--porcelain"]);
+    assert_eq!(names(source.load_at_revision("HEAD")), ["old-old-old", "old"]);
+    assert_eq!(names(source.load()), ["new-new-new", "new", "later"]);
+    assert_eq!(repository.git(&["status", "--porcelain"]), status);
+    assert!(source.load_at_revision("HEAD").unwrap()[1].origin.file.ends_with("app/old.yaml@HEAD"));
+    assert_eq!(names(source.with_paths(vec![repository.path("app/main.jsonnet")]).load()), ["new-new-new"]);
+}
+
+#[test]
+fn a_revision_has_its_own_submodules_and_todays_ignored_libraries() {
+    let (library, repository) = (Repository::new(), Repository::new());
+    library.write("a", "old");
+    library.commit();
+    repository.git(&["submodule", "add", "--quiet", &library.path(""), "module"]);
+    repository.write(".gitignore", "vendor/");
+    repository.write("vendor/b", "-vendored");
+    repository.write("main.jsonnet", &object("(importstr 'module/a') + importstr 'vendor/b'"));
+    repository.commit();
+    repository.write("module/a", "new");
+    assert_eq!(names(repository.source(&["main.jsonnet"]).load_at_revision("HEAD")), ["old-vendored"]);
+}
+
+#[test]
+fn a_path_that_is_gone_today_or_reached_through_a_link_is_read_at_the_revision() {
+    let (repository, outside) = (Repository::new(), TempDir::new().unwrap());
+    repository.write("gone/a.yaml", &object("a"));
+    repository.commit();
+    fs::remove_dir_all(repository.path("gone")).unwrap();
+    std::os::unix::fs::symlink(repository.path(""), outside.path().join("link")).unwrap();
+    let source = repository.source(&[]).with_paths(vec![outside.path().join("link/gone/a.yaml").display().to_string()]);
+    assert_eq!(names(source.load_at_revision("HEAD")), ["a"]);
+}
+
+#[test]
+fn what_has_no_revision_is_an_error() {
+    let (repository, other) = (Repository::new(), Repository::new());
+    repository.write("a.yaml", &object("a"));
+    repository.commit();
+    let source = repository.source(&["a.yaml"]);
+    for git_ref in ["nowhere", "--all", "HEAD:a.yaml", ""] {
+        assert!(error(source.load_at_revision(git_ref)).contains("unknown git revision"), "{git_ref}");
+    }
+    let at_head = |paths: &[String]| error(source.with_paths(paths.to_vec()).load_at_revision("HEAD"));
+    assert!(at_head(&["-".to_owned()]).contains("stdin has no git revision"));
+    assert!(at_head(&[repository.path("a.yaml"), other.path("b.yaml")]).contains("outside the git repository"));
+    assert!(at_head(&["/no/such/path.yaml".to_owned()]).contains("cannot find the git repository"));
+}
+
+#[test]
+fn the_commit_is_that_of_the_first_local_path() {
+    let repository = Repository::new();
+    repository.write("a.yaml", &object("a"));
+    let source = repository.source(&[]).with_paths(vec!["-".to_owned(), repository.path("a.yaml")]);
+    assert_eq!(source.git_commit(), None);
+    repository.commit();
+    assert_eq!(source.git_commit(), Some(repository.git(&["rev-parse", "HEAD"])));
+}
+
+#[test]
+fn stdin_and_devices_cannot_be_read_twice() {
+    let source = Repository::new().source(&["a.yaml"]);
+    assert!(source.is_repeatable());
+    assert!(!source.with_paths(vec!["-".to_owned()]).is_repeatable());
+    assert!(!source.with_paths(vec!["/dev/null".to_owned()]).is_repeatable());
+}

@@ -1,0 +1,153 @@
+//! What a bad input is told.
+
+use super::{HEAD, Project, config_map, eval};
+use crate::support::Run;
+
+fn refused(name: &str, text: &str) -> Run {
+    let run = Project::new().with(name, text).show(&[name]).exits(1);
+    assert_eq!(run.stdout, "");
+    run
+}
+
+#[test]
+fn an_object_without_an_identity_gives_file_line_and_cause() {
+    let cases = [
+        ("apiVersion: v1\nkind: Pod\nmetadata: {}", "Pod has no metadata.name"),
+        ("apiVersion: v1\nkind: Pod\nmetadata: {generateName: a-}", "only metadata.generateName"),
+        ("apiversion: v1\nkind: Pod\nmetadata: {name: a}", "Pod a has no apiVersion"),
+        ("apiVersion: v1\nmetadata: {name: a}", "has no kind"),
+        ("apiVersion: v1\nkind: Pod\nmetadata: {name: 123}", "metadata.name must be a string, not a number"),
+        ("apiVersion: v1\nkind: Pod\nmetadata: {name: a, namespace: no}", "metadata.namespace must be a string"),
+        ("apiVersion: v1\nkind: List\nitem: []", "List has no items"),
+    ];
+    for (object, cause) in cases {
+        refused("a.yaml", &format!("{HEAD}---\n# comment\n{object}\n")).says(cause).says("--> a.yaml:7\n");
+    }
+    refused("a.json", &format!("{}\n\n{}", config_map("a"), config_map(""))).says("--> a.json:3\n");
+}
+
+#[test]
+fn a_leaf_that_is_no_object_gives_the_file_and_the_path_to_it() {
+    let run = refused("a.jsonnet", "{ web: { 'my list': [null, { replicas: 3 }], 'if': true } }");
+    run.says("found a number\n  --> a.jsonnet, at $.web[\"my list\"][1].replicas").says("at $.web[\"if\"]");
+}
+
+#[test]
+fn every_broken_file_is_reported_in_one_run() {
+    let project =
+        Project::new().with("a.yaml", "a: b: c").with("b.json", "{").with("c.jsonnet", "{").with("d.yaml", HEAD);
+    project.show(&["."]).exits(1).says("a.yaml:1").says("b.json:1").says("c.jsonnet:1");
+}
+
+#[test]
+fn a_tab_in_the_indentation_gives_file_line_and_cause() {
+    refused("a.yaml", &format!("{HEAD}spec:\n\tsize: 1\n")).says("a.yaml:6").says("tab in the indentation");
+}
+
+#[test]
+fn a_template_left_in_gives_file_line_and_cause() {
+    for body in ["v: {{ .Values.v }}\n", "{{- if .Values.on }}\nv: 1\n{{- end }}\n", "v: {{ .Release.Name }}-web\n"] {
+        refused("a.yaml", &format!("{HEAD}{body}")).says("a.yaml:5").says("template that was not rendered");
+    }
+}
+
+#[test]
+fn no_yaml_error_quotes_a_secret() {
+    let values = [
+        "\"hunter2",
+        "'hunter2' x",
+        "hunter2: x",
+        "*hunter2",
+        "@hunter2",
+        "[hunter2",
+        "\"hunter2\\q\"",
+        "!!int hunter2",
+        "!!binary hunter2",
+        "{{ hunter2 }}",
+        "[!hunter2, a]",
+        "!hunter2!x y",
+        "hunter2\n hunter2: x",
+        "hunter2\u{1}",
+        "x\n  hunter2\n  b: c",
+        "{<<: hunter2}",
+        "x\n---\nhunter2",
+    ];
+    for value in values {
+        let text = format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\nstringData:\n  a: {value}\n");
+        refused("a.yaml", &text).says("--> a.yaml:").never_says("hunter2").never_says("panicked");
+    }
+}
+
+#[test]
+fn no_json_error_quotes_a_secret() {
+    for value in ["hunter2", "\"hunter2", "\"hunter2\" \"b\"", "\"hunter2\\q\"", "\"hunter2\","] {
+        let text = format!("{{\"kind\": \"Secret\",\n\"stringData\": {{\"a\": {value}}}}}");
+        refused("a.json", &text).says("invalid JSON").says("--> a.json:2").never_says("hunter2");
+    }
+}
+
+#[test]
+fn no_jsonnet_error_quotes_a_secret() {
+    let values = [
+        "'hunter2' b: 1",
+        "'hunter2",
+        "'hunter2' + {}.b",
+        "'hunter2\\q'",
+        "std.base64Decode('hunter2')",
+        "'hunter2' - 1",
+    ];
+    for value in
+        values.into_iter().chain(["std.parseInt('hunter2')", "true && 'hunter2'", "[if true then 'hunter2': 1]"])
+    {
+        refused("a.jsonnet", &format!("{{ kind: 'Secret',\nstringData: {{ a: {value} }} }}"))
+            .says("a.jsonnet:2")
+            .never_says("hunter2");
+    }
+    let project = Project::new().with("values.json", "{\"a\": \"hunter2\" \"b\": 1}");
+    project.show(&["-e", "import 'values.json'"]).exits(1).says("values.json:1").never_says("hunter2");
+    project
+        .show(&["-e", "std.extVar('a')", "--ext-code", "a='hunter2' 1"])
+        .exits(1)
+        .says("variable a")
+        .never_says("hunter2");
+}
+
+#[test]
+fn a_jsonnet_error_shows_the_source_line_and_a_short_trace() {
+    let project = Project::new()
+        .with("lib.libsonnet", "{\n  port(config):: 1 + config.prot,\n}\n")
+        .with("app.jsonnet", "local lib = import 'lib.libsonnet';\n{\n  web: { port: lib.port({ port: 80 }) },\n}\n");
+    let expected = "error: no such field: prot
+  --> lib.libsonnet:2:22
+  2 |   port(config):: 1 + config.prot,
+    |                      ^
+  from app.jsonnet:3:24
+  while evaluating app.jsonnet, at $.web.port
+  hint: there is a field with similar name present: port
+";
+    assert_eq!(project.show(&["app.jsonnet"]).exits(1).stderr, expected);
+}
+
+#[test]
+fn each_kind_of_jsonnet_error_points_at_its_line() {
+    let cases = [
+        ("{ a: 1 b: 2 }", "expected ',' or '}'"),
+        ("{ a: 1, a: 2 }", "duplicate field name"),
+        ("{ [k]: 1 for k in ['a', 'a'] }", "duplicate field name"),
+        ("nothing", "nothing"),
+        ("error 'on purpose'", "on purpose"),
+        ("assert 1 > 2 : 'too small'; 1", "too small"),
+        ("1 + {}", "number + object"),
+        ("if null then 1", "must be a boolean"),
+        ("!1", "does not operate"),
+        ("import 'gone.libsonnet'", "tried gone.libsonnet"),
+        ("std.lenght([])", "length"),
+    ];
+    for (code, cause) in cases {
+        refused("a.jsonnet", &format!("[\n{code},\n]"))
+            .says(cause)
+            .says("--> a.jsonnet:2:")
+            .says(&format!("2 | {code},"));
+    }
+    eval("{ f(x): x }").exits(1).says("a function cannot be part of the result").says("at $.f");
+}

@@ -1,0 +1,76 @@
+//! `parseHelmChart`, with the real helm.
+
+use serde_json::json;
+
+use super::{Project, only_program};
+use crate::support::Run;
+
+const TEMPLATE: &str = "apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+data:
+  mode: {{ required \"mode is needed\" .Values.mode | quote }}
+  size: {{ .Values.size | quote }}
+  kube: {{ .Capabilities.KubeVersion.Minor | quote }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, namespace: own, annotations: {helm.sh/hook: pre-install}}}
+";
+
+fn chart() -> Vec<u8> {
+    let crd = |name| {
+        format!("{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {name}}}}}\n")
+    };
+    let files = [
+        ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}".to_owned()),
+        ("values.yaml", "size: 1".to_owned()),
+        ("crds/all.yaml", format!("---\n{}---\n{}", crd("one"), crd("two"))),
+        ("templates/maps.yaml", TEMPLATE.to_owned()),
+        ("templates/off.yaml", "{{ if false }}a: 1{{ end }}".to_owned()),
+        ("templates/NOTES.txt", "Thanks.".to_owned()),
+        ("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}".to_owned()),
+        ("charts/sub/templates/crds/a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: sub}}".to_owned()),
+    ];
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    for (path, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, format!("app/{path}"), content.as_bytes()).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
+}
+
+fn render(archive: &[u8], arguments: &str, has_helm: bool) -> Run {
+    let project = Project::new().with("chart.tgz", archive);
+    let helm = only_program("helm");
+    let code =
+        format!("(import 'kubecfg.libsonnet').parseHelmChart(importbin 'chart.tgz', 'shop', 'web', {arguments})");
+    let path = if has_helm { helm.path().to_owned() } else { project.path("") };
+    Run::of(project.command(&["eval", "-o", "json", "--exec", &code]).env("PATH", path))
+}
+
+#[test]
+fn a_chart_becomes_its_templates_objects_with_crds_and_namespaces() {
+    let files = render(&chart(), "{ mode: 'on' }, { KubeVersion: { Version: 'v1.27.3' } }", true).ok().json();
+    let paths = [
+        "app/charts/sub/templates/crds/a.yaml",
+        "app/crds/all.yaml",
+        "app/templates/maps.yaml",
+        "app/templates/off.yaml",
+    ];
+    assert_eq!(files.as_object().unwrap().keys().collect::<Vec<_>>(), paths);
+    assert_eq!(files[paths[0]][0]["metadata"], json!({"name": "sub", "namespace": "web"}));
+    assert_eq!(files[paths[1]][1]["metadata"], json!({"name": "two"}));
+    assert_eq!(files[paths[2]][0]["metadata"], json!({"name": "shop", "namespace": "web"}));
+    assert_eq!(files[paths[2]][0]["data"], json!({"mode": "on", "size": "1", "kube": "27"}));
+    assert_eq!(files[paths[2]][1]["metadata"]["namespace"], "own");
+    assert_eq!(files[paths[3]], json!([]));
+}
+
+#[test]
+fn a_chart_that_cannot_be_rendered_says_why() {
+    render(&chart(), "{}", true).exits(1).says("helm failed").says("mode is needed");
+    render(&chart(), "{}", false).exits(1).says("needs the helm program");
+    render(b"apiVersion: v2", "{}", true).exits(1).says("not a chart archive");
+    render(&chart(), "{}, { kubeVersion: '1.27' }", true).exits(1).says("capabilities takes KubeVersion");
+}
