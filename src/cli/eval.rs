@@ -22,7 +22,7 @@ pub struct Args {
 
     /// Print only the names of the visible fields
     #[arg(short = 'k', long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    #[arg(default_value_t = false, action = ArgAction::Set, hide_possible_values = true)]
+    #[arg(default_value_t = false, action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL")]
     show_keys: bool,
 
     /// How to print the value

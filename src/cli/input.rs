@@ -151,7 +151,7 @@ pub struct JsonnetArgs {
 
     /// Has no effect: what kubecfg keeps behind this flag is always on
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
-    #[arg(action = ArgAction::Set, hide_possible_values = true, help_heading = "Jsonnet")]
+    #[arg(action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL", help_heading = "Jsonnet")]
     alpha: bool,
 }
 

@@ -36,7 +36,7 @@ pub struct Args {
 
     /// Annotate each object with the file and the path that it came from
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
-    #[arg(action = ArgAction::Set, hide_possible_values = true)]
+    #[arg(action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL")]
     show_provenance: bool,
 
     #[command(flatten)]

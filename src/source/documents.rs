@@ -71,10 +71,83 @@ fn explain(error: SyntaxError, text: &str) -> SyntaxError {
         Some("`{{ }}` looks like a template that was not rendered; render it first, or quote the value")
     } else if indentation.contains('\t') && !error.cause.contains("JSON") {
         Some("there is a tab in the indentation; indent with spaces")
-    } else if !indentation.is_ascii() {
-        Some("there is a non-breaking space in the indentation; indent with plain spaces")
+    } else if nearby.iter().any(|line| line.contains('\u{a0}')) {
+        Some("there is a non-breaking space here; replace it with a plain space")
+    } else if here.starts_with("```") {
+        Some("this is a Markdown code fence; remove it")
+    } else if error.cause.contains("JSON") && here.trim_start().starts_with(['/', '#']) {
+        Some("JSON has no comments; remove it, or name the file .jsonnet")
     } else {
         None
     };
     SyntaxError { hint, ..error }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::{Config, RngSeed};
+
+    const PIECES: &[&str] = &[
+        "hunter2",
+        "hunter2",
+        " ",
+        "  ",
+        "\n",
+        "\n",
+        "\r",
+        "\t",
+        ": ",
+        ":",
+        "- ",
+        "? ",
+        ",",
+        "[",
+        "]",
+        "{",
+        "}",
+        "'",
+        "\"",
+        "\\",
+        "\\u",
+        "\\x",
+        "#",
+        "&a ",
+        "*a",
+        "|",
+        ">+2",
+        "<<",
+        "---",
+        "...",
+        "%TAG ",
+        "%YAML 1.1",
+        "%C3",
+        "!!",
+        "!<",
+        "é",
+        "\u{feff}",
+        "\u{2028}",
+        "1e999",
+        ".inf",
+    ];
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 20_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+        })]
+
+        #[test]
+        fn any_text_gives_documents_or_an_error_that_does_not_quote_it(
+            pieces in proptest::collection::vec(select(PIECES), 0..12),
+            name in select(&["a.yaml", "a.json"][..]),
+        ) {
+            if let Err(problem) = super::parse(&pieces.concat(), name) {
+                let message = problem.to_string();
+                prop_assert!(message.contains(&format!("--> {name}:")) && !message.contains("hunter2"), "{}", message);
+                // That cause stands for a panic of the parser, of which one is known.
+                prop_assert!(!message.contains("starts with `!`") || pieces.contains(&","), "{}", message);
+            }
+        }
+    }
 }

@@ -12,8 +12,11 @@ pub const ALIAS_BYTES: usize = 256 << 20;
 pub const ALIAS_BYTES_PER_BYTE: usize = 100;
 /// Levels of expressions in a jsonnet file. Each `local` and each operator of a chain is one.
 pub const CODE_NESTING: usize = 10_000;
-/// Jsonnet calls and look-ups in progress at once.
-pub const FRAMES: usize = 100_000;
+/// Jsonnet calls and look-ups in progress at once. Memory can grow with the square of this, since each level may
+/// extend the object of the level before.
+pub const RECURSION: usize = 5_000;
+/// The same for `tailstrict` calls, which are jsonnet's loops.
+pub const TAIL_RECURSION: usize = 20_000;
 /// Elements in one jsonnet array.
 pub const ELEMENTS: usize = 50_000_000;
 /// Bytes of memory that the result of a jsonnet file may take.
@@ -21,9 +24,10 @@ pub const RESULT_BYTES: u64 = 4 << 30;
 /// One download or registry request, from connecting to the last byte, unless `--fetch-timeout` says otherwise.
 pub const FETCH_TIME: Duration = Duration::from_secs(30);
 
-/// Roughly the memory of a `Value`, and what a map adds to it.
+/// Roughly the memory of a `Value`, and what a map or a list adds to it.
 pub const VALUE_WEIGHT: usize = 32;
 pub const MAP_WEIGHT: usize = 640;
+pub const LIST_WEIGHT: usize = 128;
 
 pub fn too_deep() -> String {
     format!("maps and lists are nested deeper than the limit of {NESTING} levels")

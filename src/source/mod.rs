@@ -20,6 +20,7 @@ mod yaml;
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -88,6 +89,16 @@ impl Source {
         !self.paths.iter().any(|path| path == STDIN || local(path).is_some_and(is_pipe))
     }
 
+    /// kubecfg takes flags from this file, so without them the same command may give other objects.
+    fn warn_of_kubecfg_settings(&self) {
+        static WARNED: Once = Once::new();
+        let start = self.paths.iter().find_map(|path| local(path)).or_else(|| local(".")).unwrap_or_default();
+        if let Some(file) = start.ancestors().map(|place| place.join(".kubecfgrc.jsonnet")).find(|it| it.is_file()) {
+            let problem = Problem::new("kubecfg's settings file is not read").at(file.display());
+            WARNED.call_once(|| warn(&problem.hint("give its flags on the command line")));
+        }
+    }
+
     fn with_loader<T: Send + 'static>(
         &self,
         snapshot: Option<Snapshot>,
@@ -95,6 +106,7 @@ impl Source {
     ) -> Result<T> {
         let reader = Reader::new(snapshot, self.fetch_timeout)
             .map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
+        self.warn_of_kubecfg_settings();
         let source = self.clone();
         jsonnet::on_deep_stack(move || work(&Loader::new(source, reader)))
     }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::contained::contained;
 use super::documents::{Document, SyntaxError};
-use super::limits::{self, MAP_WEIGHT, VALUE_WEIGHT};
+use super::limits::{self, LIST_WEIGHT, MAP_WEIGHT, VALUE_WEIGHT};
 use super::text::line_at;
 use crate::encode::dialect::{self, Plain};
 use crate::encode::number;
@@ -181,6 +181,7 @@ impl Reader<'_> {
 
     fn sequence(&mut self, depth: usize) -> Result<Value> {
         self.reach(depth)?;
+        self.weight += LIST_WEIGHT;
         let mut items = Vec::new();
         loop {
             match self.next()? {

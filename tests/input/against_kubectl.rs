@@ -112,7 +112,7 @@ fn json_value() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         12 => text().prop_map(Value::from),
         1 => any::<i64>().prop_map(Value::from),
-        1 => (any::<i32>(), -30..30).prop_map(|(digits, power)| ((f64::from(digits) + 0.5) * 1.1f64.powi(power * 9)).into()),
+        1 => (any::<i32>(), -300..300).prop_map(|(digits, power)| json!(f64::from(digits) * 1.1f64.powi(power))),
         1 => select(vec![json!(null), json!(true), json!(""), json!(0)]),
     ];
     // go-yaml's order of keys has cycles among digits and letters, and kubectl's result then varies from run to run.

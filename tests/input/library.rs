@@ -22,7 +22,8 @@ fn text_is_parsed_in_kubectls_dialect() {
 
 #[test]
 fn manifest_json_writes_as_go_does() {
-    let expected = "{\n    \"a\": [],\n    \"b\": [\n        0.97,\n        1e+21,\n        {}\n    ],\n    \"c\": \"\\u003c\\u0026\\u003eé\"\n}\n";
+    let expected = "{\n    \"a\": [],\n    \"b\": [\n        0.97,
+        1e+21,\n        {}\n    ],\n    \"c\": \"\\u003c\\u0026\\u003eé\"\n}\n";
     assert_eq!(value("kubecfg.manifestJson({ c: '<&>é', b: [0.97, 1e21, {}], a: [] })"), expected);
     assert_eq!(
         value("[kubecfg.manifestJson([1], indent=0), kubecfg.manifestJson([1], 2)]"),

@@ -42,6 +42,7 @@ fn nesting_just_within_the_limits_loads() {
 fn endless_recursion_is_refused() {
     for code in [
         "local f(n) = 1 + f(n + 1); f(0)",
+        "local f(n) = f(n + 1) tailstrict; f(0)",
         "local o = { x: (self { y: 1 }).x }; o.x",
         "local a(n) = [a(n + 1)[0]]; a(0)[0]",
     ] {

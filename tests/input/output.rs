@@ -10,7 +10,8 @@ use crate::support::Run;
 
 fn app() -> Project {
     let code = "{
-        web: { apiVersion: 'v1', kind: 'List', items: [{ kind: 'Job', apiVersion: 'batch/v1', metadata: { name: 'a', namespace: 'web' } }] },
+        local job = { kind: 'Job', apiVersion: 'batch/v1', metadata: { name: 'a', namespace: 'web' } },
+        web: { apiVersion: 'v1', kind: 'List', items: [job] },
         zone: { apiVersion: 'v1', kind: 'Secret', metadata: { name: '../b' } },
         hidden:: 5,
     }";
@@ -91,7 +92,8 @@ fn an_export_with_a_clashing_or_escaping_name_writes_nothing() {
 
 #[test]
 fn a_reader_that_stops_early_ends_show_quietly() {
-    let code = "[{ apiVersion: 'v1', kind: 'A', metadata: { name: 'a' + n }, v: std.repeat('x', 9999) } for n in std.range(1, 99)]";
+    let code = "[{ apiVersion: 'v1', kind: 'A', metadata: { name: 'a' + n }, v: std.repeat('x', 9999) }
+        for n in std.range(1, 99)]";
     let project = Project::new();
     let mut child =
         project.command(&["show", "-e", code]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -60,7 +60,8 @@ fn an_empty_input_holds_no_objects() {
 fn objects_are_found_at_any_depth_with_keys_in_sorted_order() {
     let code = "local o(name) = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: name } };
         local list(items) = { apiVersion: 'v1', kind: 'List', items: items };
-        { z: o('e'), a: [[o('a')], null, { kind: o('b') }], m: list([o('c'), list([o('d')]), list(null)]), h:: o('h') }";
+        { z: o('e'), a: [[o('a')], null, { kind: o('b') }], m: list([o('c'), list([o('d')]), list(null)]),
+          h:: o('h') }";
     assert_eq!(names(Project::new().show(&["-e", code])), ["a", "b", "c", "d", "e"]);
 }
 
@@ -85,7 +86,8 @@ fn identical_duplicates_collapse_and_differing_ones_name_both_places() {
 
 #[test]
 fn targets_and_selectors_restrict_what_is_shown() {
-    let code = "[{ apiVersion: 'v1', kind: kind, metadata: { name: std.asciiLower(kind) + '-' + tier, labels: { tier: tier } } }
+    let code = "[{ apiVersion: 'v1', kind: kind,
+        metadata: { name: std.asciiLower(kind) + '-' + tier, labels: { tier: tier } } }
         for kind in ['Secret', 'Service'] for tier in ['web', 'db']]";
     let shown = |flags: &[&str]| names(Project::new().show(&[&["-e", code], flags].concat()));
     assert_eq!(shown(&["-t", "secret/*", "--target", "*/*-db"]), ["secret-web", "secret-db", "service-db"]);

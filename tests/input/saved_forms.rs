@@ -76,15 +76,18 @@ fn forms_that_cannot_be_read_name_their_cause() {
     let utf32: Vec<u8> = format!("\u{feff}{CLEAN}").chars().flat_map(|c| (c as u32).to_le_bytes()).collect();
     let conflict =
         CLEAN.replace("  name: first\n", "<<<<<<< HEAD\n  name: first\n=======\n  name: 1st\n>>>>>>> topic\n");
-    let forms: [(Vec<u8>, &str); 6] = [
+    let forms: [(Vec<u8>, &str); 8] = [
         (latin1, "not valid UTF-8\n  --> a.yaml:7"),
         (utf32, "UTF-32"),
         (vec![0x1f, 0x8b, 8, 0], "gzip"),
         (CLEAN.replace("---", "\0---").into(), "control character\n  --> a.yaml:9"),
+        (format!("```yaml\n{CLEAN}```\n").into(), "Markdown code fence"),
+        (CLEAN.replace("kind: ", "kind:\u{a0}").into(), "non-breaking space"),
         (conflict.into(), "merge conflict"),
         (CLEAN.replace("  name", "\u{a0}\u{a0}name").into(), "non-breaking space"),
     ];
     for (bytes, cause) in forms {
         Project::new().with("a.yaml", bytes).show(&["a.yaml"]).exits(1).says(cause);
     }
+    Project::new().with("a.json", "{\n// note\n}").show(&["a.json"]).exits(1).says("JSON has no comments");
 }

@@ -50,6 +50,7 @@ impl Registry {
 
     /// Pushes an image without layers, and returns its digest.
     pub fn push(&self, repository: &str, tag: &str) -> String {
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with by default")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::blocking::Client::builder().no_proxy().build().expect("a client can be built");
         let send = |request: reqwest::blocking::RequestBuilder| {
@@ -62,7 +63,8 @@ impl Registry {
         let location = upload.headers()["location"].to_str().expect("a location is text");
         send(client.put(format!("{location}&digest={}", digest(&config))).body(config.clone()));
         let media_type = "application/vnd.oci.image.manifest.v1+json";
-        let config = json!({"mediaType": "application/vnd.oci.image.config.v1+json", "digest": digest(&config), "size": config.len()});
+        let config_type = "application/vnd.oci.image.config.v1+json";
+        let config = json!({"mediaType": config_type, "digest": digest(&config), "size": config.len()});
         let manifest = json!({"schemaVersion": 2, "mediaType": media_type, "config": config, "layers": []}).to_string();
         send(client.put(format!("{base}/manifests/{tag}")).header("content-type", media_type).body(manifest.clone()));
         digest(&manifest)

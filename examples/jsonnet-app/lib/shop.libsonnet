@@ -52,7 +52,8 @@ local kubecfg = import 'kubecfg.libsonnet';
 
     ingress: kube.object('networking.k8s.io/v1', 'Ingress', 'web') + $.inNamespace {
       local backend = { service: { name: web.service.metadata.name, port: { name: 'http' } } },
-      spec: { rules: [{ host: $.config.host, http: { paths: [{ path: '/', pathType: 'Prefix', backend: backend }] } }] },
+      local paths = [{ path: '/', pathType: 'Prefix', backend: backend }],
+      spec: { rules: [{ host: $.config.host, http: { paths: paths } }] },
     },
   },
 

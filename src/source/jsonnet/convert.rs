@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::native::{deeper, number};
 use crate::encode;
-use crate::source::limits::{MAP_WEIGHT, RESULT_BYTES, VALUE_WEIGHT};
+use crate::source::limits::{LIST_WEIGHT, MAP_WEIGHT, RESULT_BYTES, VALUE_WEIGHT};
 use crate::source::objects::push_key;
 
 enum Step {
@@ -25,6 +25,7 @@ impl ToJson {
         self.weight += match value {
             Val::Str(text) => VALUE_WEIGHT + text.len(),
             Val::Obj(_) => VALUE_WEIGHT + MAP_WEIGHT,
+            Val::Arr(_) => VALUE_WEIGHT + LIST_WEIGHT,
             _ => VALUE_WEIGHT,
         } as u64;
         if self.weight > RESULT_BYTES {
@@ -99,4 +100,17 @@ pub fn from_json_exactly(value: &Value) -> Result<Val> {
         bail!("this input holds an integer past 2^53, which jsonnet would round");
     }
     Ok(converted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_past_the_size_limit_is_refused() {
+        let nearly_full = || ToJson { weight: RESULT_BYTES - 1000, ..ToJson::default() };
+        assert!(nearly_full().convert(&Val::string("x".repeat(900))).is_ok());
+        let error = nearly_full().convert(&Val::string("x".repeat(1000))).unwrap_err();
+        assert!(error.to_string().contains("size limit of 4 GiB"));
+    }
 }

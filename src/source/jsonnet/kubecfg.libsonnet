@@ -30,7 +30,8 @@ local resources(o) = {
 local toOverlay(v) =
   if std.isObject(v) then
     local nested = [key for key in std.objectFields(v) if std.isObject(v[key])];
-    { [key]: v[key] for key in std.setDiff(std.objectFields(v), nested) } + { [key]+: toOverlay(v[key]) for key in nested }
+    { [key]: v[key] for key in std.setDiff(std.objectFields(v), nested) }
+    + { [key]+: toOverlay(v[key]) for key in nested }
   else
     v;
 

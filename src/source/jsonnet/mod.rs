@@ -1,6 +1,7 @@
 //! Jsonnet, evaluated by jrsonnet and brought in line with go-jsonnet and kubecfg.
 
 mod convert;
+mod edits;
 mod imports;
 mod library;
 mod native;
@@ -9,6 +10,8 @@ mod rewrite;
 mod settings;
 mod stdlib;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod to_string;
 mod trace;
 
@@ -30,14 +33,19 @@ use super::limits;
 use super::location::{Location, Reader};
 use crate::problem::{Problem, Result};
 
-/// Only the pages that are used cost memory.
+/// jrsonnet recurses without frames over a string or an array that was joined from many parts.
 const STACK_BYTES: usize = 1 << 30;
 
 /// Runs `work` on a thread whose stack is deep enough for the limits on recursion.
 pub fn on_deep_stack<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
-    let thread = std::thread::Builder::new().name("input".to_owned()).stack_size(STACK_BYTES).spawn(move || {
-        jrsonnet_evaluator::stack::set_stack_depth_limit(limits::FRAMES);
+    let builder = |bytes| std::thread::Builder::new().name("input".to_owned()).stack_size(bytes);
+    // A machine refuses to promise more than all its memory, even for pages that are never used.
+    let is_granted = builder(STACK_BYTES).spawn(|| ()).is_ok_and(|probe| probe.join().is_ok());
+    let bytes = if is_granted { STACK_BYTES } else { 2 * operators::STACK_RESERVE };
+    let thread = builder(bytes).spawn(move || {
+        // A call takes two of jrsonnet's frames: its own and its helper's.
+        jrsonnet_evaluator::stack::set_stack_depth_limit(2 * limits::TAIL_RECURSION);
         let _ = sender.send(work());
         // The caller need not wait for this.
         jrsonnet_gcmodule::collect_thread_cycles();
@@ -64,7 +72,7 @@ pub struct Evaluator {
 impl Evaluator {
     pub fn new(settings: &Settings, reader: Rc<Reader>, fetch_timeout: Duration) -> Result<Self, Problem> {
         let imports = Rc::new(Imports::new(reader, &settings.search_paths, &settings.search_urls)?);
-        let bind = |variables: &[Variable]| -> Result<HashMap<IStr, TlaArg>, Problem> {
+        let bind = |variables: &[Variable]| -> Result<Vec<(IStr, TlaArg)>, Problem> {
             variables.iter().map(|it| Ok((it.name.as_str().into(), TlaArg::Lazy(it.value(&imports)?)))).collect()
         };
         let natives = library::natives(settings, fetch_timeout);
@@ -72,7 +80,7 @@ impl Evaluator {
         let mut builder = State::builder();
         builder.import_resolver(Resolver).context_initializer(globals);
         let (arguments, overlay) = (bind(&settings.arguments)?, settings.overlay(&imports)?);
-        Ok(Self { state: builder.build(), imports, arguments, overlay })
+        Ok(Self { state: builder.build(), imports, arguments: arguments.into_iter().collect(), overlay })
     }
 
     /// The program's value, called if it is a function, plus the overlay. `name` is for errors.

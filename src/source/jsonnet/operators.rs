@@ -12,9 +12,10 @@ use jrsonnet_gcmodule::Trace;
 use super::native::{Arguments, check_array_size, check_string_size, deeper, native, number};
 use super::stdlib;
 use super::to_string::to_string;
+use crate::source::limits;
 
 /// Enough for all that can happen between two frames, such as parsing the most deeply nested file.
-const STACK_RESERVE: usize = 384 << 20;
+pub const STACK_RESERVE: usize = if cfg!(debug_assertions) { 384 << 20 } else { 96 << 20 };
 /// Each value that an error passes keeps a copy of its trace, so a long one costs quadratic time.
 const TRACE_LENGTH: usize = 48;
 
@@ -23,8 +24,15 @@ pub fn helpers() -> Vec<(IStr, Thunk<Val>)> {
     let binary = |declaration, operate: fn(&Val, &Val) -> Result<Val>| {
         native(declaration, move |args| operate(&args.any(0)?, &args.any(1)?))
     };
-    let functions: [FuncVal; 15] = [
-        native("_at_(value)", in_frame),
+    let depth = Cell::new(0);
+    let functions: [FuncVal; 16] = [
+        native("_at_(value)", move |args| {
+            let outer = depth.replace(depth.get() + 1);
+            let result = if outer < limits::RECURSION { in_frame(args) } else { Err(StackOverflow.into()) };
+            depth.set(outer);
+            result
+        }),
+        native("_tail_(value)", in_frame),
         native("_slice_(indexable, index, end, step)", stdlib::slice),
         native("_array_(value)", |args| match args.any(0)? {
             array @ Val::Arr(_) => Ok(array),
@@ -77,10 +85,7 @@ impl ArrayLike for Once {
 }
 
 fn in_frame(args: Arguments) -> Result<Val> {
-    if stacker::remaining_stack().is_some_and(|bytes| bytes < STACK_RESERVE) {
-        bail!(StackOverflow);
-    }
-    args.any(0).map_err(|mut error| {
+    stacker::maybe_grow(STACK_RESERVE, 2 * STACK_RESERVE, || args.any(0)).map_err(|mut error| {
         let trace = &mut error.trace_mut().0;
         if trace.len() > TRACE_LENGTH {
             trace.drain(TRACE_LENGTH / 2..trace.len() - TRACE_LENGTH / 2);

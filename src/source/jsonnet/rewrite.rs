@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `a + b` and most other operators | `_add_(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
 //! | `a[b:c]` | `_slice_(a, b, c, null) tailstrict` | the same |
-//! | `a.b(c)` | `_at_(a.b(c))` | a frame, which bounds recursion and gives errors a place |
+//! | `a.b(c)` | `_at_(a.b(c))`, or `_tail_` if it is `tailstrict` | a frame: bounded recursion, a place for errors |
 //! | `[x for ...]` | `[x for _each_ in _once_ for ...]` | jrsonnet would evaluate elements that nobody reads |
 //! | `for y in b` | `for y in _array_(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
 //! | `if c` | `if _condition_(c) tailstrict` | a place for errors |
@@ -19,6 +19,7 @@ use std::collections::HashSet;
 
 use jrsonnet_lexer::{Lexeme, SyntaxKind, T};
 
+use super::edits::Edits;
 use super::syntax::{is_comment, is_string, tokens};
 use crate::source::limits;
 
@@ -35,43 +36,9 @@ pub struct SyntaxError {
 
 type Result<T = ()> = std::result::Result<T, SyntaxError>;
 
-struct Edit {
-    offset: usize,
-    /// Among edits at one offset: inner closings, outer closings, outer openings, inner openings.
-    order: (bool, isize),
-    removed: usize,
-    text: &'static str,
-}
-
-pub struct Edits(Vec<Edit>);
-
-impl Edits {
-    pub fn apply(&self, code: &str) -> String {
-        let mut rewritten = String::with_capacity(code.len() + self.0.len() * 8);
-        let mut copied = 0;
-        for edit in &self.0 {
-            rewritten += &code[copied..edit.offset];
-            rewritten += edit.text;
-            copied = edit.offset + edit.removed;
-        }
-        rewritten + &code[copied..]
-    }
-
-    /// The offset in the original code of an offset in the rewritten code.
-    pub fn original_offset(&self, mut rewritten: usize) -> usize {
-        let mut copied = 0;
-        for edit in &self.0 {
-            let Some(past) = rewritten.checked_sub(edit.offset - copied) else { break };
-            let Some(rest) = past.checked_sub(edit.text.len()) else { return edit.offset };
-            (rewritten, copied) = (rest, edit.offset + edit.removed);
-        }
-        copied + rewritten
-    }
-}
-
 /// Checks the syntax and finds the edits.
 pub fn plan(code: &str) -> Result<Edits> {
-    let mut parser = Parser { tokens: Vec::new(), next: 0, depth: 0, edits: Vec::new() };
+    let mut parser = Parser { tokens: Vec::new(), next: 0, depth: 0, edits: Edits::default() };
     for token in tokens(code) {
         let unknown = (token.kind == SyntaxKind::LEXING_ERROR).then_some("unexpected character");
         if let Some(message) = token.kind.error_description().or(unknown) {
@@ -86,8 +53,7 @@ pub fn plan(code: &str) -> Result<Edits> {
     if parser.next < parser.tokens.len() {
         return Err(parser.unexpected("the end of the file"));
     }
-    parser.edits.sort_unstable_by_key(|edit| (edit.offset, edit.order));
-    Ok(Edits(parser.edits))
+    Ok(parser.edits.sorted())
 }
 
 /// An operator's precedence, and the helper that replaces it, if any.
@@ -121,7 +87,7 @@ struct Parser<'a> {
     tokens: Vec<Lexeme<'a>>,
     next: usize,
     depth: usize,
-    edits: Vec<Edit>,
+    edits: Edits,
 }
 
 impl Parser<'_> {
@@ -160,21 +126,17 @@ impl Parser<'_> {
         self.error(format!("expected {wanted}, found {}", self.peek().display_name()))
     }
 
-    fn open(&mut self, offset: usize, removed: usize, text: &'static str) {
-        self.edits.push(Edit { offset, order: (true, -(self.edits.len() as isize)), removed, text });
-    }
-
     fn replace(&mut self, token: usize, text: &'static str) {
-        self.open(self.tokens[token].range.0 as usize, self.tokens[token].text.len(), text);
+        self.edits.open(self.tokens[token].range.0 as usize, self.tokens[token].text.len(), text);
     }
 
     fn close(&mut self, text: &'static str) {
-        self.edits.push(Edit { offset: self.end(), order: (false, self.edits.len() as isize), removed: 0, text });
+        self.edits.close(self.end(), text);
     }
 
     /// Puts a frame around all from `start` on.
     fn frame(&mut self, start: usize) {
-        self.open(start, 0, " _at_(");
+        self.edits.open(start, 0, " _at_(");
         self.close(")");
     }
 
@@ -190,12 +152,12 @@ impl Parser<'_> {
 
     fn mend_token(&mut self, Lexeme { kind, text, range }: Lexeme) {
         match kind {
-            SyntaxKind::MULTI_LINE_COMMENT if text.ends_with("**/") => self.open(range.1 as usize - 2, 0, " "),
+            SyntaxKind::MULTI_LINE_COMMENT if text.ends_with("**/") => self.edits.open(range.1 as usize - 2, 0, " "),
             SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE if text.contains("\\/") => {
                 let mut characters = text.char_indices();
                 while let Some((at, _)) = characters.find(|(_, c)| *c == '\\') {
                     if let Some((_, '/')) = characters.next() {
-                        self.open(range.0 as usize + at, 1, "");
+                        self.edits.open(range.0 as usize + at, 1, "");
                     }
                 }
             }
@@ -230,7 +192,7 @@ impl Parser<'_> {
                 continue;
             };
             self.replace(operator, ",");
-            self.open(start, 0, helper);
+            self.edits.open(start, 0, helper);
             self.close(") tailstrict ");
         }
         self.depth = depth;
@@ -260,7 +222,10 @@ impl Parser<'_> {
             }
             self.descend()?;
         }
-        if self.next > operand_end {
+        if self.next > operand_end && self.kind_at(self.next - 1) == T![tailstrict] {
+            self.edits.open(start, 0, " _tail_(");
+            self.close(")");
+        } else if self.next > operand_end {
             self.frame(start);
         }
         self.depth = depth;
@@ -313,7 +278,7 @@ impl Parser<'_> {
     fn condition(&mut self) -> Result {
         let start = self.start();
         self.expression()?;
-        self.open(start, 0, " _condition_(");
+        self.edits.open(start, 0, " _condition_(");
         self.close(") tailstrict ");
         Ok(())
     }
@@ -323,7 +288,7 @@ impl Parser<'_> {
             return Err(self.unexpected("a quoted path"));
         }
         let quote_length = if self.tokens[self.next].text.starts_with('@') { 2 } else { 1 };
-        self.open(self.start() + quote_length, 0, mark);
+        self.edits.open(self.start() + quote_length, 0, mark);
         self.next += 1;
         if binary_operator(self.peek()).is_some() || matches!(self.peek(), T![.] | T!['['] | T!['('] | T!['{']) {
             return Err(self.error("an import cannot be computed; put it in parentheses".to_owned()));
@@ -345,7 +310,7 @@ impl Parser<'_> {
         }
         if self.peek() == T![for] && matches!(closer, T![']'] | T!['}']) {
             if closer == T![']'] {
-                self.open(self.start(), 0, " for _each_ in _once_ ");
+                self.edits.open(self.start(), 0, " for _each_ in _once_ ");
             }
             self.comprehension()?;
         }
@@ -397,7 +362,7 @@ impl Parser<'_> {
                 self.expect(T![in])?;
                 let start = self.start();
                 self.expression()?;
-                self.open(start, 0, " _array_(");
+                self.edits.open(start, 0, " _array_(");
                 self.close(") tailstrict ");
             } else {
                 self.depth = depth;
@@ -425,7 +390,7 @@ impl Parser<'_> {
                 break;
             }
         }
-        self.open(start, 0, " _slice_(");
+        self.edits.open(start, 0, " _slice_(");
         Ok(())
     }
 
@@ -446,6 +411,7 @@ impl Parser<'_> {
         let is_bare = |token: &Lexeme| matches!(token.kind, SyntaxKind::IDENT | T!['('] | T![')']);
         let is_call = |pair: &[Lexeme]| pair[1].kind == T!['('] && pair[0].kind != T!['('];
         let body = &self.tokens[first..self.next];
+        // A lone name, perhaps in parentheses.
         if is_body && body.iter().all(is_bare) && !body.windows(2).any(is_call) {
             self.frame(start);
         }

@@ -7,7 +7,7 @@ use jrsonnet_evaluator::{Error, Span};
 use super::imports::{Imports, Unit, UnitContent};
 use super::{rewrite, syntax};
 use crate::problem::Problem;
-use crate::source::limits;
+use crate::source::limits::{RECURSION, TAIL_RECURSION};
 use crate::source::text::line_at;
 
 const CALLERS_SHOWN: usize = 6;
@@ -103,10 +103,10 @@ fn describe(kind: &ErrorKind) -> (Problem, Option<&Span>) {
         ErrorKind::RuntimeError(message) => Problem::new(message),
         ErrorKind::AssertionFailed(message) if message.as_str() == "null" => Problem::new("assertion failed"),
         ErrorKind::AssertionFailed(message) => Problem::new(format!("assertion failed: {message}")),
-        ErrorKind::StackOverflow => {
-            Problem::new(format!("recursion is deeper than the limit of {} frames or the stack", limits::FRAMES))
-                .hint("look for a function or a field that refers to itself without end")
-        }
+        ErrorKind::StackOverflow => Problem::new(format!(
+            "recursion is deeper than the limit of {RECURSION} levels ({TAIL_RECURSION} with tailstrict)"
+        ))
+        .hint("look for a function or a field that refers to itself without end"),
         ErrorKind::UndefinedExternalVariable(name) => Problem::new(kind).hint(format!("set it with -V {name}=VALUE")),
         ErrorKind::FunctionParameterNotBoundInCall(name, signature) => {
             Problem::new(format!("the argument {name} is missing in a call of function{signature}"))

@@ -6,6 +6,7 @@ use jrsonnet_evaluator::function::FuncVal;
 use jrsonnet_evaluator::{IStr, Result, Val, bail};
 use regex::Regex;
 
+use crate::encode::number::positional;
 use crate::source::jsonnet::native::{check_string_size, deeper, native};
 use crate::source::jsonnet::to_string::quote;
 
@@ -39,7 +40,7 @@ fn members(value: &Val) -> Result<Vec<(Option<IStr>, Val)>> {
 fn scalar(value: &Val) -> Result<String> {
     match value {
         Val::Bool(flag) => Ok(flag.to_string()),
-        Val::Num(number) => Ok(number.get().to_string()),
+        Val::Num(number) => Ok(positional(number.get())),
         Val::Null => Ok("null".to_owned()),
         other => bail!("a {} cannot be manifested", other.value_type()),
     }

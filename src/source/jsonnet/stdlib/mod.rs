@@ -7,7 +7,6 @@ mod scalars;
 mod sets;
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use jrsonnet_evaluator::function::FuncVal;
@@ -26,8 +25,8 @@ use super::imports::Imports;
 use super::operators;
 
 /// The functions that `std.libsonnet` replaces.
-const WRITTEN_IN_JSONNET: &str = "__array_greater __array_greater_or_equal __array_less __array_less_or_equal __compare \
-    __compare_array assertEqual clamp deepJoin escapeStringBash escapeStringDollars escapeStringXML filterMap \
+const WRITTEN_IN_JSONNET: &str = "__array_greater __array_greater_or_equal __array_less __array_less_or_equal \
+    __compare __compare_array assertEqual clamp deepJoin escapeStringBash escapeStringDollars escapeStringXML filterMap \
     flattenDeepArray manifestIni manifestPython manifestPythonVars manifestToml manifestTomlEx manifestXmlJsonml \
     manifestYamlStream mapWithIndex mapWithKey maxArray mergePatch minArray remove removeAt";
 
@@ -41,9 +40,9 @@ pub struct Globals {
 }
 
 impl Globals {
-    pub fn new(ext_vars: HashMap<IStr, TlaArg>, natives: Vec<FuncVal>, imports: Rc<Imports>) -> Self {
+    pub fn new(variables: Vec<(IStr, TlaArg)>, natives: Vec<FuncVal>, imports: Rc<Imports>) -> Self {
         let settings = jrsonnet_stdlib::Settings {
-            ext_vars,
+            ext_vars: variables.into_iter().collect(),
             ext_natives: natives.into_iter().map(|function| (function.name(), function)).collect(),
             trace_printer: Rc::new(StdTracePrinter::new(PathResolver::Absolute)),
             path_resolver: PathResolver::Absolute,

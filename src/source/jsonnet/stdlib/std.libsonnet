@@ -58,7 +58,8 @@ local toml(root, indent) =
     local sections(name, v) =
       local title = std.join('.', path + [key(name)]);
       local section(header, body) =
-        margin + header + (if std.length(body) > 0 then '\n' else '') + table(body, path + [key(name)], margin + indent);
+        local content = table(body, path + [key(name)], margin + indent);
+        margin + header + (if std.length(body) > 0 then '\n' else '') + content;
       if std.isObject(v) then [section('[' + title + ']', v)]
       else if holdsTables(v) then [section('[[' + title + ']]', body) for body in v];
     std.join('\n\n', [std.join('\n', eachField(obj, assignment))] + std.join([], eachField(obj, sections)));
