@@ -18,8 +18,8 @@ fn a_directory_is_its_manifests_in_order_less_what_is_hidden_or_vendored() {
 
 #[test]
 fn links_in_a_directory_are_followed() {
-    let project = Project::new().with("shared/a.yaml", config_map("a")).with("app/b.yaml", config_map("b"));
-    symlink("../shared", project.path("app/a")).unwrap();
+    let project = Project::new().with("common/a.yaml", config_map("a")).with("app/b.yaml", config_map("b"));
+    symlink("../common", project.path("app/a")).unwrap();
     assert_eq!(names(project.show(&["app"])), ["a", "b"]);
 }
 
