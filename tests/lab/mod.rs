@@ -7,6 +7,7 @@ pub mod audit;
 pub mod authority;
 pub mod process;
 pub mod programs;
+pub mod registry;
 
 use std::fs;
 use std::path::{Path, PathBuf};
