@@ -52,7 +52,7 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
             filter: Filter { targets: Vec::new(), selector: args.selector.clone() },
             ..args.containers.policy()
         };
-        Ok((session, Job { purpose: Purpose::Remove, policy, sweep: Some(sweep), ..Job::default() }))
+        Ok((session, Job { purpose: Purpose::Sweep, policy, sweep: Some(sweep), ..Job::default() }))
     };
     let mut settings = args.waiting.settings();
     settings.execute.carry_on = true;

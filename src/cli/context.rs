@@ -107,8 +107,7 @@ impl<'a> Context<'a> {
         }
         let mut outcome = session.carry_out(&job, settings).await.map_err(untouched)?;
         let left = some_of(outcome.left_unasked());
-        // A selector may well match what it must leave, so this is for `delete` alone.
-        if job.purpose == Purpose::Remove && job.sweep.is_none() && !left.is_empty() {
+        if job.purpose == Purpose::Remove && !left.is_empty() {
             outcome.problems.push(Problem::new(format!("not everything was deleted: spared {left}")));
         }
         outcome::print(&outcome, output.output, self.console)?;

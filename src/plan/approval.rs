@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Action, Apply, Basis, Plan};
+use super::{Action, Apply, Basis, Candidate, Plan};
 use crate::object::{Id, Object, marks, secret};
 use crate::problem::Problem;
 
@@ -44,11 +44,11 @@ impl Approval {
         Self { changes: plan.changes().map(ApprovedChange::of).collect(), deletions: deletions.collect() }
     }
 
-    /// Where `plan`, made afresh for the same objects, is not what was approved.
-    pub fn breaches(&self, plan: &Plan) -> Vec<Problem> {
+    /// Where `plan`, made afresh for the same objects, is not what was approved. `found` is what is live of the
+    /// approved deletions, before any guard has sorted it out.
+    pub fn breaches(&self, plan: &Plan, found: &[Candidate]) -> Vec<Problem> {
         let applies: HashMap<&Id, &Apply> = plan.applies().map(|apply| (&apply.desired.id, apply)).collect();
-        let candidates = plan.removals.iter().flatten().chain(plan.spared.iter().map(|spared| &spared.candidate));
-        let found: HashMap<&Id, &Object> = candidates.map(|candidate| (&candidate.id, &candidate.object)).collect();
+        let found: HashMap<&Id, &Object> = found.iter().map(|candidate| (&candidate.id, &candidate.object)).collect();
         let holds = |approved: &&ApprovedChange| {
             applies.get(&approved.id).map(|apply| ApprovedChange::of(apply)).is_some_and(|now| {
                 // A change that could not be checked may turn out to be none.

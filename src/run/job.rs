@@ -21,6 +21,8 @@ pub struct Job {
     pub home: BTreeSet<String>,
     /// Whether the tag search supplies candidates.
     pub searches: bool,
+    /// The job removes the whole tag, so its history goes too.
+    pub ends_history: bool,
     /// Candidates that are known by name.
     pub named: Vec<(Id, Basis)>,
     pub sweep: Option<Sweep>,
@@ -37,8 +39,16 @@ pub enum Purpose {
         from: u64,
         to: u64,
     },
-    /// Nothing is wanted, and no revision is recorded.
+    /// `delete`. Nothing is wanted, and no revision is recorded.
     Remove,
+    /// `clean`, which is the same, except that what it has to leave is no failure.
+    Sweep,
+}
+
+impl Purpose {
+    pub fn deploys(self) -> bool {
+        !matches!(self, Self::Remove | Self::Sweep)
+    }
 }
 
 /// Candidates by kind. The policy's filter holds the selector.
@@ -83,7 +93,7 @@ impl Job {
         let named = approval.deletions.iter().map(|deletion| (deletion.id.clone(), deletion.basis)).collect();
         // The limits were checked against the plan that was approved.
         let policy = Policy { max_deletions: None, allow_empty: true, ..self.policy };
-        Self { input, policy, named, searches: false, approval: Some(approval), ..self }
+        Self { input, policy, named, searches: false, sweep: None, approval: Some(approval), ..self }
     }
 }
 
@@ -108,6 +118,7 @@ impl Session<'_> {
     /// The job of `delete`: these objects, or without any, all that the tag owns.
     pub fn removal(&self, manifests: Option<Vec<Manifest>>, policy: Policy) -> Job {
         let mut job = Job { purpose: Purpose::Remove, searches: manifests.is_none(), ..Job::default() };
+        job.ends_history = job.searches && !policy.is_partial() && policy.for_restore.is_none();
         let mut manifests = manifests.unwrap_or_default();
         Input::scope(&mut manifests, &self.catalog, &self.cluster.namespace);
         job.named = manifests.iter().map(|manifest| (manifest.object.id(), Basis::Named)).collect();

@@ -29,7 +29,7 @@ impl Session<'_> {
         if !state.is_claimed() {
             self.admit(&plan)?;
             let has_history_to_see_to = match job.purpose {
-                Purpose::Remove => ends_history(job) && (state.lease.is_some() || !state.history.revisions.is_empty()),
+                Purpose::Remove => job.ends_history && (state.lease.is_some() || !state.history.revisions.is_empty()),
                 _ => state.history.is_unsettled(),
             };
             if !plan.has_writes() && !has_history_to_see_to {
@@ -61,7 +61,7 @@ impl Session<'_> {
         let started = Instant::now();
         let mut outcome = execute::run(&self.cluster, plan, settings.execute, self.events).await;
         // Controllers and finalizers may bring objects back, or free ones that were in use.
-        let mut searches_again = job.purpose == Purpose::Remove && settings.execute.wait && !plan.removals.is_empty();
+        let mut searches_again = !job.purpose.deploys() && settings.execute.wait && !plan.removals.is_empty();
         while searches_again && outcome.problems.is_empty() {
             match self.plan(job, Depth::Run).await {
                 Err(failure) => outcome.problems = failure.0,
@@ -163,7 +163,7 @@ impl Session<'_> {
     /// Opens a revision if the run is a release. `None` if the account may not keep a history.
     async fn begin(&self, job: &Job, plan: &Plan, lock: &Lock, settings: Settings) -> Result<Option<History>> {
         let Some(mut history) = self.state.as_ref().map(|state| state.history.clone()) else { return Ok(None) };
-        let is_release = job.purpose != Purpose::Remove && (plan.has_writes() || history.is_unsettled());
+        let is_release = job.purpose.deploys() && (plan.has_writes() || history.is_unsettled());
         let needs_baseline =
             is_release && history.revisions.is_empty() && history.forbidden.is_none() && plan.owned > 0;
         let baseline = if needs_baseline { self.reading(self.baseline(job)).await? } else { Vec::new() };
@@ -268,11 +268,6 @@ impl Session<'_> {
     }
 }
 
-/// Whether the job sets out to remove the whole tag.
-fn ends_history(job: &Job) -> bool {
-    job.purpose == Purpose::Remove && job.searches && !job.policy.is_partial() && job.policy.for_restore.is_none()
-}
-
 fn is_all_gone(job: &Job, outcome: &Outcome) -> bool {
-    ends_history(job) && outcome.problems.is_empty() && outcome.left_unasked().next().is_none()
+    job.ends_history && outcome.problems.is_empty() && outcome.left_unasked().next().is_none()
 }

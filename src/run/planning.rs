@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Job, Purpose, Session};
+use super::{Job, Session};
 use crate::event::Event;
 use crate::object::{Id, Object, Resource};
 use crate::plan::change::{self, Change};
@@ -85,11 +85,8 @@ impl Session<'_> {
             .drain(..)
             .map(|(resource, object)| Candidate::new(&resource, object.into_metadata(), Basis::Tag));
         self.plan_removals(job, &mut plan, tagged.collect()).await?;
-        if job.purpose != Purpose::Remove {
+        if job.purpose.deploys() {
             refusal::review(&mut plan, &job.input, depth == Depth::Preview);
-        }
-        if let Some(approval) = &job.approval {
-            plan.refusals.splice(..0, approval.breaches(&plan));
         }
         Ok(plan)
     }

@@ -18,6 +18,9 @@ impl Session<'_> {
     pub(super) async fn plan_removals(&self, job: &Job, plan: &mut Plan, tagged: Vec<Candidate>) -> Result<()> {
         // An object that is both named and tagged is judged as named, which needs no proof from a record.
         let mut candidates = self.read_named(job, plan).await?;
+        if let Some(approval) = &job.approval {
+            plan.refusals.splice(..0, approval.breaches(plan, &candidates));
+        }
         candidates.extend(self.sweep(job, plan).await);
         candidates.extend(tagged);
         let mut rules = Rules { tags: job.tags.clone(), home: job.home.clone(), ..Rules::default() };

@@ -80,7 +80,7 @@ fn a_git_revision_is_evaluated_without_touching_the_work_tree() {
     site.without_writes(|| site.run("update -J lib --previous-rev no-such-ref app")).exits(1).says("no-such-ref");
     site.sorts(&[&config_map("a")], &[&config_map("b")], || site.on_tag("update -J lib --previous-rev HEAD app").ok());
     assert_eq!(git(&site, "status --porcelain"), before);
-    assert_eq!(site.on_tag("history -o json").json()["revisions"][1]["commit"], git(&site, "rev-parse HEAD").trim());
+    assert_eq!(site.on_tag("history -o json").json()["revisions"][0]["commit"], git(&site, "rev-parse HEAD").trim());
 }
 
 #[test]

@@ -25,13 +25,14 @@ use programs::program;
 /// A token is the account's name.
 pub const ACCOUNTS: usize = 1000;
 
-const CONTROLLERS: [&str; 7] = [
+const CONTROLLERS: [&str; 8] = [
     "garbage-collector-controller",
     "namespace-controller",
     "serviceaccount-controller",
     "endpoints-controller",
     "endpointslice-controller",
     "persistentvolumeclaim-protection-controller",
+    "persistentvolume-protection-controller",
     "clusterrole-aggregation-controller",
 ];
 
