@@ -1,9 +1,13 @@
 //! Every test that runs the real binary, in one executable so that they share one cluster.
 
+mod command_line;
+mod compatibility;
+mod connecting;
 mod deleting;
 mod input;
 mod lab;
 mod merging;
 mod previews;
 mod releases;
+mod requests;
 mod support;

@@ -31,7 +31,7 @@ use context::Context;
 
 /// Deploy jsonnet and YAML to Kubernetes, and collect what the repo no longer has
 #[derive(Parser)]
-#[command(name = "deploy", version, args_override_self = true, max_term_width = 120)]
+#[command(name = "deploy", version, args_override_self = true, term_width = 120)]
 #[command(after_help = "Examples:
   deploy diff --gc-tag web app.jsonnet
   deploy update --gc-tag web --wait app.jsonnet
@@ -116,7 +116,7 @@ fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::Status(args) => context.block_on(status::run(args, context)).map(done),
         Command::Validate(args) => context.block_on(validate::run(args, context)).map(done),
         Command::Version(args) => context.block_on(version::run(args, context)).map(done),
-        Command::Show(args) => show::run(args).map(done),
+        Command::Show(args) => show::run(args, context).map(done),
         Command::Eval(args) => eval::run(args).map(done),
         Command::Graph(args) => graph::run(args, context).map(done),
         Command::Completion(args) => completion::run(args, context).map(done),

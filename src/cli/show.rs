@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, ValueHint};
 
+use super::context::Context;
+use super::flags::require_input;
 use super::input::InputArgs;
-use crate::object::Manifest;
-use crate::problem::{Problem, Result};
+use crate::object::{Catalog, Manifest};
+use crate::plan::{Input, order};
+use crate::problem::Result;
 use crate::report::export::{self, Format, NameTemplate};
 
 /// Print the objects that the input holds
@@ -39,23 +42,41 @@ pub struct Args {
     #[arg(action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL")]
     show_provenance: bool,
 
+    /// The order of the objects
+    #[arg(long, value_name = "ORDER", default_value = "none")]
+    reorder: Reorder,
+
     #[command(flatten)]
     input: InputArgs,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let manifests = load(&args)?;
-    print(&args, manifests)
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Reorder {
+    /// As in the input
+    #[value(alias = "")]
+    None,
+    /// As `update` sends them to the server
+    Server,
 }
 
-fn load(args: &Args) -> Result<Vec<Manifest>> {
-    if args.input.is_empty() {
-        return Err(Problem::new("no input").hint("name files or directories, - for stdin, or give -e CODE").into());
-    }
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    require_input(&args.input);
     let mut manifests = args.input.source()?.load()?;
     let filter = args.input.filter();
     manifests.retain(|manifest| filter.matches(&manifest.object));
-    Ok(manifests)
+    if args.reorder == Reorder::Server {
+        manifests = in_order_of_creation(manifests, context.connection.offline_namespace())?;
+    }
+    print(&args, manifests)
+}
+
+fn in_order_of_creation(manifests: Vec<Manifest>, namespace: &str) -> Result<Vec<Manifest>> {
+    // Ordering needs namespaces filled in, and the output must not have them.
+    let mut scoped = manifests.clone();
+    Input::scope(&mut scoped, &Catalog::default(), namespace);
+    let graph = order::creation(&scoped.iter().map(|manifest| &manifest.object).collect::<Vec<_>>(), |_| false)?;
+    let mut manifests: Vec<Option<Manifest>> = manifests.into_iter().map(Some).collect();
+    Ok(graph.waves.into_iter().flat_map(|(_, members)| members).filter_map(|at| manifests[at].take()).collect())
 }
 
 fn print(args: &Args, mut manifests: Vec<Manifest>) -> Result<()> {

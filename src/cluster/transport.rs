@@ -29,6 +29,12 @@ impl Transport {
     pub fn new(mut config: Config) -> Result<Self, Problem> {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // kubectl ignores the newline that a token file usually ends with, and kube does not. A file without one is
+        // left to kube, which reads it again as it rotates.
+        let in_file = config.auth_info.token_file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+        if let Some(token) = in_file.filter(|token| token.trim() != token) {
+            config.auth_info.token.get_or_insert_with(|| token.trim().into());
+        }
         // On loopback, compression only costs time.
         let compress = !config.disable_compression && !matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]"));
         if config.proxy_url.is_some() {

@@ -8,9 +8,12 @@ use serde_json::Value;
 use super::Policy;
 use crate::health::Property;
 use crate::object::{
-    Catalog, Id, Manifest, Object, Origin, Resource, entries, is_label_key, is_label_value, kinds, marks, secret,
+    Catalog, Id, Manifest, Object, Origin, Resource, entries, is_label_key, is_label_value, items, kinds, marks, secret,
 };
 use crate::problem::Problem;
+
+/// A deeper object could be written and never read back, since JSON is parsed to 128 levels.
+const MAX_DEPTH: usize = 100;
 
 /// One object of the input.
 #[derive(Clone, Debug)]
@@ -184,8 +187,15 @@ fn faults(object: &Object) -> Vec<Problem> {
             }
         }
     }
+    if depth(object) > MAX_DEPTH {
+        found.push(Problem::new(format!("it is nested deeper than the limit of {MAX_DEPTH} levels")));
+    }
     found.extend(mark_faults(object));
     found
+}
+
+fn depth(value: &Value) -> usize {
+    entries(value).map(|(_, child)| child).chain(items(value)).map(|child| 1 + depth(child)).max().unwrap_or(0)
 }
 
 fn mark_faults(object: &Object) -> Vec<Problem> {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use futures::future::try_join_all;
 
-use crate::cluster::{Cluster, Query};
+use crate::cluster::{Cluster, Error, Query};
 use crate::object::{Id, Object, Resource};
 use crate::problem::Problem;
 
@@ -70,7 +70,8 @@ async fn read_batch(
                     return Ok(reading);
                 }
             }
-            Err(error) if matches!(error.code(), 403..=405) => {}
+            // Someone else's object may be what makes the list unreadable.
+            Err(Error::Api { code: 403..=405, .. } | Error::Malformed(_)) => {}
             Err(error) => return Err(error.during(format!("cannot list {}", resource.full_name()))),
         }
     }

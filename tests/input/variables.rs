@@ -15,7 +15,9 @@ fn an_import_is_found_beside_its_file_then_in_the_last_search_path() {
         project.with("app/main.jsonnet", "[importstr 'a', importstr 'b', importstr 'c', importstr 'd', importstr 'e']");
     let mut command = project.command(&["eval", "-o", "json", "-J", "first", "--jpath", "last", "app/main.jsonnet"]);
     let run = Run::of(command.env("KUBECFG_JPATH", "env1:env2"));
-    assert_eq!(run.ok().json(), json!(["app", "last", "first", "env2", "env1"]));
+    let run = run.ok().says("warning: the import b is last/b, where kubecfg would take env1/b");
+    assert_eq!(run.json(), json!(["app", "last", "first", "env2", "env1"]));
+    assert_eq!(run.stderr.matches("warning:").count(), 3);
 }
 
 #[test]

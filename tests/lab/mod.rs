@@ -5,6 +5,7 @@
 pub mod api;
 pub mod audit;
 pub mod authority;
+pub mod fleet;
 pub mod process;
 pub mod programs;
 pub mod registry;

@@ -108,3 +108,28 @@ fn a_name_cannot_reach_another_path() {
         site.without_writes(|| site.with("update", &[&config_map(name)])).exits(1).says("metadata.name must be");
     }
 }
+
+#[test]
+fn an_object_too_deep_to_read_back_is_never_written() {
+    let site = Site::new();
+    let crd = widget_crd(&site.name, json!({"free": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}));
+    let nested =
+        |levels| widget(&site.name, "a", json!({"free": (0..levels).fold(json!(1), |inner, _| json!({"a": inner}))}));
+    site.without_writes(|| site.with("update", &[&crd, &nested(150)])).exits(1).says("limit of 100 levels");
+    site.update(&[&crd, &nested(98)]);
+    site.assert_settled(&[&crd, &nested(98)]);
+}
+
+#[test]
+fn validate_fails_if_two_evaluations_differ() {
+    let site = Site::new();
+    let count = std::sync::atomic::AtomicU32::new(0);
+    let server = crate::support::http::Server::start(0, None, move |_, out| {
+        let changing =
+            config_map_of("a", json!({"n": count.fetch_add(1, std::sync::atomic::Ordering::SeqCst).to_string()}));
+        crate::support::http::respond(out, 200, "", changing.to_string().as_bytes());
+    });
+    let url = format!("http://127.0.0.1:{}/app.json", server.port);
+    site.run(&format!("validate {url}")).exits(1).says("two evaluations of the input differ in ConfigMap a");
+    site.run(&format!("validate --repeat-eval=false {url}")).ok();
+}

@@ -33,7 +33,7 @@ fn two_runs_at_once_both_succeed_and_leave_exactly_one_input() {
         // Their contexts differ, so at first they do not even agree on where the lock is.
         let lines = ["update".to_owned(), format!("update -n {away}")];
         let runs = [0, 1].map(|at| site.start(&lines[at], &inputs[at].iter().collect::<Vec<_>>()));
-        runs.map(|run| Run::of_child(run).ok());
+        runs.into_iter().for_each(|run| drop(Run::of_child(run).ok()));
         let mut counts = inputs.map(|input| input.iter().filter(|it| site.uid(it).is_some()).count());
         counts.sort_unstable();
         assert_eq!((counts, site.state("Lease").len(), holder(&site)), ([0, 15], 1, Value::Null));

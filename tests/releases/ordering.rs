@@ -96,3 +96,10 @@ wave 3
     graph("mermaid").says("flowchart LR\n").says("n1[\"ConfigMap web/a\"]").says("n1 -->|pod spec| n0");
     graph("dot").says("digraph deploy {").says("n1 -> n0 [label=\"pod spec\"];");
 }
+
+#[test]
+fn show_can_print_in_the_order_of_creation() {
+    let input = json!([deployment("third"), config_map("second"), namespace("first")]).to_string();
+    let run = Run::with_stdin(deploy().args(["show", "-o", "jsonl", "--reorder=server", "-"]), input.as_bytes()).ok();
+    assert_eq!(run.stdout, format!("{}\n{}\n{}\n", namespace("first"), config_map("second"), deployment("third")));
+}

@@ -10,7 +10,7 @@ pub mod webhook;
 use std::time::{Duration, Instant};
 
 pub use binary::{Run, deploy};
-pub use site::{Site, shared_lab};
+pub use site::Site;
 
 pub const TAG: &str = "kubecfg.ksonnet.io/garbage-collect-tag";
 pub const RECORD: &str = "kubecfg.ksonnet.io/last-applied-configuration";

@@ -15,7 +15,7 @@ use super::{Run, deploy, eventually};
 use crate::lab::audit::Logged;
 use crate::lab::{Lab, api};
 
-pub fn shared_lab() -> Arc<Lab> {
+fn shared_lab() -> Arc<Lab> {
     static LAB: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::start()));
     LAB.clone()
 }

@@ -1,7 +1,7 @@
 //! Finds what `import` names, in kubecfg's order, and hands it to the evaluator.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::rc::Rc;
 
@@ -35,6 +35,9 @@ pub enum UnitContent {
 pub struct Imports {
     reader: Rc<Reader>,
     search: Vec<Location>,
+    /// How many of the first places in `search` are library directories.
+    directories: usize,
+    warned: RefCell<HashSet<Location>>,
     units: RefCell<Vec<Rc<Unit>>>,
     /// By location and whether it is read as code. `None` where nothing was found.
     opened: RefCell<HashMap<(Location, bool), Option<SourcePath>>>,
@@ -52,8 +55,8 @@ impl Imports {
         let places = paths.iter().rev().chain(urls).map(String::as_str).chain(["internal:///"]);
         let search = places.map(|place| reader.working_directory().join(place).map(Location::into_directory));
         let search = search.collect::<Result<_, _>>().map_err(Problem::new)?;
-        let (units, opened, resolved, broken) = Default::default();
-        Ok(Self { reader, search, units, opened, resolved, broken })
+        let (warned, units, opened, resolved, broken) = Default::default();
+        Ok(Self { reader, search, directories: paths.len(), warned, units, opened, resolved, broken })
     }
 
     pub fn inline(&self, name: &str, code: String, is_data: bool) -> SourcePath {
@@ -138,9 +141,12 @@ impl Imports {
         let beside = self.unit(from).and_then(|unit| unit.location.as_ref().map(Location::parent));
         let beside = beside.unwrap_or_else(|| self.reader.working_directory());
         let mut tried = Vec::new();
-        for directory in std::iter::once(&beside).chain(&self.search) {
+        for (place, directory) in std::iter::once(&beside).chain(&self.search).enumerate() {
             let location = directory.join(path).map_err(failure)?;
             if let Some(found) = self.open(&location, is_code)? {
+                if (1..self.directories).contains(&place) {
+                    self.warn_if_kubecfg_differs(path, &location, &self.search[place..self.directories]);
+                }
                 return Ok(found);
             }
             let name = self.reader.name(&location);
@@ -149,6 +155,20 @@ impl Imports {
             }
         }
         Err(failure(format!("cannot find the import; tried {}", tried.join(", "))))
+    }
+
+    /// kubecfg searches library directories in the opposite order, so a moved repo could silently render otherwise.
+    fn warn_if_kubecfg_differs(&self, path: &str, chosen: &Location, passed_over: &[Location]) {
+        let read =
+            |directory: &Location| directory.join(path).ok().and_then(|it| Some((self.reader.read(&it).ok()?, it)));
+        let Some((bytes, other)) = passed_over.iter().rev().find_map(read) else { return };
+        if self.warned.borrow_mut().insert(chosen.clone()) && self.reader.read(chosen).is_ok_and(|ours| ours != bytes) {
+            let (chosen, other) = (self.reader.name(chosen), self.reader.name(&other));
+            let problem = Problem::new(format!("the import {path} is {chosen}, where kubecfg would take {other}"));
+            crate::source::warn(
+                &problem.hint("the last library directory wins; swap them, or remove one of the files"),
+            );
+        }
     }
 }
 

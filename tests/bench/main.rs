@@ -1,0 +1,33 @@
+//! Times `deploy` beside kubectl and beside the bare requests, on a real control plane.
+//!
+//! `cargo bench` runs every section, and `cargo bench -- fleet growth` only those named.
+
+#[path = "../lab/mod.rs"]
+pub mod lab;
+
+mod delay;
+mod floor;
+mod jsonnet;
+mod measure;
+mod sections;
+mod table;
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let rounds = std::env::var("DEPLOY_BENCH_ROUNDS").map_or(3, |rounds| rounds.parse().expect("a number of rounds"));
+    let sections = [
+        ("fleet", sections::fleet_beside_kubectl as fn(usize)),
+        ("latency", sections::latency),
+        ("growth", sections::growth),
+        ("crowd", sections::crowd),
+        ("crds", sections::foreign_crds),
+        ("jsonnet", jsonnet::beside_go_jsonnet),
+    ];
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    println!("Medians of {rounds} rounds, on {cores} cores that the servers share.");
+    for (name, run) in sections.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
+        println!("\n## {name}\n");
+        run(rounds);
+    }
+}

@@ -1,0 +1,68 @@
+//! What an earlier release stored must open in every later one. The samples are never rewritten; a new format adds
+//! new ones beside them.
+
+use serde_json::{Value, json};
+
+use crate::support::Site;
+use crate::support::objects::*;
+
+fn sample(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(format!("{}/testdata/formats/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap())
+        .unwrap()
+}
+
+/// A site with the namespace and the tag that a sample was made with.
+fn site_of(name: &str) -> Site {
+    let site = Site::new();
+    site.create_namespace(name);
+    Site { kubeconfig: site.lab.kubeconfig(&site.account, name), name: name.to_owned(), tag: name.to_owned(), ..site }
+}
+
+#[test]
+fn records_of_format_1_are_merged_against_and_prove_ownership() {
+    let site = site_of("stored-record");
+    let stored: Vec<_> = sample("record-1.json").as_array().unwrap().iter().map(|object| site.create(object)).collect();
+    let [abridged, whole, key] = &stored[..] else { panic!("{stored:?}") };
+    site.edit(whole, json!({"data": {"theirs": "1"}}));
+    site.sorts(&[], &[key], || {
+        site.update(&[&config_map_of("whole", json!({"kept": "1"})), &config_map_of("abridged", json!({"kept": "1"}))])
+    });
+    assert_eq!(site.live(whole)["data"], json!({"kept": "1", "theirs": "1"}));
+    assert_eq!(site.live(abridged)["data"], json!({"kept": "1"}));
+}
+
+#[test]
+fn revisions_of_format_1_are_listed_and_rolled_back_to() {
+    let site = site_of("stored-revision");
+    sample("revision-1.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    assert_eq!(site.history(), "1 Succeeded, 2 Succeeded");
+    site.on_tag("rollback").ok().says("2 created (revision 3)");
+    site.assert_settled(&[
+        &config_map_of("a", json!({"release": "1"})),
+        &secret("key", json!({"password": "example"})),
+    ]);
+    assert_eq!(site.state("Lease").len(), 1);
+}
+
+#[test]
+fn a_saved_plan_of_format_1_runs() {
+    let site = site_of("stored-plan");
+    let mut plan = sample("plan-1.json");
+    // All else is as it was saved.
+    plan["cluster"]["uid"] = json!(site.uid(&namespace("kube-system")));
+    site.write("plan", &plan.to_string());
+    site.run("update --plan plan").ok().says("2 created");
+    site.assert_settled(&[
+        &config_map_of("a", json!({"release": "1"})),
+        &secret("key", json!({"password": "example"})),
+    ]);
+
+    // The objects that this one changes and deletes existed, and cannot be made again with the same UIDs.
+    let mut plan = sample("plan-1-update.json");
+    plan["cluster"]["uid"] = json!(site.uid(&namespace("kube-system")));
+    site.write("plan", &plan.to_string());
+    site.run("update --plan plan")
+        .exits(1)
+        .says("ConfigMap stored-plan/a has changed")
+        .says("Secret stored-plan/key has changed");
+}

@@ -1,0 +1,182 @@
+//! kubectl's connection settings, each against the real server.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::lab::process::free_ports;
+use crate::support::objects::*;
+use crate::support::{Run, Site, deploy};
+
+fn with_kubeconfig(site: &Site, edit: impl FnOnce(&mut Value)) -> Site {
+    let mut config = site.lab.kubeconfig_for(json!({"token": site.account}), &site.name);
+    edit(&mut config);
+    Site { kubeconfig: site.write("kubeconfig", &config.to_string()), ..site.clone() }
+}
+
+fn as_user(site: &Site, user: Value) -> Site {
+    with_kubeconfig(site, |config| config["users"][0]["user"] = user)
+}
+
+#[track_caller]
+fn one_sentence(run: Run) -> Run {
+    let run = run.exits(1);
+    assert_eq!((run.stdout.as_str(), run.stderr.lines().count()), ("", 1), "{}", run.stderr);
+    run
+}
+
+#[test]
+fn a_client_certificate_works_from_the_kubeconfig_and_from_flags() {
+    let site = Site::new();
+    let identity = site.lab.authority.issue("holder", Some("system:masters"));
+    let user =
+        json!({"client-certificate-data": base64(&identity.certificate), "client-key-data": base64(&identity.key)});
+    as_user(&site, user).update(&[&config_map("a")]);
+
+    site.write("client.crt", &identity.certificate);
+    site.write("client.key", &identity.key);
+    let (server, authority) = (site.lab.server(), site.lab.folder.join("ca.crt"));
+    let flags = format!(
+        "--server {server} --certificate-authority {} --client-certificate client.crt --client-key client.key",
+        authority.display()
+    );
+    let line = site.tagged_line(&format!("{flags} -n {} diff", site.name), &[&config_map("a")]);
+    Run::of(site.command(&line).env_remove("KUBECONFIG")).ok();
+}
+
+#[test]
+fn a_token_works_from_a_file_and_from_a_flag() {
+    let site = Site::new();
+    site.write("token", &format!("{}\n", site.account));
+    as_user(&site, json!({"tokenFile": "token"})).update(&[&config_map("a")]);
+    let line = format!("diff -v --token {}", site.account);
+    as_user(&site, json!({"token": "wrong"}))
+        .with(&line, &[&config_map("a")])
+        .ok()
+        .says("GET /apis ok")
+        .never_says(&site.account);
+}
+
+#[test]
+fn an_exec_plugin_runs_once_and_its_failure_leaks_nothing() {
+    let site = Site::new();
+    let plugin = |script: &str| {
+        let path = site.write("plugin", &format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+        let env = json!([{"name": "PASSWORD", "value": "hunter22"}]);
+        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": [path], "env": env, "interactiveMode": "Never"});
+        as_user(&site, json!({"exec": exec}))
+    };
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": site.account}});
+    plugin(&format!("echo ran >> runs; echo '{credential}'")).update(&[&config_map("a")]);
+    assert_eq!(std::fs::read_to_string(site.folder.path().join("runs")).unwrap(), "ran\n");
+    one_sentence(plugin("echo hunter22; echo please log in >&2; exit 3").on_tag("status"))
+        .says("please log in")
+        .never_says("hunter22");
+    one_sentence(plugin("echo '{hunter22'").on_tag("status")).never_says("hunter22");
+}
+
+#[test]
+fn kubeconfig_can_list_files_of_which_the_first_wins_and_any_may_be_missing() {
+    let site = Site::new();
+    let context = json!({"name": "mine", "context": {"cluster": "lab", "user": "tester", "namespace": site.name}});
+    let first = site.write("first", &json!({"current-context": "mine", "contexts": [context]}).to_string());
+    let list = format!("missing:{}:{}", first.display(), site.lab.kubeconfig(&site.account, "elsewhere").display());
+    Run::of(site.command(&site.tagged_line("update", &[&config_map("a")])).env("KUBECONFIG", &list)).ok();
+    assert!(site.uid(&config_map("a")).is_some());
+    let other_context = site.tagged_line("diff --context lab", &[&config_map("a")]);
+    Run::of(site.command(&other_context).env("KUBECONFIG", &list)).exits(1).says("ConfigMap elsewhere/a");
+    site.on_tag("status --kubeconfig missing").exits(1).says("cannot read the kubeconfig").says("--> missing");
+}
+
+#[test]
+fn a_run_can_impersonate() {
+    let site = Site::new();
+    site.with("update --as nobody", &[&config_map("a")]).exits(1).says("may not read it");
+    site.with("update --as nobody --as-group system:masters", &[&config_map("a")]).ok();
+    site.on_tag("history").says("nobody");
+}
+
+#[test]
+fn expectations_refuse_any_other_cluster_before_a_request() {
+    let site = Site::new();
+    site.on_tag(&format!("history --expect-context lab --expect-server {}/", site.lab.server())).ok();
+    for flags in ["--expect-context production", "--expect-server https://127.0.0.1:1"] {
+        let (run, requests) = site.requests(|| site.with(&format!("update {flags}"), &[&config_map("a")]));
+        run.exits(1).says("asks for");
+        assert!(requests.is_empty());
+    }
+    site.on_tag("history --context production").exits(1).says("no context named \"production\"").says("it has lab");
+}
+
+#[test]
+fn no_kubeconfig_no_server_and_a_bad_token_each_get_one_sentence() {
+    let site = Site::new();
+    one_sentence(Run::of(deploy().args(["status", "--gc-tag", "a"]))).says("no kubeconfig was found");
+    let closed = format!("https://127.0.0.1:{}", free_ports::<1>()[0]);
+    one_sentence(site.through(&closed).on_tag("status")).says(&format!("cannot reach {closed}: Connection refused"));
+    one_sentence(as_user(&site, json!({"token": "expired"})).on_tag("status")).says("log in again");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let run = site.through(&format!("https://{}", silent.local_addr().unwrap())).on_tag("status --request-timeout 1");
+    one_sentence(run).says("nothing came within 1s");
+}
+
+#[test]
+fn the_authority_may_be_the_servers_own_certificate_and_no_other() {
+    let site = Site::new();
+    let trusting =
+        |file: Value| with_kubeconfig(&site, |config| config["clusters"][0]["cluster"]["certificate-authority"] = file);
+    let pinned = trusting(json!(site.lab.folder.join("server.crt")));
+    pinned.kubectl("get namespace default").ok();
+    pinned.update(&[&config_map("a")]);
+    one_sentence(pinned.on_tag("status --tls-server-name other.test")).says("not valid for name");
+
+    let sibling = trusting(json!(site.write("sibling.crt", &site.lab.authority.issue("127.0.0.1", None).certificate)));
+    one_sentence(sibling.on_tag("status")).says("certificate");
+    sibling.on_tag("status --insecure-skip-tls-verify").ok();
+}
+
+#[test]
+fn a_server_that_is_reached_by_name_sends_large_answers_compressed() {
+    let site = Site::new();
+    let large = config_map_of("a", json!({"text": "compressible ".repeat(30_000)}));
+    let by_name = site.through(&format!("https://localhost:{}", site.lab.port));
+    by_name.update(&[&large]);
+    by_name.assert_settled(&[&large]);
+}
+
+#[test]
+fn a_proxy_from_the_environment_is_used() {
+    let site = Site::new();
+    let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), site.lab.port);
+    let address = listener.local_addr().unwrap();
+    let (sender, tunnels) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let _ = sender.send(head.first().cloned());
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    Run::of(
+        site.command(&site.tagged_line("update", &[&config_map("a")])).env("HTTPS_PROXY", format!("http://{address}")),
+    )
+    .ok();
+    assert_eq!(tunnels.try_recv().unwrap().unwrap(), format!("CONNECT 127.0.0.1:{port} HTTP/1.1"));
+}
+
+#[test]
+fn concurrency_and_a_rate_limit_leave_the_result_alone() {
+    let site = Site::new();
+    let input = ["a", "b", "c"].map(config_map);
+    site.with("update --concurrency 1 --qps-limit 200", &input.each_ref()).ok().says("3 created");
+    site.with("diff --qps-limit -1", &input.each_ref()).ok();
+    site.run("version --server-version").ok().says("Kubernetes v1.");
+}
