@@ -5,6 +5,8 @@ mod cluster;
 mod encode;
 mod event;
 mod execute;
+#[cfg(test)]
+mod fuzz;
 mod health;
 mod merge;
 mod object;
