@@ -126,7 +126,7 @@ impl<'a> Context<'a> {
                 return Err(Problem::new("the plan was not approved").into());
             }
         }
-        Ok(job.approved(approval))
+        Ok(Job { spared: plan.spared, ..job.approved(approval) })
     }
 }
 

@@ -1,6 +1,6 @@
 //! `deploy eval`: any jsonnet value, whether or not it holds objects.
 
-use clap::{ArgAction, ValueEnum};
+use clap::ValueEnum;
 
 use super::input::{JsonnetArgs, Paths};
 use crate::encode;
@@ -21,8 +21,7 @@ pub struct Args {
     expr: Option<String>,
 
     /// Print only the names of the visible fields
-    #[arg(short = 'k', long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    #[arg(default_value_t = false, action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL")]
+    #[arg(short = 'k', long)]
     show_keys: bool,
 
     /// How to print the value

@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Duration;
 
-use clap::{ArgAction, ArgMatches, FromArgMatches, ValueEnum, ValueHint};
+use clap::{ArgMatches, FromArgMatches, ValueEnum, ValueHint};
 
 use crate::object::{Filter, Selector, Target};
 use crate::problem::{Problem, Result};
@@ -150,8 +150,7 @@ pub struct JsonnetArgs {
     resolve_images_error: ImageFailure,
 
     /// Has no effect: what kubecfg keeps behind this flag is always on
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
-    #[arg(action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL", help_heading = "Jsonnet")]
+    #[arg(long, help_heading = "Jsonnet")]
     alpha: bool,
 }
 

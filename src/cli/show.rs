@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgAction, ValueHint};
+use clap::ValueHint;
 
 use super::context::Context;
 use super::flags::require_input;
@@ -38,8 +38,7 @@ pub struct Args {
     export_filename_extension: Option<String>,
 
     /// Annotate each object with the file and the path that it came from
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
-    #[arg(action = ArgAction::Set, hide_possible_values = true, value_name = "BOOL")]
+    #[arg(long)]
     show_provenance: bool,
 
     /// The order of the objects

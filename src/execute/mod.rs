@@ -49,6 +49,12 @@ pub async fn run(cluster: &Cluster, plan: &Plan, options: Options, events: &dyn 
         let mut barrier = executor.apply_wave(wave, &mut unready, &mut outcome).await;
         if plan.waves.get(index + 1).is_none_or(|next| next.phase != wave.phase) {
             barrier.append(&mut unready);
+        } else if !barrier.is_empty() {
+            // Such a Job could finish and vanish unseen during this wait.
+            let config = |id: &Id| plan.grounds.rules.wanted.get(id).map(|desired| &desired.config);
+            let expires =
+                |it: &mut Target| config(it.id).is_some_and(|it| it["spec"]["ttlSecondsAfterFinished"].is_number());
+            barrier.extend(unready.extract_if(.., expires));
         }
         if outcome.problems.is_empty() {
             outcome.problems = executor.wait_for("readiness", barrier).await;
@@ -89,7 +95,16 @@ impl<'a> Executor<'a> {
                 outcome.done(id, applied.action);
                 self.events.send(Event::Done(id, applied.action));
             }
-            let (Some(resource), Some(object)) = (applied.resource, applied.object) else { continue };
+            let Some(resource) = applied.resource else { continue };
+            let Some(object) = applied.object else {
+                // The approved plan counted on it, and it has been deleted since.
+                unready.extend((self.options.wait && self.plan.approved).then_some(Target {
+                    id,
+                    resource,
+                    goal: Goal::Ready,
+                }));
+                continue;
+            };
             let is_ready = || health::of(&object) == Health::Ready;
             let holds_up_next_wave = marks::has(config, marks::WAIT_FOR_READY, "true") || (id.is_crd() && !is_ready());
             let target = |goal| Target { id, resource: resource.clone(), goal };

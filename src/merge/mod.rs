@@ -65,10 +65,9 @@ fn merge_fields(base: &Value, config: &Map<String, Value>, live: &mut Map<String
     }
     for (key, value) in config {
         changed |= match live.get_mut(key) {
-            // Go writes some absent fields as null or `{}`.
-            Some(found) if value.is_null() && is_blank(found) && node.fills_in(&Value::Null, key, found) => false,
-            _ if value.is_null() => live.remove(key).is_some(),
             _ if node.leaves_open(key, value) => false,
+            Some(found) if equal::is_filled_in(config, key, value, found, node) => false,
+            _ if value.is_null() => live.remove(key).is_some(),
             Some(found) => merge(&base[key], value, found, node.field(key)),
             None if node.omits(key, value) => false,
             None => live.insert(key.clone(), fresh(value, node.field(key))).is_none(),
@@ -83,10 +82,6 @@ fn merge_fields(base: &Value, config: &Map<String, Value>, live: &mut Map<String
         align_service_account(base, config, live);
     }
     changed
-}
-
-fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_object().is_some_and(Map::is_empty)
 }
 
 /// A struct goes whole. A map or a merged list loses only what we put there.

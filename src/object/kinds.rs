@@ -67,6 +67,16 @@ pub fn intercepts_requests(id: &Id) -> bool {
         || (id.group == "admissionregistration.k8s.io" && id.kind.ends_with("WebhookConfiguration"))
 }
 
+/// Whether admission reads the object when it judges others.
+pub fn steers_admission(id: &Id) -> bool {
+    let is_limit = matches!(id.kind.as_str(), "LimitRange" | "ResourceQuota");
+    is_built_in(&id.group) && (is_limit || id.kind.ends_with("Class") || id.kind.contains("AdmissionPolicy"))
+}
+
+pub fn claims() -> Resource {
+    Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+}
+
 /// The kinds that hold a pod spec, as apiVersion, kind and plural.
 const WORKLOADS: [(&str, &str, &str); 8] = [
     ("v1", "Pod", "pods"),

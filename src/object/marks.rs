@@ -21,10 +21,13 @@ pub const DELETION_PHASE: &str = "kots.io/deletion-phase";
 pub const WAIT_FOR_READY: &str = "kots.io/wait-for-ready";
 pub const WAIT_FOR_PROPERTIES: &str = "kots.io/wait-for-properties";
 
+const KEEP: [(&str, &str); 2] = [("kots.io/keep", "true"), ("helm.sh/resource-policy", "keep")];
+/// The annotations that can stand between an object and its deletion.
+pub const PROTECTIONS: [&str; 3] = [KEEP[0].0, KEEP[1].0, STRATEGY];
+
 /// The annotation that forbids deleting `object`, as `key: value`.
 pub fn keep_mark(object: &Object) -> Option<String> {
-    let marks = [("kots.io/keep", "true"), ("helm.sh/resource-policy", "keep")];
-    let (key, value) = marks.into_iter().find(|(key, value)| has(object, key, value))?;
+    let (key, value) = KEEP.into_iter().find(|(key, value)| has(object, key, value))?;
     Some(format!("{key}: {value}"))
 }
 

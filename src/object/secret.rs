@@ -5,8 +5,6 @@ use serde_json::Value;
 
 use super::{Object, entries};
 
-pub const VALUE_FIELDS: [&str; 2] = ["data", "stringData"];
-
 pub fn is_secret(object: &Object) -> bool {
     object.is("", "Secret")
 }
@@ -26,15 +24,18 @@ pub fn fold_string_data(secret: &mut Object) {
     }
 }
 
+/// Whether a top-level field of a Secret may hold values. A misspelt `stringData` does too.
+pub fn holds_values(field: &str) -> bool {
+    !matches!(field, "apiVersion" | "kind" | "metadata" | "type" | "immutable")
+}
+
 /// The object with its keys and without its values, if it is a Secret.
 pub fn without_values(mut object: Object) -> Object {
-    if is_secret(&object) {
-        for field in VALUE_FIELDS {
-            match object.0.get_mut(field) {
-                Some(Value::Object(map)) => map.values_mut().filter(|it| !it.is_null()).for_each(|it| *it = "".into()),
-                Some(mistyped) => *mistyped = Value::Null,
-                None => {}
-            }
+    let is_secret = is_secret(&object);
+    for (_, field) in object.0.as_object_mut().into_iter().flatten().filter(|(key, _)| is_secret && holds_values(key)) {
+        match field {
+            Value::Object(map) => map.values_mut().filter(|it| !it.is_null()).for_each(|it| *it = "".into()),
+            mistyped => *mistyped = Value::Null,
         }
     }
     object
@@ -43,10 +44,10 @@ pub fn without_values(mut object: Object) -> Object {
 /// Every value of a Secret, both plain and in base64.
 pub fn spellings(object: &Object) -> Vec<String> {
     let mut found = Vec::new();
-    for field in VALUE_FIELDS.into_iter().filter(|_| is_secret(object)) {
-        for (_, value) in entries(&object[field]).filter(|(_, value)| !value.is_null()) {
+    for (field, values) in entries(object).filter(|(key, _)| is_secret(object) && holds_values(key)) {
+        for (_, value) in entries(values).filter(|(_, value)| !value.is_null()) {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            found.extend(match field {
+            found.extend(match field.as_str() {
                 "data" => BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok()),
                 _ => Some(BASE64_STANDARD.encode(&text)),
             });

@@ -12,6 +12,8 @@ use crate::problem::Problem;
 /// Part of the saved plan's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Approval {
+    /// The tag's newest revision when the plan was made; 0 if it had none.
+    pub revision: u64,
     pub changes: Vec<ApprovedChange>,
     pub deletions: Vec<ApprovedDeletion>,
 }
@@ -35,13 +37,13 @@ pub struct ApprovedDeletion {
 
 impl Approval {
     /// The plan's deletions must hold whole objects.
-    pub fn of(plan: &Plan) -> Self {
+    pub fn of(plan: &Plan, revision: u64) -> Self {
         let deletions = plan.deletions().map(|candidate| ApprovedDeletion {
             id: candidate.id.clone(),
             basis: candidate.basis,
             before: fingerprint(&candidate.object),
         });
-        Self { changes: plan.changes().map(ApprovedChange::of).collect(), deletions: deletions.collect() }
+        Self { revision, changes: plan.changes().map(ApprovedChange::of).collect(), deletions: deletions.collect() }
     }
 
     /// Where `plan`, made afresh for the same objects, is not what was approved. `found` is what is live of the

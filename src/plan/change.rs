@@ -65,7 +65,7 @@ fn update(desired: &Desired, live: &Object, node: Node, grounds: &Grounds) -> Ch
         };
     }
     if marks::has(&config, marks::CREATE_ONLY, "true") {
-        return Change::default();
+        return update_marks(&config, live, node);
     }
 
     let record = Record::of(live);
@@ -99,6 +99,53 @@ fn update(desired: &Desired, live: &Object, node: Node, grounds: &Grounds) -> Ch
     }
 }
 
+/// A create-only object keeps its content, but not at the price of being deleted against its config's word. One
+/// that no tag owns is not adopted.
+fn update_marks(config: &Object, live: &Object, node: Node) -> Change {
+    let (mut body, mut record) = (live.clone(), base_of(live));
+    let is_recorded = !record.is_null();
+    for key in marks::PROTECTIONS {
+        match config.annotation(key) {
+            Some(value) => [&mut body, &mut record].into_iter().for_each(|it| it.set_annotation(key, value)),
+            None if record.annotation(key).is_some() => {
+                [&mut body, &mut record].into_iter().for_each(|it| it.remove_annotation(key))
+            }
+            None => {}
+        }
+    }
+    if let Some(tag) = marks::tag(config).filter(|_| record::carried_tag(live).is_some()) {
+        [&mut body, &mut record].into_iter().for_each(|it| marks::set_tag(it, tag));
+    }
+    if body == *live {
+        return Change::default();
+    }
+    Change {
+        action: Action::Update,
+        body: if is_recorded { with_record(body, &record, node) } else { body },
+        ..Change::default()
+    }
+}
+
+/// The pointers of `ignore-fields`. A Secret's `stringData` has become `data` by now.
+fn ignored_fields(config: &Object) -> Vec<String> {
+    let resolve = |pointer: &str| match pointer.strip_prefix("/stringData").filter(|_| secret::is_secret(config)) {
+        Some(rest) => format!("/data{rest}"),
+        None => pointer.to_owned(),
+    };
+    marks::list(config, marks::IGNORE_FIELDS).map(resolve).collect()
+}
+
+/// Fields that were applied under another version and that this one does not have, so no merge can remove them.
+pub fn out_of_reach(config: &Object, live: &Object) -> Option<(String, Vec<String>)> {
+    let base = base_of(live);
+    let is_lost = |key: &&String| {
+        base.api_version() != config.api_version() && config["spec"][*key].is_null() && live["spec"][*key].is_null()
+    };
+    let fields: Vec<String> =
+        entries(&base["spec"]).map(|(key, _)| key).filter(is_lost).map(|key| format!("spec.{key}")).collect();
+    (!fields.is_empty()).then(|| (base.api_version().to_owned(), fields))
+}
+
 /// What was last applied, spelled as a config of today would be. Null if that is unknown.
 pub fn base_of(live: &Object) -> Object {
     base_from(Record::of(live), live)
@@ -119,23 +166,26 @@ fn is_recorded(base: &Object, config: &Object, live: &Object, node: Node) -> boo
         return *base == merge::record_that_fits(config, room_for_record(live), node).0;
     }
     let comparable = |object: &Object| {
-        marks::list(config, marks::IGNORE_FIELDS).fold(secret::without_values(object.clone()).0, merge::without_field)
+        let whole = secret::without_values(object.clone()).0;
+        ignored_fields(config).iter().map(String::as_str).fold(whole, merge::without_field)
     };
     base == config || comparable(base) == comparable(config)
 }
 
 /// The live object with the config merged in, if that changes it.
 fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, grounds: &Grounds) -> Option<Object> {
-    let mut held: Vec<&str> = marks::list(config, marks::IGNORE_FIELDS).collect();
+    let (mut held, tag) = (ignored_fields(config), marks::tag(config));
     if drops_replicas(base, config) && grounds.autoscaled.contains(id) {
-        held.push("/spec/replicas");
+        held.push("/spec/replicas".to_owned());
     }
     if id.is("rbac.authorization.k8s.io", "ClusterRole") && config["aggregationRule"].is_object() {
-        held.push("/rules");
+        held.push("/rules".to_owned());
     }
-    let (mut base, mut config) = (Cow::Borrowed(&base.0), Cow::Borrowed(&config.0));
+    let (mut base, mut config) = (Cow::Borrowed(base), Cow::Borrowed(config));
     for pointer in held {
-        merge::hold_field(pointer, base.to_mut(), config.to_mut(), live, node);
+        merge::hold_field(&pointer, &mut base.to_mut().0, &mut config.to_mut().0, live, node);
+        // The tag is never left to others, or the object could end up with no owner.
+        tag.into_iter().for_each(|tag| marks::set_tag(config.to_mut(), tag));
     }
     let mut body = live.clone();
     merge::merge(&base, &config, &mut body.0, node).then_some(body)

@@ -40,6 +40,8 @@ pub struct Plan {
     pub owned: usize,
     /// Someone has reviewed these very changes, so a conflict must not turn them into others.
     pub approved: bool,
+    /// Its input does not describe all that the tag will own afterwards.
+    pub is_partial: bool,
     pub grounds: Grounds,
 }
 

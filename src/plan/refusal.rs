@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Apply, Check, Desired, Input, Plan, TakeOver, change::Change};
+use super::change::{self, Change};
+use super::{Action, Apply, Check, Desired, Input, Plan, TakeOver};
 use crate::object::marks;
 use crate::problem::{Problem, some_of};
 
@@ -25,6 +26,12 @@ pub fn review(plan: &mut Plan, input: &Input, is_preview: bool) {
         if apply.change.record_is_damaged {
             warnings.push(desired.problem("its last-applied record does not decode, so dropped fields stay this once"));
         }
+        let changing = apply.live.as_ref().filter(|_| apply.change.action == Action::Update);
+        if let Some((version, fields)) = changing.and_then(|live| change::out_of_reach(&desired.config, live)) {
+            let problem =
+                desired.problem(format!("{} was applied as {version}, and may stay in effect", some_of(fields)));
+            warnings.push(problem.hint("to remove a field, drop it under the old apiVersion first"));
+        }
         if apply.change.action == Action::Create && policy.forbid_create {
             refusals.push(missing(desired));
         }
@@ -38,6 +45,12 @@ pub fn review(plan: &mut Plan, input: &Input, is_preview: bool) {
     }
 
     let deletions: Vec<_> = plan.deletions().map(|candidate| &candidate.id).collect();
+    if !policy.filter.is_empty() && input.selected().next().is_none() && deletions.is_empty() {
+        warnings.push(
+            Problem::new("the filter matches no object")
+                .hint("a target names the kind in full, as in ConfigMap/settings"),
+        );
+    }
     if input.objects.is_empty() && !policy.allow_empty {
         if deletions.is_empty() {
             warnings.push(Problem::new("the input holds no objects"));

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Desired;
 use crate::object::{Object, items, marks, text};
 use crate::problem::Problem;
+use crate::schema::Schemas;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
@@ -48,6 +49,9 @@ pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Probl
         format!("a {} is never replaced, since its data would go with it; undo the change or use a new name", id.kind)
     } else if let Some(mark) = mark(live).or_else(|| mark(&desired.config)) {
         format!("it is never replaced while it has the annotation {mark}")
+    } else if live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
+        "it is never replaced while whenDeleted is Delete, since its claims would go with it; set Retain first"
+            .to_owned()
     } else if cause != Cause::FailedJob && !is_opted_in(&desired.config) {
         format!("to delete it and create it again, annotate it with {}: replace", marks::ON_IMMUTABLE)
     } else {
@@ -57,29 +61,39 @@ pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Probl
 }
 
 /// The cluster IPs and node ports that a Service holds, or pins in its config.
-pub fn addresses(service: &Object) -> Vec<&Value> {
+pub fn addresses(service: &Value) -> Vec<&Value> {
     let spec = &service["spec"];
     let ports = items(&spec["ports"]).iter().map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
     let all = items(&spec["clusterIPs"]).iter().chain([&spec["clusterIP"]]).chain(ports);
-    all.filter(|it| service.is("", "Service") && !(it.is_null() || *it == "" || *it == "None" || *it == 0)).collect()
+    all.filter(|it| {
+        service["apiVersion"] == "v1"
+            && service["kind"] == "Service"
+            && !(it.is_null() || *it == "" || *it == "None" || *it == 0)
+    })
+    .collect()
 }
 
-/// `body` without the node ports that `live` holds, which a dry run would find taken.
-pub fn without_own_ports(mut body: Object, live: &Object) -> Object {
-    let held = addresses(live);
-    let release = |holder: &mut Value, field: &str| {
-        if held.contains(&&holder[field]) {
-            holder.as_object_mut().map(|fields| fields.remove(field));
-        }
+pub fn drop_addresses(service: &mut Object, addresses: &[Value]) {
+    let drop_from = |holder: &mut Value, fields: &[&str]| {
+        let is_address = |value: &Value| items(value).iter().chain([value]).any(|it| addresses.contains(it));
+        holder
+            .as_object_mut()
+            .into_iter()
+            .for_each(|it| it.retain(|key, value| !(fields.contains(&key.as_str()) && is_address(value))));
     };
-    if let Some(spec) = body.0.get_mut("spec") {
-        release(spec, "healthCheckNodePort");
+    if let Some(spec) = service.0.get_mut("spec") {
+        drop_from(spec, &["clusterIP", "clusterIPs", "healthCheckNodePort"]);
         spec.get_mut("ports")
             .and_then(Value::as_array_mut)
             .into_iter()
             .flatten()
-            .for_each(|it| release(it, "nodePort"));
+            .for_each(|it| drop_from(it, &["nodePort"]));
     }
+}
+
+/// `body` without the addresses that `live` holds, which a dry run would find taken.
+pub fn without_own_addresses(mut body: Object, live: &Object) -> Object {
+    drop_addresses(&mut body, &addresses(live).into_iter().cloned().collect::<Vec<_>>());
     body
 }
 
@@ -92,11 +106,11 @@ pub fn restoration(live: &Object) -> Object {
     body
 }
 
-/// The config of the new object. A run without a tag leaves the old object's tag on it.
-pub fn successor(config: &Object, live: &Object) -> Object {
+/// The new object. A run without a tag leaves the old object's tag on it.
+pub fn successor(config: &Object, live: &Object, schemas: &Schemas) -> Object {
     let mut config = config.clone();
     if let (None, Some(tag)) = (marks::tag(&config), marks::tag(live)) {
         marks::set_tag(&mut config, tag);
     }
-    config
+    super::change::creation(&config, schemas.of(&config))
 }

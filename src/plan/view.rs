@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Apply, Check, change};
+use super::{Action, Apply, Check, change, input, replace};
 use crate::merge::{self, Difference, Step};
 use crate::object::record::ABRIDGED;
 use crate::object::{Object, marks, secret};
-use crate::schema::{Node, Schemas};
+use crate::schema::{Node, Schemas, same_quantity};
 
 pub struct Hunk {
     pub difference: Difference,
@@ -19,8 +19,8 @@ pub struct Hunk {
 /// The object as it will be after a create.
 pub fn created(apply: &Apply) -> Object {
     let Check::Passed(stored) = &apply.check else { return quiet(&apply.change.body) };
-    let mut stored = super::input::clean(stored.clone());
-    hide_allocations(&mut stored, &apply.change.body);
+    let mut stored = input::clean(stored.clone());
+    hide_allocations(&mut stored, &apply.change.body, &Value::Null);
     stored
 }
 
@@ -28,11 +28,14 @@ pub fn created(apply: &Apply) -> Object {
 pub fn hunks(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
     let Some(live) = &apply.live else { return Vec::new() };
     let node = schemas.of(&apply.desired.config);
-    let mut after = quiet(if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body });
-    hide_allocations(&mut after, &apply.change.body);
+    let is_replaced = apply.change.action == Action::Replace;
+    // What is generated for each new object differs every time.
+    let view = |object: &Object| if is_replaced { input::clean(quiet(object)) } else { quiet(object) };
+    let mut after = view(if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body });
+    hide_allocations(&mut after, &apply.change.body, if is_replaced { &Value::Null } else { live });
     let drifted = drifted_paths(live, node);
     let hunk = |difference: Difference| Hunk { is_drift: drifted.contains(&difference.path), difference };
-    merge::differences(&quiet(live), &after, node).into_iter().map(hunk).collect()
+    merge::differences(&view(live), &after, node).into_iter().map(hunk).collect()
 }
 
 /// How the config differs from the record, whatever has happened in the cluster since.
@@ -65,7 +68,11 @@ fn drifted_paths(live: &Object, node: Node) -> HashSet<Vec<Step>> {
     }
     let mut restored = live.clone();
     merge::merge(&base, &base, &mut restored.0, node);
-    merge::differences(live, &restored, node).into_iter().map(|difference| difference.path).collect()
+    // Where a list was put back whole, the server's own additions and spellings show up too.
+    let is_edit = |it: &Difference| {
+        it.after.as_ref().is_some_and(|ours| !it.before.as_ref().is_some_and(|live| same_quantity(live, ours)))
+    };
+    merge::differences(live, &restored, node).into_iter().filter(is_edit).map(|difference| difference.path).collect()
 }
 
 fn quiet(object: &Object) -> Object {
@@ -77,21 +84,9 @@ fn quiet(object: &Object) -> Object {
     object
 }
 
-/// A dry run makes up addresses that the real run will not get.
-fn hide_allocations(stored: &mut Object, sent: &Object) {
-    if !stored.is("", "Service") {
-        return;
-    }
-    let is_open = |value: &Value| value.is_null() || value == "" || value == 0;
-    if is_open(&sent["spec"]["clusterIP"]) {
-        stored.remove(&["spec", "clusterIP"]);
-        stored.remove(&["spec", "clusterIPs"]);
-    }
-    if is_open(&sent["spec"]["healthCheckNodePort"]) {
-        stored.remove(&["spec", "healthCheckNodePort"]);
-    }
-    let ports = stored.0.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
-    for (_, port) in ports.enumerate().filter(|(at, _)| is_open(&sent["spec"]["ports"][at]["nodePort"])) {
-        port.as_object_mut().map(|port| port.remove("nodePort"));
-    }
+/// A dry run makes up addresses that the real run will not get. Those that `live` holds are real.
+fn hide_allocations(stored: &mut Object, sent: &Object, live: &Value) {
+    let real: Vec<Value> = [&sent.0, live].into_iter().flat_map(replace::addresses).cloned().collect();
+    let made_up: Vec<Value> = replace::addresses(stored).into_iter().filter(|it| !real.contains(it)).cloned().collect();
+    replace::drop_addresses(stored, &made_up);
 }

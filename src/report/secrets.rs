@@ -93,7 +93,7 @@ fn mask_value(value: &mut Value, path: &[&str], mask: &str, own: &Secrets) {
         (Value::Object(fields), _) => {
             fields.iter_mut().for_each(|(key, value)| mask_value(value, &[path, &[key]].concat(), mask, own));
         }
-        (value, [field, ..]) if secret::VALUE_FIELDS.contains(field) => *value = mask.into(),
+        (value, [field, ..]) if secret::holds_values(field) => *value = mask.into(),
         // Other tools keep a copy of the whole Secret in an annotation, perhaps with values that are no longer live.
         (Value::String(text), ["metadata", "annotations", _])
             if text.contains("\"data\"") || text.contains("\"stringData\"") =>

@@ -7,7 +7,7 @@ use super::Session;
 use crate::event::{Event, Events};
 use crate::object::{Catalog, Id, Manifest, Object, Resource};
 use crate::plan::approval::Approval;
-use crate::plan::{Basis, Desired, Input, Policy, Role};
+use crate::plan::{Basis, Desired, Input, Policy, Role, Spared};
 use crate::problem::Result;
 use crate::source;
 
@@ -27,6 +27,8 @@ pub struct Job {
     pub named: Vec<(Id, Basis)>,
     pub sweep: Option<Sweep>,
     pub approval: Option<Approval>,
+    /// What the approved plan spared.
+    pub spared: Vec<Spared>,
     pub is_partial: bool,
     pub commit: Option<String>,
 }

@@ -1,6 +1,7 @@
 //! Runs a job under its tag's lock, and records it as a revision.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::env;
 use std::time::Instant;
 
@@ -23,6 +24,9 @@ pub struct Settings {
 impl Session<'_> {
     /// An error means that none of the job's objects was touched.
     pub async fn carry_out(&mut self, job: &Job, settings: Settings) -> Result<Outcome> {
+        if settings.require_lock && self.state.is_none() {
+            return Err(Problem::new("--require-lock needs --gc-tag, since the lock is the tag's").into());
+        }
         let plan = self.plan(job, Depth::Run).await?;
         let Some(state) = &self.state else { return self.execute(job, &plan, settings).await };
         // While another run is at work, what was read means nothing, refusals included.
@@ -166,7 +170,7 @@ impl Session<'_> {
         let is_release = job.purpose.deploys() && (plan.has_writes() || history.is_unsettled());
         let needs_baseline =
             is_release && history.revisions.is_empty() && history.forbidden.is_none() && plan.owned > 0;
-        let baseline = if needs_baseline { self.reading(self.baseline(job)).await? } else { Vec::new() };
+        let baseline = if needs_baseline { self.reading(self.baseline(job, plan)).await? } else { Vec::new() };
         let open = async {
             history.forbidden.clone().map_or(Ok(()), Err)?;
             history.settle(&self.cluster, Status::Abandoned).await?;
@@ -208,7 +212,8 @@ impl Session<'_> {
         // A rollback leaves Jobs alone, but they are still part of the release.
         let left_out = job.input.objects.iter().filter(|desired| desired.role == Role::LeftOut && !job.is_partial);
         objects.extend(left_out.map(|desired| Cow::Borrowed(&desired.config)));
-        history.record(&self.cluster, Status::InProgress, self.summary(job, lock), Content { objects }).await
+        let summary = Summary { partial: plan.is_partial, ..self.summary(job, lock) };
+        history.record(&self.cluster, Status::InProgress, summary, Content { objects }).await
     }
 
     async fn finish(
@@ -232,9 +237,15 @@ impl Session<'_> {
     }
 
     /// What the tag's objects were last given, from their records.
-    async fn baseline(&self, job: &Job) -> Result<Vec<Object>> {
+    async fn baseline(&self, job: &Job, plan: &Plan) -> Result<Vec<Object>> {
         let (owned, schemas) = self.owned(job).await?;
-        Ok(owned.iter().map(|live| change::recorded_config(live, schemas.of(live))).collect())
+        let uids: HashSet<&str> = owned.iter().map(Object::uid).collect();
+        // What this run adopts was there before it, so going back must not delete it.
+        let taken = plan.applies().filter(|apply| apply.change.held_by.is_none() && !owned.is_empty());
+        let adopted = taken.filter_map(|apply| apply.live.as_ref()).filter(|live| !uids.contains(live.uid()));
+        let objects =
+            owned.iter().map(|live| (live, &schemas)).chain(adopted.map(|live| (live, &plan.grounds.schemas)));
+        Ok(objects.map(|(live, schemas)| change::recorded_config(live, schemas.of(live))).collect())
     }
 
     fn summary(&self, job: &Job, lock: &Lock) -> Summary {
@@ -247,7 +258,6 @@ impl Session<'_> {
             who: self.who(),
             started: format!("{:.0}", self.cluster.now()),
             commit: job.commit.clone(),
-            partial: job.is_partial,
             rollback_from,
             rollback_to,
             secret_values: job.policy.history_secrets,

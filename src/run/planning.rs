@@ -7,7 +7,7 @@ use super::{Job, Session};
 use crate::event::Event;
 use crate::object::{Id, Object, Resource};
 use crate::plan::change::{self, Change};
-use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Grounds, Input, Plan, Role, Wave, order, refusal};
+use crate::plan::{Action, Apply, Check, Desired, Grounds, Input, Plan, Role, Wave, order, refusal};
 use crate::problem::{Failure, Result};
 use crate::survey::{self, Found, Reading, Search};
 
@@ -42,14 +42,20 @@ impl Session<'_> {
         let configs: Vec<&Object> = job.input.objects.iter().map(|desired| &desired.config).collect();
         let graph = order::creation(&configs, |config| resource(config).is_none())?;
 
-        let (schemas, (mut reading, mut found)) = futures::try_join!(self.schemas(&job.input), self.survey(job))?;
+        let (schemas, (mut reading, found)) = futures::try_join!(self.schemas(&job.input), self.survey(job))?;
         Failure::check(self.faults(&job.input, &schemas, is_validated, job.policy.ignore_unknown))?;
         reading.live.values().for_each(|live| self.events.send(Event::Secret(live)));
 
         let autoscaled = self.autoscaled(&job.input, &reading).await?;
         let (policy, catalog) = (job.policy.clone(), self.catalog.clone());
         let grounds = Grounds { policy, catalog, schemas, autoscaled, ..Grounds::default() };
-        let mut plan = Plan { warnings: graph.warnings, approved: job.approval.is_some(), grounds, ..Plan::default() };
+        let mut plan = Plan {
+            warnings: graph.warnings,
+            approved: job.approval.is_some(),
+            is_partial: job.is_partial,
+            grounds,
+            ..Plan::default()
+        };
         let is_container = |id: &&Id| id.is_namespace() || id.is_crd();
         let vanishing: HashSet<Id> = reading
             .live
@@ -79,12 +85,7 @@ impl Session<'_> {
         }
         survey::dry_run::refine(&self.cluster, &mut plan, depth == Depth::Preview).await;
 
-        plan.warnings.extend(found.warning());
-        let tagged = found
-            .objects
-            .drain(..)
-            .map(|(resource, object)| Candidate::new(&resource, object.into_metadata(), Basis::Tag));
-        self.plan_removals(job, &mut plan, tagged.collect()).await?;
+        self.plan_removals(job, &mut plan, found).await?;
         if job.purpose.deploys() {
             refusal::review(&mut plan, &job.input, depth == Depth::Preview);
         }

@@ -1,25 +1,33 @@
 //! The second half of planning: gathers candidates and passes them through the guards.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
 
 use super::{Job, Purpose, Session};
 use crate::cluster::{Patience, Query};
-use crate::object::{Id, Object, Resource, kinds};
+use crate::object::{Id, Object, group_of, kinds, text};
 use crate::plan::guards::{self, Fates, Rules};
 use crate::plan::{Basis, Candidate, Plan, claims, order};
 use crate::problem::{Problem, Result, some_of};
 use crate::release::Status;
-use crate::survey;
+use crate::survey::{self, Found};
 
 impl Session<'_> {
-    pub(super) async fn plan_removals(&self, job: &Job, plan: &mut Plan, tagged: Vec<Candidate>) -> Result<()> {
+    pub(super) async fn plan_removals(&self, job: &Job, plan: &mut Plan, found: Found) -> Result<()> {
+        plan.warnings.extend(found.warning());
+        let mut named = job.named.clone();
+        if job.purpose == Purpose::Remove {
+            named.extend(self.recorded_beyond(&found).await.into_iter().map(|id| (id, Basis::Tag)));
+        }
+        let tagged =
+            found.objects.into_iter().map(|(resource, it)| Candidate::new(&resource, it.into_metadata(), Basis::Tag));
         // An object that is both named and tagged is judged as named, which needs no proof from a record.
-        let mut candidates = self.read_named(job, plan).await?;
+        let mut candidates = self.read_named(&named, plan).await?;
         if let Some(approval) = &job.approval {
             plan.refusals.splice(..0, approval.breaches(plan, &candidates));
+            self.check_newer_releases(approval, plan, &candidates).await?;
         }
         candidates.extend(self.sweep(job, plan).await);
         candidates.extend(tagged);
@@ -27,11 +35,11 @@ impl Session<'_> {
         rules.want(&job.input, plan.applies());
         plan.grounds.rules = rules;
 
-        let mut fates = Fates::default();
+        let mut fates = Fates::new([], job.spared.clone());
         let mut going = fates.screen(candidates, &plan.grounds);
         plan.owned = plan.applies().filter(|apply| apply.live.is_some()).count() + going.len() + fates.spared.len();
         let mut left_behind = Vec::new();
-        if job.purpose == Purpose::Remove {
+        if job.purpose == Purpose::Remove && job.approval.is_none() {
             let claims = self.claims(&going, &fates, plan).await?;
             match job.policy.delete_claims {
                 true => going.extend(fates.screen(claims, &plan.grounds)),
@@ -49,7 +57,25 @@ impl Session<'_> {
                 format!("pods cannot be listed in {}, so only the input shows what is in use", some_of(&around.blind));
             plan.warnings.push(Problem::new(what));
         }
-        left_behind.retain(|claim| !going.iter().any(|it| it.id == Id::of_namespace(&claim.id.namespace)));
+        let goes_with_owner = |claim: &Object| {
+            !claim.owners().is_empty() && claim.owners().iter().all(|owner| fates.is_going(text(&owner["uid"])))
+        };
+        let taken_along = some_of(
+            around.owned_claims.iter().filter(|it| goes_with_owner(it) && !fates.is_going(it.uid())).map(Object::id),
+        );
+        if !taken_along.is_empty() {
+            plan.warnings
+                .push(Problem::new(format!("Kubernetes deletes these claims along with their owners: {taken_along}")));
+        }
+        let terminating = some_of(going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));
+        if !terminating.is_empty() && !job.purpose.deploys() {
+            plan.warnings.push(
+                Problem::new(format!("still being deleted: {terminating}"))
+                    .hint("--wait waits for them, and says what holds them"),
+            );
+        }
+        let loses_namespace = |claim: &Candidate| going.iter().any(|it| it.id == Id::of_namespace(&claim.id.namespace));
+        left_behind.retain(|claim| claim.object.owners().is_empty() && !loses_namespace(claim));
         if !left_behind.is_empty() {
             let what =
                 format!("these claims of the deleted workloads stay: {}", some_of(left_behind.iter().map(|it| &it.id)));
@@ -61,21 +87,37 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn read_named(&self, job: &Job, plan: &mut Plan) -> Result<Vec<Candidate>> {
-        let is_dead = |id: &Id| self.catalog.dead.iter().any(|version| crate::object::group_of(version) == id.group);
-        // Nothing exists of a kind that the server does not serve.
-        let served = job.named.iter().filter_map(|(id, basis)| Some((self.catalog.preferred(id)?, id, *basis)));
+    /// The latest release's objects of the kinds that the search could not cover.
+    async fn recorded_beyond(&self, found: &Found) -> Vec<Id> {
+        let history = self.state.as_ref().map(|state| &state.history).filter(|_| found.warning().is_some());
+        let Some((history, latest)) = history.and_then(|it| Some((it, it.revisions.last()?))) else {
+            return Vec::new();
+        };
+        let objects = history.load(&self.cluster, latest).await.map_err(|it| self.events.warn(it)).unwrap_or_default();
+        let seen: HashSet<Id> = found.objects.iter().map(|(_, object)| object.id()).collect();
+        let is_open = |id: &Id| !seen.contains(id) && self.catalog.preferred(id).is_some_and(|it| found.has_gap(it));
+        objects.iter().map(Object::id).filter(is_open).collect()
+    }
+
+    async fn read_named(&self, named: &[(Id, Basis)], plan: &mut Plan) -> Result<Vec<Candidate>> {
+        let served = named.iter().filter_map(|(id, basis)| Some((self.catalog.preferred(id)?, id, *basis)));
         let mut reading =
             survey::read(&self.cluster, served.clone().map(|(resource, id, _)| (&**resource, id))).await?;
-        let unknown = job
-            .named
-            .iter()
-            .map(|(id, _)| id)
-            .filter(|id| reading.forbidden.contains(id) || (self.catalog.preferred(id).is_none() && is_dead(id)));
-        plan.failures.extend(unknown.map(|id| Problem::new(format!("{id} cannot be read, so it is not deleted"))));
-        Ok(served
-            .filter_map(|(resource, id, basis)| Some(Candidate::new(resource, reading.live.remove(id)?, basis)))
-            .collect())
+        for (id, basis) in named {
+            let is_unserved = self.catalog.preferred(id).is_none();
+            if reading.forbidden.contains(id)
+                || (is_unserved && self.catalog.dead.iter().any(|it| group_of(it) == id.group))
+            {
+                plan.failures.push(Problem::new(format!("{id} cannot be read, so it is not deleted")));
+            } else if is_unserved && *basis == Basis::Named {
+                plan.warnings.push(Problem::new(format!(
+                    "{id}: the server does not serve its kind in the group {:?}",
+                    id.group
+                )));
+            }
+        }
+        let candidate = |(resource, id, basis)| Some(Candidate::new(resource, reading.live.remove(id)?, basis));
+        Ok(served.filter_map(candidate).collect())
     }
 
     async fn sweep(&self, job: &Job, plan: &mut Plan) -> Vec<Candidate> {
@@ -101,9 +143,8 @@ impl Session<'_> {
         let runs_pods = |id: &Id| kinds::is_workload(id) || !kinds::is_built_in(&id.group);
         let owners = going.iter().map(|candidate| &candidate.id).filter(|id| runs_pods(id) && !id.namespace.is_empty());
         let namespaces: BTreeSet<String> = owners.map(|id| id.namespace.clone()).collect();
-        let resource = Arc::new(Resource::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims"));
-        let (claims, users, forbidden) =
-            survey::claims_and_users(&self.cluster, &self.catalog, &resource, &namespaces).await?;
+        let resource = Arc::new(kinds::claims());
+        let (claims, users, forbidden) = survey::claims_and_users(&self.cluster, &self.catalog, &namespaces).await?;
         if plan.grounds.policy.delete_claims && !forbidden.is_empty() {
             plan.refusals
                 .push(Problem::new(format!("--delete-pvcs needs to list the claims in {}", some_of(forbidden))));
@@ -140,7 +181,7 @@ impl Session<'_> {
             }
         };
         add_release(&mut needed).await;
-        if history.revisions.is_empty() && !plan.grounds.policy.history_secrets {
+        if history.revisions.is_empty() {
             // The baseline that is about to be recorded holds the live workloads.
             needed = guards::secrets_named(plan.applies().filter_map(|apply| apply.live.as_ref()), rules);
         }

@@ -1,5 +1,6 @@
 //! Saved plans: the input and the approved changes, for one cluster.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use super::{Job, Session};
 use crate::event::Event;
 use crate::object::{Id, Object, Origin, Resource, secret};
 use crate::plan::approval::{Approval, breach};
-use crate::plan::{Check, Desired, Input, Plan, Policy, Role, TakeOver};
+use crate::plan::{Candidate, Check, Desired, Input, Plan, Policy, Role, TakeOver};
 use crate::problem::{Failure, Problem, Result, some_of};
 use crate::survey;
 
@@ -109,7 +110,31 @@ impl Session<'_> {
                 None => {}
             }
         }
-        Failure::check(problems).map(|()| Approval::of(plan))
+        let newest = self.state.as_ref().and_then(|state| state.history.revisions.last());
+        Failure::check(problems).map(|()| Approval::of(plan, newest.map_or(0, |revision| revision.number)))
+    }
+
+    /// A release made since the approval may want what the plan deletes, and has things that the plan does not know.
+    pub(super) async fn check_newer_releases(
+        &self,
+        approval: &Approval,
+        plan: &mut Plan,
+        doomed: &[Candidate],
+    ) -> Result<()> {
+        let Some(history) = self.state.as_ref().map(|state| &state.history) else { return Ok(()) };
+        let Some(newer) = history.revisions.last().filter(|newest| newest.number > approval.revision) else {
+            return Ok(());
+        };
+        plan.is_partial = true;
+        if !doomed.is_empty() {
+            let wanted: HashSet<Id> = history.load(&self.cluster, newer).await?.iter().map(Object::id).collect();
+            let clash = |id: &Id| Problem {
+                what: format!("{id} is part of revision {}, which is newer than the plan", newer.number),
+                ..breach(id)
+            };
+            plan.refusals.extend(doomed.iter().map(|it| &it.id).filter(|id| wanted.contains(id)).map(clash));
+        }
+        Ok(())
     }
 
     pub async fn save(&self, job: &Job, plan: &mut Plan, with_secrets: bool) -> Result<SavedPlan> {

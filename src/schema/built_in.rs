@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::document::Schema;
 
@@ -37,7 +37,7 @@ pub fn retains_keys(type_name: &str) -> bool {
     matches!(type_name, "StatefulSetUpdateStrategy" | "DaemonSetUpdateStrategy")
 }
 
-/// Defaults inside lists that are replaced whole, and of fields that the schema calls required.
+/// Defaults inside lists that are replaced whole, of fields that templates leave blank, and of some required ones.
 pub fn default(type_name: &str, field: &str) -> Option<&'static Value> {
     static DEFAULTS: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
         let scope = json!({"scope": "*"});
@@ -50,6 +50,12 @@ pub fn default(type_name: &str, field: &str) -> Option<&'static Value> {
             "ObjectFieldSelector": {"apiVersion": "v1"},
             "ResourceFieldSelector": {"divisor": "0"},
             "ServiceAccountTokenProjection": {"expirationSeconds": 3600},
+            "DeploymentSpec": {
+                "replicas": 1,
+                "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}},
+            },
+            "StatefulSetSpec": {"replicas": 1},
+            "PodSpec": {"securityContext": {}},
             "RoleRef": {"apiGroup": "rbac.authorization.k8s.io"},
             "PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
             "PersistentVolumeClaim": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "status": {"phase": "Pending"}},
@@ -60,10 +66,17 @@ pub fn default(type_name: &str, field: &str) -> Option<&'static Value> {
 }
 
 /// Defaults that depend on another field.
-pub fn derives(type_name: &str, parent: &Value, field: &str, value: &Value) -> bool {
-    (type_name, field) == ("Subject", "apiGroup")
-        && parent["kind"] != "ServiceAccount"
-        && value == "rbac.authorization.k8s.io"
+pub fn derives(type_name: &str, parent: &Map<String, Value>, field: &str, value: &Value) -> bool {
+    let sibling = |name: &str| parent.get(name).and_then(Value::as_str).unwrap_or_default();
+    match (type_name, field) {
+        ("Subject", "apiGroup") => sibling("kind") != "ServiceAccount" && value == "rbac.authorization.k8s.io",
+        ("Container", "imagePullPolicy") => {
+            let name = sibling("image").rsplit('/').next().unwrap_or_default();
+            let is_latest = !name.contains(':') || name.split('@').next().is_some_and(|it| it.ends_with(":latest"));
+            value == if is_latest { "Always" } else { "IfNotPresent" }
+        }
+        _ => false,
+    }
 }
 
 /// Fields that are plain Go values, which the server omits when zero. For a pointer, zero means something.
@@ -80,7 +93,7 @@ pub fn omits_zero(type_name: &str, field: &str, value: &Value) -> bool {
             "serviceAccount",
             "serviceAccountName",
         ],
-        "Container" => &["stdin", "stdinOnce", "tty", "workingDir"],
+        "Container" => &["stdin", "stdinOnce", "tty", "workingDir", "imagePullPolicy"],
         "ContainerPort" => &["name", "hostPort", "hostIP"],
         "EnvVar" => &["value"],
         "EnvFromSource" => &["prefix"],
@@ -108,13 +121,40 @@ pub fn omits_zero(type_name: &str, field: &str, value: &Value) -> bool {
 }
 
 pub fn leaves_open(type_name: &str, field: &str, value: &Value) -> bool {
+    let is_blank = value.is_null() || value == "" || value == 0;
     match (type_name, field) {
         // `Cg==` is a lone newline, a common placeholder for an injector to overwrite.
-        ("WebhookClientConfig" | "APIServiceSpec", "caBundle") => value == "" || value == "Cg==",
-        ("ServiceSpec", "clusterIP") | ("PersistentVolumeClaimSpec", "volumeName") => value == "",
-        ("ServicePort", "nodePort") | ("ServiceSpec", "healthCheckNodePort") => value == 0,
+        ("WebhookClientConfig" | "APIServiceSpec", "caBundle") => is_blank || value == "Cg==",
+        ("ServiceSpec", "clusterIP" | "healthCheckNodePort") | ("ServicePort", "nodePort") => is_blank,
+        ("PersistentVolumeClaimSpec", "volumeName") => is_blank,
         _ => false,
     }
+}
+
+/// Whether the server does insist on a field that the schema calls required. Go cannot tell a missing list or struct
+/// from an empty one, and for most of them the server takes either.
+pub fn insists_on(type_name: &str, field: &str, is_scalar: bool) -> bool {
+    const COMPOSITE: [&str; 12] = [
+        "selector",
+        "template",
+        "jobTemplate",
+        "containers",
+        "roleRef",
+        "verbs",
+        "scaleTargetRef",
+        "names",
+        "versions",
+        "clientConfig",
+        "admissionReviewVersions",
+        "backend",
+    ];
+    let is_optional = matches!(
+        (type_name, field),
+        ("StatefulSetSpec", "serviceName")
+            | ("PriorityClass" | "HTTPHeader" | "Sysctl", "value")
+            | ("PodFailurePolicyOnPodConditionsPattern", "status")
+    );
+    if is_scalar { !is_optional } else { COMPOSITE.contains(&field) }
 }
 
 /// The fields of which the server allows only one, if `field` is among them.

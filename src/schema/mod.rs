@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 pub use document::Document;
 use document::Schema;
-pub use node::{ListKind, Node};
+pub use node::{ListKind, Node, same_quantity};
 pub use validate::validate;
 
 use crate::object::{Object, items, text};

@@ -1,9 +1,13 @@
 //! A position in a schema, which follows references and answers for places that the schema does not cover.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::document::{Additional, Document, Schema};
 use super::{built_in, quantity};
+
+pub fn same_quantity(a: &Value, b: &Value) -> bool {
+    quantity::parse(a).is_some_and(|a| Some(a) == quantity::parse(b))
+}
 
 /// How the entries of a list are told apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +30,7 @@ pub struct Node<'a> {
     built_in: bool,
     is_root: bool,
     in_retaining_list: bool,
+    in_preserving_list: bool,
 }
 
 impl<'a> Node<'a> {
@@ -62,7 +67,15 @@ impl<'a> Node<'a> {
 
     pub fn item(self) -> Self {
         let item = self.child(self.schema.and_then(|schema| schema.items.as_deref()));
-        Self { in_retaining_list: self.has_strategy("retainKeys"), ..item }
+        Self {
+            in_retaining_list: self.has_strategy("retainKeys"),
+            in_preserving_list: self.preserves_unknown(),
+            ..item
+        }
+    }
+
+    pub(super) fn preserves_unknown(self) -> bool {
+        self.in_preserving_list || self.schema.is_some_and(|schema| schema.preserves_unknown)
     }
 
     pub fn type_name(self) -> &'a str {
@@ -119,7 +132,7 @@ impl<'a> Node<'a> {
     }
 
     /// Whether the server adds `field` with this value to `parent` when it is missing.
-    pub fn fills_in(self, parent: &Value, field: &str, value: &Value) -> bool {
+    pub fn fills_in(self, parent: &Map<String, Value>, field: &str, value: &Value) -> bool {
         (self.built_in && value.is_null())
             || self.default_of(field) == Some(value)
             || built_in::derives(self.type_name, parent, field, value)
@@ -151,7 +164,7 @@ impl<'a> Node<'a> {
     pub fn same_scalar(self, a: &Value, b: &Value) -> bool {
         match (a, b) {
             _ if a == b => true,
-            _ if self.type_name == "Quantity" => quantity::parse(a).is_some_and(|a| Some(a) == quantity::parse(b)),
+            _ if self.type_name == "Quantity" => same_quantity(a, b),
             (Value::Number(a), Value::Number(b)) => (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64(),
             _ => false,
         }

@@ -7,7 +7,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use serde_json::{Map, Value};
 
 use super::document::{Additional, Schema};
-use super::{Node, quantity};
+use super::{Node, built_in, quantity};
 use crate::object::Object;
 use crate::problem::Problem;
 
@@ -95,7 +95,7 @@ fn allows(node: Node, schema: &Schema, key: &str) -> bool {
     let is_open =
         schema.properties.is_empty() && (node.is_built_in() || node.is_resource() || schema.json_type.is_empty());
     schema.properties.contains_key(key)
-        || schema.preserves_unknown
+        || node.preserves_unknown()
         || is_open
         || !matches!(schema.additional_properties, None | Some(Additional::Allowed(false)))
         || (node.is_resource() && matches!(key, "apiVersion" | "kind" | "metadata"))
@@ -105,11 +105,8 @@ fn may_be_left_out(node: Node, field: &str) -> bool {
     // Built-in schemas give Go's zero value as the default of fields that the server insists on.
     let is_zero = |value: &Value| value == "" || value == 0 || value.as_object().is_some_and(Map::is_empty);
     let has_default = node.default_of(field).is_some_and(|default| !node.is_built_in() || !is_zero(default));
-    // The server accepts these without, though the schemas of some versions call them required.
-    let is_lenient = matches!(
-        (node.type_name(), field),
-        ("StatefulSetSpec", "serviceName") | ("PriorityClass", "value") | ("HTTPHeader" | "Sysctl", "value")
-    );
+    let is_scalar = node.field(field).schema().is_some_and(|it| !matches!(it.json_type.as_str(), "object" | "array"));
+    let is_lenient = node.is_built_in() && !built_in::insists_on(node.type_name(), field, is_scalar);
     has_default || is_lenient || (node.is_resource() && field == "status")
 }
 

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use futures::{StreamExt, stream};
 
 use crate::cluster::{Cluster, Error, Mode, Query};
-use crate::object::{Id, Object, Resource};
-use crate::plan::change::{self, Change};
+use crate::object::{Id, Object, Resource, kinds};
+use crate::plan::change::Change;
 use crate::plan::replace::{self, Cause};
 use crate::plan::{Action, Apply, Check, Desired, Grounds, Plan, view};
 use crate::problem::Problem;
@@ -23,7 +23,8 @@ pub async fn refine(cluster: &Cluster, plan: &mut Plan, is_preview: bool) {
     };
     let (grounds, upcoming) = (&plan.grounds, &upcoming);
     let due = plan.waves.iter_mut().flat_map(|wave| &mut wave.applies).filter(is_due);
-    let checks = stream::iter(due).map(|apply| check(cluster, apply, grounds, upcoming));
+    let rule = upcoming.keys().filter(|id| kinds::steers_admission(id)).min();
+    let checks = stream::iter(due).map(|apply| check(cluster, apply, grounds, upcoming, rule));
     for outcome in checks.buffered(cluster.concurrency).collect::<Vec<_>>().await {
         match outcome {
             Ok(warnings) => plan.warnings.extend(warnings.into_iter().filter(|_| is_preview)),
@@ -32,17 +33,19 @@ pub async fn refine(cluster: &Cluster, plan: &mut Plan, is_preview: bool) {
     }
 }
 
-/// The server's warnings, or why the change will fail.
+/// The server's warnings, or why the change will fail. `rule` is a change of this run that bears on admission.
 async fn check(
     cluster: &Cluster,
     apply: &mut Apply,
     grounds: &Grounds,
     upcoming: &HashMap<Id, Action>,
+    rule: Option<&Id>,
 ) -> Result<Vec<Problem>, Problem> {
     let desired = apply.desired.clone();
     let needs = || apply.needs.iter().filter_map(|id| Some((id, *upcoming.get(id)?)));
     let blocker = needs().find(|(id, action)| id.is_crd() || (id.is_namespace() && *action == Action::Create));
-    let excuse = blocker.or(needs().next()).map(|(id, _)| format!("it needs {id}, which this run changes"));
+    let cause = blocker.or(needs().next()).map(|(id, _)| id).or(rule.filter(|rule| **rule != desired.id));
+    let excuse = cause.map(|id| format!("it needs {id}, which this run changes"));
     let is_going = apply.live.as_ref().is_some_and(Object::is_terminating);
     let Some(resource) = apply.resource.clone().filter(|_| blocker.is_none() && !is_going) else {
         let otherwise = if is_going { "the old object is still being deleted" } else { "nothing serves its kind yet" };
@@ -78,6 +81,12 @@ async fn check(
             let verdict = replacement.vet(cluster, grounds).await.map(drop);
             if verdict.is_ok() || (apply.change.renewal.is_some() && matches!(verdict, Err(Doubt::Unasked(_)))) {
                 (apply.change.action, apply.change.renewal) = (Action::Replace, Some(cause));
+                apply.change.body = replace::successor(&desired.config, live, &grounds.schemas);
+            }
+            if verdict.is_ok() {
+                apply.check = as_stored(cluster, &resource, &apply.change.body, live)
+                    .await
+                    .map_or(Check::NotAsked, Check::Passed);
             }
             verdict
         }
@@ -87,7 +96,7 @@ async fn check(
         (_, error) => error.map_or(Ok(()), |error| Err(Doubt::of(&desired, error))),
     };
     apply.check = match verdict {
-        Ok(()) => Check::NotAsked,
+        Ok(()) => return Ok(Vec::new()),
         Err(Doubt::Excused(why)) => Check::Unchecked(why),
         Err(Doubt::Unasked(error)) => Check::Unchecked(why_unasked(&error).to_owned()),
         Err(Doubt::Rejected(problem)) => {
@@ -96,6 +105,15 @@ async fn check(
         }
     };
     Ok(Vec::new())
+}
+
+/// A replacement with its defaults filled in. Its name is taken, so the server is asked under another.
+async fn as_stored(cluster: &Cluster, resource: &Resource, body: &Object, live: &Object) -> Option<Object> {
+    let alias = format!("preview-{:016x}", fastrand::u64(..));
+    let mut twin = replace::without_own_addresses(body.clone(), live);
+    twin.set(&["metadata", "name"], alias.as_str());
+    let stored = cluster.create(resource, &twin, Mode { dry_run: true, ..Mode::default() }).await.ok()?.object;
+    serde_json::from_str(&stored.to_string().replace(&alias, body.name())).ok()
 }
 
 /// Why the server did not vouch for a change.
@@ -147,11 +165,11 @@ impl Replacement<'_> {
     /// The new object, if the old one may go for it.
     pub async fn vet(self, cluster: &Cluster, grounds: &Grounds) -> Result<Object, Doubt> {
         let Self { resource, desired, live, cause, rejection } = self;
-        let body = change::creation(&replace::successor(&desired.config, live), grounds.schemas.of(&desired.config));
+        let body = replace::successor(&desired.config, live, &grounds.schemas);
         // The server has no code for immutability. But it validates before it looks for the name, so this answer
         // shows that the config is sound and only the step from the old object is not.
         let mode = Mode { dry_run: true, strict: !grounds.policy.skip_validation, ..Mode::default() };
-        let trial = cluster.create(resource, &replace::without_own_ports(body.clone(), live), mode).await.err();
+        let trial = cluster.create(resource, &replace::without_own_addresses(body.clone(), live), mode).await.err();
         let trial = trial.filter(|error| !error.already_exists());
         let objection = replace::objection(desired, live, cause);
         match (trial, objection, rejection) {

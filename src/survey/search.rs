@@ -95,6 +95,10 @@ impl Search<'_> {
 }
 
 impl Found {
+    pub fn has_gap(&self, resource: &Resource) -> bool {
+        self.gaps.values().any(|kinds| kinds.contains(&resource.full_name()))
+    }
+
     /// One warning for all that could not be searched.
     pub fn warning(&self) -> Option<Problem> {
         let problem = Problem::new("some kinds could not be searched, so objects of the tag may be left there");

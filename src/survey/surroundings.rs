@@ -35,20 +35,26 @@ pub async fn surroundings(
 
     let containers = open().filter(|candidate| candidate.id.is_namespace() || candidate.id.is_crd());
     let contents = containers.map(async |it| (it.id.clone(), contents(cluster, catalog, &it.id).await));
-    let (users, contents) =
-        futures::join!(users(cluster, catalog, &with_pods, &with_workloads, names_one), join_all(contents));
-    let (users, blind) = users?;
-    Ok(Surroundings { users, blind, contents: contents.into_iter().collect() })
+    let may_own_claims = |id: &&Id| id.is("apps", "StatefulSet") || !kinds::is_built_in(&id.group);
+    let with_owners: BTreeSet<&String> =
+        open().map(|it| &it.id).filter(may_own_claims).map(|id| &id.namespace).collect();
+    let claims = kinds::claims();
+    let (users, contents, claims) = futures::join!(
+        users(cluster, catalog, &with_pods, &with_workloads, names_one),
+        join_all(contents),
+        list_in_each(cluster, &claims, with_owners, Query::default().metadata(), |claim| !claim.owners().is_empty()),
+    );
+    let ((users, blind), (owned_claims, _)) = (users?, claims.map_err(|error| error.during("cannot list claims"))?);
+    Ok(Surroundings { users, blind, owned_claims, contents: contents.into_iter().collect() })
 }
 
 /// The claims of `namespaces`, and the pods and workloads there that use any.
 pub async fn claims_and_users(
     cluster: &Cluster,
     catalog: &Catalog,
-    claims: &Resource,
     namespaces: &BTreeSet<String>,
 ) -> Result<(Vec<Object>, Vec<User>, BTreeSet<String>), Problem> {
-    let listed = list_in_each(cluster, claims, namespaces, Query::default().metadata(), |_| true).await;
+    let listed = list_in_each(cluster, &kinds::claims(), namespaces, Query::default().metadata(), |_| true).await;
     let (claims, forbidden) = listed.map_err(|error| error.during("cannot list claims"))?;
     let with_claims: BTreeSet<String> = claims.iter().map(|claim| claim.namespace().to_owned()).collect();
     let uses_claims =

@@ -72,3 +72,14 @@ fn with_values_in_history_a_secret_goes_at_once() {
     site.with("update --history-secrets", &[&workload("Deployment", "app", mounting(&old)), &old]).ok();
     site.sorts(&[], &[&old], || site.with("update --history-secrets", &[&deployment("app")]).ok());
 }
+
+#[test]
+fn keeping_values_in_history_does_not_make_an_update_differ_from_its_diff() {
+    let site = Site::new();
+    let old = secret("old", json!({"key": "value"}));
+    [&workload("Deployment", "app", mounting(&old)), &old]
+        .iter()
+        .for_each(|it| drop(site.create(&as_kubecfg_left_it(it, &site.tag))));
+    let previewed = site.with("diff -o json", &[&deployment("app")]).changes();
+    assert_eq!(site.with("update -o json --history-secrets", &[&deployment("app")]).ok().changes(), previewed);
+}

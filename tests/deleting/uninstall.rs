@@ -136,3 +136,58 @@ fn before_a_restore_only_what_the_backup_brings_back_goes() {
     site.sorts(&[&excluded, &home], &[&cache], || site.on_tag("delete --for-restore").ok());
     assert_eq!(site.history(), "1 Succeeded");
 }
+
+#[test]
+fn claims_that_kubernetes_deletes_with_their_owner_are_named_and_marked_ones_spare_it() {
+    let site = Site::new();
+    let [plain, marked] = ["plain", "marked"].map(database);
+    site.update(&[&plain, &marked]);
+    site.create(&owned_by(&claim("data-plain-0"), &site.live(&plain)));
+    let kept = site.create(&owned_by(&annotated(&claim("data-marked-0"), "kots.io/keep", "true"), &site.live(&marked)));
+    site.with("diff", &[&config_map("a")])
+        .says("Kubernetes deletes these claims along with their owners")
+        .says("/data-plain-0");
+    site.sorts(&[&marked, &kept], &[&plain], || {
+        site.on_tag("delete").ok().says("it owns PersistentVolumeClaim").never_says("workloads stay")
+    });
+}
+
+#[test]
+fn an_interactive_delete_takes_only_what_it_showed_and_still_fails_for_what_it_left() {
+    let site = Site::new();
+    site.update(&[&database("db"), &config_map("used")]);
+    site.create(&pod("theirs", mounting(&config_map("used"))));
+    let shown = site.create(&claim("data-db-0"));
+    let proxy = Proxy::once(&site, "GET", "statefulsets/db", |site| {
+        site.create(&claim("data-db-1"));
+        Fault::None
+    });
+    let mut delete = proxy.site.command(&format!("delete -i --delete-pvcs --gc-tag {}", site.tag));
+    site.sorts(&[&config_map("used")], &[&shown], || crate::support::Run::with_stdin(&mut delete, b"y\n").exits(1));
+    assert!(site.uid(&claim("data-db-1")).is_some());
+    assert_eq!(site.history(), "1 Succeeded");
+}
+
+#[test]
+fn history_stays_while_it_names_something_that_could_not_be_searched_for() {
+    let site = Site::new();
+    site.update(&[&config_map("a"), &service("web", json!({}))]);
+    let rules = json!([{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "secrets", "leases"], "verbs": ["*"]}]);
+    site.sorts(&[], &[&config_map("a")], || {
+        site.restricted(rules).on_tag("delete").exits(1).says("/web cannot be read")
+    });
+    assert_eq!(site.history(), "1 Succeeded");
+}
+
+#[test]
+fn a_command_that_finds_nothing_to_do_says_why() {
+    let site = Site::new();
+    site.update(&[&finalized(&config_map("stuck"))]);
+    site.with("diff -t cm/stuck", &[&config_map("stuck")]).ok().says("the filter matches no object");
+    site.run(&format!("delete {}", site.input(&[&with(&deployment("a"), json!({"apiVersion": "v1"}))])))
+        .ok()
+        .says("does not serve");
+    site.run(&format!("update --require-lock {}", site.input(&[&config_map("a")]))).exits(1).says("--gc-tag");
+    site.on_tag("delete").ok();
+    site.on_tag("delete").ok().says("still being deleted").says("/stuck");
+}

@@ -38,7 +38,7 @@ fn an_unreadable_part_of_a_directory_fails_the_whole_load() {
 fn a_missing_or_empty_path_is_an_error() {
     Project::new().show(&["gone.yaml", "gone.jsonnet"]).exits(1).says("cannot read gone.yaml").says("gone.jsonnet");
     Project::new().with("a.yaml", config_map("a")).show(&[""]).exits(1).says("a path is empty");
-    Project::new().show(&[]).exits(1).says("no input");
+    Project::new().show(&[]).exits(2).says("no input");
 }
 
 #[test]

@@ -243,3 +243,62 @@ fn without_create_a_missing_object_stops_the_run_before_any_write() {
         .says("/b: it does not exist");
     site.with("update --create=false", &[&changed]).ok().says("1 updated");
 }
+
+#[test]
+fn a_create_only_object_still_gets_a_new_owner_and_a_keep_mark() {
+    let site = Site::new();
+    let once = |name: &str, value: &str| {
+        annotated(&secret(name, json!({"password": value})), "deploy.gitops/create-only", "true")
+    };
+    let (old, hand_made) = (site.with_tag("old"), site.create(&once("hand-made", "theirs")));
+    old.update(&[&once("moved", "first"), &once("marked", "first"), &config_map("a")]);
+    site.with("update --take-over", &[&once("moved", "second"), &once("hand-made", "ours")]).ok();
+    old.update(&[&annotated(&once("marked", "second"), "kots.io/keep", "true"), &config_map("a")]);
+    site.sorts(&[&once("moved", ""), &once("marked", "")], &[], || old.update(&[&config_map("a")]));
+    assert_eq!(
+        ["moved", "marked"].map(|name| site.live(&once(name, ""))["data"]["password"].take()),
+        [base64("first"), base64("first")]
+    );
+    site.assert_settled(&[&once("moved", "third"), &once("hand-made", "ours")]);
+    assert_eq!(site.live(&hand_made), hand_made);
+}
+
+#[test]
+fn an_ignored_field_may_be_named_through_string_data_and_never_covers_the_tag() {
+    let site = Site::new();
+    let key = annotated(
+        &secret("a", json!({"password": "initial"})),
+        "deploy.gitops/ignore-fields",
+        "/stringData/password,/metadata/annotations",
+    );
+    site.with_tag("old").update(&[&key]);
+    site.edit(&key, json!({"stringData": {"password": "rotated"}}));
+    site.with("update --take-over", &[&key]).ok();
+    assert_eq!(site.live(&key)["data"]["password"], base64("rotated"));
+    site.sorts(&[], &[&key], || site.update(&[&config_map("a")]));
+}
+
+#[test]
+fn the_blanks_that_templates_leave_are_no_change_and_need_no_dry_run() {
+    let site = Site::new();
+    let role = object("rbac.authorization.k8s.io/v1", "Role", "a", json!({"rules": []}));
+    let (mut app, mut web) =
+        (deployment_of("a", json!({"imagePullPolicy": ""})), service("a", json!({"type": "NodePort"})));
+    (app["spec"]["strategy"], app["spec"]["replicas"], app["spec"]["template"]["spec"]["securityContext"]) =
+        Default::default();
+    (web["spec"]["clusterIP"], web["spec"]["ports"][0]["nodePort"]) = Default::default();
+    site.update(&[&role, &app, &web]);
+    let (run, requests) = site.requests(|| site.with("diff", &[&role, &app, &web]));
+    run.ok();
+    assert!(requests.iter().all(|request| !request.is_dry_run()), "{requests:#?}");
+}
+
+#[test]
+fn a_field_that_the_new_api_version_cannot_reach_is_a_warning() {
+    let site = Site::new();
+    site.update(&[&with(
+        &autoscaler("v2", "a"),
+        json!({"spec": {"behavior": {"scaleDown": {"selectPolicy": "Disabled"}}}}),
+    )]);
+    site.update(&[&autoscaler("v1", "a")]).says("spec.behavior").says("autoscaling/v2");
+}

@@ -133,3 +133,19 @@ fn validate_fails_if_two_evaluations_differ() {
     site.run(&format!("validate {url}")).exits(1).says("two evaluations of the input differ in ConfigMap a");
     site.run(&format!("validate --repeat-eval=false {url}")).ok();
 }
+
+#[test]
+fn what_the_server_accepts_despite_its_schema_is_valid() {
+    let site = Site::new();
+    let slice = object("discovery.k8s.io/v1", "EndpointSlice", "a", json!({"addressType": "IPv4"}));
+    let affinity =
+        json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]}}});
+    let app = workload("Deployment", "a", with(&running(json!({})), affinity));
+    let items = json!({"type": "object", "properties": {"known": {"type": "string"}}});
+    let crd = widget_crd(
+        &site.name,
+        json!({"list": {"type": "array", "items": items, "x-kubernetes-preserve-unknown-fields": true}}),
+    );
+    let open = widget(&site.name, "a", json!({"list": [{"unknown": 1}]}));
+    site.update(&[&slice, &object("v1", "LimitRange", "a", json!({"spec": {}})), &app, &crd, &open]);
+}

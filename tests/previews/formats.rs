@@ -201,3 +201,22 @@ fn a_failed_diff_never_looks_like_an_empty_one() {
         "{document}"
     );
 }
+
+#[test]
+fn an_address_that_the_server_keeps_is_not_shown_as_removed() {
+    let site = Site::new();
+    let open = service("a", json!({"type": "NodePort"}));
+    let live = site.create(&open)["spec"].take();
+    site.update(&[&with(&open, json!({"spec": {"clusterIP": live["clusterIP"], "ports": live["ports"]}}))]);
+    site.with("diff", &[&open]).exits(10).never_says("clusterIP").never_says("nodePort");
+}
+
+#[test]
+fn what_the_server_respelled_or_derived_is_not_called_an_edit() {
+    let site = Site::new();
+    let range = |cpu: &str| {
+        object("v1", "LimitRange", "a", json!({"spec": {"limits": [{"type": "Container", "max": {"cpu": cpu}}]}}))
+    };
+    site.update(&[&range("1000m")]);
+    site.with("diff", &[&range("2000m")]).exits(10).never_says("edited in the cluster");
+}

@@ -144,3 +144,33 @@ fn a_failed_job_runs_again_only_with_the_annotation() {
     site.sorts(&[&plain], &[], || site.update(&[&plain, &retried]).says("1 replaced"));
     assert_eq!(site.live(&retried)["status"], json!({}));
 }
+
+#[test]
+fn the_diff_of_a_replacement_shows_the_new_object_and_no_noise() {
+    let site = Site::new();
+    site.update(&[&replaceable(&deployment("a")), &replaceable(&job("a", "old"))]);
+    site.edit(&deployment("a"), json!({"spec": {"replicas": 10}}));
+    let diff = site
+        .with("diff -o json", &[&replaceable(&reselected(&deployment("a"))), &replaceable(&job("a", "new"))])
+        .exits(10)
+        .json();
+    let paths = |at: usize| {
+        diff["changes"][at]["fields"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["path"].as_str().unwrap())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(paths(0), ["spec.replicas", "spec.selector.matchLabels.new", "spec.template.metadata.labels.new"]);
+    assert_eq!(paths(1), ["spec.template.spec.containers[main].image"]);
+}
+
+#[test]
+fn a_stateful_set_that_would_take_its_claims_with_it_is_never_replaced() {
+    let site = Site::new();
+    let policy = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+    let old = replaceable(&with(&workload("StatefulSet", "a", running(json!({}))), policy));
+    site.update(&[&old]);
+    site.sorts(&[&old], &[], || site.with("update", &[&reselected(&old)]).exits(1).says("whenDeleted"));
+}

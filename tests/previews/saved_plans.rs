@@ -123,3 +123,14 @@ fn an_interactive_update_shows_the_plan_and_needs_a_yes() {
     }
     site.sorts(&[], &[&config_map("old")], || answer("yes\n").ok().says("1 updated, 2 deleted"));
 }
+
+#[test]
+fn a_plan_does_not_undo_a_newer_release_or_pass_for_a_picture_of_it() {
+    let site = planned();
+    site.update(&[&deployment("app"), &config_map("old"), &config_map("same"), &config_map("newer")]);
+    site.without_writes(|| site.run("update --plan plan")).exits(1).says("/old is part of revision 2");
+    site.update(&[&deployment("app"), &config_map("same"), &config_map("newer")]);
+    site.remove(&config_map("same"));
+    site.run("update --plan plan --wait --timeout 1s").exits(1).says("/same is not ready after 1s: it does not exist");
+    assert_eq!(site.on_tag("history -o json").json()["revisions"][3]["partial"], true);
+}

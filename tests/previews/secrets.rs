@@ -85,3 +85,13 @@ fn a_syntax_error_does_not_quote_the_line() {
         Run::with_stdin(&mut site.command("diff -"), text.as_bytes()).exits(1).says("stdin:").never_says("hunter22");
     }
 }
+
+#[test]
+fn a_value_under_a_misspelt_field_is_neither_shown_nor_recorded() {
+    let site = Site::new();
+    let misspelt = object("v1", "Secret", "tls", json!({"stringdata": {"tls.key": NEW}}));
+    let (old, new) = (site.input(&[&config_map("a")]), site.input(&[&misspelt]));
+    assert_clean(&site.run(&format!("diff --offline --previous {old} {new}")).exits(10).says("tls.key").output());
+    assert_clean(&site.with("update --validate=false", &[&misspelt]).ok().output());
+    assert_only_in_data(&site);
+}

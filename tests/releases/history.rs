@@ -120,3 +120,13 @@ fn status_shows_what_the_tag_owns_its_readiness_and_its_drift() {
     );
     site.on_tag("status").ok().says("4 of 6 ready, 2 drifted; revision 1 is Succeeded");
 }
+
+#[test]
+fn the_baseline_also_holds_what_the_first_run_adopts() {
+    let site = Site::new();
+    site.create(&as_kubecfg_left_it(&release(1), &site.tag));
+    let hand_made = site.create(&config_map_of("hand-made", json!({"before": "1"})));
+    site.update(&[&release(2), &config_map("hand-made"), &config_map("new")]);
+    site.sorts(&[&hand_made], &[&config_map("new")], || site.on_tag("rollback").ok());
+    assert_eq!(site.live(&hand_made)["data"], hand_made["data"]);
+}

@@ -156,3 +156,22 @@ fn a_crd_whose_names_are_rejected_fails_at_once() {
         .says("/later  not created");
     site.remove(&clash);
 }
+
+#[test]
+fn a_job_that_is_cleaned_up_while_a_later_wave_waits_still_counts_as_done() {
+    let site = Site::new();
+    let brief = with(&job("brief", "image"), json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    let gate = annotated(&deployment("gate"), "kots.io/wait-for-ready", "true");
+    let after = annotated(
+        &config_map("after"),
+        "config.kubernetes.io/depends-on",
+        &format!("apps/namespaces/{}/Deployment/gate", site.name),
+    );
+    let mut run = site.start("update --wait --timeout 20s", &[&brief, &gate, &after]);
+    let mut log = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    log.find(|line| line.starts_with("waiting for readiness")).unwrap();
+    site.set_status(&brief, job_status(false));
+    site.lab.api.ok(reqwest::Method::DELETE, &site.path(&brief), &json!({"propagationPolicy": "Background"}));
+    site.make_ready(&gate);
+    Run::of_child(run).ok();
+}

@@ -1,26 +1,31 @@
-//! Owners of objects that stay. Kubernetes would delete the dependent along with its owner.
+//! Owners of objects that must stay. Kubernetes would delete the dependent along with its owner.
 
 use std::collections::HashMap;
 
-use super::{Fates, Reason, Rules};
-use crate::object::text;
-use crate::plan::{Candidate, Spared};
+use super::{Fates, Ownership, Reason, Rules, Surroundings, marked, ownership};
+use crate::object::{Object, text};
+use crate::plan::{Basis, Candidate, Grounds};
 
 pub struct Guard<'a> {
     rules: &'a Rules,
-    /// By the UID of an owner.
-    spared: HashMap<&'a str, &'a Spared>,
+    /// By the UID of an owner: its dependent, and whether the user asked to keep that.
+    staying: HashMap<&'a str, (&'a Object, bool)>,
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(fates: &'a Fates, rules: &'a Rules) -> Self {
-        let mut spared = HashMap::new();
+    pub fn new(fates: &'a Fates, grounds: &'a Grounds, around: &'a Surroundings) -> Self {
         // What a controller made is expected to go with it, unless the user said otherwise.
-        for dependent in fates.spared.iter().filter(|it| it.reason.asked || it.candidate.object.controller().is_none())
-        {
-            spared.extend(dependent.candidate.object.owners().iter().map(|owner| (text(&owner["uid"]), dependent)));
+        let spared = fates.spared.iter().filter(|it| it.reason.asked || it.candidate.object.controller().is_none());
+        let claims = around.owned_claims.iter().filter(|claim| !fates.is_going(claim.uid())).filter_map(|claim| {
+            let mark = marked::mark(claim, Basis::Claim).or_else(|| marked::not_restorable(claim, &grounds.policy));
+            let is_anothers = ownership(claim, Basis::Claim, &grounds.rules) != Ownership::Ours;
+            (mark.is_some() || is_anothers).then_some((claim, mark.is_some()))
+        });
+        let mut staying = HashMap::new();
+        for dependent in spared.map(|it| (&it.candidate.object, it.reason.asked)).chain(claims) {
+            staying.extend(dependent.0.owners().iter().map(|owner| (text(&owner["uid"]), dependent)));
         }
-        Self { rules, spared }
+        Self { rules: &grounds.rules, staying }
     }
 
     pub fn check(&self, candidate: &Candidate) -> Option<Reason> {
@@ -28,7 +33,7 @@ impl<'a> Guard<'a> {
         if let Some(wanted) = self.rules.owners_of_wanted.get(uid) {
             return Some(Reason::unasked(format!("it owns {wanted}, which is in the input")));
         }
-        let spared = self.spared.get(uid)?;
-        Some(Reason { text: format!("it owns {}, which stays", spared.candidate.id), asked: spared.reason.asked })
+        let &(dependent, asked) = self.staying.get(uid)?;
+        Some(Reason { text: format!("it owns {}, which stays", dependent.id()), asked })
     }
 }

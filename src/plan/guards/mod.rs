@@ -87,6 +87,8 @@ pub struct Surroundings {
     pub users: Vec<User>,
     /// Namespaces whose pods or workloads could not be listed.
     pub blind: BTreeSet<String>,
+    /// Claims that have an owner, which Kubernetes deletes along with it.
+    pub owned_claims: Vec<Object>,
     /// What each Namespace and CRD holds.
     pub contents: HashMap<Id, Contents>,
 }
@@ -150,7 +152,7 @@ impl Fates {
         // Each object that stays can be a reason for another to stay.
         loop {
             let in_use = in_use::Guard::new(self, &grounds.rules, around);
-            let dependents = dependents::Guard::new(self, &grounds.rules);
+            let dependents = dependents::Guard::new(self, grounds, around);
             let cascade = cascade::Guard::new(self, grounds, around);
             let check = |it: &Candidate| {
                 let by_workload = in_use.check(it).or_else(|| rollback::check(it, &grounds.rules));
