@@ -7,6 +7,7 @@ mod deleting;
 mod input;
 mod lab;
 mod merging;
+mod pipelines;
 mod previews;
 mod releases;
 mod requests;

@@ -19,6 +19,7 @@ pub fn program(name: &str) -> PathBuf {
         "kubectl" => format!("kubernetes-client={KUBERNETES}"),
         "etcd" => "etcd=3.4.16".to_owned(),
         "kustomize" => "kustomize=5.8.1".to_owned(),
+        "actionlint" => "actionlint=1.7.12".to_owned(),
         "helm" => "kubernetes-helm=4.2.0".to_owned(),
         _ => panic!("no package is pinned for {name}"),
     };

@@ -1,0 +1,69 @@
+# Applies a repo from inside the cluster, to the namespace that this is installed in:
+#     deploy update --gc-tag deployer -n shop cronjob.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: deployer
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: deployer
+rules:
+  # The app's kinds. Keep a kind here until its last object has been collected. Secrets also hold the history.
+  - apiGroups: [""]
+    resources: [configmaps, secrets, services, serviceaccounts]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch, delete]
+  # The lock.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch, delete]
+  # The guards, and the explanation of a failed wait.
+  - apiGroups: [""]
+    resources: [pods, events, persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: deployer
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: deployer}
+subjects: [{kind: ServiceAccount, name: deployer}]
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: deployer
+spec:
+  schedule: "*/10 * * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      template:
+        spec:
+          serviceAccountName: deployer
+          restartPolicy: Never
+          # An image of yours that holds deploy and git.
+          initContainers:
+            - name: clone
+              image: registry.example.com/tools/deploy:0.1.0
+              command: [git, clone, --depth=1, "https://git.example.com/shop.git", /repo]
+              volumeMounts: [{name: repo, mountPath: /repo}]
+          containers:
+            - name: deploy
+              image: registry.example.com/tools/deploy:0.1.0
+              workingDir: /repo
+              command: [deploy]
+              args: [update, --gc-tag=shop, --wait, --require-lock, --max-deletions=25%, manifests/]
+              volumeMounts: [{name: repo, mountPath: /repo}]
+          volumes: [{name: repo, emptyDir: {}}]

@@ -1,0 +1,71 @@
+//! The examples, run as their files say.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::lab::fleet::{fleet, stream};
+use crate::lab::programs::program;
+use crate::support::objects::*;
+use crate::support::{Run, Site, eventually};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+
+#[test]
+fn the_cron_jobs_command_works_under_the_cron_jobs_rbac() {
+    let site = Site::new();
+    site.on_tag(&format!("update {EXAMPLES}/pipelines/cronjob.yaml")).ok();
+    let token = site.kubectl("create token deployer").ok().stdout;
+    let kubeconfig =
+        site.write("deployer", &site.lab.kubeconfig_for(json!({"token": token.trim()}), &site.name).to_string());
+    let deployer = Site { kubeconfig, tag: "shop".to_owned(), ..site.clone() };
+    eventually("the binding is in force", || deployer.kubectl("get configmaps").code == Some(0));
+    let cron_job = site.live(&object("batch/v1", "CronJob", "deployer", json!({})));
+    let args = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+
+    let release = |apps: usize, number: usize| {
+        let objects: Vec<Value> = fleet(&site.name, apps, number).split_off(1);
+        site.write("manifests/app.yaml", &stream(&objects));
+        let mut command = deployer.command("");
+        command.args(args.iter().map(|arg| arg.as_str().unwrap())).arg("--timeout=60s");
+        std::thread::scope(|scope| {
+            let run = scope.spawn(move || Run::of(&mut command));
+            eventually("the run is over", || {
+                objects
+                    .iter()
+                    .filter(|it| it["kind"] == "Deployment" && site.uid(it).is_some())
+                    .for_each(|it| site.make_ready(it));
+                run.is_finished()
+            });
+            run.join().unwrap().ok().never_says("pods cannot be listed")
+        })
+    };
+    release(4, 0).says("20 created (revision 1)");
+    release(4, 1).says("2 updated, 18 unchanged (revision 2)");
+    deployer.on_tag("rollback").ok();
+    release(3, 1).says("2 updated, 5 deleted, 13 unchanged (revision 4)");
+    deployer.on_tag("delete").ok();
+    assert!(deployer.state("Lease").is_empty() && site.uid(&cron_job).is_some());
+}
+
+#[test]
+fn the_github_workflow_passes_actionlint() {
+    Run::of(Command::new(program("actionlint")).arg(format!("{EXAMPLES}/pipelines/github.yaml"))).ok();
+}
+
+#[test]
+fn the_example_apps_deploy_and_settle() {
+    let site = Site::apart();
+    let path = std::env::join_paths([program("helm").parent().unwrap()]).unwrap();
+    for (app, input) in
+        [("jsonnet-app", "-J lib environments/production.jsonnet"), ("yaml-app", "."), ("helm-app", "main.jsonnet")]
+    {
+        let run = |command: &str| {
+            let mut deploy = site.command(&format!("{command} --gc-tag {app} {input}"));
+            Run::of(deploy.current_dir(format!("{EXAMPLES}/{app}")).env("PATH", &path))
+        };
+        run("update").ok().says(" created");
+        site.without_writes(|| run("update")).ok();
+        run("diff").ok();
+    }
+}
