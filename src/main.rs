@@ -6,6 +6,7 @@ mod encode;
 mod event;
 mod execute;
 mod health;
+mod images;
 mod merge;
 mod object;
 mod plan;

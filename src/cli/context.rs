@@ -130,7 +130,7 @@ impl<'a> Context<'a> {
     }
 }
 
-fn with_last_word(mut failure: Failure, word: &str) -> Failure {
+pub fn with_last_word(mut failure: Failure, word: &str) -> Failure {
     if let Some(last) = failure.0.last_mut() {
         match &mut last.hint {
             Some(hint) => *hint = format!("{hint}{} {word}", if hint.ends_with(['?', '.']) { "" } else { "." }),

@@ -11,6 +11,7 @@ mod graph;
 mod history;
 mod input;
 mod parse;
+mod prune_images;
 mod rollback;
 mod show;
 mod status;
@@ -56,6 +57,7 @@ enum Command {
     Rollback(rollback::Args),
     History(history::Args),
     Status(status::Args),
+    PruneImages(prune_images::Args),
     Show(show::Args),
     Eval(eval::Args),
     Validate(validate::Args),
@@ -114,6 +116,7 @@ fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::Rollback(args) => context.block_on(rollback::run(args, context)).map(done),
         Command::History(args) => context.block_on(history::run(args, context)).map(done),
         Command::Status(args) => context.block_on(status::run(args, context)).map(done),
+        Command::PruneImages(args) => context.block_on(prune_images::run(args, context)).map(done),
         Command::Validate(args) => context.block_on(validate::run(args, context)).map(done),
         Command::Version(args) => context.block_on(version::run(args, context)).map(done),
         Command::Show(args) => show::run(args).map(done),

@@ -62,9 +62,7 @@ impl Cluster {
             user,
             concurrency: settings.concurrency.into(),
             gate,
-            request_timeout: Some(settings.request_timeout)
-                .filter(|it| !it.is_zero())
-                .unwrap_or(settings::LONGEST_REQUEST),
+            request_timeout: settings.request_limit(),
             slots: Semaphore::new(settings.concurrency.into()),
             pace: pause.map(|pause| (pause.min(settings::LONGEST_REQUEST), Mutex::new(Instant::now()))),
             has_answered: AtomicBool::new(false),

@@ -5,16 +5,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ArgAction;
+use http::HeaderValue;
 use kube::Config;
+use kube::client::{Body, ConfigExt};
 use kube::config::{AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::config::{NamedAuthInfo, NamedCluster, NamedContext};
+use tower::{BoxError, Layer, ServiceExt};
 
+use super::transport::describe;
 use crate::problem::{Problem, some_of};
 
 /// Stands in for kubectl's "no timeout", since no request may hang for ever.
 pub const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Connection")]
 pub struct Settings {
     /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
@@ -107,6 +111,37 @@ impl Settings {
     /// The default namespace of commands that read no kubeconfig.
     pub fn offline_namespace(&self) -> &str {
         given(&self.namespace).unwrap_or("default")
+    }
+
+    /// Another context of the same kubeconfig. Flags that name a server or an account are not for its cluster.
+    pub fn for_context(&self, name: &str) -> Self {
+        Self {
+            kubeconfig: self.kubeconfig.clone(),
+            context: Some(name.to_owned()),
+            request_timeout: self.request_timeout,
+            concurrency: self.concurrency,
+            qps_limit: self.qps_limit,
+            ..Self::default()
+        }
+    }
+
+    /// How long one request may take.
+    pub fn request_limit(&self) -> Duration {
+        if self.request_timeout.is_zero() { LONGEST_REQUEST } else { self.request_timeout }
+    }
+
+    /// The `Authorization` header that the API server gets, if it is a token that alone says who is asking.
+    pub async fn bearer_token(&self) -> Result<Option<HeaderValue>, Problem> {
+        let unusable = |error: BoxError| Problem::new(format!("the credentials are not usable: {}", describe(&*error)));
+        let (config, _) = self.resolve().await?;
+        let layer = config.auth_layer().map_err(|error| unusable(error.into()))?;
+        let Some(layer) = layer.filter(|_| config.auth_info.impersonate.is_none()) else { return Ok(None) };
+        // kube hands out the token of a file or a plugin only by putting it on a request.
+        let read_header = tower::service_fn(|request: http::Request<Body>| async move {
+            Ok::<_, BoxError>(http::Response::new(request.headers().get(http::header::AUTHORIZATION).cloned()))
+        });
+        let answer = layer.layer(read_header).oneshot(http::Request::new(Body::empty())).await.map_err(unusable)?;
+        Ok(answer.into_body().filter(|header| header.as_bytes().starts_with(b"Bearer ")))
     }
 
     /// The configuration, and a name for the account.

@@ -4,6 +4,7 @@ mod console;
 pub mod export;
 pub mod graph;
 mod hunks;
+pub mod images;
 mod markdown;
 pub mod outcome;
 pub mod preview;

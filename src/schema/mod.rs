@@ -3,7 +3,7 @@
 mod built_in;
 mod document;
 mod node;
-mod quantity;
+pub mod quantity;
 mod validate;
 
 use std::collections::HashMap;

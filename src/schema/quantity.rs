@@ -9,6 +9,15 @@ pub struct Quantity {
     exponent: i64,
 }
 
+impl Quantity {
+    /// The amount rounded down. `None` if it is negative or does not fit.
+    pub fn whole(&self) -> Option<u64> {
+        let scale = 10_i128.checked_pow(u32::try_from(self.exponent.unsigned_abs()).ok()?)?;
+        let amount = if self.exponent < 0 { self.digits.div_euclid(scale) } else { self.digits.checked_mul(scale)? };
+        u64::try_from(amount).ok()
+    }
+}
+
 /// `None` for what is no quantity, or has more digits than are worth comparing.
 pub fn parse(value: &Value) -> Option<Quantity> {
     let text = match value {
@@ -75,6 +84,13 @@ mod tests {
         }
         assert_ne!(parse(&json!("1G")), parse(&json!("1Gi")));
         assert_ne!(parse(&json!("1m")), parse(&json!("1M")));
+    }
+
+    #[test]
+    fn a_whole_amount_is_rounded_down_and_never_wraps() {
+        let whole = |text| parse(&json!(text)).unwrap().whole();
+        assert_eq!(["1Ki", "1500m", "2G"].map(whole), [Some(1024), Some(1), Some(2_000_000_000)]);
+        assert_eq!(["-1", "1e30", "1e99"].map(whole), [None; 3]);
     }
 
     #[test]

@@ -1,0 +1,162 @@
+//! `deploy prune-images`: collect the images that nothing runs and no rollback needs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+
+use super::context::{Context, with_last_word};
+use super::parse::usage_error;
+use crate::cluster::parse_duration;
+use crate::event::{Event, Events};
+use crate::images::{Census, Kind, Outcome, Rules, oci, openshift};
+use crate::problem::{Failure, Problem, Result};
+use crate::registry::{self, Endpoint, Http, Login};
+use crate::report::images;
+use crate::report::outcome::Format;
+
+const KEEP_YOUNGER_THAN: Duration = Duration::from_secs(3600);
+const KEEP_TAG_REVISIONS: usize = 3;
+
+/// Delete images that nothing runs and no rollback needs
+///
+/// Prunes the named repositories of any OCI registry, or else OpenShift's ImageStreams and Images. It is a dry run
+/// unless --confirm is given.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  deploy prune-images --registry registry.example.com --repository shop/api --keep-younger-than 30d
+  deploy prune-images --registry registry.example.com --repository shop/api --in-use-context staging --confirm
+  deploy prune-images --keep-tag-revisions 5 --confirm    # on OpenShift")]
+pub struct Args {
+    /// The registry, as HOST[:PORT] or a URL; plain HTTP only with http://
+    #[arg(long, value_name = "URL", help_heading = "Registry")]
+    registry: Option<String>,
+    /// A repository to prune, such as shop/api (repeatable)
+    #[arg(long, value_name = "PATH", requires = "registry", value_parser = parse_repository, help_heading = "Registry")]
+    repository: Vec<String>,
+    /// The certificate of the authority that signed the registry's
+    #[arg(long, value_name = "FILE", requires = "registry", help_heading = "Registry")]
+    registry_ca_cert: Option<PathBuf>,
+
+    /// Keep images younger than this [default: 60m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Keeping")]
+    keep_younger_than: Option<Duration>,
+    /// Keep this many of the newest images of each repository, or on OpenShift of each tag [default: 3]
+    #[arg(long, value_name = "N", help_heading = "Keeping")]
+    keep_tag_revisions: Option<usize>,
+    /// Also keep what the cluster of this kubeconfig context uses (repeatable)
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), help_heading = "Keeping")]
+    in_use_context: Vec<String>,
+    /// Only warn about image references that cannot be parsed
+    #[arg(long, help_heading = "Keeping")]
+    ignore_invalid_refs: bool,
+
+    /// Also delete Images that were imported, not pushed
+    #[arg(long, default_value = "true", help_heading = "OpenShift")]
+    all: bool,
+    /// Prune what exceeds its namespace's openshift.io/Image LimitRange, in place of age and count
+    #[arg(long, help_heading = "OpenShift")]
+    prune_over_size_limit: bool,
+    /// Also delete links and blobs from --registry, which is sent the cluster's token
+    #[arg(long, help_heading = "OpenShift")]
+    prune_registry: bool,
+
+    /// Delete, in place of only showing what would go
+    #[arg(long, help_heading = "Running")]
+    confirm: bool,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = "Running")]
+    output: Format,
+}
+
+fn parse_repository(text: &str) -> Result<String, &'static str> {
+    let expected = "expected a lower-case path such as shop/api, without a host or a tag";
+    registry::is_repository(text).then(|| text.to_owned()).ok_or(expected)
+}
+
+impl Args {
+    /// A flag that would be ignored must not let the user believe that it protects something.
+    fn conflict(&self) -> Option<&'static str> {
+        if !self.repository.is_empty() && (self.prune_over_size_limit || self.prune_registry || !self.all) {
+            Some("--all, --prune-over-size-limit and --prune-registry are for OpenShift, and not for --repository")
+        } else if self.prune_over_size_limit && (self.keep_younger_than.is_some() || self.keep_tag_revisions.is_some())
+        {
+            Some("--prune-over-size-limit takes the place of --keep-younger-than and --keep-tag-revisions")
+        } else if self.prune_registry && self.registry.is_none() {
+            Some("--prune-registry needs --registry, since the cluster's token goes only to a registry that you name")
+        } else {
+            None
+        }
+    }
+}
+
+pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+    args.conflict().into_iter().for_each(|conflict| usage_error(conflict));
+    let (rules, outcome) = match prune(&args, context).await {
+        Ok(done) => done,
+        Err(failure) => {
+            if args.output == Format::Json {
+                let outcome = Outcome { problems: failure.0.clone(), ..Outcome::default() };
+                images::print(&outcome, jiff::Timestamp::now(), !args.confirm, args.output, context.console)?;
+            }
+            return Err(with_last_word(failure, "Nothing was deleted."));
+        }
+    };
+    images::print(&outcome, rules.now, !args.confirm, args.output, context.console)?;
+    let has_deleted = |kind| outcome.verdicts.iter().any(|verdict| verdict.is_deleted && verdict.kind == kind);
+    let note = if !args.confirm {
+        Some("dry run: nothing was deleted; pass --confirm to prune")
+    } else if has_deleted(Kind::Manifest) {
+        Some("only manifests were deleted: the registry's own garbage collector frees their blobs")
+    } else {
+        (has_deleted(Kind::Image) && !args.prune_registry)
+            .then_some("the registry still stores the deleted Images' blobs, since --prune-registry was not given")
+    };
+    note.into_iter().for_each(|note| context.console.send(Event::Note(note.to_owned())));
+    Failure::check(outcome.problems)
+}
+
+async fn prune(args: &Args, context: &Context<'_>) -> Result<(Rules, Outcome)> {
+    let connection = &context.connection;
+    let locate = |address| Endpoint::new(address, args.registry_ca_cert.as_deref(), connection.request_limit());
+    let endpoint = args.registry.as_deref().map(locate).transpose()?;
+    let mut others = Vec::new();
+    for name in &args.in_use_context {
+        others.push((name.clone(), context.connect(&connection.for_context(name)).await?));
+    }
+    let main = context.connect(connection).await?;
+    let census = Census::open(main, others, args.ignore_invalid_refs, context.console).await?;
+    let rules = Rules {
+        now: census.cluster().now(),
+        keep_younger_than: args.keep_younger_than.unwrap_or(KEEP_YOUNGER_THAN),
+        keep_revisions: args.keep_tag_revisions.unwrap_or(KEEP_TAG_REVISIONS),
+    };
+    let unusable = |error: registry::Error| error.during("cannot use the registry");
+    let outcome = match endpoint {
+        Some(endpoint) if !args.repository.is_empty() => {
+            let http = Login::docker(&endpoint).and_then(|login| Http::new(endpoint, login)).map_err(unusable)?;
+            oci::prune(&census, &http, &args.repository.iter().cloned().collect(), &rules, args.confirm).await?
+        }
+        _ if !census.is_openshift() => {
+            let problem = Problem::new("no repository is named, and the cluster does not serve image.openshift.io");
+            return Err(problem.hint("give --registry URL and --repository PATH").into());
+        }
+        endpoint => {
+            let http = match endpoint.filter(|_| args.prune_registry) {
+                Some(endpoint) => Some(Http::new(endpoint, cluster_login(context).await?).map_err(unusable)?),
+                None => None,
+            };
+            let namespace = connection.namespace.as_deref().filter(|name| !name.is_empty());
+            let policy = openshift::Policy { rules, namespace, all: args.all, by_size: args.prune_over_size_limit };
+            openshift::prune(&census, http.as_ref(), policy, args.confirm).await?
+        }
+    };
+    Ok((rules, outcome))
+}
+
+async fn cluster_login(context: &Context<'_>) -> Result<Login, Problem> {
+    context.connection.bearer_token().await?.map(Login::Cluster).ok_or_else(|| {
+        Problem::new("--prune-registry needs a token: the registry knows neither client certificates nor --as")
+            .hint("pass --token, or use a context that has one")
+    })
+}

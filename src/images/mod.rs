@@ -1,0 +1,59 @@
+//! Finds and deletes the images that nothing runs and no rollback needs.
+
+mod census;
+pub mod oci;
+pub mod openshift;
+mod usage;
+mod verdict;
+
+use std::cell::Cell;
+
+use futures::{StreamExt, stream};
+
+pub use census::Census;
+pub use verdict::{Kind, Reason, Rules, Verdict};
+
+use crate::cluster::{Cluster, Gate};
+use crate::problem::{Problem, Result};
+use crate::registry::{Http, Removal};
+
+/// Registries throttle far sooner than API servers do.
+const REGISTRY_CONCURRENCY: usize = 8;
+
+/// What a run decided, and how far it got.
+#[derive(Default)]
+pub struct Outcome {
+    pub verdicts: Vec<Verdict>,
+    /// What `--prune-registry` deletes, and whether that is done.
+    pub removals: Vec<(Removal, bool)>,
+    pub problems: Vec<Problem>,
+}
+
+fn registry_concurrency(cluster: &Cluster) -> usize {
+    cluster.concurrency.min(REGISTRY_CONCURRENCY)
+}
+
+/// Runs reads, which a signal ends at once.
+async fn unless_interrupted<T>(gate: &Gate, reads: impl Future<Output = Result<T>>) -> Result<T> {
+    gate.unless_closed(reads).await.map_err(Problem::new)?
+}
+
+/// Deletes from the registry, and starts nothing more after a failure. Returns what was deleted, and that failure.
+async fn remove(http: &Http, removals: Vec<Removal>, cluster: &Cluster) -> (Vec<Removal>, Option<Problem>) {
+    let has_failed = Cell::new(false);
+    let remove_one = async |removal: Removal| {
+        if has_failed.get() {
+            return None;
+        }
+        let result = match cluster.gate.reason() {
+            Some(stop) => Err(Problem::new(stop)),
+            None => http.delete(&removal).await.map_err(|error| error.during(format!("cannot delete {removal}"))),
+        };
+        has_failed.set(has_failed.get() || result.is_err());
+        Some(result.map(|()| removal))
+    };
+    let results: Vec<_> =
+        stream::iter(removals).map(remove_one).buffered(registry_concurrency(cluster)).collect().await;
+    let failure = results.iter().flatten().find_map(|result| result.clone().err());
+    (results.into_iter().flatten().flatten().collect(), failure)
+}

@@ -1,0 +1,82 @@
+//! What is known of a cluster's Images, and how OpenShift's objects are read. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::images::usage::Usage;
+use crate::object::{Object, items, text};
+use crate::registry::{Name, is_digest};
+use crate::schema::quantity;
+
+pub struct Facts {
+    /// By digest, which is an Image's name.
+    pub images: BTreeMap<String, Object>,
+    /// By namespace, the bytes that an image may have.
+    pub size_limits: BTreeMap<String, u64>,
+    pub usage: Usage,
+}
+
+impl Facts {
+    pub fn new(images: Vec<Object>, limit_ranges: &[Object], usage: Usage) -> Self {
+        let mut size_limits = BTreeMap::new();
+        for range in limit_ranges {
+            let limits = items(&range["spec"]["limits"]).iter().filter(|limit| limit["type"] == "openshift.io/Image");
+            for bytes in limits.filter_map(|limit| quantity::parse(&limit["max"]["storage"])?.whole()) {
+                let lowest = size_limits.entry(range.namespace().to_owned()).or_insert(bytes);
+                *lowest = bytes.min(*lowest);
+            }
+        }
+        Self { images: images.into_iter().map(|it| (it.name().to_owned(), it)).collect(), size_limits, usage }
+    }
+
+    /// The digests that a manifest list holds.
+    pub fn children(&self, digest: &str) -> impl Iterator<Item = &str> {
+        let manifests = self.images.get(digest).map_or(&[][..], |image| items(&image["dockerImageManifests"]));
+        manifests.iter().map(|manifest| text(&manifest["digest"]))
+    }
+
+    pub fn with_children<'a>(&'a self, digests: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
+        let (mut found, mut queue) = (BTreeSet::new(), Vec::from_iter(digests));
+        while let Some(digest) = queue.pop() {
+            if found.insert(digest) {
+                queue.extend(self.children(digest));
+            }
+        }
+        found
+    }
+
+    /// The layers and configurations of these Images.
+    pub fn blobs(&self, digests: &BTreeSet<&str>) -> BTreeSet<&str> {
+        let images = digests.iter().filter_map(|digest| self.images.get(*digest));
+        let blobs = images.flat_map(|image| {
+            let layers = items(&image["dockerImageLayers"]).iter().map(|layer| text(&layer["name"]));
+            // A manifest list has no configuration, and gives its own digest here.
+            layers.chain(Some(text(&image["dockerImageMetadata"]["Id"])).filter(|id| *id != image.name()))
+        });
+        blobs.filter(|blob| is_digest(blob)).collect()
+    }
+
+    /// For a manifest list, that of its largest platform.
+    pub fn size(&self, digest: &str) -> Option<u64> {
+        let own = |digest: &str| self.images.get(digest)?["dockerImageMetadata"]["Size"].as_u64();
+        self.with_children([digest]).into_iter().filter_map(own).max()
+    }
+}
+
+/// A stream's path in the cluster's registry.
+pub fn repository(stream: &Object) -> String {
+    format!("{}/{}", stream.namespace(), stream.name())
+}
+
+/// The repository that an Image, or an entry of a tag's history, was pushed to or imported from.
+pub fn origin(holder: &Value) -> Option<String> {
+    Name::parse(text(&holder["dockerImageReference"])).ok().map(|name| name.repository)
+}
+
+/// The digests in a stream's history, and those that its spec asks for.
+pub fn mentions(stream: &Object) -> impl Iterator<Item = &str> {
+    let history = items(&stream["status"]["tags"]).iter().flat_map(|tag| items(&tag["items"]));
+    let asked = items(&stream["spec"]["tags"]).iter().filter_map(|tag| text(&tag["from"]["name"]).rsplit('@').next());
+    history.map(|entry| text(&entry["image"])).chain(asked.filter(|name| is_digest(name)))
+}
