@@ -144,6 +144,11 @@ async fn prune(args: &Args, context: &Context<'_>) -> Result<(Rules, Outcome)> {
         endpoint => {
             let http = match endpoint.filter(|_| args.prune_registry) {
                 Some(endpoint) => Some(Http::new(endpoint, cluster_login(context).await?).map_err(unusable)?),
+                None if args.registry.is_some() => {
+                    let problem = Problem::new("--registry has no effect without --repository or --prune-registry");
+                    context.console.warn(problem.detail("This run is about the cluster's ImageStreams and Images."));
+                    None
+                }
                 None => None,
             };
             let namespace = connection.namespace.as_deref().filter(|name| !name.is_empty());

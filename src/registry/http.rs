@@ -144,7 +144,7 @@ impl Http {
         let url = self.endpoint.at(&removal.to_string());
         let attempt = async || {
             let answer = self.send(Method::DELETE, &url, repository.unwrap_or_default()).await?;
-            let code = answer.json()["errors"][0]["code"].take();
+            let code = answer.json()["errors"][0]["code"].clone();
             match answer.status {
                 status if status == StatusCode::METHOD_NOT_ALLOWED || code == "UNSUPPORTED" => {
                     Err(Error::DeletesDisabled)

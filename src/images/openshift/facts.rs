@@ -10,8 +10,10 @@ use crate::registry::{Name, is_digest};
 use crate::schema::quantity;
 
 pub struct Facts {
-    /// By digest, which is an Image's name.
+    /// By digest.
     pub images: BTreeMap<String, Object>,
+    /// By the name of an Image.
+    digests: BTreeMap<String, String>,
     /// By namespace, the bytes that an image may have.
     pub size_limits: BTreeMap<String, u64>,
     pub usage: Usage,
@@ -27,7 +29,22 @@ impl Facts {
                 *lowest = bytes.min(*lowest);
             }
         }
-        Self { images: images.into_iter().map(|it| (it.name().to_owned(), it)).collect(), size_limits, usage }
+        let digests = images.iter().map(|image| (image.name().to_owned(), digest_of(image))).collect();
+        Self { images: images.into_iter().map(|it| (digest_of(&it), it)).collect(), digests, size_limits, usage }
+    }
+
+    /// The digest of an entry in a tag's history.
+    pub fn digest<'a>(&'a self, entry: &'a Value) -> &'a str {
+        let name = text(&entry["image"]);
+        self.digests.get(name).map_or(name, String::as_str)
+    }
+
+    /// The digests in a stream's history, and those that its spec asks for.
+    pub fn mentions<'a>(&'a self, stream: &'a Object) -> impl Iterator<Item = &'a str> {
+        let history = items(&stream["status"]["tags"]).iter().flat_map(|tag| items(&tag["items"]));
+        let asked =
+            items(&stream["spec"]["tags"]).iter().filter_map(|tag| text(&tag["from"]["name"]).rsplit('@').next());
+        history.map(|entry| self.digest(entry)).chain(asked.filter(|name| is_digest(name)))
     }
 
     /// The digests that a manifest list holds.
@@ -48,11 +65,11 @@ impl Facts {
 
     /// The layers and configurations of these Images.
     pub fn blobs(&self, digests: &BTreeSet<&str>) -> BTreeSet<&str> {
-        let images = digests.iter().filter_map(|digest| self.images.get(*digest));
-        let blobs = images.flat_map(|image| {
+        let images = digests.iter().filter_map(|digest| self.images.get_key_value(*digest));
+        let blobs = images.flat_map(|(digest, image)| {
             let layers = items(&image["dockerImageLayers"]).iter().map(|layer| text(&layer["name"]));
             // A manifest list has no configuration, and gives its own digest here.
-            layers.chain(Some(text(&image["dockerImageMetadata"]["Id"])).filter(|id| *id != image.name()))
+            layers.chain(Some(text(&image["dockerImageMetadata"]["Id"])).filter(|id| id != digest))
         });
         blobs.filter(|blob| is_digest(blob)).collect()
     }
@@ -74,9 +91,9 @@ pub fn origin(holder: &Value) -> Option<String> {
     Name::parse(text(&holder["dockerImageReference"])).ok().map(|name| name.repository)
 }
 
-/// The digests in a stream's history, and those that its spec asks for.
-pub fn mentions(stream: &Object) -> impl Iterator<Item = &str> {
-    let history = items(&stream["status"]["tags"]).iter().flat_map(|tag| items(&tag["items"]));
-    let asked = items(&stream["spec"]["tags"]).iter().filter_map(|tag| text(&tag["from"]["name"]).rsplit('@').next());
-    history.map(|entry| text(&entry["image"])).chain(asked.filter(|name| is_digest(name)))
+/// OpenShift names an Image by its digest. Where the kind is a CRD, a name can hold no colon.
+fn digest_of(image: &Object) -> String {
+    let pulled = text(&image["dockerImageReference"]).rsplit('@').next().unwrap_or_default();
+    let spellings = [image.name().replacen(['-', '.'], ":", 1), pulled.to_owned()];
+    spellings.into_iter().find(|it| is_digest(it)).unwrap_or_else(|| image.name().to_owned())
 }

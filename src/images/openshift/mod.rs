@@ -101,17 +101,15 @@ impl Run<'_> {
         let (id, mode) = (trim.stream.id(), Mode { subresource: Some("status"), ..Mode::default() });
         let failed = |error: Error| error.during(format!("cannot update {id}"));
         let mut conflicts = 0;
-        while trim.dropped().next().is_some() {
+        while trim.dropped().any(|verdict| !verdict.is_deleted) {
             match self.cluster.put(self.streams, &trim.stream, mode).await {
-                Ok(_) => {
-                    trim.verdicts.iter_mut().for_each(|verdict| verdict.is_deleted = verdict.reason.prunes());
-                    break;
-                }
+                Ok(_) => trim.verdicts.iter_mut().for_each(|verdict| verdict.is_deleted = verdict.reason.prunes()),
                 Err(error) if (error.is_conflict() || error.is_not_found()) && conflicts < CONFLICT_RETRIES => {
                     conflicts += 1;
                     tokio::time::sleep(backoff(conflicts)).await;
                     let live = self.cluster.get(self.streams, &id.namespace, &id.name).await.map_err(failed)?;
-                    *trim = trim::trim(&live.unwrap_or_default(), facts, &self.policy, Some(&trim.verdicts));
+                    let live = live.unwrap_or_else(|| trim.stream.clone().into_metadata());
+                    *trim = trim.again(&live, facts, &self.policy);
                 }
                 Err(error) => return Err(failed(error)),
             }

@@ -18,6 +18,20 @@ impl Trim {
     pub fn dropped(&self) -> impl Iterator<Item = &Verdict> {
         self.verdicts.iter().filter(|verdict| verdict.reason.prunes())
     }
+
+    /// For the stream as it now is. An entry that has gone meanwhile counts as deleted: the answer to our own write
+    /// may have been lost.
+    pub fn again(&self, live: &Object, facts: &Facts, policy: &Policy) -> Self {
+        let mut fresh = trim(live, facts, policy, Some(&self.verdicts));
+        let gone = self.dropped().filter(|old| !fresh.verdicts.iter().any(|new| is_same_entry(old, new)));
+        let gone: Vec<_> = gone.map(|old| Verdict { is_deleted: true, ..old.clone() }).collect();
+        fresh.verdicts.extend(gone);
+        fresh
+    }
+}
+
+fn is_same_entry(one: &Verdict, other: &Verdict) -> bool {
+    (&one.tags, &one.digest, one.created) == (&other.tags, &other.digest, other.created)
 }
 
 /// Given `earlier` verdicts, only what they prune too is pruned: `facts` know nothing of what was pushed since.
@@ -27,7 +41,7 @@ pub fn trim(stream: &Object, facts: &Facts, policy: &Policy, earlier: Option<&[V
         let (tag, entries) = (text(&history["tag"]), items(&history["items"]));
         let mut kept = Vec::new();
         for (place, entry) in entries.iter().enumerate() {
-            let digest = text(&entry["image"]);
+            let digest = facts.digest(entry);
             let mut verdict = Verdict {
                 kind: Kind::TagRevision,
                 repository: repository(stream),
@@ -38,10 +52,7 @@ pub fn trim(stream: &Object, facts: &Facts, policy: &Policy, earlier: Option<&[V
                 reason: judge(stream, tag, place, entry, facts, policy),
                 is_deleted: false,
             };
-            let agrees = |it: &Verdict| {
-                it.reason.prunes()
-                    && (&it.tags, &it.digest, it.created) == (&verdict.tags, &verdict.digest, verdict.created)
-            };
+            let agrees = |it: &Verdict| it.reason.prunes() && is_same_entry(it, &verdict);
             if verdict.reason.prunes() && earlier.is_some_and(|earlier| !earlier.iter().any(agrees)) {
                 verdict.reason = Reason::Changed;
             }
@@ -64,7 +75,7 @@ pub fn trim(stream: &Object, facts: &Facts, policy: &Policy, earlier: Option<&[V
 
 /// `place` counts from the newest entry, which is the one that the tag means.
 fn judge(stream: &Object, tag: &str, place: usize, entry: &Value, facts: &Facts, policy: &Policy) -> Reason {
-    let (repository, digest, usage) = (repository(stream), text(&entry["image"]), &facts.usage);
+    let (repository, digest, usage) = (repository(stream), facts.digest(entry), &facts.usage);
     if let Some(user) = usage.of_tag(&repository, tag).filter(|_| place == 0) {
         return Reason::InUse(user.clone());
     }
