@@ -1,0 +1,9 @@
+//! `deploy prune-images`, against real clusters and a real registry.
+
+mod access;
+mod in_use;
+mod openshift;
+mod openshift_site;
+mod refusals;
+mod retention;
+mod shelf;
