@@ -91,7 +91,9 @@ impl Args {
 }
 
 pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
-    args.conflict().into_iter().for_each(|conflict| usage_error(conflict));
+    if let Some(conflict) = args.conflict() {
+        usage_error(conflict);
+    }
     let (rules, outcome) = match prune(&args, context).await {
         Ok(done) => done,
         Err(failure) => {

@@ -33,7 +33,7 @@ fn every_kind_of_workload_and_container_keeps_its_image_in_any_namespace() {
     site.create(&web);
     let debug = json!({"spec": {"ephemeralContainers": [{"name": "d", "image": shelf.image(":debug")}]}});
     site.lab.api.ok(reqwest::Method::PATCH, &format!("{}/ephemeralcontainers", site.path(&web)), &debug);
-    // Before 1.35 the server drops an image volume by default, so this one is known from the revision alone.
+    // A server without the ImageVolume feature drops the volume, but the revision holds it.
     let volumes = json!({"volumes": [{"name": "data", "image": {"reference": shelf.image(":volume")}}]});
     site.with("update --validate=false", &[&workload("Deployment", "data", with(&shelf.pod_spec(""), volumes))]).ok();
 
