@@ -8,6 +8,7 @@ mod execute;
 #[cfg(test)]
 mod fuzz;
 mod health;
+mod images;
 mod merge;
 mod object;
 mod plan;
