@@ -13,6 +13,7 @@ use crate::object::record::{self, Record};
 use crate::object::{Catalog, Manifest, Object, Origin, Selector, items, marks};
 use crate::plan::approval::Approval;
 use crate::plan::{Apply, Check, Input, Plan, Policy, Role, Wave, change, order, view};
+use crate::registry::{Name, Version, is_digest, is_tag};
 use crate::release::{Home, Revision, rollback_target};
 use crate::report::export::{DEFAULT_NAME, NameTemplate};
 use crate::report::preview::{self, Preview};
@@ -213,6 +214,20 @@ fn a_quantity_differs_from_itself_with_a_digit_in_front() {
     fuzz(5000, |random| {
         let quantity = text(random, &["1.5Gi", "100m", "12e-3", "0.001", "7E"]);
         assert!(!schema::same_quantity(&json!(format!("1{quantity}")), &json!(format!("2{quantity}"))));
+    });
+}
+
+#[test]
+fn an_image_reference_that_parses_is_safe_to_put_in_a_url() {
+    let pinned = format!("registry.test:5000/shop/api:1.2@sha256:{}", "ab".repeat(32));
+    fuzz(3000, |random| {
+        if let Ok(name) = Name::parse(&text(random, &["nginx", "[::1]:5000/a/b:c", "a.test/b_c/d-e:F.1", &pinned])) {
+            assert!(!name.repository.contains(['?', '#', '%', ' ']) && !name.repository.contains(".."), "{name:?}");
+            assert!(
+                matches!(&name.version, Version::Tag(it) | Version::Digest(it) if is_tag(it) || is_digest(it)),
+                "{name:?}"
+            );
+        }
     });
 }
 

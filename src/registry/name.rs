@@ -18,6 +18,10 @@ pub enum Version {
 impl Name {
     /// No tag means `latest`, and a digest wins over a tag.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
+        // The parser takes any Unicode letter in a tag, and no registry does.
+        if !text.is_ascii() {
+            return Err(ParseError::ReferenceInvalidFormat);
+        }
         // The parser knows no IPv6 hosts.
         let reference: Reference = match text.split_once('/').filter(|(host, _)| host.starts_with('[')) {
             Some((_, path)) => format!("localhost/{path}").parse()?,
@@ -61,6 +65,11 @@ mod tests {
         ] {
             assert_eq!(Name::parse(text), Ok(Name { repository: "team/app".into(), version }));
         }
+    }
+
+    #[test]
+    fn a_tag_with_a_letter_outside_ascii_is_invalid() {
+        assert!(Name::parse("a.test/app:cé").is_err());
     }
 
     #[test]
