@@ -1,11 +1,13 @@
 //! JSON values as text, spelled as the Go libraries behind kubectl and kubecfg spell them.
 
 pub mod dialect;
+mod harmless;
 mod json;
 mod key_order;
 pub mod number;
 mod quoting;
 mod yaml;
 
+pub use harmless::harmless;
 pub use json::{compact_json, json};
 pub use yaml::yaml;

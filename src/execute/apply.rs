@@ -222,7 +222,10 @@ fn patch_despite_status(live: &Object, wanted: &Object) -> Patch {
     let fields = entries(live).filter(|(key, _)| !matches!(key.as_str(), "status" | "metadata"));
     let metadata =
         entries(&live["metadata"]).filter(|(key, _)| !matches!(key.as_str(), "resourceVersion" | "generation"));
-    let test = |prefix: &str, (key, value): (&String, &Value)| json!({"op": "test", "path": format!("{prefix}/{}", key.replace('~', "~0").replace('/', "~1")), "value": value});
+    let test = |prefix: &str, (key, value): (&String, &Value)| {
+        let path = format!("{prefix}/{}", key.replace('~', "~0").replace('/', "~1"));
+        json!({"op": "test", "path": path, "value": value})
+    };
     let tests = fields.map(|field| test("", field)).chain(metadata.map(|field| test("/metadata", field)));
     Patch::Json(tests.chain(json_patch::diff(live, wanted).0.into_iter().map(|operation| json!(operation))).collect())
 }

@@ -103,14 +103,16 @@ impl<'a> Executor<'a> {
                 () = &mut expiry => return self.diagnose(stragglers.into_values().collect()).await,
                 _ = ticks.tick() => {
                     let pending: Vec<_> = stragglers.values().map(|it| (it.id, it.health.why())).collect();
-                    self.events.send(Event::Waiting { what, pending: &pending, total: targets.len(), elapsed: started.elapsed() });
+                    let (total, elapsed) = (targets.len(), started.elapsed());
+                    self.events.send(Event::Waiting { what, pending: &pending, total, elapsed });
                 }
                 Some((id, object)) = states.recv() => {
+                    let is_swept_job = id.is_job() && object.as_ref().is_none_or(Object::is_terminating);
                     for &at in positions.get(&id).into_iter().flatten() {
                         match targets[at].goal.progress(object.as_ref()) {
                             Health::Ready => drop(stragglers.remove(&at)),
                             // A finished Job may be cleaned up while others are still waited for.
-                            _ if id.is_job() && object.as_ref().is_none_or(Object::is_terminating) && !stragglers.contains_key(&at) => {}
+                            _ if is_swept_job && !stragglers.contains_key(&at) => {}
                             health @ Health::Failed(_) => return self.diagnose(vec![straggler(at, health, object)]).await,
                             health => drop(stragglers.insert(at, straggler(at, health, object.clone()))),
                         }

@@ -193,7 +193,10 @@ impl Item {
             item["object"] = json!(self.hunks.first().map(|hunk| &hunk.difference.after));
             return item;
         }
-        let field = |Hunk { difference, is_drift }: &Hunk| json!({"path": hunks::path(&difference.path), "before": difference.before, "after": difference.after, "drift": is_drift});
+        let field = |hunk: &Hunk| {
+            let Difference { path, before, after } = &hunk.difference;
+            json!({"path": hunks::path(path), "before": before, "after": after, "drift": hunk.is_drift})
+        };
         item["drift"] = json!(self.is_drifted());
         item["fields"] = self.hunks.iter().map(field).collect();
         item

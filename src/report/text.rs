@@ -5,6 +5,8 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
+pub use crate::encode::harmless;
+
 /// One line, in pieces. Marked pieces are the words that changed.
 #[derive(Debug, Default)]
 pub struct Line {
@@ -49,21 +51,6 @@ impl Line {
 
 pub fn render<'a>(lines: impl IntoIterator<Item = &'a Line>, colour: bool) -> String {
     lines.into_iter().map(|line| line.render(colour)).collect()
-}
-
-/// Spells out control characters, and those that hide or reorder text.
-pub fn harmless(text: &str, keep_newlines: bool) -> Cow<'_, str> {
-    let is_harmful = |c: char| {
-        (c.is_control() && c != '\t' && !(keep_newlines && c == '\n'))
-            || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
-    };
-    if !text.contains(is_harmful) {
-        return text.into();
-    }
-    text.chars()
-        .map(|c| if is_harmful(c) { c.escape_default().to_string() } else { c.to_string() })
-        .collect::<String>()
-        .into()
 }
 
 /// Indented JSON. What `harmless` would spell out is escaped, which reads back the same.

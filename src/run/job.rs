@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Session;
 use crate::event::{Event, Events};
+use crate::execute::Outcome;
 use crate::object::{Catalog, Id, Manifest, Object, Resource};
 use crate::plan::approval::Approval;
 use crate::plan::{Basis, Desired, Input, Policy, Role, Spared};
@@ -82,6 +83,10 @@ impl Job {
         manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
         Input::scope(&mut manifests, catalog, namespace);
         Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, role))
+    }
+
+    pub fn has_removed_tag(&self, outcome: &Outcome) -> bool {
+        self.ends_history && outcome.problems.is_empty() && outcome.left_unasked().next().is_none()
     }
 
     /// The same objects, with nothing to be written beyond what `approval` lists.

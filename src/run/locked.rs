@@ -1,18 +1,15 @@
-//! Runs a job under its tag's lock, and records it as a revision.
+//! Runs a job under its tag's lock.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
 use std::env;
 use std::time::Instant;
 
 use super::{Depth, Job, Purpose, Session};
 use crate::cluster::Error;
 use crate::execute::{self, Outcome};
-use crate::merge;
-use crate::object::{Id, Object};
-use crate::plan::{Action, Plan, Role, change};
-use crate::problem::{Failure, Problem, Result};
-use crate::release::{Content, History, Lock, Retention, State, Status, Summary, Unavailable};
+use crate::object::Id;
+use crate::plan::{Action, Plan};
+use crate::problem::{Failure, Problem, Result, some_of};
+use crate::release::{Lock, Retention, State, Unavailable};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -46,7 +43,7 @@ impl Session<'_> {
             Err(why) => return self.without_lock(job, &plan, settings, why).await,
         };
         let outcome = self.with_lock(job, plan, settings, &lock).await;
-        let is_uninstalled = outcome.as_ref().is_ok_and(|outcome| is_all_gone(job, outcome));
+        let is_uninstalled = outcome.as_ref().is_ok_and(|outcome| job.has_removed_tag(outcome));
         let released =
             if is_uninstalled { lock.remove(&self.cluster).await } else { lock.release(&self.cluster).await };
         if let Err(error) = released {
@@ -71,7 +68,7 @@ impl Session<'_> {
                 Err(failure) => outcome.problems = failure.0,
                 Ok(plan) if plan.removals.is_empty() => searches_again = false,
                 Ok(plan) if started.elapsed() > settings.execute.timeout => {
-                    let left = crate::problem::some_of(plan.removals.iter().flatten().map(|candidate| &candidate.id));
+                    let left = some_of(plan.removals.iter().flatten().map(|candidate| &candidate.id));
                     outcome
                         .problems
                         .push(Problem::new(format!("the timeout has passed, and something keeps creating {left}")));
@@ -154,7 +151,7 @@ impl Session<'_> {
     }
 
     /// Lock and history are extras, unless the user requires them.
-    fn tolerate(&self, problem: Problem, settings: Settings) -> Result<()> {
+    pub(super) fn tolerate(&self, problem: Problem, settings: Settings) -> Result<()> {
         if settings.require_lock {
             return Err(problem
                 .hint("see to that, choose another --state-namespace, or leave out --require-lock")
@@ -164,109 +161,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Opens a revision if the run is a release. `None` if the account may not keep a history.
-    async fn begin(&self, job: &Job, plan: &Plan, lock: &Lock, settings: Settings) -> Result<Option<History>> {
-        let Some(mut history) = self.state.as_ref().map(|state| state.history.clone()) else { return Ok(None) };
-        let is_release = job.purpose.deploys() && (plan.has_writes() || history.is_unsettled());
-        let needs_baseline =
-            is_release && history.revisions.is_empty() && history.forbidden.is_none() && plan.owned > 0;
-        let baseline = if needs_baseline { self.reading(self.baseline(job, plan)).await? } else { Vec::new() };
-        let open = async {
-            history.forbidden.clone().map_or(Ok(()), Err)?;
-            history.settle(&self.cluster, Status::Abandoned).await?;
-            if !baseline.is_empty() {
-                let summary = Summary { baseline: true, ..self.summary(job, lock) };
-                let summary = Summary {
-                    commit: None,
-                    partial: job.policy.only_namespace.is_some(),
-                    rollback_from: None,
-                    rollback_to: None,
-                    ..summary
-                };
-                let content = Content { objects: baseline.into_iter().map(Cow::Owned).collect() };
-                history.record(&self.cluster, Status::InProgress, summary, content).await?;
-                history.settle(&self.cluster, Status::Succeeded).await?;
-            }
-            if is_release { self.record(job, plan, &mut history, lock).await } else { Ok(()) }
-        };
-        let Err(error) = open.await else { return Ok(Some(history)) };
-        // A revision that lacks a part must not look usable.
-        let _ = history.settle(&self.cluster, Status::Failed).await;
-        if error.code() != 403 && !error.is_denial() {
-            return Err(error.during("cannot record the release").into());
-        }
-        self.tolerate(error.during(format!("tag {:?} runs without history", lock.home.tag)), settings).map(|()| None)
-    }
-
-    async fn record(&self, job: &Job, plan: &Plan, history: &mut History, lock: &Lock) -> Result<(), Error> {
-        let mut objects: Vec<Cow<Object>> = Vec::new();
-        for apply in plan.applies() {
-            let config = &apply.desired.config;
-            let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
-            objects.push(match apply.live.as_ref().filter(|_| has_lost_values && job.policy.history_secrets) {
-                Some(live) => Cow::Owned(Object(merge::fill_in(config, live, plan.grounds.schemas.of(config)))),
-                None if has_lost_values && job.policy.history_secrets => continue,
-                None => Cow::Borrowed(config),
-            });
-        }
-        // A rollback leaves Jobs alone, but they are still part of the release.
-        let left_out = job.input.objects.iter().filter(|desired| desired.role == Role::LeftOut && !job.is_partial);
-        objects.extend(left_out.map(|desired| Cow::Borrowed(&desired.config)));
-        let summary = Summary { partial: plan.is_partial, ..self.summary(job, lock) };
-        history.record(&self.cluster, Status::InProgress, summary, Content { objects }).await
-    }
-
-    async fn finish(
-        &self,
-        job: &Job,
-        history: &mut History,
-        outcome: &mut Outcome,
-        settings: Settings,
-    ) -> Result<(), Error> {
-        if is_all_gone(job, outcome) {
-            return history.remove_all(&self.cluster).await;
-        }
-        outcome.revision = history.revisions.last().filter(|it| it.status == Status::InProgress).map(|it| it.number);
-        history
-            .settle(&self.cluster, if outcome.problems.is_empty() { Status::Succeeded } else { Status::Failed })
-            .await?;
-        match outcome.revision.is_some() && self.cluster.gate.reason().is_none() {
-            true => history.prune(&self.cluster, settings.retention).await,
-            false => Ok(()),
-        }
-    }
-
-    /// What the tag's objects were last given, from their records.
-    async fn baseline(&self, job: &Job, plan: &Plan) -> Result<Vec<Object>> {
-        let (owned, schemas) = self.owned(job).await?;
-        let uids: HashSet<&str> = owned.iter().map(Object::uid).collect();
-        // What this run adopts was there before it, so going back must not delete it.
-        let taken = plan.applies().filter(|apply| apply.change.held_by.is_none() && !owned.is_empty());
-        let adopted = taken.filter_map(|apply| apply.live.as_ref()).filter(|live| !uids.contains(live.uid()));
-        let objects =
-            owned.iter().map(|live| (live, &schemas)).chain(adopted.map(|live| (live, &plan.grounds.schemas)));
-        Ok(objects.map(|(live, schemas)| change::recorded_config(live, schemas.of(live))).collect())
-    }
-
-    fn summary(&self, job: &Job, lock: &Lock) -> Summary {
-        let (rollback_from, rollback_to) = match job.purpose {
-            Purpose::Rollback { from, to } => (Some(from), Some(to)),
-            _ => (None, None),
-        };
-        Summary {
-            run: lock.holder.clone(),
-            who: self.who(),
-            started: format!("{:.0}", self.cluster.now()),
-            commit: job.commit.clone(),
-            rollback_from,
-            rollback_to,
-            secret_values: job.policy.history_secrets,
-            ..Summary::default()
-        }
-    }
-
     /// The person behind the run, as far as the environment tells, and the account.
-    fn who(&self) -> String {
+    pub(super) fn who(&self) -> String {
         let mut people =
             ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER", "USERNAME"].into_iter().filter_map(|it| env::var(it).ok());
         match (people.find(|name| !name.is_empty()), self.cluster.user.as_str()) {
@@ -276,8 +172,4 @@ impl Session<'_> {
             (None, account) => account.to_owned(),
         }
     }
-}
-
-fn is_all_gone(job: &Job, outcome: &Outcome) -> bool {
-    job.ends_history && outcome.problems.is_empty() && outcome.left_unasked().next().is_none()
 }

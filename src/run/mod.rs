@@ -3,6 +3,7 @@
 mod job;
 mod locked;
 mod planning;
+mod recording;
 mod removals;
 mod rollback;
 pub mod saved;

@@ -121,5 +121,5 @@ fn local(path: &str) -> Option<PathBuf> {
 }
 
 fn warn(problem: &Problem) {
-    let _ = writeln!(std::io::stderr(), "warning: {problem}");
+    let _ = writeln!(std::io::stderr(), "warning: {}", crate::encode::harmless(&problem.to_string(), true));
 }

@@ -12,7 +12,7 @@ const LIBRARY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/jsonnet-app
 const TENANTS: usize = 500;
 
 /// go-jsonnet lacks kubecfg's library, so both tools get this one, which the app finds first.
-const KUBECFG: &str = "{ manifestYaml(value):: std.manifestYamlDoc(value) }";
+const KUBECFG: &str = "{ manifestYaml(value):: std.manifestYamlDoc(value), resolveImage(image):: image }";
 
 const GO_JSONNET: &str =
     "import sys, _gojsonnet; sys.stdout.write(_gojsonnet.evaluate_file(sys.argv[1], jpathdir=sys.argv[2:]))";

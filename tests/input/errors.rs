@@ -151,3 +151,10 @@ fn each_kind_of_jsonnet_error_points_at_its_line() {
     }
     eval("{ f(x): x }").exits(1).says("a function cannot be part of the result").says("at $.f");
 }
+
+#[test]
+fn a_warning_cannot_send_escape_codes_to_the_terminal() {
+    let text = format!("{}\"\\e[2J\": 1\n\"\\e[2J\": 2\n", super::HEAD);
+    let run = super::Project::new().with("\u{1b}[2J.yaml", text).show(&["."]).ok().says("warning: ");
+    assert!(!run.stderr.contains('\u{1b}'), "{:?}", run.stderr);
+}
