@@ -136,7 +136,7 @@ async fn prune(args: &Args, context: &Context<'_>) -> Result<(Rules, Outcome)> {
     let unusable = |error: registry::Error| error.during("cannot use the registry");
     let outcome = match endpoint {
         Some(endpoint) if !args.repository.is_empty() => {
-            let http = Login::docker(&endpoint).and_then(|login| Http::new(endpoint, login)).map_err(unusable)?;
+            let http = Login::docker(&endpoint).await.and_then(|login| Http::new(endpoint, login)).map_err(unusable)?;
             oci::prune(&census, &http, &args.repository.iter().cloned().collect(), &rules, args.confirm).await?
         }
         _ if !census.is_openshift() => {

@@ -1,6 +1,7 @@
 //! JSON values as text, spelled as the Go libraries behind kubectl and kubecfg spell them.
 
 pub mod dialect;
+mod digest;
 mod harmless;
 mod json;
 mod key_order;
@@ -8,6 +9,7 @@ pub mod number;
 mod quoting;
 mod yaml;
 
+pub use digest::{hex, sha256};
 pub use harmless::harmless;
 pub use json::{compact_json, json};
 pub use yaml::yaml;

@@ -40,9 +40,21 @@ impl Usage {
         self.digests.get(digest)
     }
 
+    pub fn versions_in(&self, repository: &str) -> impl Iterator<Item = &Version> {
+        self.repositories.get(repository).into_iter().flat_map(BTreeMap::keys)
+    }
+
     pub fn digests_in(&self, repository: &str) -> impl Iterator<Item = &String> {
-        let versions = self.repositories.get(repository).into_iter().flat_map(BTreeMap::keys);
-        versions.filter_map(|version| if let Version::Digest(digest) = version { Some(digest) } else { None })
+        self.versions_in(repository).filter_map(|it| if let Version::Digest(digest) = it { Some(digest) } else { None })
+    }
+
+    /// Some nodes report the digest of an image's configuration, which then stands for the image.
+    pub fn extend_to_image(&mut self, config: &str, image: &str) {
+        let Some(user) = self.digests.get(config).cloned() else { return };
+        let paths = self.repositories.keys().filter(|path| self.of_digest(path, config).is_some());
+        for path in paths.cloned().collect::<Vec<_>>() {
+            self.insert(&path, Version::Digest(image.to_owned()), &user);
+        }
     }
 
     pub fn insert(&mut self, repository: &str, version: Version, user: &str) {

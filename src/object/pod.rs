@@ -15,7 +15,7 @@ pub struct Reference {
 /// Every pod spec in an object. They are found by their shape, so those of custom resources count too.
 pub fn specs(object: &Object) -> Vec<&Value> {
     fn search<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {
-        if items(&value["containers"]).iter().any(|container| container["name"].is_string()) {
+        if items(&value["containers"]).iter().any(|it| it["name"].is_string() || it["image"].is_string()) {
             found.push(value);
         } else {
             entries(value).map(|(_, child)| child).chain(items(value)).for_each(|child| search(child, found));

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Action, Apply, Basis, Candidate, Plan};
+use crate::encode::sha256;
 use crate::object::{Id, Object, marks, secret};
 use crate::problem::Problem;
 
@@ -78,7 +78,7 @@ impl ApprovedChange {
         };
         let patch = json_patch::diff(&before.map(bare).unwrap_or_default(), &bare(&apply.change.body));
         let (id, action) = (apply.desired.id.clone(), apply.change.action);
-        Self { id, action, before: before.map(fingerprint), patch: digest(patch.to_string().as_bytes()) }
+        Self { id, action, before: before.map(fingerprint), patch: sha256(patch.to_string()) }
     }
 }
 
@@ -89,9 +89,5 @@ pub fn fingerprint(live: &Object) -> String {
         true => live.resource_version().to_owned(),
         false => live.clone().without_server_fields().to_string(),
     };
-    digest(format!("{} {content}", live.uid()).as_bytes())
-}
-
-pub fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256(format!("{} {content}", live.uid()))
 }

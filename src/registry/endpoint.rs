@@ -40,8 +40,9 @@ impl Endpoint {
         &self.url[Position::BeforeHost..Position::AfterPort]
     }
 
-    pub(super) fn is_plain(&self) -> bool {
-        self.url.scheme() == "http"
+    /// Whether a request may go to `url`, which the registry names. Plain HTTP is only for those who asked for it.
+    pub(super) fn may_lead_to(&self, url: &Url) -> bool {
+        url.scheme() == "https" || url.scheme() == self.url.scheme()
     }
 
     pub(super) fn at(&self, path: &str) -> Url {

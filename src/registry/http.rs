@@ -1,22 +1,26 @@
-//! The requests that oci-client cannot make: deletes, and tag lists that go on in a `Link` header.
+//! Requests to a registry that is being pruned, each bounded in time and size.
+//!
+//! oci-client cannot delete or follow a paged tag list. It also follows redirects to plain HTTP, and does not answer a
+//! challenge to a read.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fmt::{self, Display};
+use std::collections::HashMap;
+use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use oci_client::secrets::RegistryAuth;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{Endpoint, Error, credentials, is_digest, is_repository, is_tag};
-use super::{of_status, of_transport, patiently, root_cause, unusable_token};
-use crate::object::{items, text};
+use super::{Endpoint, Error, credentials, root_cause};
+use crate::object::text;
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
-const TAGS_PER_PAGE: usize = 100;
-const MAX_PAGES: usize = 10_000;
+const MAX_REDIRECTS: usize = 5;
+/// Given fewer, a registry hides a manifest or converts it, which changes its digest.
+const ACCEPTED: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.oci.artifact.manifest.v1+json, application/vnd.docker.distribution.manifest.list.v2+json, \
+    application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.v1+prettyjws, */*";
 
 pub enum Login {
     /// Sent when the registry asks, to it or to its token service.
@@ -26,60 +30,46 @@ pub enum Login {
 }
 
 impl Login {
-    pub fn docker(endpoint: &Endpoint) -> Result<Self, Error> {
-        credentials::find(endpoint.host()).map(Self::Docker)
-    }
-}
-
-/// Something to delete from a registry.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Removal {
-    Manifest {
-        repository: String,
-        digest: String,
-    },
-    LayerLink {
-        repository: String,
-        digest: String,
-    },
-    /// The stored bytes. Only OpenShift's registry has this route.
-    Blob {
-        digest: String,
-    },
-}
-
-impl Display for Removal {
-    /// Its path.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Manifest { repository, digest } => write!(f, "/v2/{repository}/manifests/{digest}"),
-            Self::LayerLink { repository, digest } => write!(f, "/v2/{repository}/blobs/{digest}"),
-            Self::Blob { digest } => write!(f, "/admin/blobs/{digest}"),
-        }
+    pub async fn docker(endpoint: &Endpoint) -> Result<Self, Error> {
+        credentials::find(endpoint.host(), endpoint.timeout).await.map(Self::Docker)
     }
 }
 
 pub struct Http {
     pub(super) endpoint: Endpoint,
-    pub(super) login: Login,
+    login: Login,
     client: reqwest::Client,
     /// What answered the last challenge, for each method and repository.
     granted: Mutex<HashMap<(Method, String), HeaderValue>>,
 }
 
-struct Answer {
-    status: StatusCode,
+pub(super) struct Answer {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
     headers: HeaderMap,
-    body: Vec<u8>,
+    /// The request's `Authorization`, which an error may echo.
+    sent: Option<HeaderValue>,
 }
 
 impl Answer {
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    fn header(&self, name: header::HeaderName) -> impl Iterator<Item = &str> {
+    pub fn header(&self, name: impl header::AsHeaderName) -> impl Iterator<Item = &str> {
         self.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok())
+    }
+
+    /// The `code` or `message` of the registry's error.
+    pub fn complaint(&self, field: &str) -> String {
+        let said = text(&self.json()["errors"][0][field]).to_owned();
+        let credential = self.sent.as_ref().and_then(|header| header.to_str().ok()?.split_once(' '));
+        credential.map_or(said.clone(), |(_, credential)| said.replace(credential, "(hidden)"))
+    }
+
+    /// A web server's own page means that the route is missing, and not the thing asked for.
+    pub fn is_absence(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND && (self.body.is_empty() || !self.complaint("code").is_empty())
     }
 }
 
@@ -96,87 +86,67 @@ impl Http {
 
     /// Checks that the registry answers and takes the login.
     pub async fn ping(&self) -> Result<(), Error> {
-        self.get(&self.endpoint.at("/v2/"), "").await.map(drop)
+        self.patiently(async || self.check(self.send(Method::GET, &self.endpoint.at("/v2/"), "").await?))
+            .await
+            .map(drop)
     }
 
-    /// Every tag, or an error: a tag that is not seen could share its digest with one that is deleted.
-    pub(super) async fn tags(&self, repository: &str) -> Result<BTreeSet<String>, Error> {
-        let faulty = |why: &str| Err(Error::Request(format!("the list of tags {why}")));
-        let mut first = self.endpoint.at(&format!("/v2/{repository}/tags/list"));
-        first.set_query(Some(&format!("n={TAGS_PER_PAGE}")));
-        let (mut url, mut tags, mut asked) = (first.clone(), BTreeSet::new(), BTreeSet::new());
-        while asked.len() < MAX_PAGES && asked.insert(url.clone()) {
-            let answer = self.get(&url, repository).await?;
-            let document = answer.json();
-            let page: Vec<&str> = items(&document["tags"]).iter().map(text).collect();
-            let is_list = document.get("tags").is_some_and(|tags| tags.is_array() || tags.is_null());
-            if !is_list || !page.iter().all(|tag| is_tag(tag)) {
-                return faulty("is not what a registry sends");
+    /// Fails if logging in would lead from HTTPS to plain HTTP. It sends no credentials.
+    pub(super) async fn check_stays_encrypted(&self) -> Result<(), Error> {
+        let url = self.endpoint.at("/v2/");
+        let answer = self.exchange(Method::GET, &url, None).await?;
+        self.redirection(&answer, &url).and(self.token_service(&answer)).map(drop)
+    }
+
+    /// Gives each attempt the time limit, and makes a few more after a failure that may pass.
+    pub(super) async fn patiently<T>(&self, attempt: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
+        let limit = self.endpoint.timeout;
+        let mut pauses = [100, 400, 1500].map(Duration::from_millis).into_iter();
+        loop {
+            match (tokio::time::timeout(limit, attempt()).await.map_err(|_| Error::Timeout(limit))?, pauses.next()) {
+                (Err(Error::Passing(_)), Some(pause)) => tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64())).await,
+                (outcome, _) => return outcome,
             }
-            let known = tags.len();
-            tags.extend(page.iter().map(|tag| (*tag).to_owned()));
-            url = match (answer.header(header::LINK).find_map(next_link), page.last()) {
-                (Some(link), _) => match url.join(link) {
-                    Ok(next) if next.origin() == url.origin() => next,
-                    _ => return faulty("goes on at another address than --registry"),
-                },
-                // Not every registry sends the header.
-                (None, Some(last)) if page.len() == TAGS_PER_PAGE && tags.len() > known => {
-                    first.clone().query_pairs_mut().append_pair("last", last).finish().clone()
-                }
-                (None, _) => return Ok(tags),
+        }
+    }
+
+    /// Follows redirects. Those often lead to a storage service, which gets no credentials.
+    pub(super) async fn get(&self, url: &Url, repository: &str) -> Result<Answer, Error> {
+        let mut url = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let answer = match url.origin() == self.endpoint.url.origin() {
+                true => self.send(Method::GET, &url, repository).await?,
+                false => self.exchange(Method::GET, &url, None).await?,
             };
-        }
-        faulty("does not end")
-    }
-
-    /// Gone already is success.
-    pub async fn delete(&self, removal: &Removal) -> Result<(), Error> {
-        let (repository, digest) = match removal {
-            Removal::Manifest { repository, digest } | Removal::LayerLink { repository, digest } => {
-                (Some(repository.as_str()), digest)
+            match self.redirection(&answer, &url)? {
+                Some(next) => url = next,
+                None => return Ok(answer),
             }
-            Removal::Blob { digest } => (None, digest),
-        };
-        if !is_digest(digest) || !repository.is_none_or(is_repository) {
-            return Err(Error::Request("it is not a valid name".to_owned()));
         }
-        let url = self.endpoint.at(&removal.to_string());
-        let attempt = async || {
-            let answer = self.send(Method::DELETE, &url, repository.unwrap_or_default()).await?;
-            let code = answer.json()["errors"][0]["code"].clone();
-            match answer.status {
-                status if status == StatusCode::METHOD_NOT_ALLOWED || code == "UNSUPPORTED" => {
-                    Err(Error::DeletesDisabled)
-                }
-                // A web server's own page means that the route is missing, and not the image.
-                StatusCode::NOT_FOUND if code.is_string() || answer.body.is_empty() => Ok(()),
-                StatusCode::NOT_FOUND => Err(Error::Request("the registry has no such route".to_owned())),
-                _ => self.check(answer).map(drop),
-            }
-        };
-        patiently(self.endpoint.timeout, attempt).await
+        Err(Error::Request("the registry redirects without end".to_owned()))
     }
 
-    async fn get(&self, url: &Url, repository: &str) -> Result<Answer, Error> {
-        patiently(self.endpoint.timeout, async || self.check(self.send(Method::GET, url, repository).await?)).await
+    fn redirection(&self, answer: &Answer, from: &Url) -> Result<Option<Url>, Error> {
+        let location = answer.header(header::LOCATION).next().filter(|_| answer.status.is_redirection());
+        let Some(location) = location else { return Ok(None) };
+        let next = from.join(location).ok().filter(|next| self.endpoint.may_lead_to(next));
+        next.map(Some)
+            .ok_or_else(|| Error::Request("the registry redirects to an address that is not HTTPS".to_owned()))
     }
 
-    fn check(&self, answer: Answer) -> Result<Answer, Error> {
+    pub(super) fn check(&self, answer: Answer) -> Result<Answer, Error> {
         match (answer.status.as_u16(), &self.login) {
             (200..300, _) => Ok(answer),
             (401 | 403, Login::Cluster(_)) => Err(Error::TokenRefused),
-            // What the server says could echo the token.
-            (code, Login::Cluster(_)) => Err(of_status(code, format!("HTTP {code}"), self.endpoint.host())),
-            (code, Login::Docker(_)) => {
-                let cause = format!("HTTP {code} {}", text(&answer.json()["errors"][0]["message"]));
-                Err(of_status(code, cause.trim().to_owned(), self.endpoint.host()))
+            (code, _) => {
+                let cause = format!("HTTP {code} {}", answer.complaint("message"));
+                Err(Error::of_status(code, cause.trim().to_owned(), self.endpoint.host()))
             }
         }
     }
 
     /// Sends a request, and once more if it is challenged.
-    async fn send(&self, method: Method, url: &Url, repository: &str) -> Result<Answer, Error> {
+    pub(super) async fn send(&self, method: Method, url: &Url, repository: &str) -> Result<Answer, Error> {
         let auth = match &self.login {
             Login::Cluster(token) => return self.exchange(method, url, Some(token.clone())).await,
             Login::Docker(auth) => auth,
@@ -192,45 +162,12 @@ impl Http {
         self.exchange(method, url, Some(granted)).await
     }
 
-    async fn meet_challenge(&self, refusal: &Answer, auth: &RegistryAuth) -> Result<Option<HeaderValue>, Error> {
-        let basic = match auth {
-            RegistryAuth::Basic(user, password) => {
-                sensitive(&format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
-            }
-            _ => None,
-        };
-        let challenges = refusal.header(header::WWW_AUTHENTICATE).filter_map(|it| http_auth::parse_challenges(it).ok());
-        let Some(bearer) = challenges.flatten().find(|it| it.scheme.eq_ignore_ascii_case("bearer")) else {
-            return Ok(basic);
-        };
-        let parameter = |name: &str| {
-            bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_unescaped())
-        };
-        let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok());
-        let Some(mut realm) = realm.filter(|realm| realm.scheme() == "https" || self.endpoint.is_plain()) else {
-            return Err(Error::Request("the registry names no token service that speaks HTTPS".to_owned()));
-        };
-        // Registries differ in what they call the right to delete, so ask for the scope that this one names.
-        let scopes = parameter("scope").unwrap_or_default();
-        realm
-            .query_pairs_mut()
-            .extend_pairs(parameter("service").map(|service| ("service", service)))
-            .extend_pairs(scopes.split_whitespace().map(|scope| ("scope", scope)));
-        let answer = self.exchange(Method::GET, &realm, basic).await?;
-        if !answer.status.is_success() {
-            let cause = format!("the registry's token service answered HTTP {}", answer.status);
-            return Err(of_status(answer.status.as_u16(), cause, self.endpoint.host()));
-        }
-        let grant = answer.json();
-        let token = grant["token"].as_str().or(grant["access_token"].as_str());
-        token.and_then(|token| sensitive(&format!("Bearer {token}"))).map(Some).ok_or_else(unusable_token)
-    }
-
-    async fn exchange(&self, method: Method, url: &Url, authorization: Option<HeaderValue>) -> Result<Answer, Error> {
-        let failed = |error| of_transport(&error, self.endpoint.host());
-        let headers = authorization.map(|value| (header::AUTHORIZATION, value)).into_iter().collect();
-        let mut response =
-            self.client.request(method.clone(), url.clone()).headers(headers).send().await.map_err(failed)?;
+    pub(super) async fn exchange(&self, method: Method, url: &Url, sent: Option<HeaderValue>) -> Result<Answer, Error> {
+        let failed = |error| Error::of_transport(&error, self.endpoint.host());
+        let headers = sent.clone().map(|value| (header::AUTHORIZATION, value)).into_iter().collect();
+        let request =
+            self.client.request(method.clone(), url.clone()).headers(headers).header(header::ACCEPT, ACCEPTED);
+        let mut response = request.send().await.map_err(failed)?;
         tracing::debug!("{method} {} {}", url.path(), response.status());
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
@@ -239,18 +176,6 @@ impl Http {
                 return Err(Error::Request("the answer is too large".to_owned()));
             }
         }
-        Ok(Answer { status: response.status(), headers: response.headers().clone(), body })
+        Ok(Answer { status: response.status(), headers: response.headers().clone(), body, sent })
     }
-}
-
-fn sensitive(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
-}
-
-/// The target of `<target>; rel="next"`.
-fn next_link(header: &str) -> Option<&str> {
-    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
-    links.find(|(_, parameters)| parameters.to_lowercase().contains("next")).map(|(target, _)| target)
 }

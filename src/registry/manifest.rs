@@ -24,6 +24,8 @@ pub struct Child {
     pub digest: String,
     /// It describes a sibling, and is not built for a platform.
     pub is_attestation: bool,
+    /// That sibling, where BuildKit names it.
+    pub subject: Option<String>,
 }
 
 impl Manifest {
@@ -32,7 +34,8 @@ impl Manifest {
         let document: Value = serde_json::from_slice(bytes).ok().filter(Value::is_object)?;
         let digest = |descriptor: &Value| descriptor["digest"].as_str().filter(|it| is_digest(it)).map(str::to_owned);
         let child = |entry: &Value| {
-            Some(Child { digest: digest(entry)?, is_attestation: entry["platform"]["os"] == "unknown" })
+            let subject = entry["annotations"]["vnd.docker.reference.digest"].as_str().map(str::to_owned);
+            Some(Child { digest: digest(entry)?, is_attestation: entry["platform"]["os"] == "unknown", subject })
         };
         let config = &document["config"];
         let is_image = matches!(

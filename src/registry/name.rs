@@ -22,8 +22,9 @@ impl Name {
         if !text.is_ascii() {
             return Err(ParseError::ReferenceInvalidFormat);
         }
-        // The parser knows no IPv6 hosts.
-        let reference: Reference = match text.split_once('/').filter(|(host, _)| host.starts_with('[')) {
+        // The parser knows no IPv6 hosts, nor that a capital letter makes a host of a bare word.
+        let is_odd_host = |host: &str| host.starts_with('[') || host.contains(|c: char| c.is_ascii_uppercase());
+        let reference: Reference = match text.split_once('/').filter(|(host, _)| is_odd_host(host)) {
             Some((_, path)) => format!("localhost/{path}").parse()?,
             None => text.parse()?,
         };
@@ -60,6 +61,7 @@ mod tests {
         let digest = format!("sha256:{}", "a".repeat(64));
         for (text, version) in [
             ("a.test:5000/team/app", Version::Tag("latest".into())),
+            ("Registry/team/app:v1", Version::Tag("v1".into())),
             ("[::1]:5000/team/app:v1", Version::Tag("v1".into())),
             (&format!("team/app:v1@{digest}"), Version::Digest(digest.clone())),
         ] {

@@ -1,100 +1,111 @@
-//! Reads one repository. oci-client fetches manifests and blobs, and checks them against their digests.
+//! Reads one repository: its tags, its manifests and the dates of its images.
 
 use std::collections::BTreeSet;
 
-use futures::TryStreamExt;
+use http::header;
 use jiff::Timestamp;
-use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError;
-use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference};
-use serde_json::Value;
+use sha2::{Digest, Sha384, Sha512};
+use url::Url;
 
-use super::{Error, Http, Login, Manifest, Session, Version, describe, is_digest, log_in, patiently};
+use super::http::Answer;
+use super::{Error, Http, Manifest, Version, is_digest, is_tag};
+use crate::encode::{hex, sha256};
+use crate::object::{items, text};
 
-/// Given fewer, a registry hides a manifest or converts it, which changes its digest.
-const MEDIA_TYPES: [&str; 6] = [
-    "application/vnd.oci.image.index.v1+json",
-    "application/vnd.oci.image.manifest.v1+json",
-    "application/vnd.oci.artifact.manifest.v1+json",
-    "application/vnd.docker.distribution.manifest.list.v2+json",
-    "application/vnd.docker.distribution.manifest.v2+json",
-    "application/vnd.docker.distribution.manifest.v1+prettyjws",
-];
-const MAX_CONFIG_BYTES: usize = 8 << 20;
+const TAGS_PER_PAGE: usize = 100;
+const MAX_PAGES: usize = 10_000;
 
 pub struct Repository<'a> {
     pub name: &'a str,
-    http: &'a Http,
-    session: Session,
+    pub http: &'a Http,
 }
 
-impl<'a> Repository<'a> {
-    pub fn new(http: &'a Http, name: &'a str) -> Result<Self, Error> {
-        let endpoint = &http.endpoint;
-        let certificate = |data| Certificate { encoding: CertificateEncoding::Pem, data };
-        let config = ClientConfig {
-            protocol: if endpoint.is_plain() { ClientProtocol::Http } else { ClientProtocol::Https },
-            extra_root_certificates: endpoint.authority.clone().map(certificate).into_iter().collect(),
-            ..ClientConfig::default()
-        };
-        let client = Client::try_from(config).map_err(|error| describe(&error, endpoint.host()))?;
-        let auth = match &http.login {
-            Login::Docker(auth) => auth.clone(),
-            Login::Cluster(_) => RegistryAuth::Anonymous,
-        };
-        Ok(Self { name, http, session: Session { client, auth } })
-    }
-
-    /// Also logs in, once for all the reads that follow.
+impl Repository<'_> {
+    /// Every tag, or an error: a tag that is not seen could share its digest with one that is deleted.
     pub async fn tags(&self) -> Result<BTreeSet<String>, Error> {
-        let tags = self.http.tags(self.name).await?;
-        let reference = self.reference(&Version::Tag("latest".to_owned()));
-        self.ask(async || log_in(&self.session, &reference).await).await?;
-        Ok(tags)
+        let faulty = |why: &str| Err(Error::Request(format!("the list of tags {why}")));
+        let whole = self.at("tags/list");
+        let first = with_parameter(&whole, "n", &TAGS_PER_PAGE.to_string());
+        let (mut url, mut tags, mut asked) = (first.clone(), BTreeSet::new(), BTreeSet::new());
+        while asked.len() < MAX_PAGES && asked.insert(url.clone()) {
+            let answer = self.http.patiently(async || self.http.check(self.http.get(&url, self.name).await?)).await?;
+            let document = answer.json();
+            let page: Vec<&str> = items(&document["tags"]).iter().map(text).collect();
+            let is_list = document.get("tags").is_some_and(|tags| tags.is_array() || tags.is_null());
+            if !is_list || !page.iter().all(|tag| is_tag(tag)) {
+                return faulty("is not what a registry sends");
+            }
+            let known = tags.len();
+            tags.extend(page.iter().map(|tag| (*tag).to_owned()));
+            let last_of_full_page = page.last().filter(|_| page.len() == TAGS_PER_PAGE && url != whole);
+            url = match (answer.header(header::LINK).find_map(next_link), last_of_full_page) {
+                (Some(link), _) => match url.join(link) {
+                    Ok(next) if next.origin() == url.origin() => next,
+                    _ => return faulty("goes on at another address than --registry"),
+                },
+                // Not every registry sends the header, and not every one minds `last`.
+                (None, Some(last)) if tags.len() > known => with_parameter(&first, "last", last),
+                (None, Some(_)) => whole.clone(),
+                (None, None) => return Ok(tags),
+            };
+        }
+        faulty("does not end")
     }
 
     /// With its digest. `None` if the repository does not have it.
     pub async fn manifest(&self, version: &Version) -> Result<Option<(String, Manifest)>, Error> {
-        let (Session { client, auth }, reference) = (&self.session, self.reference(version));
-        let found = self.ask(async || client.pull_manifest_raw(&reference, auth, &MEDIA_TYPES).await).await?;
-        let Some((bytes, digest)) = found else { return Ok(None) };
-        let digest = if let Version::Digest(asked) = version { asked.clone() } else { digest };
-        match Manifest::parse(&bytes).filter(|_| is_digest(&digest)) {
-            Some(manifest) => Ok(Some((digest, manifest))),
-            None => Err(Error::Request("the answer is not a manifest".to_owned())),
-        }
+        let (Version::Tag(which) | Version::Digest(which)) = version;
+        let Some(answer) = self.find(&format!("manifests/{which}")).await? else { return Ok(None) };
+        let manifest = Manifest::parse(&answer.body);
+        let manifest = manifest.ok_or_else(|| Error::Request("the answer is not a manifest".to_owned()))?;
+        let claimed =
+            [which.as_str()].into_iter().chain(answer.header("docker-content-digest")).find(|it| is_digest(it));
+        let digest = match claimed {
+            // The digest of Docker's first format leaves out its signatures. It has no date, so it is always kept.
+            Some(claimed) if answer.json()["schemaVersion"] == 1 => claimed.to_owned(),
+            _ => verified_digest(&answer.body, claimed)?,
+        };
+        Ok(Some((digest, manifest)))
     }
 
     /// When the image with this configuration says that it was built.
     pub async fn built(&self, config: &str) -> Result<Option<Timestamp>, Error> {
-        let reference = self.reference(&Version::Digest(config.to_owned()));
-        let pull = async || {
-            let mut chunks = self.session.client.pull_blob_stream(&reference, config).await?;
-            let mut bytes = Vec::new();
-            while let Some(chunk) = chunks.try_next().await?.filter(|_| bytes.len() < MAX_CONFIG_BYTES) {
-                bytes.extend(chunk);
-            }
-            Ok(bytes)
+        let Some(answer) = self.find(&format!("blobs/{config}")).await? else { return Ok(None) };
+        verified_digest(&answer.body, Some(config))?;
+        Ok(text(&answer.json()["created"]).parse().ok())
+    }
+
+    async fn find(&self, path: &str) -> Result<Option<Answer>, Error> {
+        let attempt = async || match self.http.get(&self.at(path), self.name).await? {
+            answer if answer.is_absence() => Ok(None),
+            answer => self.http.check(answer).map(Some),
         };
-        let config = self.ask(pull).await?.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        Ok(config.and_then(|config| config["created"].as_str()?.parse().ok()))
+        self.http.patiently(attempt).await
     }
 
-    async fn ask<T>(&self, request: impl AsyncFn() -> Result<T, OciDistributionError>) -> Result<Option<T>, Error> {
-        let endpoint = &self.http.endpoint;
-        let attempt = async || request().await.map_err(|error| describe(&error, endpoint.host()));
-        match patiently(endpoint.timeout, attempt).await {
-            Err(Error::NotFound(_)) => Ok(None),
-            outcome => outcome.map(Some),
-        }
+    fn at(&self, path: &str) -> Url {
+        self.http.endpoint.at(&format!("/v2/{}/{path}", self.name))
     }
+}
 
-    fn reference(&self, version: &Version) -> Reference {
-        let (host, name) = (self.http.endpoint.host().to_owned(), self.name.to_owned());
-        match version.clone() {
-            Version::Tag(tag) => Reference::with_tag(host, name, tag),
-            Version::Digest(digest) => Reference::with_digest(host, name, digest),
-        }
+fn with_parameter(url: &Url, key: &str, value: &str) -> Url {
+    url.clone().query_pairs_mut().append_pair(key, value).finish().clone()
+}
+
+fn verified_digest(content: &[u8], claimed: Option<&str>) -> Result<String, Error> {
+    let digest = match claimed.and_then(|digest| digest.split_once(':')) {
+        Some(("sha384", _)) => format!("sha384:{}", hex(&Sha384::digest(content))),
+        Some(("sha512", _)) => format!("sha512:{}", hex(&Sha512::digest(content))),
+        _ => format!("sha256:{}", sha256(content)),
+    };
+    match claimed.is_none_or(|claimed| claimed == digest) {
+        true => Ok(digest),
+        false => Err(Error::Request("the answer does not match its digest".to_owned())),
     }
+}
+
+/// The target of `<target>; rel="next"`.
+fn next_link(header: &str) -> Option<&str> {
+    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, parameters)| parameters.to_lowercase().contains("next")).map(|(target, _)| target)
 }

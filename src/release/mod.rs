@@ -11,8 +11,8 @@ pub use lock::{Lock, Unavailable};
 pub use revision::{Content, Revision, Status, Summary};
 
 use crate::cluster::{Cluster, Query};
+use crate::encode::sha256;
 use crate::object::{Object, Resource, marks};
-use crate::plan::approval::digest;
 use crate::problem::Problem;
 
 /// Where a tag's Lease and revisions are.
@@ -26,7 +26,7 @@ impl Home {
     /// `My_Tag` is a valid tag and no valid name, so the name is a readable part and a digest.
     pub fn name(&self) -> String {
         let readable: String = self.tag.to_lowercase().replace(['_', '.'], "-").chars().take(32).collect();
-        format!("deploy-{readable}-{}", &digest(self.tag.as_bytes())[..10])
+        format!("deploy-{readable}-{}", &sha256(&self.tag)[..10])
     }
 
     fn selector(&self) -> String {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Home;
+use crate::encode::sha256;
 use crate::object::{Object, marks, record, secret, text};
-use crate::plan::approval::digest;
 
 const FORMAT: u32 = 1;
 /// A Secret holds at most 1 MiB.
@@ -128,7 +128,7 @@ impl Revision {
         summary.namespaces =
             content.objects.iter().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
         summary.parts = bytes.len().div_ceil(PART_BYTES);
-        summary.sha256 = digest(&bytes);
+        summary.sha256 = sha256(&bytes);
         let part = |(index, bytes): (usize, &[u8])| {
             let name =
                 format!("{}-v{number}{}", home.name(), if index == 0 { String::new() } else { format!("-p{index}") });
@@ -160,7 +160,7 @@ impl Revision {
         let decode = |secret: &Object| BASE64_STANDARD.decode(text(&secret["data"]["content"])).unwrap_or_default();
         let bytes: Vec<u8> = secrets.iter().flat_map(decode).collect();
         let json = Some(&bytes)
-            .filter(|it| digest(it) == self.summary.sha256)
+            .filter(|it| sha256(it) == self.summary.sha256)
             .and_then(|it| record::gunzip(it, MAX_CONTENT_BYTES));
         json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or("its content is damaged")
     }

@@ -1,44 +1,18 @@
-//! Reaching a registry: logins, TLS, pages and refusals.
+//! Reaching a registry: logins, TLS and redirects.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::json;
 
-use super::shelf::{NO_REVISIONS, Shelf, hours_ago};
+use super::front::{front, header, parameter, prune_through, prune_through_tls};
+use super::shelf::{NO_REVISIONS, Shelf};
 use crate::lab::registry::{PASSWORD, Registry, USER};
 use crate::support::Run;
 use crate::support::http::{Request, Server, respond};
-use crate::support::objects::{base64, pod};
-
-pub fn header<'a>(request: &'a Request, name: &str) -> &'a str {
-    request.headers.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
-}
-
-fn parameter(request: &Request, name: &str) -> String {
-    let query = request.target.split_once('?').unwrap_or_default().1;
-    url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).unwrap_or_default().1.into_owned()
-}
-
-/// A server before the real registry, which passes on each request that `intercept` does not answer.
-fn front(
-    shelf: &Shelf,
-    has_tls: bool,
-    intercept: impl Fn(&Request, &Shelf, &mut dyn Write) -> Option<()> + Send + Sync + 'static,
-) -> Server {
-    let (shelf, identity) = (shelf.clone(), has_tls.then(|| shelf.site.lab.authority.issue("registry", None)));
-    Server::start(0, identity, move |request, out| {
-        if intercept(&request, &shelf, out).is_none() {
-            let answer = shelf.registry.request(request.method.parse().unwrap(), &request.target).send().unwrap();
-            respond(out, answer.status().as_u16(), "", &answer.bytes().unwrap());
-        }
-    })
-}
-
-fn prune_through(front: &Server, shelf: &Shelf) -> Run {
-    shelf.prune_at(&format!("http://127.0.0.1:{}", front.port), PASSWORD, &format!("{NO_REVISIONS} --confirm"))
-}
+use crate::support::objects::base64;
 
 /// Issues a token for each scope, and takes only the one that the request needs.
 fn demand_token(request: &Request, shelf: &Shelf, out: &mut dyn Write) -> Option<()> {
@@ -67,7 +41,7 @@ fn a_registry_with_its_own_authority_and_a_token_service_is_pruned() {
     shelf.prune_at(&address, PASSWORD, "").exits(1).says("--registry-ca-cert");
     shelf.prune_at(&address, PASSWORD, "--registry-ca-cert config.json").exits(1).says("holds no certificate");
     shelf.prune_at(&address, "hunter2", &flags).exits(1).says("docker login").never_says("hunter2");
-    shelf.prune_at(&address, PASSWORD, &flags).ok().says("2 pruned").never_says(PASSWORD).never_says("granted-");
+    prune_through_tls(&front, &shelf).ok().says("2 pruned").never_says(PASSWORD).never_says("granted-");
     assert!(shelf.tags().is_empty());
 }
 
@@ -84,58 +58,106 @@ fn a_wrong_scheme_password_or_repository_and_disabled_deletes_are_each_explained
 }
 
 #[test]
-fn a_tag_on_the_last_page_still_keeps_its_digest_with_or_without_links() {
-    let shelf = Shelf::new();
-    let manifest = shelf.manifest("shared", &hours_ago(50));
-    (0..101).for_each(|number| drop(shelf.put(Some(&format!("v{number:03}")), &manifest)));
-    shelf.site.create(&pod("web", shelf.pod_spec(":v100")));
-    for has_links in [true, false] {
-        shelf.push("zz-old", 50);
-        let front = front(&shelf, false, move |request, shelf, out| {
-            let (path, _) = request.target.split_once('?').filter(|(path, _)| path.ends_with("/tags/list"))?;
-            let length = if has_links { 40 } else { parameter(request, "n").parse().unwrap() };
-            let last = parameter(request, if has_links { "cursor" } else { "last" });
-            let page: Vec<_> = shelf.all_tags().into_iter().filter(|tag| *tag > last).take(length).collect();
-            let link =
-                page.last().filter(|_| has_links).map(|it| format!("link: <{path}?cursor={it}>; rel=\"next\"\r\n"));
-            respond(out, 200, &link.unwrap_or_default(), json!({"tags": page}).to_string().as_bytes());
-            Some(())
+fn nothing_goes_over_plain_http_when_the_registry_is_https() {
+    let (shelf, visits) = (Shelf::new(), Arc::new(AtomicUsize::new(0)));
+    shelf.push("old", 50);
+    let counter = visits.clone();
+    let plain = Server::start(0, None, move |_, out| {
+        counter.fetch_add(1, Ordering::SeqCst);
+        respond(out, 200, "", br#"{"token": "granted"}"#);
+    });
+    let challenge = format!("www-authenticate: Bearer realm=\"http://127.0.0.1:{}/token\"\r\n", plain.port);
+    let redirect = format!("location: http://127.0.0.1:{}/elsewhere\r\n", plain.port);
+    for (code, headers) in [(401, challenge), (307, redirect)] {
+        let front = front(&shelf, true, move |request, _, out| {
+            (!request.target.contains("/tags/")).then(|| respond(out, code, &headers, b""))
         });
-        prune_through(&front, &shelf).ok().says("1 pruned, 1 kept");
-        assert_eq!(shelf.tags().len(), 101);
+        prune_through_tls(&front, &shelf).exits(1).says("HTTPS");
+        let code = format!("std.native('resolveImage')('127.0.0.1:{}/app:v1')", front.port);
+        let mut resolve = shelf.site.command("eval --resolve-images registry --resolve-images-error error --exec");
+        let folder = shelf.site.folder.path();
+        let run = Run::of(resolve.arg(code).env("DOCKER_CONFIG", folder).env("SSL_CERT_FILE", folder.join("ca.crt")));
+        run.exits(1).says("HTTPS");
+        assert_eq!(visits.load(Ordering::SeqCst), 0);
     }
 }
 
 #[test]
-fn a_faulty_answer_stops_the_run_and_a_passing_failure_does_not() {
+fn each_read_meets_its_own_challenge_and_a_lapsed_token_is_renewed() {
     let shelf = Shelf::new();
     shelf.push("old", 50);
-    for (part, code, headers, body, why) in [
-        ("/tags/", 200, "link: <?n=100>; rel=\"next\"\r\n", r#"{"tags": ["old"]}"#, "does not end"),
-        ("/tags/", 200, "link: <http://127.0.0.1:1/>; rel=\"next\"\r\n", r#"{"tags": []}"#, "another address"),
-        ("/tags/", 200, "", "<html>", "not what a registry sends"),
-        ("/manifests/", 200, "", "<html>", "not a manifest"),
-        ("/blobs/", 403, "", "", "cannot read the configuration"),
-    ] {
-        let front = front(&shelf, false, move |request, _, out| {
-            request.target.contains(part).then(|| respond(out, code, headers, body.as_bytes()))
-        });
-        prune_through(&front, &shelf).exits(1).says(why).says("Nothing was deleted");
-    }
-    let bad_token = front(&shelf, false, |request, _, out| {
-        let challenge = format!("www-authenticate: Bearer realm=\"http://{}/token\"\r\n", header(request, "host"));
-        let code = if request.target == "/v2/" { 401 } else { request.target.starts_with("/token").then_some(200)? };
-        respond(out, code, &challenge, br#"{"token": "two\nlines"}"#);
+    let basic = front(&shelf, false, |request, _, out| {
+        let is_let_in = request.target == "/v2/" || header(request, "authorization").starts_with("Basic ");
+        (!is_let_in).then(|| respond(out, 401, "www-authenticate: Basic realm=\"lab\"\r\n", b""))
+    });
+    prune_through(&basic, &shelf).ok().says("1 pruned");
+
+    shelf.push("old", 50);
+    let valid = AtomicUsize::new(0);
+    let single_use = front(&shelf, false, move |request, _, out| {
+        let token = valid.load(Ordering::SeqCst);
+        if request.target.starts_with("/token") {
+            respond(out, 200, "", json!({"token": token.to_string()}).to_string().as_bytes());
+        } else if header(request, "authorization") == format!("Bearer {token}") {
+            valid.fetch_add(1, Ordering::SeqCst);
+            return None;
+        } else {
+            let realm = format!("http://{}/token", header(request, "host"));
+            respond(out, 401, &format!("www-authenticate: Bearer realm=\"{realm}\"\r\n"), b"");
+        }
         Some(())
     });
-    prune_through(&bad_token, &shelf).exits(1).says("no usable token");
-    assert_eq!(shelf.tags(), ["old"]);
+    prune_through(&single_use, &shelf).ok().says("1 pruned");
+}
 
-    let has_failed = [(); 4].map(|()| AtomicBool::new(false));
-    let flaky = front(&shelf, false, move |request, _, out| {
-        let line = format!("{} {}", request.method, request.target);
-        let route = ["DELETE", "/tags/", "/manifests/", "/blobs/"].iter().position(|part| line.contains(part))?;
-        (!has_failed[route].swap(true, Ordering::SeqCst)).then(|| respond(out, 503, "", b""))
+#[test]
+fn storage_gets_no_credentials_and_neither_they_nor_its_signature_are_printed() {
+    let shelf = Shelf::new();
+    let basic = base64(&format!("{USER}:{PASSWORD}"));
+    for is_up in [false, true] {
+        shelf.push("old", 50);
+        let storage = front(&shelf, false, move |request, _, out| {
+            let is_served = is_up && header(request, "authorization").is_empty();
+            (!is_served).then(|| respond(out, 400, "", request.target.as_bytes()))
+        });
+        let registry = front(&shelf, false, move |request, _, out| {
+            if header(request, "authorization").is_empty() {
+                respond(out, 401, "www-authenticate: Basic realm=\"lab\"\r\n", b"");
+                return Some(());
+            }
+            let location = format!("location: http://127.0.0.1:{}{}?signature=hush\r\n", storage.port, request.target);
+            request.target.contains("/blobs/").then(|| respond(out, 307, &location, b""))
+        });
+        prune_through(&registry, &shelf).exits(i32::from(!is_up)).never_says("hush");
+    }
+    shelf.push("old", 50);
+    let echo = front(&shelf, false, |request, _, out| {
+        let (code, message) = match header(request, "authorization") {
+            _ if request.method != "DELETE" => return None,
+            "" => (401, String::new()),
+            sent => (403, format!("the tag is immutable, whatever {sent} says")),
+        };
+        respond(out, code, "", json!({"errors": [{"code": "DENIED", "message": message}]}).to_string().as_bytes());
+        Some(())
     });
-    prune_through(&flaky, &shelf).ok().says("1 pruned");
+    prune_through(&echo, &shelf).exits(1).says("the tag is immutable").never_says(&basic);
+}
+
+#[test]
+fn a_fault_in_dockers_configuration_is_named() {
+    let shelf = Shelf::new();
+    shelf.push("old", 50);
+    let open = front(&shelf, false, |_, _, _| None);
+    let stuck = shelf.site.write("docker-credential-stuck", "#!/bin/sh\nexec /bin/sleep 8\n");
+    std::fs::set_permissions(stuck, PermissionsExt::from_mode(0o755)).unwrap();
+    let prune = |config: &str| {
+        shelf.site.write("config.json", config);
+        let flags = format!("--registry http://127.0.0.1:{} --repository {}", open.port, shelf.repository);
+        let mut command = shelf.site.command(&format!("prune-images --request-timeout 5s {flags}"));
+        Run::of(command.env("DOCKER_CONFIG", shelf.site.folder.path()).env("PATH", shelf.site.folder.path()))
+    };
+    prune(r#"{"credsStore": ""}"#).ok();
+    prune(r#"{"auths": hunter2}"#).exits(1).says("config.json is not valid").never_says("hunter2");
+    prune(r#"{"credsStore": "absent"}"#).exits(1).says("docker-credential-absent");
+    prune(r#"{"credsStore": "stuck"}"#).exits(1).says("docker-credential-stuck did not answer");
 }

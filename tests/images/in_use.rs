@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::shelf::{NO_REVISIONS, Shelf, digest_of, hours_ago, reason};
-use crate::support::objects::{deployment_of, inside, job, object, pod, with, workload};
+use crate::support::objects::{deployment_of, inside, job, object, pod, widget, widget_crd, with, workload};
 use crate::support::proxy::{Fault, Proxy};
 
 #[test]
@@ -96,4 +96,17 @@ fn what_is_tagged_or_deployed_while_the_run_reads_is_kept() {
         Shelf { site: proxy.site.clone(), ..shelf.clone() }.prune(&format!("{NO_REVISIONS} --confirm -o json")).ok();
     assert_eq!(shelf.tags(), ["candidate", "deployed", "release"]);
     assert_eq!(reason(&run, "release"), "changed during this run");
+}
+
+#[test]
+fn a_revision_keeps_the_image_of_a_custom_resources_container_that_has_no_name() {
+    let shelf = Shelf::new();
+    let site = &shelf.site;
+    ["v1", "v2"].into_iter().for_each(|tag| drop(shelf.push(tag, 50)));
+    let crd =
+        widget_crd(&site.name, json!({"template": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}));
+    let template = json!({"spec": {"containers": [{"image": shelf.image(":v1")}]}});
+    site.update(&[&crd, &widget(&site.name, "web", json!({"template": template}))]);
+    shelf.prune(&format!("{NO_REVISIONS} --confirm")).ok();
+    assert_eq!(shelf.tags(), ["v1"]);
 }

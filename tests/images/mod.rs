@@ -1,6 +1,8 @@
 //! `deploy prune-images`, against real clusters and a real registry.
 
 mod access;
+mod answers;
+mod front;
 mod in_use;
 mod openshift;
 mod openshift_site;

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::access::header;
+use super::front::header;
 use super::openshift_site::{ANY_AGE, OpenShift, history, image, stream};
 use crate::lab::registry::digest;
 use crate::support::http::{Server, respond};
-use crate::support::objects::{inside, object, pod, running};
+use crate::support::objects::{inside, object, pod, running, with};
 use crate::support::proxy::{Fault, Proxy};
 
 #[test]
@@ -134,9 +134,8 @@ fn an_update_whose_answer_is_lost_still_counts() {
     assert_eq!(cluster.histories(&app), "a: a1");
 }
 
-#[test]
-fn the_named_registry_loses_unshared_links_and_blobs_only_after_the_streams_are_updated() {
-    let (cluster, app) = (OpenShift::new(), stream("app"));
+/// A registry that takes the cluster's token, and the paths that it has been told to delete.
+fn stand_in(cluster: &OpenShift) -> (Server, Arc<Mutex<Vec<String>>>) {
     let (deleted, site) = (Arc::new(Mutex::new(Vec::new())), cluster.site.clone());
     let log = deleted.clone();
     let registry = Server::start(0, None, move |request, out| {
@@ -148,6 +147,44 @@ fn the_named_registry_loses_unshared_links_and_blobs_only_after_the_streams_are_
         }
         respond(out, 202, "", b"");
     });
+    (registry, deleted)
+}
+
+#[test]
+fn a_link_stays_while_a_stream_of_any_namespace_pulls_through_it() {
+    let cluster = OpenShift::new();
+    let ((registry, deleted), home) = (stand_in(&cluster), &cluster.site.name);
+    cluster.add_images(&["new", "promoted", "pinned"]);
+    cluster.add_stream(&stream("app"), &[history("a", &["new", "promoted", "pinned"])]);
+    let mut live = history("live", &["promoted"]);
+    live["items"][0]["dockerImageReference"] = json!(format!("registry.test/{home}/app@{}", digest("promoted")));
+    let pin = json!({"kind": "ImageStreamImage", "namespace": home, "name": format!("app@{}", digest("pinned"))});
+    let prod = with(&stream("prod"), json!({"spec": {"tags": [{"name": "pin", "from": pin}]}}));
+    cluster.add_stream(&inside(&prod, "default"), &[live]);
+    let flags = format!("--registry http://127.0.0.1:{} --prune-registry -n {home}", registry.port);
+    cluster.prune(&format!("{ANY_AGE} --keep-tag-revisions 1 --confirm {flags}")).ok().says("2 pruned");
+    assert_eq!(*deleted.lock().unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_pod_that_reports_the_digest_of_a_configuration_keeps_that_image() {
+    let (cluster, app) = (OpenShift::new(), stream("app"));
+    cluster.add_images(&["new", "started", "old"]);
+    cluster.add_stream(&app, &[history("a", &["new", "started", "old"])]);
+    let web = pod("web", running(json!({"image": "app:a"})));
+    cluster.site.create(&web);
+    let status = json!({"name": "main", "image": "app:a", "imageID": digest("started-config")});
+    cluster.site.set_status(&web, json!({"containerStatuses": [status]}));
+    cluster.prune(&format!("{ANY_AGE} --keep-tag-revisions 1 --confirm")).ok();
+    cluster.site.remove(&web);
+    assert_eq!(cluster.histories(&app), "a: new started");
+    assert_eq!(cluster.images(), ["new", "started"]);
+}
+
+#[test]
+fn the_named_registry_loses_unshared_links_and_blobs_only_after_the_streams_are_updated() {
+    let (cluster, app) = (OpenShift::new(), stream("app"));
+    let (registry, deleted) = stand_in(&cluster);
     let url = format!("http://127.0.0.1:{}", registry.port);
     cluster.add_images(&["new", "old", "moved"]);
     cluster.add_image("stray", json!({"dockerImageLayers": [], "dockerImageMetadata": null}));

@@ -86,3 +86,28 @@ fn a_running_index_that_has_lost_its_tag_keeps_its_tagged_children() {
     assert_eq!(shelf.tags(), ["v1-arm"]);
     shelf.assert_kept_images_pull(&run);
 }
+
+#[test]
+fn a_tag_that_spells_the_images_own_digest_is_a_name_like_any_other() {
+    let shelf = Shelf::new();
+    for created in ["1970-01-01T00:00:00Z".to_owned(), hours_ago(90), hours_ago(50)] {
+        let manifest = shelf.manifest(&created, &created);
+        shelf.put(Some(&digest(&manifest.to_string()).replace(':', "-")), &manifest);
+    }
+    shelf.prune("--keep-tag-revisions 1 --confirm").ok().says("1 pruned, 2 kept").says("old and unused");
+}
+
+#[test]
+fn a_platform_that_runs_by_digest_keeps_its_attestation_without_the_index() {
+    let shelf = Shelf::new();
+    let platform = shelf.push_untagged("amd64", 50);
+    let describes = json!({
+        "platform": {"os": "unknown", "architecture": "unknown"},
+        "annotations": {"vnd.docker.reference.digest": digest_of(&platform)},
+    });
+    let attestation = with(&shelf.put(None, &shelf.manifest("provenance", "")), describes);
+    let index = shelf.push_index(Some("v1"), &[&platform, &attestation]);
+    shelf.site.create(&pod("web", shelf.pod_spec(&format!("@{}", digest_of(&platform)))));
+    shelf.prune(&format!("{NO_REVISIONS} --confirm")).ok();
+    assert_eq!([&platform, &attestation, &index].map(|it| shelf.has(it)), [true, true, false]);
+}

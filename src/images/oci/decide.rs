@@ -103,6 +103,9 @@ impl<'a> Graph<'a> {
         let mut attachments: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (digest, node) in nodes {
             node.subjects().for_each(|subject| attachments.entry(subject).or_default().push(digest.as_str()));
+            for child in &node.manifest.children {
+                child.subject.iter().for_each(|it| attachments.entry(it.clone()).or_default().push(&child.digest));
+            }
         }
         let children = nodes.values().flat_map(Node::children).map(String::as_str).collect();
         Self { nodes, dates: dates(nodes, rules.now), children, attachments }

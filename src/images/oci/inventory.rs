@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
+use crate::images::usage::Usage;
 use crate::problem::{Problem, Result};
 use crate::registry::{Manifest, Repository, Version, is_digest};
 
@@ -16,10 +17,13 @@ pub struct Inventory {
     pub repository: String,
     /// By digest.
     pub nodes: BTreeMap<String, Node>,
+    /// Tags that the registry lists, and then does not serve.
+    pub dangling: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
+    pub digest: String,
     pub manifest: Manifest,
     pub tags: Vec<String>,
     /// The date in its configuration.
@@ -29,7 +33,7 @@ pub struct Node {
 impl Node {
     /// The digests that it signs or describes.
     pub fn subjects(&self) -> impl Iterator<Item = String> {
-        self.tags.iter().filter_map(|tag| subject_in(tag)).chain(self.manifest.subject.clone())
+        self.tags.iter().filter_map(|tag| self.subject_in(tag)).chain(self.manifest.subject.clone())
     }
 
     pub fn children(&self) -> impl Iterator<Item = &String> {
@@ -38,13 +42,14 @@ impl Node {
 
     /// Whether somebody named it, which makes it an image in its own right.
     pub fn is_named(&self) -> bool {
-        self.tags.iter().any(|tag| subject_in(tag).is_none())
+        self.tags.iter().any(|tag| self.subject_in(tag).is_none())
     }
-}
 
-/// cosign tags what it attaches `sha256-HEX.sig`, `.att` or `.sbom`, and OCI tags a list of referrers `sha256-HEX`.
-fn subject_in(tag: &str) -> Option<String> {
-    Some(tag.split('.').next()?.replacen('-', ":", 1)).filter(|digest| is_digest(digest))
+    /// cosign tags what it attaches `sha256-HEX.sig`, `.att` or `.sbom`, and OCI tags a list of referrers `sha256-HEX`.
+    /// Mirrors tag an image with its own digest.
+    fn subject_in(&self, tag: &str) -> Option<String> {
+        Some(tag.split('.').next()?.replacen('-', ":", 1)).filter(|digest| is_digest(digest) && *digest != self.digest)
+    }
 }
 
 pub struct Reader<'a> {
@@ -63,24 +68,42 @@ impl<'a> Reader<'a> {
         let name = self.repository.name;
         let tags =
             self.repository.tags().await.map_err(|error| error.during(format!("cannot list the tags of {name}")))?;
-        let mut inventory = Inventory { repository: name.to_owned(), ..Inventory::default() };
+        let mut inventory = Inventory { repository: name.to_owned(), dangling: tags.clone(), ..Inventory::default() };
         self.follow(&mut inventory, tags.into_iter().map(Version::Tag).collect()).await?;
         Ok(inventory)
     }
 
-    /// Adds those of `digests` that the repository has.
-    pub async fn add(&mut self, inventory: &mut Inventory, digests: Vec<String>) -> Result<()> {
-        let unknown = digests.into_iter().filter(|digest| !inventory.nodes.contains_key(digest));
-        let wanted = unknown.map(Version::Digest).collect();
-        self.follow(inventory, wanted).await
+    /// Adds what is in use and has not been seen. An index that has lost its tag may still need children that have one,
+    /// and a list of tags may be cut short.
+    pub async fn add_used(&mut self, inventory: &mut Inventory, usage: &Usage) -> Result<()> {
+        let tags: BTreeSet<&String> = inventory.nodes.values().flat_map(|node| &node.tags).collect();
+        let is_unseen = |version: &&Version| match version {
+            Version::Tag(tag) => !tags.contains(tag),
+            Version::Digest(digest) => !inventory.nodes.contains_key(digest),
+        };
+        let unseen = usage.versions_in(&inventory.repository).filter(is_unseen).cloned().collect();
+        self.follow(inventory, unseen).await?;
+        let name = &inventory.repository;
+        match inventory.dangling.iter().find_map(|tag| Some((tag, usage.of_tag(name, tag)?))) {
+            Some((tag, user)) => Err(Problem::new(format!("{name} lists the tag {tag}, and does not serve it"))
+                .detail(format!("So it is not known which image {user} needs."))
+                .hint("push the tag again, or delete it")
+                .into()),
+            None => Ok(()),
+        }
     }
 
     async fn follow(&mut self, inventory: &mut Inventory, mut wanted: BTreeSet<Version>) -> Result<()> {
         for _ in 0..MAX_DEPTH {
             let mut referred = Vec::new();
             for (version, digest, manifest) in self.fetch(wanted).await? {
-                let node = inventory.nodes.entry(digest).or_insert_with(|| Node { manifest, ..Node::default() });
+                let node = inventory.nodes.entry(digest.clone()).or_insert_with(|| Node {
+                    digest,
+                    manifest,
+                    ..Node::default()
+                });
                 if let Version::Tag(tag) = version {
+                    inventory.dangling.remove(&tag);
                     node.tags.push(tag);
                 }
                 referred.extend(node.children().cloned().chain(node.subjects()));

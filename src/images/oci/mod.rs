@@ -20,11 +20,8 @@ pub async fn prune(
     rules: &Rules,
     confirm: bool,
 ) -> Result<Outcome> {
-    let mut readers = Vec::new();
-    for name in repositories {
-        let repository = Repository::new(http, name).map_err(|error| error.during("cannot use the registry"))?;
-        readers.push(Reader::new(repository, registry_concurrency(census.cluster())));
-    }
+    let reader = |name| Reader::new(Repository { name, http }, registry_concurrency(census.cluster()));
+    let mut readers: Vec<Reader> = repositories.iter().map(String::as_str).map(reader).collect();
     let mut judged = judge(census, &mut readers, rules, &[]).await?;
     let has_work = judged.iter().flat_map(|(_, verdicts)| verdicts).any(|verdict| verdict.reason.prunes());
     let mut problems = Vec::new();
@@ -62,9 +59,7 @@ async fn judge(
     let usage = census.take(rules).await?;
     let mut judged = Vec::new();
     for (index, (reader, mut inventory)) in readers.iter_mut().zip(inventories).enumerate() {
-        // An index that has lost its tag may still run, and need children that have one.
-        let running = usage.digests_in(&inventory.repository).cloned().collect();
-        unless_interrupted(gate, reader.add(&mut inventory, running)).await?;
+        unless_interrupted(gate, reader.add_used(&mut inventory, &usage)).await?;
         let verdicts = decide::verdicts(&inventory, &usage, rules, earlier.get(index).map(|(_, it)| it.as_slice()));
         judged.push((inventory, verdicts));
     }

@@ -28,13 +28,15 @@ fn rules(keep_revisions: usize) -> Rules {
 
 fn node(tag: Option<String>, built: Option<Timestamp>, children: &[usize]) -> Node {
     let mut node = Node { tags: Vec::from_iter(tag), built, ..Node::default() };
-    node.manifest.children = children.iter().map(|it| Child { digest: digest(*it), is_attestation: false }).collect();
+    node.manifest.children =
+        children.iter().map(|it| Child { digest: digest(*it), is_attestation: false, subject: None }).collect();
     node
 }
 
 fn inventory(nodes: impl IntoIterator<Item = Node>) -> Inventory {
-    let nodes = nodes.into_iter().enumerate().map(|(number, node)| (digest(number), node));
-    Inventory { repository: "app".to_owned(), nodes: nodes.collect() }
+    let nodes =
+        nodes.into_iter().enumerate().map(|(number, node)| (digest(number), Node { digest: digest(number), ..node }));
+    Inventory { repository: "app".to_owned(), nodes: nodes.collect(), ..Inventory::default() }
 }
 
 fn random(seed: u64) -> (Inventory, Usage, Rules) {

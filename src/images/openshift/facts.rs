@@ -20,7 +20,8 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn new(images: Vec<Object>, limit_ranges: &[Object], usage: Usage) -> Self {
+    pub fn new(images: Vec<Object>, limit_ranges: &[Object], mut usage: Usage) -> Self {
+        images.iter().for_each(|it| usage.extend_to_image(text(&it["dockerImageMetadata"]["Id"]), &digest_of(it)));
         let mut size_limits = BTreeMap::new();
         for range in limit_ranges {
             let limits = items(&range["spec"]["limits"]).iter().filter(|limit| limit["type"] == "openshift.io/Image");
@@ -39,12 +40,18 @@ impl Facts {
         self.digests.get(name).map_or(name, String::as_str)
     }
 
-    /// The digests in a stream's history, and those that its spec asks for.
-    pub fn mentions<'a>(&'a self, stream: &'a Object) -> impl Iterator<Item = &'a str> {
+    /// The digests in a stream's history and those that its spec asks for, each with the repository that it comes from.
+    pub fn mentions<'a>(&'a self, stream: &'a Object) -> impl Iterator<Item = (&'a str, Option<String>)> {
         let history = items(&stream["status"]["tags"]).iter().flat_map(|tag| items(&tag["items"]));
-        let asked =
-            items(&stream["spec"]["tags"]).iter().filter_map(|tag| text(&tag["from"]["name"]).rsplit('@').next());
-        history.map(|entry| self.digest(entry)).chain(asked.filter(|name| is_digest(name)))
+        let asked = items(&stream["spec"]["tags"]).iter().map(|tag| &tag["from"]).filter_map(|from| {
+            let (name, digest) = text(&from["name"]).rsplit_once('@').filter(|(_, digest)| is_digest(digest))?;
+            let namespace = from["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(stream.namespace());
+            Some(match from["kind"] == "DockerImage" {
+                true => (digest, Name::parse(name).ok().map(|name| name.repository)),
+                false => (digest, Some(format!("{namespace}/{name}"))),
+            })
+        });
+        history.map(|entry| (self.digest(entry), origin(entry))).chain(asked)
     }
 
     /// The digests that a manifest list holds.

@@ -52,8 +52,10 @@ pub async fn prune(census: &Census<'_>, registry: Option<&Http>, policy: Policy<
     let run =
         Run { census, cluster: census.cluster(), policy, streams: served("ImageStream")?, images: served("Image")? };
     let (streams, facts) = run.read().await?;
-    let mut trims: Vec<Trim> = streams.iter().map(|stream| trim::trim(stream, &facts, &policy, None)).collect();
-    let trimmed: Vec<Object> = trims.iter().map(|trim| trim.stream.clone()).collect();
+    let is_chosen = |stream: &Object| policy.namespace.is_none_or(|namespace| namespace == stream.namespace());
+    let (chosen, mut trimmed): (Vec<Object>, Vec<Object>) = streams.into_iter().partition(is_chosen);
+    let mut trims: Vec<Trim> = chosen.iter().map(|stream| trim::trim(stream, &facts, &policy, None)).collect();
+    trimmed.extend(trims.iter().map(|trim| trim.stream.clone()));
     let mut sweep = sweep::sweep(&trimmed, &trims, &facts, &policy, None);
     let (mut removed, mut problems) = (BTreeSet::new(), Vec::new());
     if confirm {
@@ -87,7 +89,7 @@ impl Run<'_> {
             unless_interrupted(&self.cluster.gate, listing).await
         };
         // An Image is created before a stream names it. In this order, one that is not found is truly gone.
-        let streams = list(self.streams, self.policy.namespace).await?;
+        let streams = list(self.streams, None).await?;
         let images = list(self.images, None).await?;
         let limit_ranges = match self.policy.by_size {
             true => list(&Resource::namespaced("v1", "LimitRange", "limitranges"), self.policy.namespace).await?,

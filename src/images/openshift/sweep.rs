@@ -39,7 +39,7 @@ fn judge(
     earlier: Option<&[Verdict]>,
 ) -> Vec<Verdict> {
     let mentioned: BTreeMap<&str, &Object> =
-        streams.iter().flat_map(|stream| facts.mentions(stream).map(move |digest| (digest, stream))).collect();
+        streams.iter().flat_map(|stream| facts.mentions(stream).map(move |(digest, _)| (digest, stream))).collect();
     let oversized = trims.iter().flat_map(Trim::dropped).filter(|verdict| verdict.reason == Reason::OverSizeLimit);
     let oversized = facts.with_children(oversized.map(|verdict| verdict.digest.as_str()));
     let condemned: Option<BTreeSet<&str>> =
@@ -85,7 +85,16 @@ fn keep_children<'a>(kept: &mut BTreeMap<&'a str, Reason>, facts: &'a Facts) {
 
 /// A link lets one repository serve a blob, so it goes when no image that stays in that repository needs it.
 fn links(streams: &[Object], trims: &[Trim], facts: &Facts, policy: &Policy) -> BTreeSet<Removal> {
-    let streams: BTreeMap<String, &Object> = streams.iter().map(|stream| (repository(stream), stream)).collect();
+    // An entry that was tagged from another stream is pulled through that one's repository.
+    let mut served: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for stream in streams {
+        for (digest, origin) in facts.mentions(stream) {
+            origin
+                .into_iter()
+                .chain([repository(stream)])
+                .for_each(|path| served.entry(path).or_default().push(digest));
+        }
+    }
     let is_young = |image: &Object| policy.rules.protects(date(&image["metadata"]["creationTimestamp"])).is_some();
     let young: Vec<_> =
         facts.images.iter().filter(|(_, it)| is_young(it)).map(|(digest, it)| (origin(it), digest.as_str())).collect();
@@ -94,7 +103,7 @@ fn links(streams: &[Object], trims: &[Trim], facts: &Facts, policy: &Policy) -> 
         let path = repository(&trim.stream);
         let dropped = facts.with_children(trim.dropped().map(|verdict| verdict.digest.as_str()));
         let arriving = young.iter().filter(|(origin, it)| origin.as_ref() == Some(&path) && !dropped.contains(it));
-        let mentioned = streams.get(&path).into_iter().flat_map(|stream| facts.mentions(stream));
+        let mentioned = served.get(&path).into_iter().flatten().copied();
         let running = facts.usage.digests_in(&path).map(String::as_str);
         let staying = facts.with_children(mentioned.chain(running).chain(arriving.map(|(_, digest)| *digest)));
         for digest in (&dropped - &staying).into_iter().filter(|digest| is_digest(digest)) {

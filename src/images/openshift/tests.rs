@@ -59,8 +59,9 @@ fn nothing_that_a_kept_entry_or_a_running_digest_needs_is_removed() {
         let pruned: BTreeSet<_> = swept.verdicts.iter().filter(|it| it.reason.prunes()).map(|it| &*it.digest).collect();
         total += swept.removals.len();
         for stream in &streams {
-            let images =
-                facts.with_children(facts.mentions(stream).chain((stream.name() == "one").then_some(&*running)));
+            let images = facts.with_children(
+                facts.mentions(stream).map(|it| it.0).chain((stream.name() == "one").then_some(&*running)),
+            );
             assert!(images.is_disjoint(&pruned), "seed {seed}");
             let needed = &facts.blobs(&images) | &images;
             for removal in &swept.removals {

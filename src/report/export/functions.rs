@@ -1,7 +1,6 @@
 //! The functions of Go's templates and of Sprig that a file name may call.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 #[rustfmt::skip]
 pub const NAMES: [&str; 22] = [
@@ -31,7 +30,7 @@ pub fn call(name: &str, arguments: &[Value]) -> Option<Value> {
         ("trimSuffix", [Text(part), Text(text)]) => text.strip_suffix(part).unwrap_or(text).into(),
         ("replace", [Text(old), Text(new), Text(text)]) => text.replace(old, new).into(),
         ("trunc", [length, Text(text)]) => text.chars().take(length.as_u64()? as usize).collect::<String>().into(),
-        ("sha256sum", [Text(text)]) => Text(Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()),
+        ("sha256sum", [Text(text)]) => Text(crate::encode::sha256(text)),
         _ => return None,
     })
 }

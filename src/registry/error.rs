@@ -1,0 +1,76 @@
+//! How a request to a registry can fail, and what to do about it.
+
+use std::time::Duration;
+
+use crate::problem::Problem;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not a valid image name: {0}")]
+    Name(#[from] oci_client::ParseError),
+    #[error("the Docker credentials for {registry} cannot be read: {cause}")]
+    Credentials { registry: String, cause: String },
+    #[error("{registry} refused access ({cause}); run `docker login {registry}` if the credentials are at fault")]
+    Refused { registry: String, cause: String },
+    #[error("cannot reach {registry}: {cause}")]
+    Unreachable { registry: String, cause: String },
+    #[error("no answer within the time limit of {}", humantime::format_duration(*.0))]
+    Timeout(Duration),
+    #[error("{0}")]
+    Request(String),
+    /// The same request may succeed a moment later.
+    #[error("{0}")]
+    Passing(String),
+    #[error("the registry does not have it: {0}")]
+    NotFound(String),
+    #[error("the registry does not allow deletes")]
+    DeletesDisabled,
+    #[error("the registry does not accept the cluster's token for this")]
+    TokenRefused,
+}
+
+impl Error {
+    /// This failure, as the reason why `what` could not be done.
+    pub fn during(&self, what: impl std::fmt::Display) -> Problem {
+        let problem = Problem::new(what).relaying(self);
+        match self {
+            Self::DeletesDisabled => problem
+                .hint("enable them in the registry's settings; for Distribution, set storage.delete.enabled to true"),
+            Self::TokenRefused => problem.hint("use an account that has the role system:image-pruner"),
+            Self::Refused { .. } => problem.hint("the account needs the right to pull, and with --confirm to delete"),
+            Self::Timeout(_) => problem.hint("--request-timeout sets the limit"),
+            Self::Unreachable { cause, .. } if cause.contains("certificate") => {
+                problem.hint("give the certificate of the registry's authority with --registry-ca-cert")
+            }
+            Self::Unreachable { cause, .. } if cause.contains("corrupt message") => {
+                problem.hint("if the registry speaks plain HTTP, start --registry with http://")
+            }
+            _ => problem,
+        }
+    }
+
+    pub(super) fn of_status(code: u16, cause: String, registry: &str) -> Self {
+        match code {
+            401 | 403 => Self::Refused { registry: registry.to_owned(), cause },
+            404 => Self::NotFound(cause),
+            429 | 500 | 502..=504 => Self::Passing(cause),
+            _ => Self::Request(cause),
+        }
+    }
+
+    pub(super) fn of_transport(error: &reqwest::Error, registry: &str) -> Self {
+        match error.is_connect() {
+            true => Self::Unreachable { registry: registry.to_owned(), cause: root_cause(error) },
+            false => Self::Passing(root_cause(error)),
+        }
+    }
+
+    pub(super) fn unusable_token() -> Self {
+        Self::Request("the registry's token service sent no usable token".to_owned())
+    }
+}
+
+/// The outer errors of an HTTP client say only that a request failed, and repeat the URL with its query.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
