@@ -48,7 +48,9 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
         let session = context.session(None).await?;
         let namespace = if args.all_namespaces { String::new() } else { session.cluster.namespace.clone() };
         let sweep = Sweep { kinds: kinds(&args, &session.catalog, context.console)?, namespace };
+        let mut excepted = args.except_kind.iter().flat_map(|name| session.catalog.named(name));
         let policy = Policy {
+            keep_claims: excepted.any(|kind| kind.full_name() == "persistentvolumeclaims"),
             filter: Filter { targets: Vec::new(), selector: args.selector.clone() },
             ..args.containers.policy()
         };

@@ -8,10 +8,11 @@ use super::context::Context;
 use super::input::InputArgs;
 use super::parse::usage_error;
 use crate::cluster::parse_duration;
+use crate::event::Events;
 use crate::execute;
 use crate::object::{Manifest, is_label_value};
 use crate::plan::{DeletionLimit, Policy, TakeOver};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::release::Retention;
 use crate::report::outcome::Format;
 use crate::run::{self, Job, Previous, Session};
@@ -155,6 +156,9 @@ impl Deployment {
     /// The input's objects, the previous ones, and the git commit.
     pub async fn load(&self, context: &Context<'_>) -> Result<(Vec<Manifest>, Previous, Option<String>)> {
         require_input(&self.input);
+        if self.gc_tag.as_deref() == Some("") {
+            context.console.warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
+        }
         let (source, paths, revision) = (self.input.source()?, self.previous.clone(), self.previous_rev.clone());
         let wants_commit = self.tag().is_some();
         let load = move || {

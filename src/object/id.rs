@@ -44,6 +44,10 @@ impl Id {
         self.is("", "PersistentVolumeClaim")
     }
 
+    pub fn is_volume(&self) -> bool {
+        self.is("", "PersistentVolume")
+    }
+
     pub fn is_job(&self) -> bool {
         self.is("batch", "Job")
     }

@@ -6,6 +6,7 @@ mod id;
 pub mod kinds;
 mod manifest;
 pub mod marks;
+mod needs;
 pub mod pod;
 pub mod record;
 pub mod secret;
@@ -20,6 +21,7 @@ pub use catalog::{Catalog, Resource};
 pub use filter::{Filter, Target};
 pub use id::Id;
 pub use manifest::{Manifest, Origin};
+pub use needs::needs;
 pub use selector::{Selector, is_label_key, is_label_value};
 
 /// Any object. Accessors read a missing or mistyped field as empty, since files and clusters can send anything.

@@ -3,6 +3,7 @@
 pub mod approval;
 pub mod change;
 pub mod claims;
+pub mod consequences;
 pub mod guards;
 mod input;
 pub mod offline;

@@ -24,6 +24,8 @@ pub struct Policy {
     pub max_deletions: Option<DeletionLimit>,
     pub keep_namespaces: Vec<String>,
     pub delete_claims: bool,
+    /// Spare an owner that would take a claim with it.
+    pub keep_claims: bool,
     /// Revisions hold the values of Secrets.
     pub history_secrets: bool,
     /// Delete only what a backup taken with this selector will bring back.

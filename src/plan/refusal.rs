@@ -43,6 +43,7 @@ pub fn review(plan: &mut Plan, input: &Input, is_preview: bool) {
     if is_preview && policy.tag.is_none() && !policy.tags_from_input {
         warnings.extend(tags_met(plan.applies()));
     }
+    warnings.extend(super::consequences::of_moving(plan, &input.default_namespace));
 
     let deletions: Vec<_> = plan.deletions().map(|candidate| &candidate.id).collect();
     if !policy.filter.is_empty() && input.selected().next().is_none() && deletions.is_empty() {

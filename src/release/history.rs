@@ -44,13 +44,16 @@ impl History {
     }
 
     pub async fn load(&self, cluster: &Cluster, revision: &Revision) -> Result<Vec<Object>, Problem> {
+        Ok(self.content(cluster, revision).await?.objects.into_iter().map(std::borrow::Cow::into_owned).collect())
+    }
+
+    pub async fn content(&self, cluster: &Cluster, revision: &Revision) -> Result<Content<'static>, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));
         let parts: Vec<Object> =
             try_join_all(parts).await.map_err(|error| error.during(&what))?.into_iter().flatten().collect();
-        let content = revision.unpack(&parts).map_err(|why| Problem::new(format!("{what}: {why}")))?;
-        Ok(content.objects.into_iter().map(std::borrow::Cow::into_owned).collect())
+        revision.unpack(&parts).map_err(|why| Problem::new(format!("{what}: {why}")))
     }
 
     /// Stores the next revision. The caller holds the lock.

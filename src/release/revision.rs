@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Home;
 use crate::encode::sha256;
-use crate::object::{Object, marks, record, secret, text};
+use crate::object::{Id, Object, marks, record, secret, text};
 
 const FORMAT: u32 = 1;
 /// A Secret holds at most 1 MiB.
@@ -66,6 +66,9 @@ pub struct Summary {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Content<'a> {
     pub objects: Vec<Cow<'a, Object>>,
+    /// Those that existed without the tag before this release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adopted: Vec<Id>,
 }
 
 #[derive(Clone, Debug)]

@@ -133,9 +133,9 @@ impl Item {
         } else {
             view::hunks(apply, &plan.grounds.schemas)
         };
-        if item.id.is_secret() && !options.show_secrets {
+        if !options.show_secrets {
             let versions = || apply.live.iter().chain([&apply.desired.config]);
-            item.hunks.iter_mut().for_each(|hunk| secrets::mask_difference(&mut hunk.difference, versions()));
+            item.hunks.iter_mut().for_each(|hunk| secrets::mask_difference(&item.id, &mut hunk.difference, versions()));
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
         item.is_rejected = apply.check == Check::Rejected;

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::merge::{Difference, Step};
-use crate::object::{Object, secret};
+use crate::object::{Id, Object, secret};
 
 const MASK: &str = "(hidden)";
 /// A shorter value is masked only where it stands as a word of its own, or it would eat into every message.
@@ -72,8 +72,8 @@ fn quoted(text: &str) -> String {
     json[1..json.len() - 1].to_owned()
 }
 
-/// Masks a difference in a Secret. `versions` are the Secret before and after.
-pub fn mask_difference<'a>(difference: &mut Difference, versions: impl Iterator<Item = &'a Object>) {
+/// Masks a difference in the object `id`. `versions` are that object before and after.
+pub fn mask_difference<'a>(id: &Id, difference: &mut Difference, versions: impl Iterator<Item = &'a Object>) {
     let mut own = Secrets::default();
     versions.for_each(|version| own.learn(version));
     let path: Vec<&str> =
@@ -84,15 +84,22 @@ pub fn mask_difference<'a>(difference: &mut Difference, versions: impl Iterator<
         [MASK; 2]
     };
     for (side, mask) in [&mut difference.before, &mut difference.after].into_iter().zip(masks) {
-        side.iter_mut().for_each(|value| mask_value(value, &path, mask, &own));
+        side.iter_mut().for_each(|value| mask_value(id, value, &path, mask, &own));
     }
 }
 
-fn mask_value(value: &mut Value, path: &[&str], mask: &str, own: &Secrets) {
+fn mask_value(id: &Id, value: &mut Value, path: &[&str], mask: &str, own: &Secrets) {
+    // Nothing validates an offline diff, so a Secret may have a slip in its type or its indentation.
+    let is_data = |parents: &[&str]| parents.iter().any(|field| matches!(*field, "data" | "stringData"));
     match (value, path) {
         (Value::Object(fields), _) => {
-            fields.iter_mut().for_each(|(key, value)| mask_value(value, &[path, &[key]].concat(), mask, own));
+            fields.iter_mut().for_each(|(key, value)| mask_value(id, value, &[path, &[key]].concat(), mask, own));
         }
+        (value, ["stringData", ..]) => *value = mask.into(),
+        (value, [parents @ .., _]) if id.kind.eq_ignore_ascii_case("secret") && is_data(parents) => {
+            *value = mask.into()
+        }
+        _ if !id.is_secret() => {}
         (value, [field, ..]) if secret::holds_values(field) => *value = mask.into(),
         // Other tools keep a copy of the whole Secret in an annotation, perhaps with values that are no longer live.
         (Value::String(text), ["metadata", "annotations", _])

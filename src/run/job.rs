@@ -8,6 +8,7 @@ use crate::event::{Event, Events};
 use crate::execute::Outcome;
 use crate::object::{Catalog, Id, Manifest, Object, Resource};
 use crate::plan::approval::Approval;
+use crate::plan::guards::Undoing;
 use crate::plan::{Basis, Desired, Input, Policy, Role, Spared};
 use crate::problem::Result;
 use crate::source;
@@ -30,6 +31,7 @@ pub struct Job {
     pub approval: Option<Approval>,
     /// What the approved plan spared.
     pub spared: Vec<Spared>,
+    pub undoing: Undoing,
     pub is_partial: bool,
     pub commit: Option<String>,
 }

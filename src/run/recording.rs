@@ -7,8 +7,8 @@ use super::{Job, Purpose, Session, Settings};
 use crate::cluster::Error;
 use crate::execute::Outcome;
 use crate::merge;
-use crate::object::Object;
-use crate::plan::{Plan, Role, change};
+use crate::object::{Object, record};
+use crate::plan::{Apply, Plan, Role, change};
 use crate::problem::Result;
 use crate::release::{Content, History, Lock, Status, Summary};
 
@@ -32,7 +32,7 @@ impl Session<'_> {
             if !baseline.is_empty() {
                 let partial = job.policy.only_namespace.is_some();
                 let summary = Summary { baseline: true, partial, ..self.summary(job, lock) };
-                let content = Content { objects: baseline.into_iter().map(Cow::Owned).collect() };
+                let content = Content { objects: baseline.into_iter().map(Cow::Owned).collect(), adopted: Vec::new() };
                 history.record(&self.cluster, Status::InProgress, summary, content).await?;
                 history.settle(&self.cluster, Status::Succeeded).await?;
             }
@@ -65,7 +65,14 @@ impl Session<'_> {
         if let Purpose::Rollback { from, to } = job.purpose {
             (summary.rollback_from, summary.rollback_to) = (Some(from), Some(to));
         }
-        history.record(&self.cluster, Status::InProgress, summary, Content { objects }).await
+        let is_adopted = |apply: &&Apply| {
+            apply
+                .live
+                .as_ref()
+                .is_some_and(|live| !live.is_terminating() && record::carried_tag(live) != job.policy.tag)
+        };
+        let adopted = plan.changes().filter(is_adopted).map(|apply| apply.desired.id.clone()).collect();
+        history.record(&self.cluster, Status::InProgress, summary, Content { objects, adopted }).await
     }
 
     pub(super) async fn finish(

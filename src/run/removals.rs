@@ -7,9 +7,9 @@ use futures::future::join_all;
 
 use super::{Job, Purpose, Session};
 use crate::cluster::{Patience, Query};
-use crate::object::{Id, Object, group_of, kinds, text};
+use crate::object::{Id, Object, group_of, kinds};
 use crate::plan::guards::{self, Fates, Rules};
-use crate::plan::{Basis, Candidate, Plan, claims, order};
+use crate::plan::{Basis, Candidate, Plan, claims, consequences, order};
 use crate::problem::{Problem, Result, some_of};
 use crate::release::Status;
 use crate::survey::{self, Found};
@@ -31,7 +31,8 @@ impl Session<'_> {
         }
         candidates.extend(self.sweep(job, plan).await);
         candidates.extend(tagged);
-        let mut rules = Rules { tags: job.tags.clone(), home: job.home.clone(), ..Rules::default() };
+        let mut rules =
+            Rules { tags: job.tags.clone(), home: job.home.clone(), undoing: job.undoing.clone(), ..Rules::default() };
         rules.want(&job.input, plan.applies());
         plan.grounds.rules = rules;
 
@@ -52,34 +53,18 @@ impl Session<'_> {
             going = fates.guard(going, &plan.grounds, &around);
         }
 
-        if !around.blind.is_empty() {
-            let what =
-                format!("pods cannot be listed in {}, so only the input shows what is in use", some_of(&around.blind));
-            plan.warnings.push(Problem::new(what));
-        }
-        let goes_with_owner = |claim: &Object| {
-            !claim.owners().is_empty() && claim.owners().iter().all(|owner| fates.is_going(text(&owner["uid"])))
-        };
-        let taken_along = some_of(
-            around.owned_claims.iter().filter(|it| goes_with_owner(it) && !fates.is_going(it.uid())).map(Object::id),
-        );
-        if !taken_along.is_empty() {
-            plan.warnings
-                .push(Problem::new(format!("Kubernetes deletes these claims along with their owners: {taken_along}")));
-        }
+        plan.warnings.extend(consequences::of_removals(&going, left_behind, &fates, &around));
         let terminating = some_of(going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));
         if !terminating.is_empty() && !job.purpose.deploys() {
-            plan.warnings.push(
-                Problem::new(format!("still being deleted: {terminating}"))
-                    .hint("--wait waits for them, and says what holds them"),
-            );
+            let problem = Problem::new(format!("still being deleted: {terminating}"));
+            plan.warnings.push(problem.hint("--wait waits for them, and says what holds them"));
         }
-        let loses_namespace = |claim: &Candidate| going.iter().any(|it| it.id == Id::of_namespace(&claim.id.namespace));
-        left_behind.retain(|claim| claim.object.owners().is_empty() && !loses_namespace(claim));
-        if !left_behind.is_empty() {
-            let what =
-                format!("these claims of the deleted workloads stay: {}", some_of(left_behind.iter().map(|it| &it.id)));
-            plan.warnings.push(Problem::new(what).hint("--delete-pvcs deletes them along with their workloads"));
+        let state = self.state.as_ref().filter(|state| job.purpose.deploys() && !state.history.revisions.is_empty());
+        let home = state.map(|state| Id::of_namespace(&state.home.namespace));
+        if let Some(home) = home.filter(|home| going.iter().any(|it| it.id == *home)) {
+            let problem =
+                Problem::new(format!("{home} holds the tag's lock and history, so no rollback will be possible"));
+            plan.warnings.push(problem.hint(format!("--keep-namespace {} spares it", home.name)));
         }
         plan.removals = order::deletion(going)?;
         plan.spared = fates.spared;

@@ -1,7 +1,10 @@
 //! The job of `rollback`: an earlier revision's objects, as an ordinary deployment.
 
+use std::collections::HashMap;
+
 use super::{Job, Purpose, Session};
-use crate::object::{Id, Manifest, Object, Origin, kinds, pod};
+use crate::object::{Id, Manifest, Object, Origin, kinds, marks, needs};
+use crate::plan::guards::Undoing;
 use crate::plan::{Policy, Role, TakeOver};
 use crate::problem::{Failure, Problem, Result, some_of};
 use crate::release::{self, History, Revision, Status};
@@ -11,7 +14,8 @@ impl Session<'_> {
     pub async fn rollback(&self, number: Option<u64>, mut policy: Policy) -> Result<Job> {
         let history = self.history()?;
         let (from, target) = choose(history, number)?;
-        let objects = history.load(&self.cluster, target).await?;
+        let mut objects = history.load(&self.cluster, target).await?;
+        let adopted = self.reading(self.review_undone(history, target, &mut objects)).await?;
         let origin = Origin::new(&format!("revision {}", target.number));
         let manifests = objects.into_iter().map(|object| Manifest { object, origin: origin.clone() }).collect();
         let role = |object: &Object| match object.id() {
@@ -26,7 +30,7 @@ impl Session<'_> {
             policy.take_over = TakeOver::Skip;
         }
         let job = Job::new(self.input(manifests, &policy, role)?, policy);
-        self.reading(self.check_secrets(&job, target)).await?;
+        let undoing = Undoing { adopted, lost_secret: self.reading(self.check_secrets(&job, target)).await? };
 
         let jobs = some_of(job.input.objects.iter().filter(|it| it.role == Role::LeftOut).map(|it| &it.id));
         if !jobs.is_empty() {
@@ -35,19 +39,53 @@ impl Session<'_> {
         if target.summary.partial {
             self.events.warn(Problem::new(format!("revision {} is partial, so nothing is collected", target.number)));
         }
-        Ok(Job { purpose: Purpose::Rollback { from, to: target.number }, commit: target.summary.commit.clone(), ..job })
+        let (purpose, commit) = (Purpose::Rollback { from, to: target.number }, target.summary.commit.clone());
+        Ok(Job { purpose, commit, undoing, ..job })
     }
 
-    /// Secrets whose values were not stored have to be live still.
-    async fn check_secrets(&self, job: &Job, target: &Revision) -> Result<()> {
+    /// Gives `objects` the keep marks of the current release, since the next update may count on them. Returns what the
+    /// releases after `target` adopted.
+    async fn review_undone(
+        &self,
+        history: &History,
+        target: &Revision,
+        objects: &mut [Object],
+    ) -> Result<HashMap<Id, u64>> {
+        let (mut adopted, mut current) = (HashMap::new(), Vec::new());
+        for revision in history.revisions.iter().filter(|revision| revision.number > target.number) {
+            match history.content(&self.cluster, revision).await {
+                Ok(content) => {
+                    content.adopted.into_iter().for_each(|id| _ = adopted.entry(id).or_insert(revision.number));
+                    current.retain(|_| revision.summary.partial);
+                    current.extend(content.objects);
+                }
+                Err(problem) => self.events.warn(problem),
+            }
+        }
+        let current: HashMap<Id, &Object> = current.iter().map(|object| (object.id(), &**object)).collect();
+        for object in objects {
+            let marked =
+                current.get(&object.id()).filter(|it| marks::keep_mark(it).or(marks::strategy_mark(it)).is_some());
+            for key in marks::PROTECTIONS {
+                marked
+                    .and_then(|it| it.annotation(key))
+                    .into_iter()
+                    .for_each(|value| object.set_annotation(key, value));
+            }
+        }
+        Ok(adopted)
+    }
+
+    /// Secrets whose values were not stored have to be live still. Returns one that is gone, if nothing is known to need it.
+    async fn check_secrets(&self, job: &Job, target: &Revision) -> Result<Option<Id>> {
         let frozen: Vec<&Id> = job.input.objects.iter().filter(|it| it.role == Role::Frozen).map(|it| &it.id).collect();
         let secrets = kinds::secrets();
         let reading = survey::read(&self.cluster, frozen.iter().map(|id| (&secrets, *id))).await?;
         let is_gone = |id: &&Id| !reading.live.contains_key(*id) && !reading.forbidden.contains(*id);
         let (gone, kept): (Vec<&Id>, Vec<&Id>) = frozen.into_iter().partition(is_gone);
         let mut refusals = Vec::new();
-        for id in gone {
-            let names_it = |config: &Object| pod::references(config).iter().any(|it| it.id == *id && !it.optional);
+        for &id in &gone {
+            let names_it = |config: &Object| needs(config).iter().any(|it| it.id == *id && !it.optional);
             let what = format!("{id} is gone, and revision {} holds no Secret values", target.number);
             match job.input.selected().find(|desired| names_it(&desired.config)) {
                 Some(user) => {
@@ -61,7 +99,7 @@ impl Session<'_> {
             self.events
                 .warn(Problem::new(what).hint("deploy with --history-secrets to make Secrets part of a rollback"));
         }
-        Failure::check(refusals)
+        Failure::check(refusals).map(|()| gone.first().copied().cloned())
     }
 }
 

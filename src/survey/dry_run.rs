@@ -1,10 +1,11 @@
 //! Asks the server what it would make of a change. That refines a plan; where it cannot be asked, the plan stands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
 
-use crate::cluster::{Cluster, Error, Mode, Query};
+use super::addresses;
+use crate::cluster::{Cluster, Error, Mode};
 use crate::object::{Id, Object, Resource, kinds};
 use crate::plan::change::Change;
 use crate::plan::replace::{self, Cause};
@@ -13,6 +14,7 @@ use crate::problem::Problem;
 
 /// Checks every change for a preview, and otherwise only those whose action hangs on the answer.
 pub async fn refine(cluster: &Cluster, plan: &mut Plan, is_preview: bool) {
+    addresses::refuse_taken(cluster, plan).await;
     let upcoming: HashMap<Id, Action> = plan.changes().map(|it| (it.desired.id.clone(), it.change.action)).collect();
     let is_due = |apply: &&mut Apply| {
         let change = &apply.change;
@@ -173,39 +175,21 @@ impl Replacement<'_> {
         let trial = trial.filter(|error| !error.already_exists());
         let objection = replace::objection(desired, live, cause);
         match (trial, objection, rejection) {
-            (Some(error), ..) if error.is_invalid() => return Err(Doubt::of(desired, error)),
+            (Some(error), ..) if error.is_invalid() || (error.code() == 400 && !error.is_denial()) => {
+                return Err(Doubt::of(desired, error));
+            }
             (_, Some(objection), Some(rejection)) => return Err(Doubt::Rejected(objection.relaying(rejection))),
             (_, Some(objection), None) => return Err(Doubt::Rejected(objection)),
             (Some(error), None, _) => return Err(Doubt::of(desired, error)),
             (None, None, _) => {}
         }
-        match address_holder(cluster, resource, &body, live).await.map_err(Doubt::Unasked)? {
-            Some(clash) => Err(Doubt::Rejected(desired.problem(format!("it cannot be replaced, since {clash}")))),
+        let pins = addresses::new_pins(&body, Some(live));
+        let others = addresses::holders(cluster, resource, &pins, &[live.namespace()]).await.map_err(Doubt::Unasked)?;
+        match addresses::clash(&pins, &others) {
+            Some((other, address)) => {
+                Err(Doubt::Rejected(desired.problem(format!("it cannot be replaced, since {other} holds {address}"))))
+            }
             None => Ok(body),
         }
     }
-}
-
-/// A dry run does not notice that a pinned cluster IP is taken.
-async fn address_holder(
-    cluster: &Cluster,
-    resource: &Resource,
-    body: &Object,
-    live: &Object,
-) -> Result<Option<String>, Error> {
-    let held = replace::addresses(live);
-    let new: HashSet<_> = replace::addresses(body).into_iter().filter(|address| !held.contains(address)).collect();
-    if new.is_empty() {
-        return Ok(None);
-    }
-    let clash = |other: &Object| replace::addresses(other).into_iter().find(|address| new.contains(address)).cloned();
-    for namespace in ["", live.namespace()] {
-        match cluster.list_where(resource, Query::within(namespace), |other| clash(other).is_some()).await {
-            Ok(others) => return Ok(others.first().and_then(|it| Some(format!("{} holds {}", it.id(), clash(it)?)))),
-            // If the real create fails, the old object is put back.
-            Err(error) if error.is_forbidden() => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(None)
 }

@@ -1,5 +1,6 @@
 //! Gathers the facts that the planner asks for.
 
+mod addresses;
 pub mod dry_run;
 mod live;
 mod search;

@@ -1,6 +1,6 @@
 //! What lies around the candidates: who uses them, and what they hold.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use futures::future::{join_all, try_join_all};
 use serde_json::Value;
@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::list_in_each;
 use crate::cluster::{Cluster, Error, Patience, Query};
 use crate::object::{Catalog, Id, Object, Resource, group_of, kinds, pod, text};
+use crate::plan::Candidate;
 use crate::plan::guards::{Contents, Fates, Surroundings, User};
-use crate::plan::{Basis, Candidate};
 use crate::problem::Problem;
 
 /// Deeper than any real chain of controllers, and a bound on one that loops.
@@ -27,7 +27,7 @@ pub async fn surroundings(
     let spared_workloads = fates.spared.iter().map(|it| &it.candidate).filter(|it| kinds::is_workload(&it.id));
     // A workload that owns something which stays may yet be spared itself.
     let owning = fates.spared.iter().map(|it| &it.candidate).filter(|it| !it.object.owners().is_empty());
-    let special = open().filter(|it| it.basis == Basis::Claim).chain(spared_workloads).chain(owning);
+    let special = open().filter(|it| it.id.is_claim()).chain(spared_workloads).chain(owning);
     let with_workloads = special.map(|it| it.id.namespace.clone()).filter(|it| with_pods.contains(it)).collect();
     let names_one = |object: &Object| {
         object.is("apps", "StatefulSet") || pod::references(object).iter().any(|it| nameable.contains(&it.id))
@@ -39,13 +39,36 @@ pub async fn surroundings(
     let with_owners: BTreeSet<&String> =
         open().map(|it| &it.id).filter(may_own_claims).map(|id| &id.namespace).collect();
     let claims = kinds::claims();
-    let (users, contents, claims) = futures::join!(
+    let volumes: Vec<&Candidate> = open().filter(|it| it.id.is_volume()).collect();
+    let (users, bound, contents, claims) = futures::join!(
         users(cluster, catalog, &with_pods, &with_workloads, names_one),
+        bound_claims(cluster, &volumes),
         join_all(contents),
         list_in_each(cluster, &claims, with_owners, Query::default().metadata(), |claim| !claim.owners().is_empty()),
     );
-    let ((users, blind), (owned_claims, _)) = (users?, claims.map_err(|error| error.during("cannot list claims"))?);
-    Ok(Surroundings { users, blind, owned_claims, contents: contents.into_iter().collect() })
+    let ((users, unlisted), (owned_claims, _)) = (users?, claims.map_err(|error| error.during("cannot list claims"))?);
+    Ok(Surroundings { users, unlisted, bound: bound?, owned_claims, contents: contents.into_iter().collect() })
+}
+
+async fn bound_claims(cluster: &Cluster, volumes: &[&Candidate]) -> Result<HashMap<Id, Option<Object>>, Problem> {
+    let volumes = super::read(cluster, volumes.iter().map(|it| (&*it.resource, &it.id))).await?;
+    let resource = kinds::claims();
+    let claim_of = |volume: &Object| {
+        let claim = &volume["spec"]["claimRef"];
+        Some(Id::new("", &resource.kind, text(&claim["namespace"]), claim["name"].as_str()?))
+    };
+    let pairs: Vec<(&Id, Id)> = volumes.live.iter().filter_map(|(id, it)| Some((id, claim_of(it)?))).collect();
+    let claims = super::read(cluster, pairs.iter().map(|(_, claim)| (&resource, claim))).await?;
+    let mut bound: HashMap<Id, Option<Object>> = volumes.forbidden.iter().map(|id| (id.clone(), None)).collect();
+    for (volume, claim) in pairs {
+        // A released volume still names its old claim, and a new one of that name has another volume.
+        let is_bound = |claim: &&Object| ["", &volume.name].contains(&text(&claim["spec"]["volumeName"]));
+        let found = claims.live.get(&claim).filter(is_bound);
+        if found.is_some() || claims.forbidden.contains(&claim) {
+            bound.insert(volume.clone(), found.cloned());
+        }
+    }
+    Ok(bound)
 }
 
 /// The claims of `namespaces`, and the pods and workloads there that use any.
@@ -63,26 +86,26 @@ pub async fn claims_and_users(
     Ok((claims, users, forbidden.into_iter().cloned().collect()))
 }
 
-/// Also returns the namespaces where a list was forbidden.
+/// Also returns the kinds that may not be listed, by namespace.
 async fn users(
     cluster: &Cluster,
     catalog: &Catalog,
     with_pods: &BTreeSet<String>,
     with_workloads: &BTreeSet<String>,
     keep: impl Fn(&Object) -> bool,
-) -> Result<(Vec<User>, BTreeSet<String>), Problem> {
+) -> Result<(Vec<User>, BTreeMap<String, Vec<String>>), Problem> {
     let list = async |resource: Resource| {
         let namespaces = if resource.kind == "Pod" { with_pods } else { with_workloads };
         let listed = list_in_each(cluster, &resource, namespaces, Query::default(), &keep).await;
         listed.map_err(|error| error.during(format!("cannot list {}", resource.full_name())))
     };
-    let (mut objects, mut blind) = (Vec::new(), BTreeSet::new());
-    for (listed, forbidden) in try_join_all(kinds::workloads().map(list)).await? {
+    let (mut objects, mut unlisted) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for (resource, (listed, forbidden)) in kinds::workloads().zip(try_join_all(kinds::workloads().map(list)).await?) {
         objects.extend(listed);
-        blind.extend(forbidden.into_iter().cloned());
+        forbidden.into_iter().for_each(|it| unlisted.entry(it.clone()).or_default().push(resource.plural.clone()));
     }
     let ancestry = Ancestry::trace(cluster, catalog, &objects).await?;
-    Ok((objects.into_iter().filter_map(|object| ancestry.user(object)).collect(), blind))
+    Ok((objects.into_iter().filter_map(|object| ancestry.user(object)).collect(), unlisted))
 }
 
 /// What is known of each controller, by UID.

@@ -69,3 +69,11 @@ fn it_retries_passing_errors_carries_on_past_lasting_ones_and_reports_them_all()
     let run = site.sorts(&[&app, &web], &[&map], || clean(&proxy.site, "--kind deploy,svc,cm").exits(1));
     run.says("error: cannot list services").says("/undeletable: cannot delete it");
 }
+
+#[test]
+fn excepting_claims_spares_an_owner_that_would_take_one_along() {
+    let site = Site::new();
+    let set = leftover(&site, &workload("StatefulSet", "db", running(json!({}))));
+    let disk = site.create(&owned_by(&claim("data-db-0"), &set));
+    site.sorts(&[&set, &disk], &[], || clean(&site, "--except-kind pvc").ok().says("it owns PersistentVolumeClaim"));
+}

@@ -83,3 +83,50 @@ fn keeping_values_in_history_does_not_make_an_update_differ_from_its_diff() {
     let previewed = site.with("diff -o json", &[&deployment("app")]).changes();
     assert_eq!(site.with("update -o json --history-secrets", &[&deployment("app")]).ok().changes(), previewed);
 }
+
+#[test]
+fn an_ingress_or_an_account_keeps_the_secret_that_it_names_and_named_a_release_ago() {
+    let ingress = |name: &str| {
+        let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+        let spec = json!({"tls": [{"secretName": name}], "defaultBackend": backend});
+        object("networking.k8s.io/v1", "Ingress", "web", json!({"spec": spec}))
+    };
+    let account = |name: &str| object("v1", "ServiceAccount", "web", json!({"imagePullSecrets": [{"name": name}]}));
+    for user in [ingress, account] {
+        let site = Site::new();
+        let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
+        site.update(&[&user("old"), &old]);
+        site.sorts(&[&old], &[], || site.update(&[&user("old")]).says("/web still names it"));
+        site.sorts(&[&old], &[], || site.update(&[&user("new"), &new]).says("goes one release later"));
+        site.remove(&old);
+        site.without_writes(|| site.on_tag("rollback")).exits(1).says("/web needs it");
+    }
+}
+
+#[test]
+fn a_foreign_workload_without_pods_keeps_a_claim_unless_it_has_finished() {
+    let site = Site::new();
+    let [idle, done] = ["idle", "done"].map(claim);
+    site.update(&[&idle, &done]);
+    site.create(&with(&workload("Deployment", "theirs", mounting(&idle)), json!({"spec": {"replicas": 0}})));
+    let backup = site.create(&with(&job("backup", "image"), json!({"spec": {"template": {"spec": mounting(&done)}}})));
+    site.set_status(&backup, job_status(false));
+    site.sorts(&[&idle], &[&done], || site.update(&[&config_map("a")]).says("/theirs still names it"));
+}
+
+#[test]
+fn a_volume_stays_for_as_long_as_its_claim() {
+    let site = Site::new();
+    let volume = |claim: &str| {
+        let spec = json!({
+            "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"},
+            "claimRef": {"namespace": site.name, "name": claim},
+        });
+        object("v1", "PersistentVolume", &site.unique(claim), json!({"spec": spec}))
+    };
+    let [of_kept, of_plain, of_nothing] = ["kept", "plain", "nothing"].map(volume);
+    let (kept, plain) = (annotated(&claim("kept"), "kots.io/keep", "true"), claim("plain"));
+    site.update(&[&of_kept, &of_plain, &of_nothing, &kept, &plain]);
+    site.sorts(&[&of_kept, &of_plain], &[&of_nothing], || site.update(&[&kept, &plain]).says("/plain is bound to it"));
+    site.sorts(&[&of_kept, &kept], &[&of_plain, &plain], || site.on_tag("delete").ok());
+}

@@ -191,3 +191,27 @@ fn a_command_that_finds_nothing_to_do_says_why() {
     site.on_tag("delete").ok();
     site.on_tag("delete").ok().says("still being deleted").says("/stuck");
 }
+
+#[test]
+fn a_dated_copy_of_a_claim_is_not_taken_for_one_that_the_set_made() {
+    let site = Site::new();
+    site.update(&[&database("db")]);
+    let [dated, padded] = ["data-db-20261201", "data-db-01"].map(|name| site.create(&claim(name)));
+    let made = site.create(&labelled(&claim("data-db-1200"), "app", "db"));
+    site.sorts(&[&dated, &padded], &[&made], || site.on_tag("delete --delete-pvcs").ok());
+}
+
+#[test]
+fn a_plan_that_takes_the_history_along_or_moves_objects_to_another_namespace_says_so() {
+    let site = Site::new();
+    let [old, new] = ["old", "new"].map(|name| site.unique(name));
+    site.with(&format!("update -n {old}"), &[&namespace(&old), &config_map("a")]).ok();
+    let run = site.with(&format!("diff -n {new}"), &[&namespace(&new), &config_map("a")]).exits(10);
+    run.says("holds the tag's lock and history").says(&format!("deleted in {old} and created in {new}"));
+}
+
+#[test]
+fn an_empty_tag_is_no_tag_and_a_warning() {
+    let site = Site::new();
+    site.run(&format!("update --gc-tag= {}", site.input(&[&config_map("a")]))).ok().says("--gc-tag is empty");
+}

@@ -174,3 +174,22 @@ fn a_stateful_set_that_would_take_its_claims_with_it_is_never_replaced() {
     site.update(&[&old]);
     site.sorts(&[&old], &[], || site.with("update", &[&reselected(&old)]).exits(1).says("whenDeleted"));
 }
+
+#[test]
+fn an_address_that_another_service_holds_or_pins_refuses_the_run_and_names_it() {
+    let site = Site::new();
+    let pinned = |name| service(name, json!({"clusterIP": pinned_address(&site)}));
+    for line in ["diff", "update"] {
+        site.without_writes(|| site.with(line, &[&pinned("a"), &pinned("b")])).exits(1).says("/a holds");
+    }
+    site.update(&[&pinned("a")]);
+    site.without_writes(|| site.with("update", &[&pinned("renamed")])).exits(1).says("-t Service/a");
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_not_taken_for_an_immutable_field() {
+    let site = Site::new();
+    site.update(&[&config_map("a")]);
+    let run = site.with("update --validate=false", &[&config_map_of("a", json!({"pin": 1234}))]);
+    run.exits(1).never_says("immutable");
+}

@@ -95,3 +95,21 @@ fn a_value_under_a_misspelt_field_is_neither_shown_nor_recorded() {
     assert_clean(&site.with("update --validate=false", &[&misspelt]).ok().output());
     assert_only_in_data(&site);
 }
+
+#[test]
+fn an_offline_diff_masks_a_secret_whose_type_or_indentation_has_slipped() {
+    let site = Site::new();
+    let values = json!({"tls.key": NEW});
+    for slip in [
+        json!({"stringData": null, "metadata": {"stringData": values}}),
+        json!({"stringData": null, "metadata": {"labels": {"a": "b"}, "data": values}}),
+        json!({"kind": "secret", "data": values}),
+        json!({"apiVersion": "core/v1", "data": values}),
+        json!({"kind": "Secrets"}),
+    ] {
+        let (good, bad) = (site.input(&[&tls(OLD)]), site.input(&[&with(&tls(NEW), slip)]));
+        for inputs in [format!("{good} {bad}"), format!("{bad} {good}")] {
+            assert_clean(&site.run(&format!("diff --offline --previous {inputs}")).exits(10).output());
+        }
+    }
+}

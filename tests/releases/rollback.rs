@@ -88,3 +88,33 @@ fn with_values_it_restores_secrets() {
     site.on_tag("rollback").ok();
     assert_eq!(site.live(&key(""))["data"]["password"], base64("first"));
 }
+
+#[test]
+fn it_deletes_no_secret_while_one_of_its_own_is_beyond_recall() {
+    let site = Site::new();
+    let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
+    site.update(&[&release(1), &old]);
+    site.update(&[&release(2), &new]);
+    site.sorts(&[&new], &[], || site.on_tag("rollback").ok().says("/old is gone"));
+}
+
+#[test]
+fn it_deletes_what_the_undone_releases_created_and_not_what_they_adopted() {
+    let site = Site::new();
+    let (by_hand, taken, created) = (claim("by-hand"), config_map("taken"), config_map("created"));
+    site.create(&by_hand);
+    site.with_tag("other").update(&[&taken]);
+    site.update(&[&release(1)]);
+    site.update(&[&release(2), &by_hand, &created]);
+    site.with("update --take-over", &[&release(3), &by_hand, &taken, &created]).ok();
+    site.sorts(&[&by_hand, &taken], &[&created], || site.on_tag("rollback 1").ok().says("revision 2 adopted it"));
+}
+
+#[test]
+fn it_never_takes_a_keep_mark_away() {
+    let site = Site::new();
+    site.update(&[&release(1), &claim("disk")]);
+    site.update(&[&release(2), &annotated(&claim("disk"), "helm.sh/resource-policy", "keep")]);
+    site.on_tag("rollback").ok();
+    site.sorts(&[&claim("disk")], &[], || site.update(&[&release(2)]));
+}

@@ -18,8 +18,9 @@ impl<'a> Guard<'a> {
         let spared = fates.spared.iter().filter(|it| it.reason.asked || it.candidate.object.controller().is_none());
         let claims = around.owned_claims.iter().filter(|claim| !fates.is_going(claim.uid())).filter_map(|claim| {
             let mark = marked::mark(claim, Basis::Claim).or_else(|| marked::not_restorable(claim, &grounds.policy));
+            let is_asked_for = mark.is_some() || grounds.policy.keep_claims;
             let is_anothers = ownership(claim, Basis::Claim, &grounds.rules) != Ownership::Ours;
-            (mark.is_some() || is_anothers).then_some((claim, mark.is_some()))
+            (is_asked_for || is_anothers).then_some((claim, is_asked_for))
         });
         let mut staying = HashMap::new();
         for dependent in spared.map(|it| (&it.candidate.object, it.reason.asked)).chain(claims) {

@@ -1,4 +1,4 @@
-//! ConfigMaps, Secrets, claims and ServiceAccounts that a workload or a pod still names.
+//! What an object of the input, a workload or a pod still names.
 
 use std::collections::HashMap;
 
@@ -41,7 +41,10 @@ impl<'a> Guard<'a> {
                 let holds_pods = || kinds::is_workload(id) || !pod::specs(&rules.wanted[id].config).is_empty();
                 fates.is_going(uid) || (rules.is_applied(id) && holds_pods())
             };
-            if pod::is_finished(object) || lineage().any(is_handled) {
+            let is_spent_job = id.is_job()
+                && !spared.contains_key(&id)
+                && ["Complete", "Failed"].iter().any(|it| object.condition(it)["status"] == "True");
+            if pod::is_finished(object) || is_spent_job || lineage().any(is_handled) {
                 continue;
             }
             let holder = Holder {
@@ -66,11 +69,11 @@ impl<'a> Guard<'a> {
         }
         let makers = self.claim_makers.iter().filter(|holder| pod::makes_claim(holder.object, id));
         let holders = self.named.get(id).into_iter().flatten().chain(makers);
-        let holder = holders.filter(|it| it.protects_all || candidate.basis == Basis::Claim).min_by_key(|it| it.asked);
+        let holder = holders.filter(|it| it.protects_all || id.is_claim()).min_by_key(|it| it.asked);
         if let Some(holder) = holder {
             return Some(Reason { text: format!("{} still names it", holder.object.id()), asked: holder.asked });
         }
-        let is_unknown = candidate.basis == Basis::Claim && self.around.blind.contains(&id.namespace);
+        let is_unknown = candidate.basis == Basis::Claim && self.around.unlisted.contains_key(&id.namespace);
         is_unknown.then(|| Reason::unasked("the workloads that might use it cannot be listed"))
     }
 }

@@ -6,17 +6,18 @@ mod in_use;
 mod marked;
 mod ownership;
 mod rollback;
+mod volumes;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use cascade::Contents;
 pub use in_use::User;
 pub use ownership::{Ownership, ownership};
-pub use rollback::secrets_named;
+pub use rollback::{Undoing, secrets_named};
 
 use super::{Action, Apply, Candidate, Desired, Grounds, Input, Policy, Role, Spared};
-use crate::object::{Id, Object, pod, text};
+use crate::object::{Id, Object, needs, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
@@ -43,12 +44,13 @@ pub struct Rules {
     pub home: BTreeSet<String>,
     pub wanted: HashMap<Id, Arc<Desired>>,
     pub wanted_uids: HashSet<String>,
-    /// What wanted workloads name, to the first that does.
+    /// What wanted objects name, to the first that does.
     pub named_by: HashMap<Id, Id>,
     /// The UIDs of the owners of wanted objects, to one such object.
     pub owners_of_wanted: HashMap<String, Id>,
-    /// Secrets that a rollback needs, to the workload that named them.
+    /// Secrets that a rollback needs, to the object that named them.
     pub for_rollback: HashMap<Id, Id>,
+    pub undoing: Undoing,
 }
 
 impl Rules {
@@ -66,7 +68,7 @@ impl Rules {
     }
 
     fn note_needs(&mut self, id: &Id, object: &Object) {
-        for reference in pod::references(object) {
+        for reference in needs(object) {
             self.named_by.entry(reference.id).or_insert_with(|| id.clone());
         }
         self.owners_of_wanted.extend(object.owners().iter().map(|owner| (text(&owner["uid"]).to_owned(), id.clone())));
@@ -85,8 +87,10 @@ impl Rules {
 #[derive(Default)]
 pub struct Surroundings {
     pub users: Vec<User>,
-    /// Namespaces whose pods or workloads could not be listed.
-    pub blind: BTreeSet<String>,
+    /// The kinds of pods and workloads that could not be listed, by namespace.
+    pub unlisted: BTreeMap<String, Vec<String>>,
+    /// The claim that each PersistentVolume is bound to; `None` if that may not be read.
+    pub bound: HashMap<Id, Option<Object>>,
     /// Claims that have an owner, which Kubernetes deletes along with it.
     pub owned_claims: Vec<Object>,
     /// What each Namespace and CRD holds.
@@ -123,6 +127,11 @@ impl Fates {
         self.going_uids.contains(uid)
     }
 
+    /// Whether Kubernetes deletes `object` because all of its owners go.
+    pub fn takes_along(&self, object: &Object) -> bool {
+        !object.owners().is_empty() && object.owners().iter().all(|owner| self.is_going(text(&owner["uid"])))
+    }
+
     /// Applies the guards that need only the object, and returns the candidates that pass.
     pub fn screen(&mut self, candidates: Vec<Candidate>, grounds: &Grounds) -> Vec<Candidate> {
         let mut seen: HashSet<Id> = self.spared.iter().map(|it| it.candidate.id.clone()).collect();
@@ -156,7 +165,8 @@ impl Fates {
             let cascade = cascade::Guard::new(self, grounds, around);
             let check = |it: &Candidate| {
                 let by_workload = in_use.check(it).or_else(|| rollback::check(it, &grounds.rules));
-                by_workload.or_else(|| dependents.check(it)).or_else(|| cascade.check(it))
+                let by_user = by_workload.or_else(|| volumes::check(it, self, around));
+                by_user.or_else(|| dependents.check(it)).or_else(|| cascade.check(it))
             };
             let reasons: Vec<_> =
                 going.iter().map(|it| if it.object.is_terminating() { None } else { check(it) }).collect();
