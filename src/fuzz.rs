@@ -133,7 +133,13 @@ fn samples() -> Vec<Value> {
 }
 
 fn source(path: &str) -> Source {
-    Source { paths: vec![path.to_owned()], code: None, jsonnet: Settings::default(), fetch_timeout: FETCH_TIME }
+    Source {
+        paths: vec![path.to_owned()],
+        code: None,
+        jsonnet: Settings::default(),
+        fetch_timeout: FETCH_TIME,
+        warn: Arc::new(drop),
+    }
 }
 
 /// Plans and prints a change, as far as that goes without a cluster.

@@ -38,7 +38,7 @@ pub struct Args {
     waiting: Waiting,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let prepare = async {
         if args.selector.is_empty() {
             return Err(Problem::new("the selector is empty, so it would match everything")

@@ -13,14 +13,14 @@ use crate::report::outcome::{self, Format};
 use crate::report::preview::{self, Preview};
 use crate::run::{self, Depth, Job, Purpose, Session};
 
-pub struct Context<'a> {
+pub struct Context {
     pub connection: cluster::Settings,
-    pub console: &'a Console,
+    pub console: &'static Console,
     gate: Gate,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(connection: cluster::Settings, console: &'a Console) -> Self {
+impl Context {
+    pub fn new(connection: cluster::Settings, console: &'static Console) -> Self {
         Self { connection, console, gate: Gate::default() }
     }
 
@@ -54,7 +54,7 @@ impl<'a> Context<'a> {
         Cluster::connect(connection, self.gate.clone()).await.map(Arc::new)
     }
 
-    pub async fn session(&self, tag: Option<&str>) -> Result<Session<'a>> {
+    pub async fn session(&self, tag: Option<&str>) -> Result<Session<'static>> {
         Session::open(self.connect(&self.connection).await?, tag, self.console).await
     }
 
@@ -63,7 +63,7 @@ impl<'a> Context<'a> {
         &self,
         tag: Option<&str>,
         loading: impl Future<Output = Result<T>>,
-    ) -> Result<(Session<'a>, T)> {
+    ) -> Result<(Session<'static>, T)> {
         let (loaded, session) = futures::try_join!(loading, async { Ok(self.session(tag).await) })?;
         Ok((session?, loaded))
     }
@@ -84,7 +84,7 @@ impl<'a> Context<'a> {
         &self,
         output: &Output,
         settings: run::Settings,
-        prepare: impl Future<Output = Result<(Session<'a>, Job)>>,
+        prepare: impl Future<Output = Result<(Session<'static>, Job)>>,
     ) -> Result<()> {
         let format = if output.output == Format::Json { preview::Format::Json } else { preview::Format::Text };
         if output.output == Format::Json {

@@ -42,7 +42,7 @@ pub struct Args {
     input: InputArgs,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     if args.input.is_empty() && args.gc_tag.is_none() {
         usage_error("name the files whose objects to delete, or a tag with --gc-tag");
     }
@@ -57,7 +57,7 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
         if args.input.is_empty() {
             return Ok(None);
         }
-        let source = args.input.source()?;
+        let source = args.input.source(context)?;
         let manifests = context.spawn(move || source.load()).await?;
         if manifests.is_empty() {
             return Err(Problem::new("the input holds no objects").hint("check the paths").into());

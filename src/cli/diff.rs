@@ -57,7 +57,7 @@ enum Strategy {
     LastApplied,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let against_record = args.diff_strategy == Strategy::LastApplied && !args.offline;
     if against_record && args.save_plan.is_some() {
         usage_error("--diff-strategy last-applied hides changes, so its plan cannot be saved for approval");
@@ -77,7 +77,7 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<Exit> {
 }
 
 /// The plan, and why it cannot run or could not be saved.
-async fn plan(args: &Args, context: &Context<'_>) -> Result<(Plan, Vec<Problem>)> {
+async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
     let (session, job) = args.deployment.job(context, false).await?;
     let mut plan = context.preview(&session, &job).await?;
     let mut errors = plan.errors();
@@ -88,7 +88,7 @@ async fn plan(args: &Args, context: &Context<'_>) -> Result<(Plan, Vec<Problem>)
     Ok((plan, errors))
 }
 
-async fn plan_offline(args: &Args, context: &Context<'_>) -> Result<(Plan, Vec<Problem>)> {
+async fn plan_offline(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
     if !args.deployment.has_previous() {
         usage_error("--offline needs --previous or --previous-rev to compare with");
     }

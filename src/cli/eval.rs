@@ -2,10 +2,10 @@
 
 use clap::ValueEnum;
 
+use super::context::Context;
 use super::input::{JsonnetArgs, Paths};
 use crate::encode;
 use crate::problem::Result;
-use crate::report::export;
 
 /// Print the value of a jsonnet file, or a part of it
 ///
@@ -45,16 +45,16 @@ enum Format {
     Json,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: Args, context: &Context) -> Result<()> {
     // With no other input, the expression is all there is to evaluate.
     let (code, expression) = match args.exec {
         None if args.paths.0.is_empty() => (args.expr, None),
         code => (code, args.expr),
     };
-    let value = args.jsonnet.source(args.paths.0, code)?.evaluate(expression, args.show_keys)?;
-    export::to_stdout([match args.format {
+    let value = args.jsonnet.source(args.paths.0, code, context)?.evaluate(expression, args.show_keys)?;
+    context.console.print(&match args.format {
         Format::Yaml => encode::yaml(&value),
         // The jsonnet program indents by three.
         Format::Json => encode::json(&value, 3),
-    }])
+    })
 }

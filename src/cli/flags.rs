@@ -154,12 +154,12 @@ impl Deployment {
     }
 
     /// The input's objects, the previous ones, and the git commit.
-    pub async fn load(&self, context: &Context<'_>) -> Result<(Vec<Manifest>, Previous, Option<String>)> {
+    pub async fn load(&self, context: &Context) -> Result<(Vec<Manifest>, Previous, Option<String>)> {
         require_input(&self.input);
         if self.gc_tag.as_deref() == Some("") {
             context.console.warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
         }
-        let (source, paths, revision) = (self.input.source()?, self.previous.clone(), self.previous_rev.clone());
+        let (source, paths, revision) = (self.input.source(context)?, self.previous.clone(), self.previous_rev.clone());
         let wants_commit = self.tag().is_some();
         let load = move || {
             let manifests = source.load()?;
@@ -173,7 +173,7 @@ impl Deployment {
         context.spawn(load).await
     }
 
-    pub async fn job<'a>(&self, context: &Context<'a>, history_secrets: bool) -> Result<(Session<'a>, Job)> {
+    pub async fn job(&self, context: &Context, history_secrets: bool) -> Result<(Session<'static>, Job)> {
         let (session, (manifests, previous, commit)) = context.session_with(self.tag(), self.load(context)).await?;
         let policy = Policy { history_secrets, ..self.policy(&session.cluster.namespace) };
         let job = session.deployment(manifests, previous, policy)?;

@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
-    let (manifests, namespace) = (args.input.source()?.load()?, context.connection.offline_namespace());
+    let (manifests, namespace) = (args.input.source(context)?.load()?, context.connection.offline_namespace());
     let policy = Policy { filter: args.input.filter(), ..Policy::default() };
     let input = Job::input(manifests, &Catalog::default(), namespace, &policy, |_| Role::Applied, context.console)?;
     let (ids, configs): (Vec<_>, Vec<_>) = input.selected().map(|desired| (&desired.id, &desired.config)).unzip();

@@ -13,7 +13,7 @@ pub struct Args {
     inspection: Inspection,
 }
 
-pub async fn run(Args { inspection }: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
     let session = context.session(Some(&inspection.gc_tag)).await?;
     releases::print_history(session.history()?, inspection.output, context.console)
 }

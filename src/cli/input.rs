@@ -1,10 +1,13 @@
 //! The flags of every command that reads objects.
 
 use std::env;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{ArgMatches, FromArgMatches, ValueEnum, ValueHint};
 
+use super::context::Context;
+use crate::event::Events;
 use crate::object::{Filter, Selector, Target};
 use crate::problem::{Problem, Result};
 use crate::source::{self, Content, ImageFailure, Settings, Source, Variable};
@@ -41,8 +44,8 @@ impl InputArgs {
         Filter { targets: self.targets.clone(), selector: self.selector.clone().unwrap_or_default() }
     }
 
-    pub fn source(&self) -> Result<Source> {
-        self.jsonnet.source(self.paths.0.clone(), self.exec.clone())
+    pub fn source(&self, context: &Context) -> Result<Source> {
+        self.jsonnet.source(self.paths.0.clone(), self.exec.clone(), context)
     }
 }
 
@@ -163,7 +166,7 @@ enum ImageResolver {
 }
 
 impl JsonnetArgs {
-    pub fn source(&self, paths: Vec<String>, code: Option<String>) -> Result<Source> {
+    pub fn source(&self, paths: Vec<String>, code: Option<String>, context: &Context) -> Result<Source> {
         let inherited = env::var_os("KUBECFG_JPATH").unwrap_or_default();
         let inherited = env::split_paths(&inherited).map(|path| path.to_string_lossy().into_owned());
         let jsonnet = Settings {
@@ -175,7 +178,8 @@ impl JsonnetArgs {
             resolves_images: self.resolve_images == ImageResolver::Registry,
             image_failure: self.resolve_images_error,
         };
-        Ok(Source { paths, code, jsonnet, fetch_timeout: self.fetch_timeout.unwrap_or(source::FETCH_TIME) })
+        let (console, fetch_timeout) = (context.console, self.fetch_timeout.unwrap_or(source::FETCH_TIME));
+        Ok(Source { paths, code, jsonnet, fetch_timeout, warn: Arc::new(|problem| console.warn(problem)) })
     }
 }
 

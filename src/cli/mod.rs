@@ -95,8 +95,9 @@ pub fn main() -> ExitCode {
             .with(ours)
             .init();
     }
-    let console = Console::new(cli.verbose > 0);
-    let context = Context::new(cli.connection, &console);
+    // The thread that reads the input warns through it, and may outlive an interrupted command.
+    let console = &*Box::leak(Box::new(Console::new(cli.verbose > 0)));
+    let context = Context::new(cli.connection, console);
     match run(cli.command, &context) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(failure) => {
@@ -120,7 +121,7 @@ fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::Validate(args) => context.block_on(validate::run(args, context)).map(done),
         Command::Version(args) => context.block_on(version::run(args, context)).map(done),
         Command::Show(args) => show::run(args, context).map(done),
-        Command::Eval(args) => eval::run(args).map(done),
+        Command::Eval(args) => eval::run(args, context).map(done),
         Command::Graph(args) => graph::run(args, context).map(done),
         Command::Completion(args) => completion::run(args, context).map(done),
         Command::Pack { .. } => Err(Problem::new("kubecfg's pack, httpd and traceback commands are unsupported")

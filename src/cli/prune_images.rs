@@ -90,7 +90,7 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     if let Some(conflict) = args.conflict() {
         usage_error(conflict);
     }
@@ -118,7 +118,7 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
     Failure::check(outcome.problems)
 }
 
-async fn prune(args: &Args, context: &Context<'_>) -> Result<(Rules, Outcome)> {
+async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
     let connection = &context.connection;
     let locate = |address| Endpoint::new(address, args.registry_ca_cert.as_deref(), connection.request_limit());
     let endpoint = args.registry.as_deref().map(locate).transpose()?;
@@ -161,7 +161,7 @@ async fn prune(args: &Args, context: &Context<'_>) -> Result<(Rules, Outcome)> {
     Ok((rules, outcome))
 }
 
-async fn cluster_login(context: &Context<'_>) -> Result<Login, Problem> {
+async fn cluster_login(context: &Context) -> Result<Login, Problem> {
     context.connection.bearer_token().await?.map(Login::Cluster).ok_or_else(|| {
         Problem::new("--prune-registry needs a token: the registry knows neither client certificates nor --as")
             .hint("pass --token, or use a context that has one")

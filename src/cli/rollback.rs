@@ -26,7 +26,7 @@ pub struct Args {
     release: Release,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let prepare = async {
         let session = context.session(Some(&args.gc_tag)).await?;
         let (tag, history_secrets) = (Some(args.gc_tag.clone()), args.release.history_secrets);

@@ -60,13 +60,13 @@ enum Reorder {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
-    let mut manifests = args.input.source()?.load()?;
+    let mut manifests = args.input.source(context)?.load()?;
     let filter = args.input.filter();
     manifests.retain(|manifest| filter.matches(&manifest.object));
     if args.reorder == Reorder::Server {
         manifests = in_order_of_creation(manifests, context.connection.offline_namespace())?;
     }
-    print(&args, manifests)
+    print(&args, manifests, context)
 }
 
 fn in_order_of_creation(manifests: Vec<Manifest>, namespace: &str) -> Result<Vec<Manifest>> {
@@ -78,7 +78,7 @@ fn in_order_of_creation(manifests: Vec<Manifest>, namespace: &str) -> Result<Vec
     Ok(graph.waves.into_iter().flat_map(|(_, members)| members).filter_map(|at| manifests[at].take()).collect())
 }
 
-fn print(args: &Args, mut manifests: Vec<Manifest>) -> Result<()> {
+fn print(args: &Args, mut manifests: Vec<Manifest>, context: &Context) -> Result<()> {
     if args.show_provenance {
         for Manifest { object, origin } in &mut manifests {
             object.set_annotation("kubecfg.github.com/provenance-file", &*origin.file);
@@ -90,6 +90,6 @@ fn print(args: &Args, mut manifests: Vec<Manifest>) -> Result<()> {
             let extension = args.export_filename_extension.as_deref();
             export::to_directory(&manifests, args.format, directory, &args.export_filename_format, extension)
         }
-        None => export::to_stdout(export::stream(manifests, args.format)),
+        None => context.console.print_all(export::stream(manifests, args.format)),
     }
 }

@@ -29,7 +29,7 @@ pub struct Args {
     deployment: Deployment,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let prepare = async {
         match &args.plan {
             Some(path) => resume(path, &args, context).await,
@@ -39,7 +39,7 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
     context.change(&args.release.output, args.release.settings(), prepare).await
 }
 
-async fn resume<'a>(path: &Path, args: &Args, context: &Context<'a>) -> Result<(Session<'a>, Job)> {
+async fn resume(path: &Path, args: &Args, context: &Context) -> Result<(Session<'static>, Job)> {
     if !args.deployment.input.is_empty() || !args.deployment.input.filter().is_empty() {
         usage_error("--plan runs the plan as it stands, so it takes no input and no filter");
     }

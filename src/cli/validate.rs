@@ -25,9 +25,9 @@ pub struct Args {
     input: InputArgs,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
-    let source = args.input.source()?;
+    let source = args.input.source(context)?;
     let load = context.spawn(move || {
         let manifests = source.load()?;
         if args.repeat_eval && source.is_repeatable() {

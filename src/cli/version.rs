@@ -12,7 +12,7 @@ pub struct Args {
     server_version: bool,
 }
 
-pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     context.console.print(concat!("deploy ", env!("CARGO_PKG_VERSION"), "\n"))?;
     if !args.server_version {
         return Ok(());

@@ -54,13 +54,18 @@ impl Console {
         wants_colour(&io::stdout())
     }
 
-    /// A reader that has gone away, as `head` does, is no error.
     pub fn print(&self, text: &str) -> Result<()> {
+        self.print_all([text])
+    }
+
+    /// A reader that has gone away, as `head` does, is no error.
+    pub fn print_all(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         self.state().progress.finish();
-        let mut stdout = io::stdout().lock();
-        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        match texts.into_iter().try_for_each(|text| out.write_all(text.as_ref().as_bytes())).and_then(|()| out.flush())
+        {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Problem::new(format!("cannot write the output: {error}")).into())
+                Err(Problem::new(format!("cannot write to stdout: {error}")).into())
             }
             _ => Ok(()),
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::kustomize;
-use super::location::extension;
+use super::location::{extension, is_data};
 
 pub enum Member {
     File(PathBuf),
@@ -49,9 +49,7 @@ fn is_left_out(path: &Path) -> bool {
 }
 
 fn is_input(entry: &DirEntry) -> bool {
-    match extension(entry.path()).as_str() {
-        "yaml" | "yml" | "jsonnet" => true,
-        "json" => !entry.file_name().as_encoded_bytes().starts_with(b"jsonnetfile"),
-        _ => false,
-    }
+    let extension = extension(entry.path());
+    let is_bundler_file = extension == "json" && entry.file_name().as_encoded_bytes().starts_with(b"jsonnetfile");
+    (is_data(&extension) || extension == "jsonnet") && !is_bundler_file
 }

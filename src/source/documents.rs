@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{json, yaml};
+use super::{Warn, json, yaml};
 use crate::problem::Problem;
 
 #[derive(Debug)]
@@ -30,10 +30,11 @@ impl SyntaxError {
 
 /// Like kubectl, goes by the text: it is a stream of JSON values if it reads as one, else YAML. A file that is named
 /// as JSON and starts as JSON has to be JSON, so that a forgotten pair of quotes is not taken for YAML.
-pub fn parse(text: &str, name: &str) -> Result<Vec<Document>, Problem> {
+pub fn parse(text: &str, name: &str, warn: &Warn) -> Result<Vec<Document>, Problem> {
     if text.trim_start().starts_with(['{', '[']) {
         match json::parse(text) {
             Ok(documents) => return Ok(documents),
+            Err(_) if let Some(documents) = separated_json(text) => return Ok(documents),
             Err(error) if name.to_ascii_lowercase().ends_with(".json") && !needs_yaml(text, &error) => {
                 return Err(explain(error, text).in_file(name));
             }
@@ -43,12 +44,22 @@ pub fn parse(text: &str, name: &str) -> Result<Vec<Document>, Problem> {
     let stream = yaml::parse(text).map_err(|error| explain(error, text).in_file(name))?;
     for (key, line) in stream.overridden {
         let problem = Problem::new(format!("the key {key:?} is given twice, and the later value replaces the first"));
-        super::warn(&problem.at(format!("{name}:{line}")).hint("remove one, or put `---` between two objects"));
+        warn(problem.at(format!("{name}:{line}")).hint("remove one of them"));
     }
     Ok(stream.documents)
 }
 
-/// `show -o json` puts `---` between objects, and the YAML reader goes deeper than the JSON reader.
+/// `show -o json` puts `---` between objects. YAML would misread a few characters and escapes in them.
+fn separated_json(text: &str) -> Option<Vec<Document>> {
+    let mut documents = Vec::new();
+    for (first_line, part) in yaml::parts(text) {
+        documents
+            .extend(json::parse(part).ok()?.into_iter().map(|it| Document { line: it.line + first_line - 1, ..it }));
+    }
+    Some(documents)
+}
+
+/// YAML may follow a `---`, and the YAML reader goes deeper than the JSON reader.
 fn needs_yaml(text: &str, error: &SyntaxError) -> bool {
     error.cause.contains("recursion limit") || line(text, error.line).trim_end() == "---"
 }
@@ -142,7 +153,7 @@ mod tests {
             pieces in proptest::collection::vec(select(PIECES), 0..12),
             name in select(&["a.yaml", "a.json"][..]),
         ) {
-            if let Err(problem) = super::parse(&pieces.concat(), name) {
+            if let Err(problem) = super::parse(&pieces.concat(), name, &(std::sync::Arc::new(drop) as super::Warn)) {
                 let message = problem.to_string();
                 prop_assert!(message.contains(&format!("--> {name}:")) && !message.contains("hunter2"), "{}", message);
                 // That cause stands for a panic of the parser, of which one is known.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::directory::{self, Member};
 use super::documents::{self, Document};
 use super::jsonnet::{self, Evaluator, Program};
-use super::location::{self, Location, Reader};
+use super::location::{self, Location, Reader, is_jsonnet};
 use super::objects::Found;
 use super::{STDIN, Source, collapse_duplicates, kustomize, limits, text};
 use crate::object::{Manifest, Origin};
@@ -46,28 +46,41 @@ impl Loader {
     }
 
     pub fn objects(&self) -> Result<Vec<Manifest>> {
-        let mut found = Found::default();
-        for input in self.inputs()? {
-            let file = Origin::new(&input.name);
-            match self.values(input) {
-                Ok(values) => {
-                    values.into_iter().for_each(|(value, line)| found.search(value, Origin { line, ..file.clone() }))
+        let (mut found, mut empty) = (Found::default(), Vec::new());
+        for (path, inputs) in self.inputs()? {
+            let known = found.manifests.len();
+            for input in inputs {
+                self.search(input, &mut found);
+                if found.problems.len() >= PROBLEMS_SHOWN {
+                    found.problems.truncate(PROBLEMS_SHOWN);
+                    return Err(Failure(found.problems));
                 }
-                // A broken library or flag fails each file that uses it in the same words.
-                Err(problem) if found.problems.contains(&problem) => {}
-                Err(problem) => found.problems.push(problem),
             }
-            if found.problems.len() >= PROBLEMS_SHOWN {
-                found.problems.truncate(PROBLEMS_SHOWN);
-                break;
-            }
+            empty.extend((found.manifests.len() == known).then_some(path));
         }
         Failure::check(found.problems)?;
+        // Such as a submodule that is not checked out. An input that is empty as a whole is judged by the plan.
+        for path in empty.iter().filter(|_| !found.manifests.is_empty() && self.reader.snapshot.is_none()) {
+            (self.reader.warn)(Problem::new(format!("{path} holds no objects")));
+        }
         collapse_duplicates(found.manifests)
     }
 
+    fn search(&self, input: Input, found: &mut Found) {
+        let file = Origin::new(&input.name);
+        match self.values(input) {
+            Ok(values) => {
+                values.into_iter().for_each(|(value, line)| found.search(value, Origin { line, ..file.clone() }))
+            }
+            // A broken library or flag fails each file that uses it in the same words.
+            Err(problem) if found.problems.contains(&problem) => {}
+            Err(problem) => found.problems.push(problem),
+        }
+    }
+
     pub fn value(&self, expression: Option<&str>, keys_only: bool) -> Result<Value> {
-        let Ok([input]) = <[Input; 1]>::try_from(self.inputs()?) else {
+        let inputs: Vec<Input> = self.inputs()?.into_iter().flat_map(|(_, inputs)| inputs).collect();
+        let Ok([input]) = <[Input; 1]>::try_from(inputs) else {
             return Err(Problem::new("eval takes exactly one input").hint("name one file, or give --exec CODE").into());
         };
         let name = input.name.clone();
@@ -85,17 +98,22 @@ impl Loader {
         Ok(self.evaluator()?.evaluate(program, &name, expression, keys_only)?)
     }
 
-    fn inputs(&self) -> Result<Vec<Input>> {
+    /// What each path stands for, under a name that holds no credentials.
+    fn inputs(&self) -> Result<Vec<(String, Vec<Input>)>> {
         let mut inputs = Vec::new();
         let mut problems = Vec::new();
         for path in &self.source.paths {
             match self.expand(path) {
-                Ok(more) => inputs.extend(more),
+                Ok(members) => {
+                    let name = members.first().filter(|_| location::is_url(path) || path == STDIN).map(|it| &it.name);
+                    inputs.push((name.unwrap_or(path).clone(), members));
+                }
                 Err(problem) => problems.push(problem),
             }
         }
         if let Some(code) = &self.source.code {
-            inputs.push(Input { name: "--exec".to_owned(), kind: Kind::Jsonnet(Program::Inline(code.clone())) });
+            let input = Input { name: "--exec".to_owned(), kind: Kind::Jsonnet(Program::Inline(code.clone())) };
+            inputs.push((input.name.clone(), vec![input]));
         }
         Failure::check(problems).map(|()| inputs)
     }
@@ -152,9 +170,8 @@ impl Loader {
         }
         let text = text::decode(self.reader.read(&location).map_err(|error| unreadable(&name, error))?, &name)?;
         // kubecfg takes every URL for jsonnet, and kubectl for YAML or JSON.
-        let is_data = matches!(extension.as_str(), "yaml" | "yml" | "json")
-            || !jsonnet::is_well_formed(&text)
-            || super::json::parse(&text).is_ok();
+        let is_data =
+            location::is_data(&extension) || !jsonnet::is_well_formed(&text) || super::json::parse(&text).is_ok();
         Ok(Input { name, kind: if is_data { Kind::Fetched(text) } else { Kind::Jsonnet(Program::At(location)) } })
     }
 
@@ -182,19 +199,15 @@ impl Loader {
             Kind::Kustomization(directory) => text::decode(kustomize::build(&directory, &name)?, &name)?,
             Kind::Jsonnet(_) => unreachable!("jsonnet has no documents"),
         };
-        let mut documents = documents::parse(&text, &name)?;
+        let mut documents = documents::parse(&text, &name, &self.reader.warn)?;
         documents.retain(|document| !document.value.is_null());
         Ok(documents)
     }
 
     fn evaluator(&self) -> Result<&Evaluator, Problem> {
-        let build = || Evaluator::new(&self.source.jsonnet, self.reader.clone(), self.source.fetch_timeout);
+        let build = || Evaluator::new(&self.source.jsonnet, self.reader.clone());
         self.evaluator.get_or_init(build).as_ref().map_err(Clone::clone)
     }
-}
-
-fn is_jsonnet(extension: &str) -> bool {
-    matches!(extension, "jsonnet" | "libsonnet")
 }
 
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> Problem {

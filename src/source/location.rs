@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::Warn;
 use super::limits;
 use super::revision::Snapshot;
 use crate::registry::root_cause;
@@ -80,13 +81,21 @@ pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
+pub fn is_jsonnet(extension: &str) -> bool {
+    matches!(extension, "jsonnet" | "libsonnet")
+}
+
+pub fn is_data(extension: &str) -> bool {
+    matches!(extension, "yaml" | "yml" | "json")
+}
+
 pub fn is_url(text: &str) -> bool {
     let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
     text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 
 /// Resolves `..` by the text of the path and not through links, as kubecfg does, whose paths are URLs.
-fn normalize(path: &Path) -> PathBuf {
+pub fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {
@@ -103,13 +112,14 @@ pub struct Reader {
     working_directory: PathBuf,
     /// If set, files of its repository are read as they were at its commit.
     pub snapshot: Option<Snapshot>,
-    fetch_timeout: Duration,
+    pub fetch_timeout: Duration,
+    pub warn: Warn,
     client: OnceLock<reqwest::Result<reqwest::blocking::Client>>,
 }
 
 impl Reader {
-    pub fn new(snapshot: Option<Snapshot>, fetch_timeout: Duration) -> io::Result<Self> {
-        Ok(Self { working_directory: std::env::current_dir()?, snapshot, fetch_timeout, client: OnceLock::new() })
+    pub fn new(snapshot: Option<Snapshot>, fetch_timeout: Duration, warn: Warn) -> io::Result<Self> {
+        Ok(Self { working_directory: std::env::current_dir()?, snapshot, fetch_timeout, warn, client: OnceLock::new() })
     }
 
     pub fn working_directory(&self) -> Location {

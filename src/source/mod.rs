@@ -18,9 +18,8 @@ mod tests;
 mod text;
 mod yaml;
 
-use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -38,6 +37,9 @@ use crate::problem::{Problem, Result};
 /// The path that stands for standard input.
 const STDIN: &str = "-";
 
+/// Where warnings go. Reading happens on a thread of its own.
+pub type Warn = Arc<dyn Fn(Problem) + Send + Sync>;
+
 /// Everything that decides which objects the input holds. Nothing is read until it is asked for.
 #[derive(Clone)]
 pub struct Source {
@@ -47,6 +49,7 @@ pub struct Source {
     pub code: Option<String>,
     pub jsonnet: Settings,
     pub fetch_timeout: Duration,
+    pub warn: Warn,
 }
 
 impl Source {
@@ -86,16 +89,16 @@ impl Source {
     pub fn is_repeatable(&self) -> bool {
         // A pipe, such as `<(helm template ...)` or /dev/stdin, is drained by the first read.
         let is_pipe = |path: PathBuf| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-        !self.paths.iter().any(|path| path == STDIN || local(path).is_some_and(is_pipe))
+        let mut files = self.paths.iter().map(String::as_str).chain(self.jsonnet.files());
+        !files.any(|path| path == STDIN || local(path).is_some_and(is_pipe))
     }
 
     /// kubecfg takes flags from this file, so without them the same command may give other objects.
     fn warn_of_kubecfg_settings(&self) {
-        static WARNED: Once = Once::new();
         let start = self.paths.iter().find_map(|path| local(path)).or_else(|| local(".")).unwrap_or_default();
         if let Some(file) = start.ancestors().map(|place| place.join(".kubecfgrc.jsonnet")).find(|it| it.is_file()) {
             let problem = Problem::new("kubecfg's settings file is not read").at(file.display());
-            WARNED.call_once(|| warn(&problem.hint("give its flags on the command line")));
+            (self.warn)(problem.hint("give its flags on the command line"));
         }
     }
 
@@ -104,7 +107,7 @@ impl Source {
         snapshot: Option<Snapshot>,
         work: impl FnOnce(&Loader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reader = Reader::new(snapshot, self.fetch_timeout)
+        let reader = Reader::new(snapshot, self.fetch_timeout, self.warn.clone())
             .map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
         self.warn_of_kubecfg_settings();
         let source = self.clone();
@@ -118,8 +121,4 @@ fn local(path: &str) -> Option<PathBuf> {
         Ok(Location::File(found)) if path != STDIN => Some(found),
         _ => None,
     }
-}
-
-fn warn(problem: &Problem) {
-    let _ = writeln!(std::io::stderr(), "warning: {}", crate::encode::harmless(&problem.to_string(), true));
 }

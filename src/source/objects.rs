@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
-use crate::object::{Manifest, Object, Origin, items, text};
+use crate::object::{Manifest, Object, Origin, entries, items, text};
 use crate::problem::Problem;
 
 /// A file that is no manifest at all would otherwise give a problem for each of its leaves.
@@ -42,6 +42,15 @@ impl Found {
                 }
             }
             Value::Object(_) if is_list(&value) => {
+                let is_stray = |key: &str, item: &Value| {
+                    !matches!(key, "items" | "metadata") && (entries(item).next().is_some() || !items(item).is_empty())
+                };
+                if let Some((key, _)) = entries(&value).find(|(key, item)| is_stray(key, item)) {
+                    push_key(&mut origin.path, key);
+                    let problem = Problem::new("this stands beside a List's items, where it would be lost").at(&origin);
+                    self.problems.push(problem.hint("add it to `items`, or hide it with `::`"));
+                    origin.path.truncate(length);
+                }
                 origin.path += ".items";
                 self.visit(list_items(value), origin, enough);
                 origin.path.truncate(length);
@@ -69,10 +78,9 @@ fn claims_to_be_object(map: &Map<String, Value>) -> bool {
 /// A custom kind may end in `List` too, but then it has a name, and its items are no objects.
 fn is_list(value: &Value) -> bool {
     let kind = text(&value["kind"]);
+    let is_named = ["name", "generateName"].iter().any(|field| !text(&value["metadata"][field]).is_empty());
     let holds_objects = || items(&value["items"]).first().is_some_and(|item| item["apiVersion"].is_string());
-    kind.ends_with("List")
-        && value.get("items").is_some()
-        && (kind == "List" || text(&value["metadata"]["name"]).is_empty() || holds_objects())
+    kind.ends_with("List") && value.get("items").is_some() && (kind == "List" || !is_named || holds_objects())
 }
 
 /// The API server leaves the type out of the items of a `ConfigMapList` and the like.

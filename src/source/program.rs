@@ -1,7 +1,7 @@
 //! Runs the programs that some inputs need: kustomize, helm and git.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 pub enum ProgramError {
     Missing,
@@ -11,8 +11,12 @@ pub enum ProgramError {
 
 /// What the program writes to stdout.
 pub fn output(command: &mut Command) -> Result<Vec<u8>, ProgramError> {
+    run(command).map(|output| output.stdout)
+}
+
+pub fn run(command: &mut Command) -> Result<Output, ProgramError> {
     match command.stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => Ok(output.stdout),
+        Ok(output) if output.status.success() => Ok(output),
         Ok(output) => Err(ProgramError::Failed(match String::from_utf8_lossy(&output.stderr).trim() {
             "" => output.status.to_string(),
             complaint => complaint.to_owned(),
@@ -22,14 +26,28 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>, ProgramError> {
     }
 }
 
-/// kustomize and helm quote the values and objects that they stumble over. This keeps each line up to the first quote.
+/// kustomize and helm quote the values and objects that they stumble over. This keeps a message up to the first of them.
 pub fn without_values(complaint: &str) -> String {
+    const LINES: usize = 4;
     let start = complaint.find("Error: ").map_or(0, |at| at + "Error: ".len());
-    let line = complaint[start..].lines().next().unwrap_or_default();
-    let is_sensitive = ["secret", "literal", "env source"].iter().any(|word| line.to_lowercase().contains(word));
-    let openers = ["{", "[", "`", "value: ", "key: "].into_iter().chain(is_sensitive.then_some("\""));
-    match openers.filter_map(|opener| line.find(opener)).min() {
-        Some(at) => format!("{}...", &line[..at]),
-        None => line.to_owned(),
+    let lines = complaint[start..].lines().map(str::trim).take_while(|line| !line.is_empty());
+    let message = lines.take(LINES).collect::<Vec<_>>().join(" ");
+    let openers = ["{", "[", "`", "value: ", "key: "].into_iter().filter_map(|opener| message.find(opener));
+    match openers.chain(first_quoted_value(&message)).min() {
+        Some(at) => format!("{}...", &message[..at]),
+        None => message,
     }
+}
+
+/// The first quotation other than a file's name, a template's, a field's or a nested message.
+fn first_quoted_value(message: &str) -> Option<usize> {
+    let is_value = |&(at, quote): &(usize, &str)| {
+        let (before, quoted) = (&message[..at], message[at + 1..].split(quote).next().unwrap_or_default());
+        let is_file = [".yaml", ".yml", ".json", ".tpl"].iter().any(|extension| quoted.ends_with(extension));
+        let is_name = ["executing ", " at ", "unknown field ", "resources from ", "failure on "]
+            .iter()
+            .any(|words| before.ends_with(words));
+        before.ends_with([' ', '(', ':', '=']) && !before.ends_with("err=") && !is_file && !is_name
+    };
+    message.match_indices(['"', '\'']).find(is_value).map(|(at, _)| at)
 }

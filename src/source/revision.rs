@@ -33,7 +33,26 @@ impl Snapshot {
         let ignored =
             run(git(&root).args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]))?;
         let ignored = ignored.split_terminator('\0').map(PathBuf::from).collect();
-        Ok(Self { git_ref: git_ref.to_owned(), root, scratch, ignored })
+        let snapshot = Self { git_ref: git_ref.to_owned(), root, scratch, ignored };
+        #[cfg(unix)]
+        snapshot.mend_links().map_err(|error| Problem::new(format!("cannot unpack the revision: {error}")))?;
+        Ok(snapshot)
+    }
+
+    /// The copy lies elsewhere, so an absolute link would lead to today's files, and one out of the repository nowhere.
+    #[cfg(unix)]
+    fn mend_links(&self) -> std::io::Result<()> {
+        let tree = self.scratch.path().join("tree");
+        for entry in walkdir::WalkDir::new(&tree).into_iter().collect::<Result<Vec<_>, _>>()? {
+            let (link, is_link) = (entry.path(), entry.path_is_symlink());
+            let Some(folder) = link.parent().and_then(|it| it.strip_prefix(&tree).ok()).filter(|_| is_link) else {
+                continue;
+            };
+            let target = super::location::normalize(&self.root.join(folder).join(link.read_link()?));
+            std::fs::remove_file(link)?;
+            std::os::unix::fs::symlink(self.dependency(&target), link)?;
+        }
+        Ok(())
     }
 
     /// Where the old content of `path` is, or `None` if `path` lies outside the repository.

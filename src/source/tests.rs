@@ -42,7 +42,13 @@ impl Repository {
 
     fn source(&self, paths: &[&str]) -> Source {
         let paths = paths.iter().map(|name| self.path(name)).collect();
-        Source { paths, code: None, jsonnet: Settings::default(), fetch_timeout: FETCH_TIME }
+        Source {
+            paths,
+            code: None,
+            jsonnet: Settings::default(),
+            fetch_timeout: FETCH_TIME,
+            warn: std::sync::Arc::new(drop),
+        }
     }
 }
 
@@ -116,6 +122,21 @@ fn a_path_that_is_gone_today_or_reached_through_a_link_is_read_at_the_revision()
 }
 
 #[test]
+fn a_link_in_a_revision_leads_to_that_revision_or_out_of_the_repository() {
+    let (repository, outside) = (Repository::new(), Repository::new());
+    repository.write("shared/a.yaml", &object("old"));
+    repository.write("app/README", "");
+    outside.write("b.yaml", &object("outside"));
+    let beside = format!("../..{}", &outside.path("b.yaml")[std::env::temp_dir().as_os_str().len()..]);
+    for (target, link) in [(repository.path("shared"), "app/absolute"), (beside, "app/b.yaml")] {
+        std::os::unix::fs::symlink(target, repository.path(link)).unwrap();
+    }
+    repository.commit();
+    repository.write("shared/a.yaml", &object("new"));
+    assert_eq!(names(repository.source(&["app"]).load_at_revision("HEAD")), ["old", "outside"]);
+}
+
+#[test]
 fn what_has_no_revision_is_an_error() {
     let (repository, other) = (Repository::new(), Repository::new());
     repository.write("a.yaml", &object("a"));
@@ -146,4 +167,8 @@ fn stdin_and_devices_cannot_be_read_twice() {
     assert!(source.is_repeatable());
     assert!(!source.with_paths(vec!["-".to_owned()]).is_repeatable());
     assert!(!source.with_paths(vec!["/dev/null".to_owned()]).is_repeatable());
+    let mut source = source;
+    source.jsonnet.external =
+        vec![Variable { name: "v".to_owned(), content: Content::File("/dev/null".to_owned()), is_code: false }];
+    assert!(!source.is_repeatable());
 }

@@ -18,6 +18,9 @@ use crate::encode::number;
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 
+/// Each string with an escaped apostrophe costs another reading of the text.
+const MAX_REREADS: usize = 200;
+
 pub struct Stream {
     /// An empty document is `null`.
     pub documents: Vec<Document>,
@@ -27,7 +30,36 @@ pub struct Stream {
 
 pub fn parse(text: &str) -> Result<Stream> {
     refuse_control_characters(text)?;
-    let text = as_kubectl_splits(text);
+    let mut text = as_kubectl_splits(text);
+    for _ in 0..MAX_REREADS {
+        let mut fault = None;
+        let stream = read(&text, &mut fault);
+        match fault.filter(|at| text.get(*at..).is_some_and(|rest| rest.starts_with("\\'"))) {
+            Some(at) => text = without_escaped_apostrophes(&text, at).into(),
+            None => return stream,
+        }
+    }
+    read(&text, &mut None)
+}
+
+/// kubectl's parser takes `\'` in double quotes, and libyaml does not. This mends the string in which it stopped.
+fn without_escaped_apostrophes(text: &str, at: usize) -> String {
+    let (mut mended, mut rest) = (text[..at].to_owned(), text[at..].chars());
+    while let Some(c) = rest.next() {
+        match c {
+            '"' => return format!("{mended}\"{}", rest.as_str()),
+            '\\' => match rest.next() {
+                Some('\'') => mended.push('\''),
+                escaped => mended.extend([c].into_iter().chain(escaped)),
+            },
+            _ => mended.push(c),
+        }
+    }
+    mended
+}
+
+/// Sets `bad_escape` to the offset of an escape that the parser does not know.
+fn read(text: &str, bad_escape: &mut Option<usize>) -> Result<Stream> {
     let mut parser = Parser::new();
     // The parser decodes all that one read returns, at four bytes a character.
     parser.set_input(BufReader::new(text.as_bytes()));
@@ -39,9 +71,11 @@ pub fn parse(text: &str) -> Result<Stream> {
         deepest: 0,
         alias_budget: limits::ALIAS_BYTES.saturating_add(text.len().saturating_mul(limits::ALIAS_BYTES_PER_BYTE)),
         overridden: Vec::new(),
+        bad_escape: None,
     };
     // The parser panics on a comma right after a tag, as in `[!a, b]`.
     let documents = contained(|| reader.documents());
+    *bad_escape = reader.bad_escape;
     let documents = documents.unwrap_or_else(|| Err(reader.error("a value that starts with `!` needs quotes")))?;
     Ok(Stream { documents, overridden: reader.overridden })
 }
@@ -105,6 +139,7 @@ struct Reader<'a> {
     deepest: usize,
     alias_budget: usize,
     overridden: Vec<(String, usize)>,
+    bad_escape: Option<usize>,
 }
 
 impl Reader<'_> {
@@ -124,7 +159,11 @@ impl Reader<'_> {
     }
 
     fn next(&mut self) -> Result<Event> {
-        let event = self.parser.parse().map_err(|error| describe(&error, self.line))?;
+        let event = self.parser.parse().map_err(|error| {
+            let place = error.problem_mark().filter(|_| error.problem().contains("unknown escape"));
+            self.bad_escape = place.map(|mark| mark.index as usize);
+            describe(&error, self.line)
+        })?;
         self.line = event.start_mark.line as usize + 1;
         Ok(event.data)
     }
@@ -195,7 +234,7 @@ impl Reader<'_> {
         self.reach(depth)?;
         self.weight += MAP_WEIGHT;
         let mut map = Map::new();
-        let mut has_merged = false;
+        let (mut has_merged, mut repeats_version) = (false, false);
         loop {
             let event = self.next()?;
             let line = self.line;
@@ -208,7 +247,13 @@ impl Reader<'_> {
             let value = self.node(event, depth)?;
             match key.map(|key| map.entry(key)) {
                 Some(serde_json::map::Entry::Occupied(mut entry)) => {
-                    if entry.insert(value) != *entry.get() && !has_merged {
+                    let differs = entry.insert(value) != *entry.get() && !has_merged;
+                    repeats_version |= depth == 1 && entry.key() == "apiVersion";
+                    // kubectl keeps the second object alone. Here the first would then be deleted from the cluster.
+                    if differs && repeats_version && matches!(entry.key().as_str(), "kind" | "metadata") {
+                        return Err(SyntaxError::new("two objects have no `---` between them", line));
+                    }
+                    if differs {
                         self.overridden.push((entry.key().clone(), line));
                     }
                 }

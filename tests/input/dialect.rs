@@ -59,3 +59,16 @@ fn a_repeated_key_is_a_warning_and_the_last_value_wins() {
     let run = run.says("warning: the key \"v\" is given twice").says("a.yaml:6").never_says("first\"");
     assert_eq!(objects(run)[0]["v"], "last");
 }
+
+#[test]
+fn an_apostrophe_may_be_escaped_in_double_quotes() {
+    let text = r#"v: [é, "it\'s \\' \'", 'a\', b\'c, "\'"]"#;
+    assert_eq!(read(text), json!(["é", r"it's \' '", r"a\", r"b\'c", "'"]));
+}
+
+#[test]
+fn json_between_separators_is_read_as_json() {
+    let object = |name: &str| super::config_map(name).replacen('{', "{\"v\": \"\u{85}\u{7f}\\ud83d\\ude00\", ", 1);
+    let project = Project::new().with("a.json", format!("{}\n---\n{}\n", object("a"), object("b")));
+    assert_eq!(objects(project.show(&["a.json"]))[1]["v"], "\u{85}\u{7f}😀");
+}

@@ -158,3 +158,56 @@ fn a_warning_cannot_send_escape_codes_to_the_terminal() {
     let run = super::Project::new().with("\u{1b}[2J.yaml", text).show(&["."]).ok().says("warning: ");
     assert!(!run.stderr.contains('\u{1b}'), "{:?}", run.stderr);
 }
+
+#[test]
+fn a_slipped_quote_or_a_password_taken_for_code_is_not_printed() {
+    for fields in ["user: 'admin,\n password: 'hunter2',", "password: 'abc'hunter2',", "a: 'x,\n b: 'hunter2,\n c: 1,"]
+    {
+        refused("a.jsonnet", &format!("{{\n kind: 'Secret',\n {fields}\n}}")).never_says("hunter2");
+    }
+    let project = Project::new().with("pw.txt", "hunter2");
+    for flag in ["--ext-code=pw=hunter2", "--ext-code-file=pw=pw.txt"] {
+        project.show(&["-e", "std.extVar('pw')", flag]).exits(1).says("--ext-str").never_says("hunter2");
+    }
+    project.show(&["-e", "import 'pw.txt'"]).exits(1).says("importstr").never_says("hunter2");
+}
+
+#[test]
+fn two_objects_without_a_separator_are_an_error_on_every_route() {
+    let both = format!("{HEAD}{}", HEAD.replace("name: a", "name: b"));
+    refused("a.yaml", &both).says("a.yaml:7").says("`---`");
+    let project = Project::new().with("a.yaml", both);
+    for parse in ["std.parseYaml", "std.native('parseYaml')"] {
+        project.show(&["-e", &format!("{parse}(importstr 'a.yaml')")]).exits(1).says("`---`");
+    }
+}
+
+#[test]
+fn nothing_beside_a_lists_items_is_lost_in_silence() {
+    let list = format!("{{ apiVersion: 'v1', kind: 'List', items: [], extra: {} }}", config_map("b"));
+    refused("a.jsonnet", &list).says("at $.extra");
+    refused("a.yaml", "{apiVersion: a.test/v1, kind: AllowList, metadata: {generateName: a}, items: []}")
+        .says("generateName");
+}
+
+#[test]
+fn a_path_without_objects_and_other_warnings_reach_the_json() {
+    let project =
+        Project::new().with("a.yaml", format!("{HEAD}v: 1\nv: 2\n")).with("module/README", "").with("b.yaml", "");
+    let run =
+        project.run(&["diff", "--offline", "-o", "json", "--previous", "a.yaml", "a.yaml", "module", "b.yaml"]).ok();
+    let warnings = run.json()["warnings"].to_string();
+    for warning in ["is given twice", "module holds no objects", "b.yaml holds no objects"] {
+        assert!(warnings.contains(warning), "{warnings}");
+    }
+}
+
+#[test]
+fn what_jsonnet_would_misread_is_refused() {
+    eval(r"'\x41'").exits(1).says("unknown escape");
+    eval("local a = { x: a }; std.trace(a, 1)").exits(1).says("nested deeper");
+    let project =
+        Project::new().with("a.yaml", HEAD).with("big.yaml", "id: 9007199254740993").with("wide", [0xff, 0xfe]);
+    project.show(&["a.yaml", "--overlay", "big.yaml"]).exits(1).says("would round");
+    project.eval(&["--exec", "std.extVar('a')", "--ext-str-file", "a=wide"]).exits(1).says("--> wide");
+}

@@ -54,6 +54,7 @@ fn the_documented_differences_from_go_jsonnet_remain() {
     eval("std.manifestYamlDoc({ a: error 'read' })").exits(1).says("read");
     eval("'%.0g' % 1").exits(1).says("out of range");
     eval("[1, 2, 3][::1.5]").exits(1).says("whole number");
+    eval("[1, 2, 3][3 / 2]").exits(1).says("fractional");
     eval("1 << 255").exits(1).says("overflow");
 }
 

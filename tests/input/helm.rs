@@ -18,6 +18,10 @@ data:
 ";
 
 fn chart() -> Vec<u8> {
+    chart_of(TEMPLATE)
+}
+
+fn chart_of(template: &str) -> Vec<u8> {
     let crd = |name| {
         format!("{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {name}}}}}\n")
     };
@@ -25,7 +29,7 @@ fn chart() -> Vec<u8> {
         ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}".to_owned()),
         ("values.yaml", "size: 1".to_owned()),
         ("crds/all.yaml", format!("---\n{}---\n{}", crd("one"), crd("two"))),
-        ("templates/maps.yaml", TEMPLATE.to_owned()),
+        ("templates/maps.yaml", template.to_owned()),
         ("templates/off.yaml", "{{ if false }}a: 1{{ end }}".to_owned()),
         ("templates/NOTES.txt", "Thanks.".to_owned()),
         ("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}".to_owned()),
@@ -73,4 +77,21 @@ fn a_chart_that_cannot_be_rendered_says_why() {
     render(&chart(), "{}", false).exits(1).says("needs the helm program");
     render(b"apiVersion: v2", "{}", true).exits(1).says("not a chart archive");
     render(&chart(), "{}, { kubeVersion: '1.27' }", true).exits(1).says("capabilities takes KubeVersion");
+}
+
+#[test]
+fn an_object_that_helm_would_drop_is_an_error_and_a_lists_items_get_the_namespace() {
+    let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {helm.sh/hook: crd-install}}}";
+    render(&chart_of(hook), "{}", true).exits(1).says("does not know");
+    let list = "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]}";
+    let files = render(&chart_of(list), "{}", true).ok().json();
+    assert_eq!(files["app/templates/maps.yaml"][0]["items"][0]["metadata"]["namespace"], "web");
+}
+
+#[test]
+fn helms_error_keeps_its_cause_and_loses_the_values() {
+    render(&chart_of("a: {{ .Values.x.y }}"), "{}", true).exits(1).says("nil pointer");
+    for template in ["a: *{{ .Values.p }}", "a: {{ mustToDate \"2006\" .Values.p }}"] {
+        render(&chart_of(template), "{ p: 'hunter' + 2 }", true).exits(1).never_says("hunter2");
+    }
 }

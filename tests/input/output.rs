@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use super::{Project, names, objects};
+use super::{Project, config_map, names, objects};
 use crate::support::Run;
 
 fn app() -> Project {
@@ -114,4 +114,15 @@ fn eval_prints_any_value_a_part_of_it_or_its_keys() {
     assert_eq!(printed(&["-e", "1 + 1"]), "2\n");
     project.run(&["eval", "list.jsonnet", "-A", "n=x", "-k"]).exits(1).says("only an object has keys");
     project.run(&["eval", "app.jsonnet", "a.yaml"]).exits(1).says("exactly one input");
+}
+
+#[test]
+fn an_export_whose_names_cannot_all_be_written_writes_nothing() {
+    for second in ["./a", "a/b", &"x".repeat(256)] {
+        let project = Project::new().with("a.yaml", format!("{}\n---\n{}", config_map("a"), config_map("b")));
+        let template = format!("{{{{if eq .metadata.name \"a\"}}}}a{{{{else}}}}{second}{{{{end}}}}");
+        let flags = ["--export-dir", "out", "--export-filename-extension=", "--export-filename-format", &template];
+        project.run(&[&["show", "a.yaml"], &flags[..]].concat()).exits(1).says("--export-filename-format");
+        assert!(!project.path("out").exists(), "{second}");
+    }
 }

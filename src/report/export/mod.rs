@@ -5,7 +5,7 @@ mod template;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 pub use template::NameTemplate;
@@ -53,17 +53,6 @@ pub fn stream(manifests: Vec<Manifest>, format: Format) -> impl Iterator<Item = 
     })
 }
 
-/// A reader that stops early, such as `head`, is no failure.
-pub fn to_stdout(texts: impl IntoIterator<Item = String>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    match texts.into_iter().try_for_each(|text| out.write_all(text.as_bytes())).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Problem::new(format!("cannot write to stdout: {error}")).into())
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Checks every name before it writes the first file.
 pub fn to_directory(
     manifests: &[Manifest],
@@ -89,8 +78,11 @@ pub fn to_directory(
     Ok(())
 }
 
+/// What file systems allow.
+const NAME_BYTES: usize = 255;
+
 fn file_names(manifests: &[Manifest], template: &NameTemplate, extension: &str) -> Result<Vec<PathBuf>, Problem> {
-    let mut owners = HashMap::new();
+    let (mut owners, mut folders) = (HashMap::<PathBuf, _>::new(), HashMap::new());
     let mut paths = Vec::new();
     for (index, Manifest { object, origin }) in manifests.iter().enumerate() {
         let refuse = |cause: String| {
@@ -101,9 +93,16 @@ fn file_names(manifests: &[Manifest], template: &NameTemplate, extension: &str) 
         if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(refuse(format!("the file name {} leads out of the export directory", path.display())));
         }
-        if let Some(owner) = owners.insert(path.clone(), object.id()) {
+        let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+        if path.iter().any(|part| part.len() > NAME_BYTES) {
+            return Err(refuse(format!("the file name is longer than {NAME_BYTES} bytes")));
+        }
+        // A file can also clash with another's directory.
+        if let Some(owner) = path.ancestors().find_map(|it| owners.get(it)).or_else(|| folders.get(&path)) {
             return Err(refuse(format!("the file name {} is also that of {owner}", path.display())));
         }
+        folders.extend(path.ancestors().skip(1).map(|folder| (folder.to_owned(), object.id())));
+        owners.insert(path.clone(), object.id());
         paths.push(path);
     }
     Ok(paths)

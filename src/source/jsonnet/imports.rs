@@ -13,7 +13,7 @@ use url::Url;
 use super::rewrite::{self, CODE_MARK};
 use super::stdlib::Globals;
 use crate::problem::Problem;
-use crate::source::location::{Location, Reader, is_url};
+use crate::source::location::{Location, Reader, is_jsonnet, is_url};
 use crate::source::text;
 
 /// A file, or code from the command line. The evaluator knows it by its index.
@@ -22,7 +22,7 @@ pub struct Unit {
     /// `None` for inline code, whose imports start from the working directory.
     pub location: Option<Location>,
     pub content: UnitContent,
-    /// JSON, or the code of a variable. Its literals may be passwords, whatever the file is about.
+    /// A file that is not named as jsonnet, or the code of a variable. Its literals may be passwords, whatever the file is about.
     pub is_data: bool,
 }
 
@@ -33,7 +33,7 @@ pub enum UnitContent {
 }
 
 pub struct Imports {
-    reader: Rc<Reader>,
+    pub reader: Rc<Reader>,
     search: Vec<Location>,
     /// How many of the first places in `search` are library directories.
     directories: usize,
@@ -75,6 +75,11 @@ impl Imports {
     /// Read at once, so that a mistyped path is an error whether or not its variable is used.
     pub fn open_flag_file(&self, path: &str, is_code: bool) -> Result<SourcePath, Problem> {
         let (location, bytes) = self.read_flag_file(path)?;
+        if !is_code && str::from_utf8(&bytes).is_err() {
+            return Err(Problem::new("the file is not valid UTF-8")
+                .at(self.reader.name(&location))
+                .hint("save it as UTF-8"));
+        }
         self.add_file(location, bytes, is_code)
     }
 
@@ -117,7 +122,7 @@ impl Imports {
     fn add_file(&self, location: Location, bytes: Vec<u8>, is_code: bool) -> Result<SourcePath, Problem> {
         let name = self.reader.name(&location);
         let content = if is_code { UnitContent::Code(text::decode(bytes, &name)?) } else { UnitContent::Bytes(bytes) };
-        let is_data = matches!(location.extension().as_str(), "json" | "yaml" | "yml");
+        let is_data = !is_jsonnet(&location.extension());
         Ok(self.add(Unit { name, location: Some(location), content, is_data }))
     }
 
@@ -165,9 +170,7 @@ impl Imports {
         if self.warned.borrow_mut().insert(chosen.clone()) && self.reader.read(chosen).is_ok_and(|ours| ours != bytes) {
             let (chosen, other) = (self.reader.name(chosen), self.reader.name(&other));
             let problem = Problem::new(format!("the import {path} is {chosen}, where kubecfg would take {other}"));
-            crate::source::warn(
-                &problem.hint("the last library directory wins; swap them, or remove one of the files"),
-            );
+            (self.reader.warn)(problem.hint("the last library directory wins; swap them, or remove one of the files"));
         }
     }
 }

@@ -18,7 +18,6 @@ mod trace;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::mpsc;
-use std::time::Duration;
 
 use jrsonnet_evaluator::tla::TlaArg;
 use jrsonnet_evaluator::{IStr, State, Thunk, Val, apply_tla, bail};
@@ -70,12 +69,12 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new(settings: &Settings, reader: Rc<Reader>, fetch_timeout: Duration) -> Result<Self, Problem> {
+    pub fn new(settings: &Settings, reader: Rc<Reader>) -> Result<Self, Problem> {
+        let natives = library::natives(settings, &reader);
         let imports = Rc::new(Imports::new(reader, &settings.search_paths, &settings.search_urls)?);
         let bind = |variables: &[Variable]| -> Result<Vec<(IStr, TlaArg)>, Problem> {
             variables.iter().map(|it| Ok((it.name.as_str().into(), TlaArg::Lazy(it.value(&imports)?)))).collect()
         };
-        let natives = library::natives(settings, fetch_timeout);
         let globals = stdlib::Globals::new(bind(&settings.external)?, natives, imports.clone());
         let mut builder = State::builder();
         builder.import_resolver(Resolver).context_initializer(globals);

@@ -44,7 +44,7 @@ pub fn plan(code: &str) -> Result<Edits> {
         if let Some(message) = token.kind.error_description().or(unknown) {
             return Err(SyntaxError { message: message.to_owned(), offset: token.range.0 as usize });
         }
-        parser.mend_token(token);
+        parser.mend_token(token)?;
         if token.kind != SyntaxKind::WHITESPACE && !is_comment(token.kind) {
             parser.tokens.push(token);
         }
@@ -150,19 +150,26 @@ impl Parser<'_> {
         }
     }
 
-    fn mend_token(&mut self, Lexeme { kind, text, range }: Lexeme) {
+    fn mend_token(&mut self, Lexeme { kind, text, range }: Lexeme) -> Result {
         match kind {
             SyntaxKind::MULTI_LINE_COMMENT if text.ends_with("**/") => self.edits.open(range.1 as usize - 2, 0, " "),
-            SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE if text.contains("\\/") => {
+            SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE if text.contains('\\') => {
                 let mut characters = text.char_indices();
                 while let Some((at, _)) = characters.find(|(_, c)| *c == '\\') {
-                    if let Some((_, '/')) = characters.next() {
-                        self.edits.open(range.0 as usize + at, 1, "");
+                    let offset = range.0 as usize + at;
+                    match characters.next() {
+                        Some((_, '/')) => self.edits.open(offset, 1, ""),
+                        // jrsonnet takes it, and makes the wrong character of it.
+                        Some((_, 'x')) => {
+                            return Err(SyntaxError { message: "unknown escape sequence".to_owned(), offset });
+                        }
+                        _ => {}
                     }
                 }
             }
             _ => {}
         }
+        Ok(())
     }
 
     fn expression(&mut self) -> Result {

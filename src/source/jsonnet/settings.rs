@@ -1,11 +1,15 @@
 //! What the command line tells jsonnet: search paths, variables and the overlay.
 
+use std::path::Path;
+
 use jrsonnet_evaluator::{SourcePath, Thunk, Val, with_state};
 use serde_json::Value;
 
+use super::convert::from_json_exactly;
 use super::imports::Imports;
 use super::syntax::is_identifier;
 use crate::problem::Problem;
+use crate::source::location::{extension, is_data};
 use crate::source::{documents, text};
 
 #[derive(Clone, Default)]
@@ -67,6 +71,12 @@ impl Settings {
         self.overlay.is_some()
     }
 
+    /// The files that flags name.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let variables = self.external.iter().chain(&self.arguments).map(|variable| &variable.content);
+        variables.chain(&self.overlay).filter_map(|it| if let Content::File(path) = it { Some(&**path) } else { None })
+    }
+
     pub(super) fn overlay(&self, imports: &Imports) -> Result<Option<Thunk<Val>>, Problem> {
         let Some(overlay @ (Content::Text(flag) | Content::File(flag))) = &self.overlay else { return Ok(None) };
         // As in kubecfg, `web.spec=CODE` means `{web+: {spec+: CODE}}`.
@@ -86,12 +96,14 @@ impl Settings {
 
 /// A YAML or JSON overlay has no `+:`, so it is merged at every level.
 fn file_as_code(path: &str, imports: &Imports) -> Result<(String, bool), Problem> {
-    if ![".yaml", ".yml", ".json"].iter().any(|extension| path.to_ascii_lowercase().ends_with(extension)) {
+    if !is_data(&extension(Path::new(path))) {
         return Ok((format!("import {}", Value::from(path)), false));
     }
-    let mut found = documents::parse(&text::decode(imports.read_flag_file(path)?.1, path)?, path)?;
+    let mut found =
+        documents::parse(&text::decode(imports.read_flag_file(path)?.1, path)?, path, &imports.reader.warn)?;
     found.retain(|document| !document.value.is_null());
     match found.as_slice() {
+        [only] if let Err(error) = from_json_exactly(&only.value) => Err(Problem::new(error.error()).at(path)),
         [only] => Ok((format!("(import 'internal:///kubecfg.libsonnet').toOverlay({})", only.value), true)),
         _ => Err(Problem::new(format!("an overlay must be one document, and this has {}", found.len())).at(path)),
     }

@@ -55,10 +55,12 @@ pub fn function_of_dollar(expression: &str, is_object: bool) -> String {
 /// `code` with a star for each character of a comment, a number or a string other than a field's name.
 pub fn mask_literals(code: &str) -> String {
     let mut masked = String::with_capacity(code.len());
-    let mut is_lost = false;
+    // One quote too few or too many makes code and text swap places, well before the lexer notices.
+    let is_lost = tokens(code).any(|Lexeme { kind, text, .. }| {
+        let runs_on = matches!(kind, SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE) && text.contains('\n');
+        runs_on || kind.error_description().is_some() || kind == SyntaxKind::LEXING_ERROR
+    });
     for token in tokens(code) {
-        // After a quote that is never closed, there is no telling code from text.
-        is_lost |= token.kind.error_description().is_some() || token.kind == SyntaxKind::LEXING_ERROR;
         let rest = &code[token.range.1 as usize..];
         let is_field_name =
             masked.trim_end().ends_with(['{', ',']) && (rest.starts_with(':') || rest.starts_with("+:"));

@@ -71,6 +71,11 @@ pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str) -> Pro
     }
     let whole = if path == "$" { input.to_owned() } else { format!("{input}, at {path}") };
     let Some((first, callers)) = places.split_first() else { return problem.at(whole) };
+    if first.unit.is_data && matches!(error.error(), ErrorKind::StaticAnalysisError(_)) {
+        // The usual cause is plain text, and the name that is not defined would be that text.
+        problem = Problem::new("this is not valid jsonnet, or uses a name that is not defined")
+            .hint("for plain text, use importstr, or --ext-str and its relatives");
+    }
     problem = problem.at(first.label());
     if !first.unit.is_data {
         problem = problem.detail(first.excerpt(units.iter().any(|unit| mentions_secrets(unit))));

@@ -30,8 +30,15 @@ pub fn render(args: Arguments) -> Result<Val> {
     helm.args(["template", "--include-crds", &format!("--namespace={namespace}"), "--values"]).arg(values);
     helm.args(capability_flags(&args.json(4)?)?).args(["--", &release]).arg(chart);
     // Rendering must not depend on the user's current context.
-    let rendered = match program::output(helm.env("KUBECONFIG", scratch.path().join("none"))) {
-        Ok(rendered) => rendered,
+    let rendered = match program::run(helm.env("KUBECONFIG", scratch.path().join("none"))) {
+        // helm drops such an object and succeeds. Here it would then be deleted from the cluster.
+        Ok(output) if String::from_utf8_lossy(&output.stderr).contains("unknown hook") => {
+            bail!(
+                "parseHelmChart: helm leaves out an object with a helm.sh/hook that it does not know, such as \
+                 crd-install; turn that off in the values, or use a newer chart"
+            )
+        }
+        Ok(output) => output.stdout,
         Err(ProgramError::Missing) => bail!("parseHelmChart needs the helm program, which is not on PATH; install it"),
         Err(ProgramError::Failed(complaint)) => {
             bail!("parseHelmChart: helm failed: {}", program::without_values(&complaint))
@@ -84,17 +91,26 @@ fn by_template(rendered: &str, templates: Vec<String>, namespace: &str) -> Resul
         path = header.strip_prefix("# Source: ").unwrap_or(path);
         let stream = yaml::parse(part).map_err(|cause| error!("parseHelmChart: {path}: {}", cause.cause))?;
         for document in stream.documents.into_iter().filter(|document| !document.value.is_null()) {
-            let mut object = Object(document.value);
-            // Charts often leave the namespace to `helm install`. Like kubecfg, set it on every templated object.
-            if object.is_object() && object.namespace().is_empty() && !namespace.is_empty() && is_templated(path) {
-                object.set(&["metadata", "namespace"], namespace);
-            }
+            let is_placed = !namespace.is_empty() && is_templated(path);
+            let object = if is_placed { in_namespace(document.value, namespace) } else { document.value };
             if let Value::Array(objects) = files.entry(path).or_insert_with(|| Value::Array(Vec::new())) {
-                objects.push(object.0);
+                objects.push(object);
             }
         }
     }
     Ok(files)
+}
+
+/// Charts often leave the namespace to `helm install`. Like kubecfg, set it on every templated object.
+fn in_namespace(value: Value, namespace: &str) -> Value {
+    let mut object = Object(value);
+    if object.kind() == "List" && object["items"].is_array() {
+        let placed: Value = items(&object["items"]).iter().map(|item| in_namespace(item.clone(), namespace)).collect();
+        object.set(&["items"], placed);
+    } else if object.is_object() && object.namespace().is_empty() {
+        object.set(&["metadata", "namespace"], namespace);
+    }
+    object.0
 }
 
 /// Paths read `chart/templates/...` or `chart/crds/...`, with `charts/name/` in between for each level of subchart.

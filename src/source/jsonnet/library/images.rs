@@ -2,18 +2,19 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
-use std::time::Duration;
 
 use jrsonnet_evaluator::{Result, bail};
 use tokio::runtime::Runtime;
 
 use crate::problem::Problem;
 use crate::registry::Registries;
-use crate::source::{ImageFailure, Settings, warn};
+use crate::source::location::Reader;
+use crate::source::{ImageFailure, Settings, Warn};
 
 pub struct Resolver {
     is_enabled: bool,
     on_failure: ImageFailure,
+    warn: Warn,
     registries: Registries,
     runtime: OnceCell<std::io::Result<Runtime>>,
     /// One run sees one digest for a tag, even if the tag moves meanwhile.
@@ -21,10 +22,17 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    pub fn new(settings: &Settings, timeout: Duration) -> Self {
+    pub fn new(settings: &Settings, reader: &Reader) -> Self {
         let (runtime, known) = Default::default();
-        let registries = Registries::new(timeout);
-        Self { is_enabled: settings.resolves_images, on_failure: settings.image_failure, registries, runtime, known }
+        let (registries, warn) = (Registries::new(reader.fetch_timeout), reader.warn.clone());
+        Self {
+            is_enabled: settings.resolves_images,
+            on_failure: settings.image_failure,
+            warn,
+            registries,
+            runtime,
+            known,
+        }
     }
 
     pub fn resolve(&self, image: &str) -> Result<String> {
@@ -40,7 +48,7 @@ impl Resolver {
             (Err(_), ImageFailure::Ignore) => image.to_owned(),
             (Err(cause), ImageFailure::Warn) => {
                 let problem = Problem::new(format!("cannot resolve the image {image}: {cause}"));
-                warn(&problem.hint("it is used as it is; --resolve-images-error=error fails instead"));
+                (self.warn)(problem.hint("it is used as it is; --resolve-images-error=error fails instead"));
                 image.to_owned()
             }
         };

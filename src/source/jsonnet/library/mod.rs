@@ -4,8 +4,6 @@ mod helm;
 mod images;
 mod re2;
 
-use std::time::Duration;
-
 use jrsonnet_evaluator::function::FuncVal;
 use jrsonnet_evaluator::{Error, Result, Val, bail, error};
 use serde_json::Value;
@@ -15,10 +13,11 @@ use super::convert::from_json;
 use super::native::{Arguments, native};
 use crate::encode;
 use crate::source::documents::SyntaxError;
+use crate::source::location::Reader;
 use crate::source::{json, yaml};
 
-pub fn natives(settings: &Settings, fetch_timeout: Duration) -> Vec<FuncVal> {
-    let resolver = images::Resolver::new(settings, fetch_timeout);
+pub fn natives(settings: &Settings, reader: &Reader) -> Vec<FuncVal> {
+    let resolver = images::Resolver::new(settings, reader);
     let (matching, substituting) = (re2::Cache::default(), re2::Cache::default());
     vec![
         native("parseJson(json)", |args| parse_json(&args.string(0)?)),

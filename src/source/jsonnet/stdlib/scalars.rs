@@ -1,6 +1,7 @@
 //! Functions over strings and numbers, where go-jsonnet has its own results.
 
 use std::f64::consts::{LN_2, LN_10, PI};
+use std::io::Write;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -22,7 +23,10 @@ pub fn functions() -> Vec<FuncVal> {
         native("escapeStringJson(str_)", escape_json),
         native("escapeStringPython(str)", escape_json),
         native("strReplace(str, from, to)", replace),
-        native("parseInt(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_int)),
+        native("parseInt(str)", |args| match args.string(0)?.parse::<i64>() {
+            Ok(whole) => number(whole as f64),
+            Err(_) => parse_number(args, jrsonnet_stdlib::builtin_parse_int),
+        }),
         native("parseOctal(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_octal)),
         native("parseHex(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_hex)),
         native("parseJson(str)", |args| parse_json(&args.string(0)?)),
@@ -33,6 +37,13 @@ pub fn functions() -> Vec<FuncVal> {
         native("char(n)", |args| match args.number(0)? {
             code @ 0.0..=1_114_111.0 => Ok(Val::string(char::from_u32(code as u32).unwrap_or('\u{fffd}'))),
             _ => bail!("char: n is not a code point"),
+        }),
+        native("equalsIgnoreCase(str1, str2)", |args| {
+            Ok(Val::Bool(args.string(0)?.to_lowercase() == args.string(1)?.to_lowercase()))
+        }),
+        native("trace(str, rest?)", |args| {
+            let _ = writeln!(std::io::stderr(), "TRACE: {}", to_string(&args.any(0)?)?);
+            args.any(usize::from(args.is_given(1)))
         }),
         native("trim(str)", |args| Ok(Val::string(args.string(0)?.trim()))),
         native("sha1(s)", |args| Ok(Val::string(jrsonnet_stdlib::builtin_sha1(args.string(0)?)))),
@@ -83,7 +94,7 @@ fn yaml_value(args: Arguments) -> Result<Val> {
     let parts = yaml::parts(&text);
     let is_stream = parts.len() > 1 || text.starts_with("---");
     let mut documents = parse_yaml_parts(&parts[usize::from(is_stream && parts[0].1.is_empty())..])?;
-    from_json(&if is_stream { documents.into() } else { documents.pop().unwrap_or_default() })
+    from_json(&if is_stream || documents.len() > 1 { documents.into() } else { documents.pop().unwrap_or_default() })
 }
 
 /// Go skips line breaks and spare bits. The error does not quote the text, which is often a Secret's.
