@@ -1,7 +1,7 @@
 local kubecfg = import 'kubecfg.libsonnet';
 
-local namespace = 'sessions';
-local chart = kubecfg.parseHelmChart(importbin 'cache-0.1.0.tgz', 'sessions', namespace, {
+local namespace = 'carts';
+local chart = kubecfg.parseHelmChart(importbin 'cache-0.1.0.tgz', 'carts', namespace, {
   replicas: 2,
   memoryMegabytes: 256,
 });
@@ -13,7 +13,7 @@ local labelled = kubecfg.deepMap(function(object) object { metadata+: { labels+:
   // Filed by kind and name, an object is easy to change.
   cache: kubecfg.fold(kubecfg.layouts.gvkName, labelled, {}) {
     'apps/v1.Deployment'+: {
-      'sessions-cache'+: { spec+: { template+: { spec+: { automountServiceAccountToken: false } } } },
+      'carts-cache'+: { spec+: { template+: { spec+: { automountServiceAccountToken: false } } } },
     },
   },
 }

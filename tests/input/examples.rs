@@ -53,7 +53,7 @@ fn the_helm_app_renders_its_chart_and_patches_it() {
     assert_eq!(kinds(&found), "Deployment Service Namespace");
     assert_eq!(
         found[0]["metadata"],
-        json!({"name": "sessions-cache", "namespace": "sessions", "labels": {"team": "storefront"}})
+        json!({"name": "carts-cache", "namespace": "carts", "labels": {"team": "storefront"}})
     );
     let pod = &found[0]["spec"]["template"]["spec"];
     assert_eq!(pod["containers"][0]["args"], json!(["--memory-limit=256"]));
