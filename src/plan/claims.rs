@@ -19,7 +19,7 @@ pub fn of_deleted_workloads(claims: Vec<Object>, users: &[User], fates: &Fates) 
 }
 
 /// A StatefulSet labels its claims with its selector. One that was made for it by hand has only its name to show.
-fn has_made(set: &Object, claim: &Object) -> bool {
+pub fn has_made(set: &Object, claim: &Object) -> bool {
     let ordinal = claim.name().rsplit('-').next().unwrap_or_default();
     let is_plausible = ordinal == "0" || (ordinal.len() <= ORDINAL_DIGITS && !ordinal.starts_with('0'));
     let mut selector = entries(&set["spec"]["selector"]["matchLabels"]).peekable();

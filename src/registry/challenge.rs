@@ -28,7 +28,7 @@ impl Http {
             return Err(Error::of_status(answer.status.as_u16(), cause, self.endpoint.host()));
         }
         let grant = answer.json();
-        let token = grant["token"].as_str().or(grant["access_token"].as_str());
+        let token = grant["token"].as_str().filter(|token| !token.is_empty()).or(grant["access_token"].as_str());
         token.and_then(|token| sensitive(&format!("Bearer {token}"))).map(Some).ok_or_else(Error::unusable_token)
     }
 

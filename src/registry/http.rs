@@ -93,9 +93,8 @@ impl Http {
 
     /// Fails if logging in would lead from HTTPS to plain HTTP. It sends no credentials.
     pub(super) async fn check_stays_encrypted(&self) -> Result<(), Error> {
-        let url = self.endpoint.at("/v2/");
-        let answer = self.exchange(Method::GET, &url, None).await?;
-        self.redirection(&answer, &url).and(self.token_service(&answer)).map(drop)
+        let answer = self.follow(self.endpoint.at("/v2/"), async |url| self.exchange(Method::GET, url, None).await);
+        self.token_service(&answer.await?).map(drop)
     }
 
     /// Gives each attempt the time limit, and makes a few more after a failure that may pass.
@@ -112,12 +111,16 @@ impl Http {
 
     /// Follows redirects. Those often lead to a storage service, which gets no credentials.
     pub(super) async fn get(&self, url: &Url, repository: &str) -> Result<Answer, Error> {
-        let mut url = url.clone();
+        let ask = async |url: &Url| match url.origin() == self.endpoint.url.origin() {
+            true => self.send(Method::GET, url, repository).await,
+            false => self.exchange(Method::GET, url, None).await,
+        };
+        self.follow(url.clone(), ask).await
+    }
+
+    async fn follow(&self, mut url: Url, ask: impl AsyncFn(&Url) -> Result<Answer, Error>) -> Result<Answer, Error> {
         for _ in 0..=MAX_REDIRECTS {
-            let answer = match url.origin() == self.endpoint.url.origin() {
-                true => self.send(Method::GET, &url, repository).await?,
-                false => self.exchange(Method::GET, &url, None).await?,
-            };
+            let answer = ask(&url).await?;
             match self.redirection(&answer, &url)? {
                 Some(next) => url = next,
                 None => return Ok(answer),

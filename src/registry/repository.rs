@@ -70,7 +70,12 @@ impl Repository<'_> {
 
     /// When the image with this configuration says that it was built.
     pub async fn built(&self, config: &str) -> Result<Option<Timestamp>, Error> {
-        let Some(answer) = self.find(&format!("blobs/{config}")).await? else { return Ok(None) };
+        let answer = match self.find(&format!("blobs/{config}")).await {
+            // Storage services have error pages of their own. Without a date, the image is kept.
+            Ok(None) | Err(Error::NotFound(_)) => return Ok(None),
+            Ok(Some(answer)) => answer,
+            Err(error) => return Err(error),
+        };
         verified_digest(&answer.body, Some(config))?;
         Ok(text(&answer.json()["created"]).parse().ok())
     }

@@ -1,11 +1,13 @@
 //! Reads and writes a tag's revisions.
 
+use std::collections::HashSet;
+
 use futures::future::try_join_all;
 
 use super::revision::{FINISHED_ANNOTATION, STATUS_LABEL};
 use super::{Content, Home, Revision, Status, Summary, choose};
 use crate::cluster::{Cluster, Deletion, Error, Mode, Query};
-use crate::object::{Object, kinds};
+use crate::object::{Id, Object, kinds};
 use crate::problem::Problem;
 
 /// How many revisions of each outcome are kept. `None` keeps all.
@@ -47,7 +49,18 @@ impl History {
         Ok(self.content(cluster, revision).await?.objects.into_iter().map(std::borrow::Cow::into_owned).collect())
     }
 
-    pub async fn content(&self, cluster: &Cluster, revision: &Revision) -> Result<Content<'static>, Problem> {
+    /// What the tag has adopted, by the newest revision that can be read.
+    pub async fn adopted(&self, cluster: &Cluster) -> HashSet<Id> {
+        let readable = self.revisions.iter().rev().filter(|revision| revision.status != Status::Unreadable);
+        for revision in readable.take_while(|revision| revision.summary.adopted > 0) {
+            if let Ok(content) = self.content(cluster, revision).await {
+                return content.adopted.into_iter().collect();
+            }
+        }
+        HashSet::new()
+    }
+
+    async fn content(&self, cluster: &Cluster, revision: &Revision) -> Result<Content<'static>, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));

@@ -58,6 +58,7 @@ pub struct Summary {
     pub rollback_to: Option<u64>,
     pub secret_values: bool,
     pub objects: usize,
+    pub adopted: usize,
     pub namespaces: BTreeSet<String>,
     pub parts: usize,
     pub sha256: String,
@@ -66,7 +67,7 @@ pub struct Summary {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Content<'a> {
     pub objects: Vec<Cow<'a, Object>>,
-    /// Those that existed without the tag before this release.
+    /// What this release or an earlier one gave the tag without creating it, for as long as it exists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopted: Vec<Id>,
 }
@@ -127,7 +128,7 @@ impl Revision {
         }
         let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
         summary.format = FORMAT;
-        summary.objects = content.objects.len();
+        (summary.objects, summary.adopted) = (content.objects.len(), content.adopted.len());
         summary.namespaces =
             content.objects.iter().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
         summary.parts = bytes.len().div_ceil(PART_BYTES);

@@ -1,14 +1,14 @@
 //! Opens and closes the revision of a run that holds the lock.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Job, Purpose, Session, Settings};
 use crate::cluster::Error;
 use crate::execute::Outcome;
 use crate::merge;
-use crate::object::{Object, record};
-use crate::plan::{Apply, Plan, Role, change};
+use crate::object::{Id, Object, record};
+use crate::plan::{Action, Plan, Role, change};
 use crate::problem::Result;
 use crate::release::{Content, History, Lock, Status, Summary};
 
@@ -65,13 +65,11 @@ impl Session<'_> {
         if let Purpose::Rollback { from, to } = job.purpose {
             (summary.rollback_from, summary.rollback_to) = (Some(from), Some(to));
         }
-        let is_adopted = |apply: &&Apply| {
-            apply
-                .live
-                .as_ref()
-                .is_some_and(|live| !live.is_terminating() && record::carried_tag(live) != job.policy.tag)
+        // No rollback goes back past the first revision, so what that adopts needs no note.
+        let adopted = match history.revisions.is_empty() {
+            true => Vec::new(),
+            false => adopted(plan, history.adopted(&self.cluster).await),
         };
-        let adopted = plan.changes().filter(is_adopted).map(|apply| apply.desired.id.clone()).collect();
         history.record(&self.cluster, Status::InProgress, summary, Content { objects, adopted }).await
     }
 
@@ -116,4 +114,17 @@ impl Session<'_> {
             ..Summary::default()
         }
     }
+}
+
+/// What `plan` adopts, and those of the `earlier` adoptions that still exist.
+fn adopted(plan: &Plan, mut earlier: HashSet<Id>) -> Vec<Id> {
+    let live = || plan.applies().filter_map(|it| Some((it, it.live.as_ref().filter(|live| !live.is_terminating())?)));
+    let candidates = plan.deletions().chain(plan.spared.iter().map(|it| &it.candidate)).map(|it| &it.id);
+    let existing: HashSet<&Id> = live().map(|(apply, _)| &apply.desired.id).chain(candidates).collect();
+    // A partial run does not see all that exists.
+    earlier.retain(|id| plan.is_partial || existing.contains(id));
+    let tagged = live().filter(|(apply, _)| apply.change.action != Action::Unchanged);
+    let new = tagged.filter(|(_, live)| record::carried_tag(live) != plan.grounds.policy.tag);
+    earlier.extend(new.map(|(apply, _)| apply.desired.id.clone()));
+    BTreeSet::from_iter(earlier).into_iter().collect()
 }

@@ -1,11 +1,9 @@
 //! The job of `rollback`: an earlier revision's objects, as an ordinary deployment.
 
-use std::collections::HashMap;
-
 use super::{Job, Purpose, Session};
 use crate::object::{Id, Manifest, Object, Origin, kinds, marks, needs};
 use crate::plan::guards::Undoing;
-use crate::plan::{Policy, Role, TakeOver};
+use crate::plan::{Policy, Role, TakeOver, change};
 use crate::problem::{Failure, Problem, Result, some_of};
 use crate::release::{self, History, Revision, Status};
 use crate::survey;
@@ -15,7 +13,7 @@ impl Session<'_> {
         let history = self.history()?;
         let (from, target) = choose(history, number)?;
         let mut objects = history.load(&self.cluster, target).await?;
-        let adopted = self.reading(self.review_undone(history, target, &mut objects)).await?;
+        self.reading(self.carry_keep_marks(&mut objects)).await?;
         let origin = Origin::new(&format!("revision {}", target.number));
         let manifests = objects.into_iter().map(|object| Manifest { object, origin: origin.clone() }).collect();
         let role = |object: &Object| match object.id() {
@@ -30,7 +28,8 @@ impl Session<'_> {
             policy.take_over = TakeOver::Skip;
         }
         let job = Job::new(self.input(manifests, &policy, role)?, policy);
-        let undoing = Undoing { adopted, lost_secret: self.reading(self.check_secrets(&job, target)).await? };
+        let lost_secret = self.reading(self.check_secrets(&job, target)).await?;
+        let undoing = Undoing { adopted: history.adopted(&self.cluster).await, lost_secret };
 
         let jobs = some_of(job.input.objects.iter().filter(|it| it.role == Role::LeftOut).map(|it| &it.id));
         if !jobs.is_empty() {
@@ -43,37 +42,19 @@ impl Session<'_> {
         Ok(Job { purpose, commit, undoing, ..job })
     }
 
-    /// Gives `objects` the keep marks of the current release, since the next update may count on them. Returns what the
-    /// releases after `target` adopted.
-    async fn review_undone(
-        &self,
-        history: &History,
-        target: &Revision,
-        objects: &mut [Object],
-    ) -> Result<HashMap<Id, u64>> {
-        let (mut adopted, mut current) = (HashMap::new(), Vec::new());
-        for revision in history.revisions.iter().filter(|revision| revision.number > target.number) {
-            match history.content(&self.cluster, revision).await {
-                Ok(content) => {
-                    content.adopted.into_iter().for_each(|id| _ = adopted.entry(id).or_insert(revision.number));
-                    current.retain(|_| revision.summary.partial);
-                    current.extend(content.objects);
-                }
-                Err(problem) => self.events.warn(problem),
+    /// Gives `objects` the keep marks that they were last deployed with, since the next update may count on them.
+    async fn carry_keep_marks(&self, objects: &mut [Object]) -> Result<()> {
+        let ids: Vec<Id> = objects.iter().map(Object::id).collect();
+        let served = ids.iter().filter_map(|id| Some((&**self.catalog.preferred(id)?, id)));
+        let reading = survey::read(&self.cluster, served).await?;
+        for (object, id) in objects.iter_mut().zip(&ids) {
+            let recorded = reading.live.get(id).map(change::base_of).unwrap_or_default();
+            if marks::keep_mark(&recorded).or(marks::strategy_mark(&recorded)).is_some() {
+                let marks = marks::PROTECTIONS.into_iter().filter_map(|key| Some((key, recorded.annotation(key)?)));
+                marks.for_each(|(key, value)| object.set_annotation(key, value));
             }
         }
-        let current: HashMap<Id, &Object> = current.iter().map(|object| (object.id(), &**object)).collect();
-        for object in objects {
-            let marked =
-                current.get(&object.id()).filter(|it| marks::keep_mark(it).or(marks::strategy_mark(it)).is_some());
-            for key in marks::PROTECTIONS {
-                marked
-                    .and_then(|it| it.annotation(key))
-                    .into_iter()
-                    .for_each(|value| object.set_annotation(key, value));
-            }
-        }
-        Ok(adopted)
+        Ok(())
     }
 
     /// Secrets whose values were not stored have to be live still. Returns one that is gone, if nothing is known to need it.

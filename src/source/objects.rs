@@ -42,13 +42,10 @@ impl Found {
                 }
             }
             Value::Object(_) if is_list(&value) => {
-                let is_stray = |key: &str, item: &Value| {
-                    !matches!(key, "items" | "metadata") && (entries(item).next().is_some() || !items(item).is_empty())
-                };
-                if let Some((key, _)) = entries(&value).find(|(key, item)| is_stray(key, item)) {
+                if let Some((key, _)) = entries(&value).find(|(key, item)| *key != "items" && holds_object(item)) {
                     push_key(&mut origin.path, key);
                     let problem = Problem::new("this stands beside a List's items, where it would be lost").at(&origin);
-                    self.problems.push(problem.hint("add it to `items`, or hide it with `::`"));
+                    self.problems.push(problem.hint("add it to `items`"));
                     origin.path.truncate(length);
                 }
                 origin.path += ".items";
@@ -73,6 +70,11 @@ fn claims_to_be_object(map: &Map<String, Value>) -> bool {
     let is_scalar = |value: &Value| !(value.is_null() || value.is_object() || value.is_array());
     let has_name = map.get("metadata").is_some_and(|metadata| metadata["name"].is_string());
     has_name || ["apiVersion", "kind"].iter().any(|key| map.get(*key).is_some_and(is_scalar))
+}
+
+fn holds_object(value: &Value) -> bool {
+    let is_object = value["kind"].is_string() && value["metadata"]["name"].is_string();
+    is_object || entries(value).map(|(_, child)| child).chain(items(value)).any(holds_object)
 }
 
 /// A custom kind may end in `List` too, but then it has a name, and its items are no objects.

@@ -28,11 +28,13 @@ pub fn run(command: &mut Command) -> Result<Output, ProgramError> {
 
 /// kustomize and helm quote the values and objects that they stumble over. This keeps a message up to the first of them.
 pub fn without_values(complaint: &str) -> String {
-    const LINES: usize = 4;
+    // Further lines often hold bare values. These are the ones in which helm gives its cause.
+    const CAUSES: [&str; 4] = ["executing ", "nil pointer ", "can't evaluate field ", "- at '"];
     let start = complaint.find("Error: ").map_or(0, |at| at + "Error: ".len());
-    let lines = complaint[start..].lines().map(str::trim).take_while(|line| !line.is_empty());
-    let message = lines.take(LINES).collect::<Vec<_>>().join(" ");
-    let openers = ["{", "[", "`", "value: ", "key: "].into_iter().filter_map(|opener| message.find(opener));
+    let mut lines = complaint[start..].lines().map(str::trim);
+    let (first, causes) = (lines.next(), lines.filter(|line| CAUSES.iter().any(|cause| line.starts_with(cause))));
+    let message = first.into_iter().chain(causes.take(3)).collect::<Vec<_>>().join(" ");
+    let openers = ["{", "[", "`", "value: ", "key: ", "iterate over"].into_iter().filter_map(|it| message.find(it));
     match openers.chain(first_quoted_value(&message)).min() {
         Some(at) => format!("{}...", &message[..at]),
         None => message,

@@ -234,7 +234,7 @@ impl Reader<'_> {
         self.reach(depth)?;
         self.weight += MAP_WEIGHT;
         let mut map = Map::new();
-        let (mut has_merged, mut repeats_version) = (false, false);
+        let (mut has_merged, mut identities) = (false, Identities::default());
         loop {
             let event = self.next()?;
             let line = self.line;
@@ -245,15 +245,12 @@ impl Reader<'_> {
             };
             let event = self.next()?;
             let value = self.node(event, depth)?;
+            if let Some(key) = key.as_deref().filter(|_| depth == 1) {
+                identities.note(key, map.get(key) != Some(&value), line)?;
+            }
             match key.map(|key| map.entry(key)) {
                 Some(serde_json::map::Entry::Occupied(mut entry)) => {
-                    let differs = entry.insert(value) != *entry.get() && !has_merged;
-                    repeats_version |= depth == 1 && entry.key() == "apiVersion";
-                    // kubectl keeps the second object alone. Here the first would then be deleted from the cluster.
-                    if differs && repeats_version && matches!(entry.key().as_str(), "kind" | "metadata") {
-                        return Err(SyntaxError::new("two objects have no `---` between them", line));
-                    }
-                    if differs {
+                    if entry.insert(value) != *entry.get() && !has_merged {
                         self.overridden.push((entry.key().clone(), line));
                     }
                 }
@@ -288,6 +285,26 @@ impl Reader<'_> {
             Value::Null => Err(SyntaxError::new("invalid YAML: a key is empty or null", line)),
             Value::Array(_) | Value::Object(_) => Err(SyntaxError::new("invalid YAML: a key is a map or a list", line)),
         }
+    }
+}
+
+/// Notices a second object in one document. kubectl keeps that alone, and here the first would then be collected.
+#[derive(Default)]
+struct Identities {
+    /// How often `apiVersion`, `kind` and `metadata` are written.
+    counts: [usize; 3],
+    second_starts: Option<usize>,
+}
+
+impl Identities {
+    fn note(&mut self, key: &str, is_new_value: bool, line: usize) -> Result<()> {
+        let Some(field) = ["apiVersion", "kind", "metadata"].iter().position(|it| *it == key) else { return Ok(()) };
+        self.counts[field] += 1;
+        if key != "apiVersion" && self.counts[field] > 1 && is_new_value {
+            self.second_starts.get_or_insert(line);
+        }
+        let second = self.second_starts.filter(|_| self.counts[0] > 1);
+        second.map_or(Ok(()), |line| Err(SyntaxError::new("two objects have no `---` between them", line)))
     }
 }
 

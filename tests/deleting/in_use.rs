@@ -130,3 +130,16 @@ fn a_volume_stays_for_as_long_as_its_claim() {
     site.sorts(&[&of_kept, &of_plain], &[&of_nothing], || site.update(&[&kept, &plain]).says("/plain is bound to it"));
     site.sorts(&[&of_kept, &kept], &[&of_plain, &plain], || site.on_tag("delete").ok());
 }
+
+#[test]
+fn rollout_history_a_lookalike_and_a_deletion_by_name_are_no_use_of_a_claim() {
+    let site = Site::new();
+    let [old, dated, idle] = ["old", "data-db-20240101", "data-db-4"].map(claim);
+    site.update(&[&old, &dated, &idle]);
+    let history = with(&workload("ReplicaSet", "web-old", mounting(&old)), json!({"spec": {"replicas": 0}}));
+    site.create(&owned_by(&history, &site.create(&deployment("web"))));
+    let templates = json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": old["spec"]}]}});
+    site.create(&with(&workload("StatefulSet", "db", running(json!({}))), templates));
+    site.sorts(&[&idle], &[&old, &dated], || site.update(&[&config_map("a")]));
+    site.sorts(&[], &[&idle], || site.run(&format!("delete {}", site.input(&[&idle]))).ok());
+}

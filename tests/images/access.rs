@@ -18,7 +18,8 @@ use crate::support::objects::base64;
 fn demand_token(request: &Request, shelf: &Shelf, out: &mut dyn Write) -> Option<()> {
     let authorization = header(request, "authorization");
     if request.target.starts_with("/token") {
-        let token = json!({"access_token": format!("granted-{}", parameter(request, "scope"))}).to_string();
+        let token =
+            json!({"token": "", "access_token": format!("granted-{}", parameter(request, "scope"))}).to_string();
         let is_known = authorization == format!("Basic {}", base64(&format!("{USER}:{PASSWORD}")));
         respond(out, if is_known { 200 } else { 401 }, "", token.as_bytes());
         return Some(());
@@ -70,7 +71,9 @@ fn nothing_goes_over_plain_http_when_the_registry_is_https() {
     let redirect = format!("location: http://127.0.0.1:{}/elsewhere\r\n", plain.port);
     for (code, headers) in [(401, challenge), (307, redirect)] {
         let front = front(&shelf, true, move |request, _, out| {
-            (!request.target.contains("/tags/")).then(|| respond(out, code, &headers, b""))
+            let (code, headers) =
+                if request.target == "/v2/" { (307, "location: /moved\r\n") } else { (code, &*headers) };
+            (!request.target.contains("/tags/")).then(|| respond(out, code, headers, b""))
         });
         prune_through_tls(&front, &shelf).exits(1).says("HTTPS");
         let code = format!("std.native('resolveImage')('127.0.0.1:{}/app:v1')", front.port);

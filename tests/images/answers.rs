@@ -122,3 +122,12 @@ fn a_signed_manifest_of_schema_1_is_kept_and_stops_nothing() {
     prune_through(&front, &shelf).ok().says("no believable date");
     assert_eq!(shelf.tags(), ["ancient"]);
 }
+
+#[test]
+fn an_image_whose_configuration_is_missing_from_storage_is_kept() {
+    let shelf = Shelf::new();
+    shelf.push("old", 50);
+    let front =
+        front(&shelf, false, |it, _, out| it.target.contains("/blobs/").then(|| respond(out, 404, "", b"<Error/>")));
+    prune_through(&front, &shelf).ok().says("no believable date");
+}

@@ -176,6 +176,11 @@ fn a_slipped_quote_or_a_password_taken_for_code_is_not_printed() {
 fn two_objects_without_a_separator_are_an_error_on_every_route() {
     let both = format!("{HEAD}{}", HEAD.replace("name: a", "name: b"));
     refused("a.yaml", &both).says("a.yaml:7").says("`---`");
+    for start in
+        ["kind: A\nmetadata: {name: a}\napiVersion: v1\n", "<<: {b: c}\napiVersion: v1\nkind: A\nmetadata: {name: a}\n"]
+    {
+        refused("a.yaml", &format!("{start}kind: A\nmetadata: {{name: b}}\napiVersion: v1\n")).says("`---`");
+    }
     let project = Project::new().with("a.yaml", both);
     for parse in ["std.parseYaml", "std.native('parseYaml')"] {
         project.show(&["-e", &format!("{parse}(importstr 'a.yaml')")]).exits(1).says("`---`");
@@ -186,6 +191,7 @@ fn two_objects_without_a_separator_are_an_error_on_every_route() {
 fn nothing_beside_a_lists_items_is_lost_in_silence() {
     let list = format!("{{ apiVersion: 'v1', kind: 'List', items: [], extra: {} }}", config_map("b"));
     refused("a.jsonnet", &list).says("at $.extra");
+    Project::new().with("a.yaml", "{apiVersion: v1, kind: List, x-common: &a {a: b}, items: []}").show(&["."]).ok();
     refused("a.yaml", "{apiVersion: a.test/v1, kind: AllowList, metadata: {generateName: a}, items: []}")
         .says("generateName");
 }

@@ -91,7 +91,8 @@ fn an_object_that_helm_would_drop_is_an_error_and_a_lists_items_get_the_namespac
 #[test]
 fn helms_error_keeps_its_cause_and_loses_the_values() {
     render(&chart_of("a: {{ .Values.x.y }}"), "{}", true).exits(1).says("nil pointer");
-    for template in ["a: *{{ .Values.p }}", "a: {{ mustToDate \"2006\" .Values.p }}"] {
+    for template in ["a: *{{ .Values.p }}", "{{ range .Values.p }}{{ end }}", "a: {{ mustToDate \"2006\" .Values.p }}"]
+    {
         render(&chart_of(template), "{ p: 'hunter' + 2 }", true).exits(1).never_says("hunter2");
     }
 }

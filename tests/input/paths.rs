@@ -131,4 +131,8 @@ fn a_failed_kustomize_build_is_reported_without_secret_values() {
     show(Project::new().with("kustomization.yaml", generator)).never_says("hunter2");
     let nameless = Project::new().with("s.yaml", "{apiVersion: v1, kind: Secret, stringData: {a: hunter2}}");
     show(nameless.with("kustomization.yaml", "resources: [s.yaml]")).never_says("hunter2");
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\nstringData:\n  ";
+    let slipped =
+        Project::new().with("s.yaml", format!("{secret}a:b\n")).with("p.yaml", format!("{secret}c: hunter2\n"));
+    show(slipped.with("kustomization.yaml", "{resources: [s.yaml], patches: [{path: p.yaml}]}")).never_says("hunter2");
 }

@@ -193,3 +193,19 @@ fn a_value_of_the_wrong_type_is_not_taken_for_an_immutable_field() {
     let run = site.with("update --validate=false", &[&config_map_of("a", json!({"pin": 1234}))]);
     run.exits(1).never_says("immutable");
 }
+
+#[test]
+fn a_node_port_moves_to_another_service_only_if_its_holder_is_written_first() {
+    let site = Site::new();
+    site.update(&[&service("a", json!({"type": "NodePort"}))]);
+    let ports = site.live(&service("a", json!({})))["spec"]["ports"].take();
+    let (giver, taker) =
+        (service("a", json!({"type": "ClusterIP"})), service("b", json!({"type": "NodePort", "ports": ports})));
+    for line in ["diff", "update"] {
+        site.without_writes(|| site.with(line, &[&giver, &taker])).exits(1).says("depends-on");
+    }
+    let taker = annotated(&taker, "config.kubernetes.io/depends-on", &format!("/namespaces/{}/Service/a", site.name));
+    site.with("diff", &[&giver, &taker]).exits(10).says("unchecked");
+    site.update(&[&giver, &taker]);
+    assert_eq!(site.live(&taker)["spec"]["ports"], ports);
+}

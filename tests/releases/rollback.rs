@@ -107,7 +107,14 @@ fn it_deletes_what_the_undone_releases_created_and_not_what_they_adopted() {
     site.update(&[&release(1)]);
     site.update(&[&release(2), &by_hand, &created]);
     site.with("update --take-over", &[&release(3), &by_hand, &taken, &created]).ok();
-    site.sorts(&[&by_hand, &taken], &[&created], || site.on_tag("rollback 1").ok().says("revision 2 adopted it"));
+    site.sorts(&[&by_hand, &taken], &[&created], || site.on_tag("rollback 1").ok().says("adopted it"));
+    for number in 4..=6 {
+        site.with("update --keep-succeeded 2", &[&release(number), &by_hand]).ok();
+        site.sorts(&[&by_hand], &[], || site.on_tag("rollback --keep-succeeded 2").ok());
+    }
+    site.sorts(&[], &[&by_hand], || site.update(&[&release(7)]));
+    site.update(&[&release(8), &by_hand]);
+    site.sorts(&[], &[&by_hand], || site.on_tag("rollback").ok());
 }
 
 #[test]
@@ -116,5 +123,7 @@ fn it_never_takes_a_keep_mark_away() {
     site.update(&[&release(1), &claim("disk")]);
     site.update(&[&release(2), &annotated(&claim("disk"), "helm.sh/resource-policy", "keep")]);
     site.on_tag("rollback").ok();
+    site.sorts(&[&claim("disk")], &[], || site.update(&[&release(2)]));
+    site.on_tag("rollback 1").ok();
     site.sorts(&[&claim("disk")], &[], || site.update(&[&release(2)]));
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{Fates, Reason, Rules, Surroundings};
 use crate::object::{Id, Object, kinds, pod};
+use crate::plan::claims::has_made;
 use crate::plan::{Basis, Candidate};
 
 /// A live pod or workload.
@@ -25,6 +26,8 @@ struct Holder<'a> {
     object: &'a Object,
     /// A workload without running pods protects only claims, which cannot be made again, unless it was spared.
     protects_all: bool,
+    /// An old revision of a rollout, such as a ReplicaSet at zero. Its owner tells what is in use today.
+    is_history: bool,
     asked: bool,
 }
 
@@ -50,6 +53,7 @@ impl<'a> Guard<'a> {
             let holder = Holder {
                 object,
                 protects_all: id.is("", "Pod") || spared.contains_key(&id),
+                is_history: id.is("apps", "ReplicaSet") && object["spec"]["replicas"] == 0 && !ancestors.is_empty(),
                 asked: lineage().any(|(id, _)| spared.get(id) == Some(&true)),
             };
             pod::references(object).into_iter().for_each(|it| guard.named.entry(it.id).or_default().push(holder));
@@ -62,14 +66,20 @@ impl<'a> Guard<'a> {
         let id = &candidate.id;
         let maker = || {
             let mut wanted = self.rules.wanted.values().filter(|_| id.is_claim());
-            id.is_claim().then(|| wanted.find(|it| pod::makes_claim(&it.config, id)).map(|it| &it.id)).flatten()
+            id.is_claim().then(|| wanted.find(|it| has_made(&it.config, &candidate.object)).map(|it| &it.id)).flatten()
         };
         if let Some(workload) = self.rules.named_by.get(id).or_else(maker) {
             return Some(Reason::unasked(format!("{workload} still names it")));
         }
-        let makers = self.claim_makers.iter().filter(|holder| pod::makes_claim(holder.object, id));
+        let makers = self.claim_makers.iter().filter(|holder| has_made(holder.object, &candidate.object));
         let holders = self.named.get(id).into_iter().flatten().chain(makers);
-        let holder = holders.filter(|it| it.protects_all || id.is_claim()).min_by_key(|it| it.asked);
+        let protects = |holder: &&Holder| match candidate.basis {
+            _ if holder.protects_all => true,
+            Basis::Claim => true,
+            Basis::Named => false,
+            Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
+        };
+        let holder = holders.filter(protects).min_by_key(|it| it.asked);
         if let Some(holder) = holder {
             return Some(Reason { text: format!("{} still names it", holder.object.id()), asked: holder.asked });
         }

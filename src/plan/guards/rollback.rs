@@ -1,6 +1,6 @@
 //! What a rollback needs and could not bring back, and what it must not take away.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Reason, Rules};
 use crate::object::{Id, Object, needs};
@@ -9,8 +9,8 @@ use crate::plan::Candidate;
 /// What is known of the releases that a rollback undoes. It is empty for any other run.
 #[derive(Clone, Default)]
 pub struct Undoing {
-    /// Objects that were there before, to the revision that first gave them the tag.
-    pub adopted: HashMap<Id, u64>,
+    /// Objects that a release gave the tag without creating them.
+    pub adopted: HashSet<Id>,
     /// A Secret of the earlier release that is gone, and whose values history does not hold.
     pub lost_secret: Option<Id>,
 }
@@ -19,8 +19,8 @@ pub fn check(candidate: &Candidate, rules: &Rules) -> Option<Reason> {
     let id = &candidate.id;
     let text = if let Some(user) = rules.for_rollback.get(id) {
         format!("a rollback of {user} needs it, so it goes one release later")
-    } else if let Some(number) = rules.undoing.adopted.get(id) {
-        format!("revision {number} adopted it and did not create it; the next update that lacks it deletes it")
+    } else if rules.undoing.adopted.contains(id) {
+        "a release adopted it and did not create it; the next update that lacks it deletes it".to_owned()
     } else {
         let lost = rules.undoing.lost_secret.as_ref().filter(|_| id.is_secret())?;
         format!("it may be the successor of {lost}, which cannot be brought back")
