@@ -1,20 +1,22 @@
 //! YAML as kubectl reads it. The events come from a port of libyaml, as kubectl's do, so the two agree on syntax.
 //! Scalars, keys, aliases and merges get their meaning here.
 
-use std::borrow::Cow;
+mod scalar;
+mod text;
+
 use std::collections::HashMap;
 use std::io::BufReader;
 
-use base64::Engine;
 use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
-use super::contained::contained;
-use super::documents::{Document, SyntaxError};
-use super::limits::{self, LIST_WEIGHT, MAP_WEIGHT, VALUE_WEIGHT};
-use super::text::line_at;
+use self::scalar::{core_type, float_key, scalar};
+pub use self::text::parts;
+use self::text::{as_kubectl_splits, refuse_control_characters, without_escaped_apostrophes};
 use crate::encode::dialect::{self, Plain};
-use crate::encode::number;
+use crate::source::contained::contained;
+use crate::source::documents::{Document, SyntaxError};
+use crate::source::limits::{self, LIST_WEIGHT, MAP_WEIGHT, VALUE_WEIGHT};
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 
@@ -42,22 +44,6 @@ pub fn parse(text: &str) -> Result<Stream> {
     read(&text, &mut None)
 }
 
-/// kubectl's parser takes `\'` in double quotes, and libyaml does not. This mends the string in which it stopped.
-fn without_escaped_apostrophes(text: &str, at: usize) -> String {
-    let (mut mended, mut rest) = (text[..at].to_owned(), text[at..].chars());
-    while let Some(c) = rest.next() {
-        match c {
-            '"' => return format!("{mended}\"{}", rest.as_str()),
-            '\\' => match rest.next() {
-                Some('\'') => mended.push('\''),
-                escaped => mended.extend([c].into_iter().chain(escaped)),
-            },
-            _ => mended.push(c),
-        }
-    }
-    mended
-}
-
 /// Sets `bad_escape` to the offset of an escape that the parser does not know.
 fn read(text: &str, bad_escape: &mut Option<usize>) -> Result<Stream> {
     let mut parser = Parser::new();
@@ -78,48 +64,6 @@ fn read(text: &str, bad_escape: &mut Option<usize>) -> Result<Stream> {
     *bad_escape = reader.bad_escape;
     let documents = documents.unwrap_or_else(|| Err(reader.error("a value that starts with `!` needs quotes")))?;
     Ok(Stream { documents, overridden: reader.overridden })
-}
-
-/// The text before, between and after the `---` lines, each piece with its first line.
-pub fn parts(text: &str) -> Vec<(usize, &str)> {
-    let mut parts = Vec::new();
-    let (mut start, mut first_line, mut end) = (0, 1, 0);
-    for (index, line) in text.split_inclusive('\n').enumerate() {
-        let is_separator =
-            line.strip_prefix("---").is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with('#'));
-        if is_separator {
-            parts.push((first_line, &text[start..end]));
-            (start, first_line) = (end + line.len(), index + 2);
-        }
-        end += line.len();
-    }
-    parts.push((first_line, &text[start..]));
-    parts
-}
-
-/// The parser refuses them too, but cannot tell the line.
-fn refuse_control_characters(text: &str) -> Result<()> {
-    let is_allowed =
-        |c: char| matches!(c, ' '..='~' | '\t' | '\n' | '\r' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..);
-    match text.find(|c| !is_allowed(c)) {
-        Some(at) => Err(SyntaxError::new("invalid YAML: a control character", line_at(text.as_bytes(), at))),
-        None => Ok(()),
-    }
-}
-
-/// kubectl cuts a file at each `---` before it parses, so a comment may touch the dashes, and each part may have its
-/// own byte order mark, as files that were joined with `cat` do. It also ends the last line.
-fn as_kubectl_splits(text: &str) -> Cow<'_, str> {
-    let mut text = Cow::Borrowed(text);
-    for (found, meant) in [("\n\u{feff}", "\n"), ("\n---#", "\n--- #")] {
-        if text.contains(found) {
-            text = text.replace(found, meant).into();
-        }
-    }
-    if !text.ends_with('\n') {
-        text.to_mut().push('\n');
-    }
-    if text.starts_with("---#") { text.replacen('#', " #", 1).into() } else { text }
 }
 
 struct Anchored {
@@ -308,16 +252,6 @@ impl Identities {
     }
 }
 
-/// kubectl rounds such a key to 32 bits.
-fn float_key(float: f64) -> String {
-    match float as f32 {
-        f32::INFINITY => ".inf".to_owned(),
-        f32::NEG_INFINITY => "-.inf".to_owned(),
-        short if short.is_nan() => ".nan".to_owned(),
-        short => number::general(&format!("{short:e}"), 6),
-    }
-}
-
 fn is_merge_key(event: &Event) -> bool {
     let Event::Scalar { value, style, tag, .. } = event else { return false };
     value == "<<" && tag.as_deref().map_or(*style == ScalarStyle::Plain, |tag| core_type(tag) == "merge")
@@ -331,41 +265,6 @@ fn merge(map: &mut Map<String, Value>, sources: Value) -> Option<()> {
         map.extend(source);
     }
     Some(())
-}
-
-/// The `int` of `!!int`; empty for a tag outside the standard.
-fn core_type(tag: &str) -> &str {
-    tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default()
-}
-
-fn scalar(text: String, style: ScalarStyle, tag: Option<&str>) -> std::result::Result<Value, &'static str> {
-    let plain = match tag.map(core_type) {
-        None if style == ScalarStyle::Plain => dialect::resolve(&text),
-        None => Plain::Text,
-        Some(name) => match (name, dialect::resolve(&text)) {
-            ("binary", _) => return binary(&text),
-            ("float", Plain::Integer(whole)) => Plain::Float(whole as f64),
-            ("null", plain @ Plain::Null)
-            | ("bool", plain @ Plain::Bool(_))
-            | ("int", plain @ Plain::Integer(_))
-            | ("float", plain @ Plain::Float(_)) => plain,
-            ("null" | "bool" | "int" | "float", _) => return Err("a value does not fit its `!!` tag"),
-            _ => Plain::Text,
-        },
-    };
-    let float = |float| number::from_float(float).ok_or("JSON has no infinity and no NaN, so quote the value");
-    match plain {
-        Plain::Null => Ok(Value::Null),
-        Plain::Bool(flag) => Ok(flag.into()),
-        Plain::Integer(whole) => i64::try_from(whole).map_or_else(|_| float(whole as f64), |whole| Ok(whole.into())),
-        Plain::Float(value) => float(value),
-        Plain::Text => Ok(Value::String(text)),
-    }
-}
-
-fn binary(text: &str) -> std::result::Result<Value, &'static str> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(text.replace(['\n', '\r'], ""));
-    Ok(String::from_utf8_lossy(&bytes.map_err(|_| "a `!!binary` value is not base64")?).into())
 }
 
 /// The parser's messages are fixed texts, so they quote nothing.
