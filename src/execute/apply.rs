@@ -17,6 +17,7 @@ use crate::plan::change::{self, Change};
 use crate::plan::replace::Cause;
 use crate::plan::{Action, Apply, refusal, view};
 use crate::problem::Problem;
+use crate::survey::replacement::in_place;
 
 const MAX_CONFLICTS: u32 = 12;
 /// After this many conflicts that only a status caused, the write stops depending on the resourceVersion.
@@ -115,6 +116,13 @@ impl<'a> Executor<'a> {
                     self.pause(backoff(setbacks.min(5))).await.map_err(Setback::Request)?;
                 }
                 Some(live) if error.is_invalid() && !live.is_terminating() => {
+                    let fitted =
+                        in_place(self.cluster, resource, desired, (live, &change.body), &self.plan.grounds).await;
+                    if let Some((body, _)) = fitted.filter(|(body, _)| *body != change.body) {
+                        fresh =
+                            Some((Some(live.clone()), Change { action: Action::Update, body, ..Change::default() }));
+                        continue;
+                    }
                     let replaced = self.replace(apply, resource, live, Cause::Immutable, Some(error)).await;
                     return replaced.map(|object| (Action::Replace, object));
                 }

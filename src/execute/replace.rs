@@ -9,7 +9,7 @@ use crate::cluster::{Deletion, Error, Mode};
 use crate::object::{Object, Resource, marks};
 use crate::plan::replace::{self, Cause};
 use crate::plan::{Action, Apply};
-use crate::survey::dry_run::Replacement;
+use crate::survey::replacement::Replacement;
 
 impl<'a> Executor<'a> {
     /// `rejection` is the server's 422 to an update, if that is what led here.

@@ -1,6 +1,6 @@
 //! Fields that are set on creation and then left to others.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::list;
 use crate::object::items;
@@ -26,11 +26,13 @@ fn hold(path: &[String], base: &mut Value, config: &mut Value, live: &Value, nod
         }
         Value::Object(fields) => {
             let base = base.get_mut(token).unwrap_or(&mut nothing);
+            let is_live = rest.iter().try_fold(&live[token], |value, key| value.as_object()?.get(key)).is_some();
+            if is_live && !base.is_null() && !fields.contains_key(token) {
+                // The config has dropped what holds the field, so only the rest of that may go.
+                fields.insert(token.clone(), Value::Object(Map::new()));
+            }
             if let Some(config) = fields.get_mut(token) {
                 hold(rest, base, config, &live[token], node.field(token));
-            } else if node.field(token).is_map() {
-                // The map is dropped key by key, so this key can stay behind.
-                *base = without_tokens(base.take(), rest);
             }
         }
         Value::Array(entries) => {
@@ -55,15 +57,11 @@ fn hold(path: &[String], base: &mut Value, config: &mut Value, live: &Value, nod
 }
 
 /// `value` with the field at `pointer` blanked, for comparing records.
-pub fn without_field(value: Value, pointer: &str) -> Value {
-    without_tokens(value, &tokens(pointer))
-}
-
-fn without_tokens(mut value: Value, path: &[String]) -> Value {
+pub fn without_field(mut value: Value, pointer: &str) -> Value {
     fn child<'a>(value: &'a mut Value, token: &String) -> Option<&'a mut Value> {
         if value.is_array() { value.get_mut(token.parse::<usize>().ok()?) } else { value.get_mut(token) }
     }
-    if let Some(field) = path.iter().try_fold(&mut value, child) {
+    if let Some(field) = tokens(pointer).iter().try_fold(&mut value, child) {
         field.take();
     }
     value

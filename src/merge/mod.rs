@@ -8,13 +8,13 @@ mod ignore;
 mod laws;
 mod list;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use abridge::{fill_in, record_that_fits};
 pub use difference::{Difference, Step, differences};
 pub use ignore::{hold_field, without_field};
 
-use crate::object::entries;
+use crate::object::{entries, items};
 use crate::schema::Node;
 
 /// Makes `live` hold all of `config`, less what `base` had and `config` dropped. Returns whether that changed it.
@@ -58,6 +58,9 @@ fn without_nulls(config: &Value, node: Node, in_list: bool) -> Value {
 
 fn merge_fields(base: &Value, config: &Map<String, Value>, live: &mut Map<String, Value>, node: Node) -> bool {
     let mut changed = false;
+    let has_default_types = node.type_name() == "NetworkPolicySpec"
+        && !config.contains_key(POLICY_TYPES)
+        && live.get(POLICY_TYPES) == Some(&default_policy_types(live));
     for (key, old) in entries(base) {
         if !config.contains_key(key) && !old.is_null() && !node.leaves_open(key, old) {
             changed |= drop_field(old, live, key, node);
@@ -81,7 +84,18 @@ fn merge_fields(base: &Value, config: &Map<String, Value>, live: &mut Map<String
     if changed && node.type_name() == "PodSpec" {
         align_service_account(base, config, live);
     }
+    if changed && has_default_types {
+        live.insert(POLICY_TYPES.to_owned(), default_policy_types(live));
+    }
     changed
+}
+
+const POLICY_TYPES: &str = "policyTypes";
+
+/// The server derives them only on creation. Stale ones would ignore new egress rules, or deny all egress once those go.
+fn default_policy_types(spec: &Map<String, Value>) -> Value {
+    let has_egress = spec.get("egress").is_some_and(|rules| !items(rules).is_empty());
+    if has_egress { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) }
 }
 
 /// A struct goes whole. A map or a merged list loses only what we put there.

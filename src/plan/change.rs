@@ -178,10 +178,15 @@ fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, gr
     if drops_replicas(base, config) && grounds.autoscaled.contains(id) {
         held.push("/spec/replicas".to_owned());
     }
-    if id.is("rbac.authorization.k8s.io", "ClusterRole") && config["aggregationRule"].is_object() {
-        held.push("/rules".to_owned());
-    }
     let (mut base, mut config) = (Cow::Borrowed(base), Cow::Borrowed(config));
+    if id.is("rbac.authorization.k8s.io", "ClusterRole") {
+        if config["aggregationRule"].is_object() {
+            held.push("/rules".to_owned());
+        } else if base["aggregationRule"].is_object() {
+            // The rules that the controller gathered go with the aggregation.
+            base.to_mut().set(&["rules"], Vec::<Value>::new());
+        }
+    }
     for pointer in held {
         merge::hold_field(&pointer, &mut base.to_mut().0, &mut config.to_mut().0, live, node);
         // The tag is never left to others, or the object could end up with no owner.

@@ -97,6 +97,20 @@ pub fn without_own_addresses(mut body: Object, live: &Object) -> Object {
     body
 }
 
+/// `wanted`, less the changes to `live` that a new object would not have either. `stored` is such an object.
+pub fn without_futile_changes(wanted: Option<&Value>, live: Option<&Value>, stored: Option<&Value>) -> Option<Value> {
+    match (wanted, live, stored) {
+        _ if stored == live => live.cloned(),
+        (Some(Value::Object(wanted)), Some(Value::Object(live)), Some(Value::Object(stored))) => {
+            let field = |key: &String| {
+                Some((key.clone(), without_futile_changes(wanted.get(key), live.get(key), stored.get(key))?))
+            };
+            Some(wanted.keys().chain(live.keys().filter(|key| !wanted.contains_key(*key))).filter_map(field).collect())
+        }
+        _ => wanted.cloned(),
+    }
+}
+
 /// `live` as a create request that brings it back.
 pub fn restoration(live: &Object) -> Object {
     let mut body = super::input::clean(live.clone());

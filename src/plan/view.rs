@@ -34,7 +34,11 @@ pub fn hunks(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
     let mut after = view(if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body });
     hide_allocations(&mut after, &apply.change.body, if is_replaced { &Value::Null } else { live });
     let drifted = drifted_paths(live, node);
-    let hunk = |difference: Difference| Hunk { is_drift: drifted.contains(&difference.path), difference };
+    // If the whole config is as recorded and the server still sees a change, the cluster has moved.
+    let has_values = || !secret::is_secret(live) && change::base_of(live).annotation(ABRIDGED).is_none();
+    let is_all_drift = apply.change.in_doubt && matches!(apply.check, Check::Passed(_)) && has_values();
+    let hunk =
+        |difference: Difference| Hunk { is_drift: is_all_drift || drifted.contains(&difference.path), difference };
     merge::differences(&view(live), &after, node).into_iter().map(hunk).collect()
 }
 

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use futures::{StreamExt, stream};
 
 use super::addresses;
+use super::replacement::{self, Replacement, as_stored};
 use crate::cluster::{Cluster, Error, Mode};
-use crate::object::{Id, Object, Resource, kinds};
+use crate::object::{Id, Object, kinds};
 use crate::plan::change::Change;
 use crate::plan::replace::{self, Cause};
 use crate::plan::{Action, Apply, Check, Desired, Grounds, Plan, view};
@@ -58,7 +59,13 @@ async fn check(
     let mode = Mode { dry_run: true, strict: !grounds.policy.skip_validation, ..Mode::default() };
     let answer = match (&apply.live, apply.change.renewal) {
         (None, _) => cluster.create(&resource, &apply.change.body, mode).await.map_err(Some),
-        (Some(live), None) => cluster.update(&resource, live, &apply.change.body, mode).await.map_err(Some),
+        (Some(live), None) => match cluster.update(&resource, live, &apply.change.body, mode).await {
+            Err(error) if error.is_invalid() => {
+                let fitted = replacement::in_place(cluster, &resource, &desired, (live, &apply.change.body), grounds);
+                fitted.await.map(|(_, written)| written).ok_or(Some(error))
+            }
+            answer => answer.map_err(Some),
+        },
         (Some(_), Some(_)) => Err(None),
     };
     let error = match answer {
@@ -109,15 +116,6 @@ async fn check(
     Ok(Vec::new())
 }
 
-/// A replacement with its defaults filled in. Its name is taken, so the server is asked under another.
-async fn as_stored(cluster: &Cluster, resource: &Resource, body: &Object, live: &Object) -> Option<Object> {
-    let alias = format!("preview-{:016x}", fastrand::u64(..));
-    let mut twin = replace::without_own_addresses(body.clone(), live);
-    twin.set(&["metadata", "name"], alias.as_str());
-    let stored = cluster.create(resource, &twin, Mode { dry_run: true, ..Mode::default() }).await.ok()?.object;
-    serde_json::from_str(&stored.to_string().replace(&alias, body.name())).ok()
-}
-
 /// Why the server did not vouch for a change.
 pub enum Doubt {
     Rejected(Problem),
@@ -127,7 +125,7 @@ pub enum Doubt {
 }
 
 impl Doubt {
-    fn of(desired: &Desired, error: Error) -> Self {
+    pub(super) fn of(desired: &Desired, error: Error) -> Self {
         let is_verdict = error.is_denial() || matches!(error.code(), 400 | 403 | 404 | 413 | 422);
         let is_about_dry_runs = error.to_string().contains("does not support dry run");
         match is_verdict && !error.lacks_permission() && !is_about_dry_runs {
@@ -150,46 +148,5 @@ fn why_unasked(error: &Error) -> &'static str {
         _ if error.lacks_permission() => "this account may not write it",
         _ if error.is_webhook_down() => "a webhook is not answering",
         _ => "the server could not try it",
-    }
-}
-
-/// An object that cannot be updated in place.
-pub struct Replacement<'a> {
-    pub resource: &'a Resource,
-    pub desired: &'a Desired,
-    pub live: &'a Object,
-    pub cause: Cause,
-    /// The server's 422 to the update.
-    pub rejection: Option<Error>,
-}
-
-impl Replacement<'_> {
-    /// The new object, if the old one may go for it.
-    pub async fn vet(self, cluster: &Cluster, grounds: &Grounds) -> Result<Object, Doubt> {
-        let Self { resource, desired, live, cause, rejection } = self;
-        let body = replace::successor(&desired.config, live, &grounds.schemas);
-        // The server has no code for immutability. But it validates before it looks for the name, so this answer
-        // shows that the config is sound and only the step from the old object is not.
-        let mode = Mode { dry_run: true, strict: !grounds.policy.skip_validation, ..Mode::default() };
-        let trial = cluster.create(resource, &replace::without_own_addresses(body.clone(), live), mode).await.err();
-        let trial = trial.filter(|error| !error.already_exists());
-        let objection = replace::objection(desired, live, cause);
-        match (trial, objection, rejection) {
-            (Some(error), ..) if error.is_invalid() || (error.code() == 400 && !error.is_denial()) => {
-                return Err(Doubt::of(desired, error));
-            }
-            (_, Some(objection), Some(rejection)) => return Err(Doubt::Rejected(objection.relaying(rejection))),
-            (_, Some(objection), None) => return Err(Doubt::Rejected(objection)),
-            (Some(error), None, _) => return Err(Doubt::of(desired, error)),
-            (None, None, _) => {}
-        }
-        let pins = addresses::new_pins(&body, Some(live));
-        let others = addresses::holders(cluster, resource, &pins, &[live.namespace()]).await.map_err(Doubt::Unasked)?;
-        match addresses::clash(&pins, &others) {
-            Some((other, address)) => {
-                Err(Doubt::Rejected(desired.problem(format!("it cannot be replaced, since {other} holds {address}"))))
-            }
-            None => Ok(body),
-        }
     }
 }

@@ -3,6 +3,7 @@
 mod addresses;
 pub mod dry_run;
 mod live;
+pub mod replacement;
 mod search;
 mod surroundings;
 

@@ -209,3 +209,23 @@ fn a_node_port_moves_to_another_service_only_if_its_holder_is_written_first() {
     site.update(&[&giver, &taker]);
     assert_eq!(site.live(&taker)["spec"]["ports"], ports);
 }
+
+#[test]
+fn an_object_that_a_fresh_create_would_only_repeat_is_neither_replaced_nor_refused() {
+    let with_metadata = |metadata: Value| {
+        let mut job = job("a", "image");
+        job["spec"]["template"]["metadata"] = metadata;
+        job
+    };
+    for mark in [replaceable, Value::clone] {
+        let site = Site::new();
+        let (blank, empty) = (mark(&with_metadata(json!({"labels": null}))), mark(&with_metadata(json!({}))));
+        site.update(&[&blank]);
+        site.assert_settled(&[&blank]);
+        for next in [labelled(&blank, "new", "label"), empty, mark(&job("a", "image"))] {
+            site.with("diff", &[&next]).exits(10).says("1 to update");
+            site.sorts(&[&blank], &[], || site.update(&[&next]).says("1 updated"));
+            site.assert_settled(&[&next]);
+        }
+    }
+}
