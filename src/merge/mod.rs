@@ -92,7 +92,7 @@ fn merge_fields(base: &Value, config: &Map<String, Value>, live: &mut Map<String
 
 const POLICY_TYPES: &str = "policyTypes";
 
-/// The server derives them only on creation. Stale ones would ignore new egress rules, or deny all egress once those go.
+/// The server derives them only on creation. Stale ones would ignore new egress rules, or deny all egress.
 fn default_policy_types(spec: &Map<String, Value>) -> Value {
     let has_egress = spec.get("egress").is_some_and(|rules| !items(rules).is_empty());
     if has_egress { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) }

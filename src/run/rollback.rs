@@ -57,7 +57,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Secrets whose values were not stored have to be live still. Returns one that is gone, if nothing is known to need it.
+    /// Secrets whose values were not stored have to be live still. Returns one that is gone and that nothing names.
     async fn check_secrets(&self, job: &Job, target: &Revision) -> Result<Option<Id>> {
         let frozen: Vec<&Id> = job.input.objects.iter().filter(|it| it.role == Role::Frozen).map(|it| &it.id).collect();
         let secrets = kinds::secrets();

@@ -26,7 +26,7 @@ pub fn run(command: &mut Command) -> Result<Output, ProgramError> {
     }
 }
 
-/// kustomize and helm quote the values and objects that they stumble over. This keeps a message up to the first of them.
+/// kustomize and helm quote the values and objects that they stumble over. A message is kept up to the first.
 pub fn without_values(complaint: &str) -> String {
     // Further lines often hold bare values. These are the ones in which helm gives its cause.
     const CAUSES: [&str; 4] = ["executing ", "nil pointer ", "can't evaluate field ", "- at '"];

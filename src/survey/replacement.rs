@@ -7,8 +7,8 @@ use crate::object::{Object, Resource};
 use crate::plan::replace::{self, Cause};
 use crate::plan::{Desired, Grounds};
 
-/// An update in place of `body`, which the server refuses, with its dry run. Defaults and admission can give an immutable
-/// field another value than the config's, and would do so again in a new object.
+/// An update in place of `body`, which the server refuses, with its dry run. Defaults and admission can give an
+/// immutable field another value than the config's, and would do so again in a new object.
 pub async fn in_place(
     cluster: &Cluster,
     resource: &Resource,

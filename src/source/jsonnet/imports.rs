@@ -22,7 +22,7 @@ pub struct Unit {
     /// `None` for inline code, whose imports start from the working directory.
     pub location: Option<Location>,
     pub content: UnitContent,
-    /// A file that is not named as jsonnet, or the code of a variable. Its literals may be passwords, whatever the file is about.
+    /// A file that is not named as jsonnet, or the code of a variable. Any literal of it may be a password.
     pub is_data: bool,
 }
 
