@@ -45,6 +45,14 @@ fn revisions_of_format_1_are_listed_and_rolled_back_to() {
 }
 
 #[test]
+fn revisions_of_format_1_still_tell_what_was_adopted() {
+    let site = site_of("stored-adoption");
+    sample("revision-1-adopted.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    let [adopted, created] = ["adopted", "created"].map(|name| site.create(&tagged(&config_map(name), &site.tag)));
+    site.sorts(&[&adopted], &[&created], || site.on_tag("rollback").ok());
+}
+
+#[test]
 fn a_saved_plan_of_format_1_runs() {
     let site = site_of("stored-plan");
     let mut plan = sample("plan-1.json");
