@@ -141,7 +141,9 @@ impl Http {
         match (answer.status.as_u16(), &self.login) {
             (200..300, _) => Ok(answer),
             (401 | 403, Login::Cluster(_)) => Err(Error::TokenRefused),
-            (code, _) => {
+            // What the server says could echo the token, in any encoding.
+            (code, Login::Cluster(_)) => Err(Error::of_status(code, format!("HTTP {code}"), self.endpoint.host())),
+            (code, Login::Docker(_)) => {
                 let cause = format!("HTTP {code} {}", answer.complaint("message"));
                 Err(Error::of_status(code, cause.trim().to_owned(), self.endpoint.host()))
             }

@@ -8,7 +8,7 @@ use super::front::header;
 use super::openshift_site::{ANY_AGE, OpenShift, history, image, stream};
 use crate::lab::registry::digest;
 use crate::support::http::{Server, respond};
-use crate::support::objects::{inside, object, pod, running, with};
+use crate::support::objects::{base64, inside, object, pod, running, with};
 use crate::support::proxy::{Fault, Proxy};
 
 #[test]
@@ -164,6 +164,28 @@ fn a_link_stays_while_a_stream_of_any_namespace_pulls_through_it() {
     let flags = format!("--registry http://127.0.0.1:{} --prune-registry -n {home}", registry.port);
     cluster.prune(&format!("{ANY_AGE} --keep-tag-revisions 1 --confirm {flags}")).ok().says("2 pruned");
     assert_eq!(*deleted.lock().unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_spec_tag_that_gives_only_a_digest_keeps_that_image() {
+    let cluster = OpenShift::new();
+    cluster.add_images(&["pinned", "stray"]);
+    let from = json!({"kind": "ImageStreamImage", "name": digest("pinned")});
+    cluster.add_stream(&with(&stream("app"), json!({"spec": {"tags": [{"name": "pin", "from": from}]}})), &[]);
+    cluster.prune(&format!("{ANY_AGE} --confirm")).ok();
+    assert_eq!(cluster.images(), ["pinned"]);
+}
+
+#[test]
+fn nothing_that_the_registry_says_to_the_clusters_token_is_printed() {
+    let cluster = OpenShift::new();
+    cluster.add_images(&["stray"]);
+    let registry = Server::start(0, None, |request, out| {
+        let echo = base64(header(&request, "authorization"));
+        respond(out, 400, "", json!({"errors": [{"message": format!("echo {echo}")}]}).to_string().as_bytes());
+    });
+    let flags = format!("{ANY_AGE} --registry http://127.0.0.1:{} --prune-registry --confirm", registry.port);
+    cluster.prune(&flags).exits(1).says("HTTP 400").never_says("echo");
 }
 
 #[test]

@@ -44,7 +44,10 @@ impl Facts {
     pub fn mentions<'a>(&'a self, stream: &'a Object) -> impl Iterator<Item = (&'a str, Option<String>)> {
         let history = items(&stream["status"]["tags"]).iter().flat_map(|tag| items(&tag["items"]));
         let asked = items(&stream["spec"]["tags"]).iter().map(|tag| &tag["from"]).filter_map(|from| {
-            let (name, digest) = text(&from["name"]).rsplit_once('@').filter(|(_, digest)| is_digest(digest))?;
+            // A digest alone is one of this stream.
+            let reference = text(&from["name"]);
+            let (name, digest) = reference.rsplit_once('@').unwrap_or((stream.name(), reference));
+            let digest = Some(digest).filter(|digest| is_digest(digest))?;
             let namespace = from["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(stream.namespace());
             Some(match from["kind"] == "DockerImage" {
                 true => (digest, Name::parse(name).ok().map(|name| name.repository)),
