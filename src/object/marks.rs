@@ -37,6 +37,11 @@ pub fn strategy_mark(object: &Object) -> Option<String> {
     Some(format!("{STRATEGY}: {strategy}"))
 }
 
+/// A mark of either kind.
+pub fn protection(object: &Object) -> Option<String> {
+    keep_mark(object).or_else(|| strategy_mark(object))
+}
+
 /// Whether the annotation has this value. Case and spacing are forgiven, since a missed mark can lose data.
 pub fn has(object: &Object, key: &str, value: &str) -> bool {
     object.annotation(key).is_some_and(|found| found.trim().eq_ignore_ascii_case(value))

@@ -8,12 +8,7 @@ use crate::object::{Id, Object};
 use crate::problem::{Problem, some_of};
 
 /// `unasked_claims` are those of the deleted workloads, without `--delete-pvcs`.
-pub fn of_removals(
-    going: &[Candidate],
-    unasked_claims: Vec<Candidate>,
-    fates: &Fates,
-    around: &Surroundings,
-) -> Vec<Problem> {
+pub fn of_removals(unasked_claims: Vec<Candidate>, fates: &Fates, around: &Surroundings) -> Vec<Problem> {
     let mut warnings = Vec::new();
     if !around.unlisted.is_empty() {
         let kinds: BTreeSet<&String> = around.unlisted.values().flatten().collect();
@@ -26,8 +21,9 @@ pub fn of_removals(
     if !taken_along.is_empty() {
         warnings.push(Problem::new(format!("Kubernetes deletes these claims along with their owners: {taken_along}")));
     }
-    let loses_namespace = |claim: &Id| going.iter().any(|it| it.id == Id::of_namespace(&claim.namespace));
-    let staying = unasked_claims.iter().filter(|claim| claim.object.owners().is_empty() && !loses_namespace(&claim.id));
+    let staying = unasked_claims
+        .iter()
+        .filter(|claim| claim.object.owners().is_empty() && !fates.deletes_namespace(&claim.id.namespace));
     let staying = some_of(staying.map(|claim| &claim.id));
     if !staying.is_empty() {
         let problem = Problem::new(format!("these claims of the deleted workloads stay: {staying}"));

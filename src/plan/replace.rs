@@ -44,10 +44,9 @@ pub fn is_opted_in(config: &Object) -> bool {
 /// Why `live` must not be replaced, if it must not.
 pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Problem> {
     let id = &desired.id;
-    let mark = |object| marks::keep_mark(object).or_else(|| marks::strategy_mark(object));
     let hint = if id.is_namespace() || id.is_crd() || id.is_claim() || id.is_volume() {
         format!("a {} is never replaced, since its data would go with it; undo the change or use a new name", id.kind)
-    } else if let Some(mark) = mark(live).or_else(|| mark(&desired.config)) {
+    } else if let Some(mark) = marks::protection(live).or_else(|| marks::protection(&desired.config)) {
         format!("it is never replaced while it has the annotation {mark}")
     } else if live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
         "it is never replaced while whenDeleted is Delete, since its claims would go with it; set Retain first"

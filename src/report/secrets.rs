@@ -92,13 +92,12 @@ fn mask_value(id: &Id, value: &mut Value, path: &[&str], mask: &str, own: &Secre
     // Nothing validates an offline diff, so a Secret may have a slip in its type or its indentation.
     let is_data = |parents: &[&str]| parents.iter().any(|field| matches!(*field, "data" | "stringData"));
     match (value, path) {
+        (_, [field, ..]) if *field != "stringData" && !id.kind.eq_ignore_ascii_case("secret") => {}
         (Value::Object(fields), _) => {
             fields.iter_mut().for_each(|(key, value)| mask_value(id, value, &[path, &[key]].concat(), mask, own));
         }
         (value, ["stringData", ..]) => *value = mask.into(),
-        (value, [parents @ .., _]) if id.kind.eq_ignore_ascii_case("secret") && is_data(parents) => {
-            *value = mask.into()
-        }
+        (value, [parents @ .., _]) if is_data(parents) => *value = mask.into(),
         _ if !id.is_secret() => {}
         (value, [field, ..]) if secret::holds_values(field) => *value = mask.into(),
         // Other tools keep a copy of the whole Secret in an annotation, perhaps with values that are no longer live.

@@ -53,7 +53,7 @@ impl Session<'_> {
             going = fates.guard(going, &plan.grounds, &around);
         }
 
-        plan.warnings.extend(consequences::of_removals(&going, left_behind, &fates, &around));
+        plan.warnings.extend(consequences::of_removals(left_behind, &fates, &around));
         let terminating = some_of(going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));
         if !terminating.is_empty() && !job.purpose.deploys() {
             let problem = Problem::new(format!("still being deleted: {terminating}"));
@@ -61,7 +61,7 @@ impl Session<'_> {
         }
         let state = self.state.as_ref().filter(|state| job.purpose.deploys() && !state.history.revisions.is_empty());
         let home = state.map(|state| Id::of_namespace(&state.home.namespace));
-        if let Some(home) = home.filter(|home| going.iter().any(|it| it.id == *home)) {
+        if let Some(home) = home.filter(|home| fates.deletes_namespace(&home.name)) {
             let problem =
                 Problem::new(format!("{home} holds the tag's lock and history, so no rollback will be possible"));
             plan.warnings.push(problem.hint(format!("--keep-namespace {} spares it", home.name)));

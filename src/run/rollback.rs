@@ -1,19 +1,22 @@
 //! The job of `rollback`: an earlier revision's objects, as an ordinary deployment.
 
 use super::{Job, Purpose, Session};
-use crate::object::{Id, Manifest, Object, Origin, kinds, marks, needs};
+use crate::object::{Id, Manifest, Object, Origin, marks, needs};
 use crate::plan::guards::Undoing;
 use crate::plan::{Policy, Role, TakeOver, change};
 use crate::problem::{Failure, Problem, Result, some_of};
 use crate::release::{self, History, Revision, Status};
-use crate::survey;
+use crate::survey::{self, Reading};
 
 impl Session<'_> {
     pub async fn rollback(&self, number: Option<u64>, mut policy: Policy) -> Result<Job> {
         let history = self.history()?;
         let (from, target) = choose(history, number)?;
         let mut objects = history.load(&self.cluster, target).await?;
-        self.reading(self.carry_keep_marks(&mut objects)).await?;
+        let ids: Vec<Id> = objects.iter().map(Object::id).collect();
+        let served = ids.iter().filter_map(|id| Some((&**self.catalog.preferred(id)?, id)));
+        let reading = self.reading(async { Ok(survey::read(&self.cluster, served).await?) }).await?;
+        objects.iter_mut().for_each(|object| carry_keep_marks(object, &reading));
         let origin = Origin::new(&format!("revision {}", target.number));
         let manifests = objects.into_iter().map(|object| Manifest { object, origin: origin.clone() }).collect();
         let role = |object: &Object| match object.id() {
@@ -28,7 +31,7 @@ impl Session<'_> {
             policy.take_over = TakeOver::Skip;
         }
         let job = Job::new(self.input(manifests, &policy, role)?, policy);
-        let lost_secret = self.reading(self.check_secrets(&job, target)).await?;
+        let lost_secret = self.check_secrets(&job, target, &reading)?;
         let undoing = Undoing { adopted: history.adopted(&self.cluster).await, lost_secret };
 
         let jobs = some_of(job.input.objects.iter().filter(|it| it.role == Role::LeftOut).map(|it| &it.id));
@@ -42,26 +45,9 @@ impl Session<'_> {
         Ok(Job { purpose, commit, undoing, ..job })
     }
 
-    /// Gives `objects` the keep marks that they were last deployed with, since the next update may count on them.
-    async fn carry_keep_marks(&self, objects: &mut [Object]) -> Result<()> {
-        let ids: Vec<Id> = objects.iter().map(Object::id).collect();
-        let served = ids.iter().filter_map(|id| Some((&**self.catalog.preferred(id)?, id)));
-        let reading = survey::read(&self.cluster, served).await?;
-        for (object, id) in objects.iter_mut().zip(&ids) {
-            let recorded = reading.live.get(id).map(change::base_of).unwrap_or_default();
-            if marks::keep_mark(&recorded).or(marks::strategy_mark(&recorded)).is_some() {
-                let marks = marks::PROTECTIONS.into_iter().filter_map(|key| Some((key, recorded.annotation(key)?)));
-                marks.for_each(|(key, value)| object.set_annotation(key, value));
-            }
-        }
-        Ok(())
-    }
-
     /// Secrets whose values were not stored have to be live still. Returns one that is gone and that nothing names.
-    async fn check_secrets(&self, job: &Job, target: &Revision) -> Result<Option<Id>> {
+    fn check_secrets(&self, job: &Job, target: &Revision, reading: &Reading) -> Result<Option<Id>> {
         let frozen: Vec<&Id> = job.input.objects.iter().filter(|it| it.role == Role::Frozen).map(|it| &it.id).collect();
-        let secrets = kinds::secrets();
-        let reading = survey::read(&self.cluster, frozen.iter().map(|id| (&secrets, *id))).await?;
         let is_gone = |id: &&Id| !reading.live.contains_key(*id) && !reading.forbidden.contains(*id);
         let (gone, kept): (Vec<&Id>, Vec<&Id>) = frozen.into_iter().partition(is_gone);
         let mut refusals = Vec::new();
@@ -81,6 +67,15 @@ impl Session<'_> {
                 .warn(Problem::new(what).hint("deploy with --history-secrets to make Secrets part of a rollback"));
         }
         Failure::check(refusals).map(|()| gone.first().copied().cloned())
+    }
+}
+
+/// Gives `object` the keep marks that it was last deployed with, since the next update may count on them.
+fn carry_keep_marks(object: &mut Object, reading: &Reading) {
+    let recorded = reading.live.get(&object.id()).map(change::base_of).unwrap_or_default();
+    if marks::protection(&recorded).is_some() {
+        let marks = marks::PROTECTIONS.into_iter().filter_map(|key| Some((key, recorded.annotation(key)?)));
+        marks.for_each(|(key, value)| object.set_annotation(key, value));
     }
 }
 

@@ -47,7 +47,10 @@ pub async fn refuse_taken(cluster: &Cluster, plan: &mut Plan) {
     let pins_of = |apply: &Apply| new_pins(&apply.change.body, apply.live.as_ref());
     let services: Vec<&Apply> = plan.applies().filter(|apply| is_service(apply)).collect();
     let Some(resource) = services.iter().find_map(|apply| apply.resource.as_deref()) else { return };
-    let pins = services.iter().flat_map(|apply| pins_of(apply)).collect();
+    let pins: HashSet<Value> = services.iter().flat_map(|apply| pins_of(apply)).collect();
+    if pins.is_empty() {
+        return;
+    }
     let namespaces: Vec<&str> = services.iter().map(|apply| apply.desired.id.namespace.as_str()).collect();
     // This only refines the plan: if the list fails, the write itself will tell.
     let mut before = holders(cluster, resource, &pins, &namespaces).await.unwrap_or_default();

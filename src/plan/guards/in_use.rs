@@ -65,7 +65,7 @@ impl<'a> Guard<'a> {
     pub fn check(&self, candidate: &Candidate) -> Option<Reason> {
         let id = &candidate.id;
         let maker = || {
-            let mut wanted = self.rules.wanted.values().filter(|_| id.is_claim());
+            let mut wanted = self.rules.wanted.values();
             id.is_claim().then(|| wanted.find(|it| has_made(&it.config, &candidate.object)).map(|it| &it.id)).flatten()
         };
         if let Some(workload) = self.rules.named_by.get(id).or_else(maker) {

@@ -127,6 +127,10 @@ impl Fates {
         self.going_uids.contains(uid)
     }
 
+    pub fn deletes_namespace(&self, name: &str) -> bool {
+        self.going_ids.contains(&Id::of_namespace(name))
+    }
+
     /// Whether Kubernetes deletes `object` because all of its owners go.
     pub fn takes_along(&self, object: &Object) -> bool {
         !object.owners().is_empty() && object.owners().iter().all(|owner| self.is_going(text(&owner["uid"])))

@@ -1,14 +1,13 @@
 //! PersistentVolumes whose claim stays. Kubernetes would hold the deletion back, and it could not be undone.
 
 use super::{Fates, Reason, Surroundings, marked};
-use crate::object::Id;
 use crate::plan::{Basis, Candidate};
 
 pub fn check(candidate: &Candidate, fates: &Fates, around: &Surroundings) -> Option<Reason> {
     let Some(claim) = around.bound.get(&candidate.id)? else {
         return Some(Reason::unasked("whether a claim is bound to it cannot be read"));
     };
-    let loses_namespace = fates.going_ids.contains(&Id::of_namespace(claim.namespace()));
+    let loses_namespace = fates.deletes_namespace(claim.namespace());
     if claim.is_terminating() || fates.is_going(claim.uid()) || fates.takes_along(claim) || loses_namespace {
         return None;
     }
