@@ -14,12 +14,12 @@ use crate::object::{Catalog, Manifest, Object, Origin, Selector, items, marks};
 use crate::plan::approval::Approval;
 use crate::plan::{Apply, Check, Input, Plan, Policy, Role, Wave, change, order, view};
 use crate::registry::{Name, Version, is_digest, is_tag};
-use crate::release::{Home, Revision, rollback_target};
 use crate::report::export::{DEFAULT_NAME, NameTemplate};
 use crate::report::preview::{self, Preview};
 use crate::run::saved::SavedPlan;
 use crate::schema::{self, sample};
 use crate::source::{FETCH_TIME, Settings, Source};
+use crate::state::{Home, Revision, rollback_target};
 
 const PIECES: [&str; 40] = [
     "",
@@ -149,14 +149,15 @@ fn preview(config: Value, live: Object) {
     let input =
         Input::new(manifests, "web", &Policy { tag: Some("web".to_owned()), ..Policy::default() }, |_| Role::Applied);
     let (desired, mut plan) = (Arc::clone(&input.objects[0]), Plan::default());
-    plan.grounds.schemas = sample::schemas();
-    let node = plan.grounds.schemas.of(&desired.config);
+    plan.facts.schemas = sample::schemas();
+    let node = plan.facts.schemas.of(&desired.config);
     let _ =
         (schema::validate(&desired.config, node), order::creation(&[&desired.config], |_| false), health::of(&live));
     change::recorded_config(&live, node);
-    let change = change::decide(&desired, Some(&live), &plan.grounds);
-    let apply = Apply { desired, resource: None, live: Some(live), change, check: Check::NotAsked, needs: Vec::new() };
-    view::against_record(&apply, &plan.grounds.schemas);
+    let change = change::decide(&desired, Some(&live), &plan.facts);
+    let apply =
+        Apply { desired, resource: None, live: Some(live), change, check: Check::NotAsked, prerequisites: Vec::new() };
+    view::against_record(&apply, &plan.facts.schemas);
     plan.waves.push(Wave { phase: 0, applies: vec![apply] });
     assert!(Approval::of(&plan, 0).breaches(&plan, &[]).is_empty());
     assert!(

@@ -14,11 +14,11 @@ mod object;
 mod plan;
 mod problem;
 mod registry;
-mod release;
 mod report;
 mod run;
 mod schema;
 mod source;
+mod state;
 mod survey;
 
 #[global_allocator]

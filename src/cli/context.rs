@@ -24,6 +24,12 @@ impl Context {
         Self { connection, console, gate: Gate::default() }
     }
 
+    /// For the thread that reads the input.
+    pub fn warn(&self) -> crate::source::Warn {
+        let console = self.console;
+        Arc::new(|problem| console.warn(problem))
+    }
+
     pub fn was_interrupted(&self) -> bool {
         self.gate.reason() == Some(Stop::Interrupted)
     }

@@ -13,9 +13,9 @@ use crate::execute;
 use crate::object::{Manifest, is_label_value};
 use crate::plan::{DeletionLimit, Policy, TakeOver};
 use crate::problem::{Problem, Result};
-use crate::release::Retention;
 use crate::report::outcome::Format;
 use crate::run::{self, Job, Previous, Session};
+use crate::state::Retention;
 
 pub fn parse_tag(text: &str) -> Result<String, &'static str> {
     let expected = "a tag has up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";

@@ -1,13 +1,11 @@
 //! The flags of every command that reads objects.
 
 use std::env;
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{ArgMatches, FromArgMatches, ValueEnum, ValueHint};
 
 use super::context::Context;
-use crate::event::Events;
 use crate::object::{Filter, Selector, Target};
 use crate::problem::{Problem, Result};
 use crate::source::{self, Content, ImageFailure, Settings, Source, Variable};
@@ -178,8 +176,8 @@ impl JsonnetArgs {
             resolves_images: self.resolve_images == ImageResolver::Registry,
             image_failure: self.resolve_images_error,
         };
-        let (console, fetch_timeout) = (context.console, self.fetch_timeout.unwrap_or(source::FETCH_TIME));
-        Ok(Source { paths, code, jsonnet, fetch_timeout, warn: Arc::new(|problem| console.warn(problem)) })
+        let fetch_timeout = self.fetch_timeout.unwrap_or(source::FETCH_TIME);
+        Ok(Source { paths, code, jsonnet, fetch_timeout, warn: context.warn() })
     }
 }
 

@@ -9,7 +9,7 @@ use super::context::{Context, with_last_word};
 use super::parse::usage_error;
 use crate::cluster::parse_duration;
 use crate::event::{Event, Events};
-use crate::images::{Census, Kind, Outcome, Rules, oci, openshift};
+use crate::images::{Kind, Outcome, Rules, UsageScan, oci, openshift};
 use crate::problem::{Failure, Problem, Result};
 use crate::registry::{self, Endpoint, Http, Login};
 use crate::report::images;
@@ -127,9 +127,9 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
         others.push((name.clone(), context.connect(&connection.for_context(name)).await?));
     }
     let main = context.connect(connection).await?;
-    let census = Census::open(main, others, args.ignore_invalid_refs, context.console).await?;
+    let scan = UsageScan::open(main, others, args.ignore_invalid_refs, context.console).await?;
     let rules = Rules {
-        now: census.cluster().now(),
+        now: scan.cluster().now(),
         keep_younger_than: args.keep_younger_than.unwrap_or(KEEP_YOUNGER_THAN),
         keep_revisions: args.keep_tag_revisions.unwrap_or(KEEP_TAG_REVISIONS),
     };
@@ -137,9 +137,9 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
     let outcome = match endpoint {
         Some(endpoint) if !args.repository.is_empty() => {
             let http = Login::docker(&endpoint).await.and_then(|login| Http::new(endpoint, login)).map_err(unusable)?;
-            oci::prune(&census, &http, &args.repository.iter().cloned().collect(), &rules, args.confirm).await?
+            oci::prune(&scan, &http, &args.repository.iter().cloned().collect(), &rules, args.confirm).await?
         }
-        _ if !census.is_openshift() => {
+        _ if !scan.is_openshift() => {
             let problem = Problem::new("no repository is named, and the cluster does not serve image.openshift.io");
             return Err(problem.hint("give --registry URL and --repository PATH").into());
         }
@@ -155,7 +155,7 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
             };
             let namespace = connection.namespace.as_deref().filter(|name| !name.is_empty());
             let policy = openshift::Policy { rules, namespace, all: args.all, by_size: args.prune_over_size_limit };
-            openshift::prune(&census, http.as_ref(), policy, args.confirm).await?
+            openshift::prune(&scan, http.as_ref(), policy, args.confirm).await?
         }
     };
     Ok((rules, outcome))

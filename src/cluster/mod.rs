@@ -3,9 +3,9 @@
 mod discovery;
 mod error;
 mod gate;
+mod leaf_trust;
 mod openapi;
 mod parse;
-mod pinned;
 mod read;
 mod request;
 mod settings;

@@ -10,7 +10,7 @@ use kube::{Client, Config};
 use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder};
 
-use super::pinned;
+use super::leaf_trust;
 use crate::problem::Problem;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,7 +49,7 @@ impl Transport {
         }
         let mut tls = config.rustls_client_config().map_err(unusable)?;
         if let Some(roots) = config.root_cert.as_deref().filter(|_| !config.accept_invalid_certs) {
-            pinned::also_trust_as_leaves(&mut tls, roots);
+            leaf_trust::also_trust_as_leaves(&mut tls, roots);
         }
         let server_name = config.tls_server_name.clone().map(ServerName::try_from).transpose();
         let server_name = server_name.map_err(|_| Problem::new("the TLS server name is not a host name"))?;

@@ -2,7 +2,7 @@
 
 pub mod dialect;
 mod digest;
-mod harmless;
+mod escape_control;
 mod json;
 mod key_order;
 pub mod number;
@@ -10,6 +10,6 @@ mod quoting;
 mod yaml;
 
 pub use digest::{hex, sha256};
-pub use harmless::harmless;
+pub use escape_control::escape_control;
 pub use json::{compact_json, json};
 pub use yaml::yaml;

@@ -61,7 +61,7 @@ impl<'a> Executor<'a> {
     async fn write(&self, apply: &'a Apply, resource: &Arc<Resource>) -> Result<(Action, Object), Setback> {
         let desired = &*apply.desired;
         let is_changing = |id: &Id| self.plan.changes().any(|other| other.desired.id == *id);
-        let has_new_schema = || apply.needs.iter().any(|id| id.is_crd() && is_changing(id));
+        let has_new_schema = || apply.prerequisites.iter().any(|id| id.is_crd() && is_changing(id));
         let started = Instant::now();
         let mut fresh: Option<(Option<Object>, Change)> = None;
         let (mut setbacks, mut status_conflicts) = (0, 0);
@@ -91,7 +91,7 @@ impl<'a> Executor<'a> {
                 fresh.as_ref().map_or((apply.live.as_ref(), &apply.change), |(live, it)| (live.as_ref(), it));
             // Without strictness, a field that the server does not know yet would be dropped in silence.
             let strict =
-                !self.plan.grounds.policy.skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
+                !self.plan.facts.policy.skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
             let mode = Mode { strict, ..Mode::default() };
             let ignores_status = status_conflicts >= STATUS_CONFLICTS && change.renewal.is_none();
             let error = match self.send(apply, resource, live, change, mode, ignores_status).await {
@@ -117,7 +117,7 @@ impl<'a> Executor<'a> {
                 }
                 Some(live) if error.is_invalid() && !live.is_terminating() => {
                     let fitted =
-                        in_place(self.cluster, resource, desired, (live, &change.body), &self.plan.grounds).await;
+                        in_place(self.cluster, resource, desired, (live, &change.body), &self.plan.facts).await;
                     if let Some((body, _)) = fitted.filter(|(body, _)| *body != change.body) {
                         fresh =
                             Some((Some(live.clone()), Change { action: Action::Update, body, ..Change::default() }));
@@ -173,9 +173,9 @@ impl<'a> Executor<'a> {
         live: Option<&Object>,
         is_status_only: bool,
     ) -> Result<Change, Setback> {
-        let (desired, grounds) = (&*apply.desired, &self.plan.grounds);
+        let (desired, facts) = (&*apply.desired, &self.plan.facts);
         live.into_iter().for_each(|live| self.events.send(Event::Secret(live)));
-        let mut change = change::decide(desired, live, grounds);
+        let mut change = change::decide(desired, live, facts);
         if let Some(live) = live.filter(|_| change.in_doubt && !is_status_only) {
             let tried =
                 self.cluster.update(resource, live, &change.body, Mode { dry_run: true, ..Mode::default() }).await;
@@ -197,7 +197,7 @@ impl<'a> Executor<'a> {
         }
         let refusal = match &change.held_by {
             Some(owner) => refusal::other_tag(desired, owner),
-            None if change.action == Action::Create && grounds.policy.forbid_create => refusal::missing(desired),
+            None if change.action == Action::Create && facts.policy.forbid_create => refusal::missing(desired),
             None if self.plan.approved && !is_as_planned => breach(&desired.id),
             None => return Ok(change),
         };

@@ -51,7 +51,7 @@ pub async fn run(cluster: &Cluster, plan: &Plan, options: Options, events: &dyn 
             barrier.append(&mut unready);
         } else if !barrier.is_empty() {
             // Such a Job could finish and vanish unseen during this wait.
-            let config = |id: &Id| plan.grounds.rules.wanted.get(id).map(|desired| &desired.config);
+            let config = |id: &Id| plan.facts.rules.wanted.get(id).map(|desired| &desired.config);
             let expires =
                 |it: &mut Target| config(it.id).is_some_and(|it| it["spec"]["ttlSecondsAfterFinished"].is_number());
             barrier.extend(unready.extract_if(.., expires));

@@ -53,11 +53,11 @@ impl<'a> Executor<'a> {
         lingering: &mut Vec<Target<'a>>,
         outcome: &mut Outcome,
     ) {
-        let grounds = &self.plan.grounds;
+        let facts = &self.plan.facts;
         let surveyed =
-            self.cluster.gate.unless_closed(survey::surroundings(self.cluster, &grounds.catalog, wave, fates)).await;
+            self.cluster.gate.unless_closed(survey::surroundings(self.cluster, &facts.catalog, wave, fates)).await;
         match surveyed {
-            Ok(Ok(around)) => drop(fates.guard(wave.to_vec(), grounds, &around)),
+            Ok(Ok(around)) => drop(fates.guard(wave.to_vec(), facts, &around)),
             Ok(Err(problem)) => return outcome.problems.push(problem),
             Err(_stopped) => return,
         }
@@ -86,7 +86,7 @@ impl<'a> Executor<'a> {
     }
 
     async fn remove(&self, planned: &Candidate) -> Result<Removal, Error> {
-        let grounds = &self.plan.grounds;
+        let facts = &self.plan.facts;
         let mut how = Deletion {
             foreground: self.options.wait,
             grace_seconds: self.options.grace_seconds,
@@ -115,8 +115,8 @@ impl<'a> Executor<'a> {
             // A controller that writes status faster than we can read must not make an object immortal.
             how.despite_changes = status_conflicts > STATUS_CONFLICTS;
             let latest = Candidate::new(resource, latest, *basis);
-            let is_matched = grounds.policy.filter.matches(&latest.object);
-            let reason = match guards::judge(&latest, &grounds.rules, &grounds.policy) {
+            let is_matched = facts.policy.filter.matches(&latest.object);
+            let reason = match guards::judge(&latest, &facts.rules, &facts.policy) {
                 _ if latest.object.is_terminating() => None,
                 Verdict::Stays(reason) => Some(reason),
                 Verdict::Goes if self.plan.approved && !is_status_only => {

@@ -23,7 +23,7 @@ impl<'a> Executor<'a> {
     ) -> Result<Object, Setback> {
         let desired = &*apply.desired;
         let vetted =
-            Replacement { resource, desired, live, cause, rejection }.vet(self.cluster, &self.plan.grounds).await;
+            Replacement { resource, desired, live, cause, rejection }.vet(self.cluster, &self.plan.facts).await;
         let body = vetted.map_err(|doubt| Setback::Final(doubt.into_problem(desired)))?;
         if self.plan.approved && apply.change.action != Action::Replace {
             let problem = desired.problem("it has to be replaced, which the approved plan does not say");

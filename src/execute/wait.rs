@@ -132,7 +132,7 @@ impl<'a> Executor<'a> {
         }
         let is_lazy = |class: &Object| class["volumeBindingMode"] == "WaitForFirstConsumer";
         let classes = Resource::cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses");
-        if let Some(wanted) = self.plan.grounds.rules.wanted.get(&Id::new(classes.group(), &classes.kind, "", class)) {
+        if let Some(wanted) = self.plan.facts.rules.wanted.get(&Id::new(classes.group(), &classes.kind, "", class)) {
             return is_lazy(&wanted.config);
         }
         match self.cluster.get(&classes, "", class).await {

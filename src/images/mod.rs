@@ -1,16 +1,16 @@
 //! Finds and deletes the images that nothing runs and no rollback needs.
 
-mod census;
 pub mod oci;
 pub mod openshift;
 mod usage;
+mod usage_scan;
 mod verdict;
 
 use std::cell::Cell;
 
 use futures::{StreamExt, stream};
 
-pub use census::Census;
+pub use usage_scan::UsageScan;
 pub use verdict::{Kind, Reason, Rules, Verdict};
 
 use crate::cluster::{Cluster, Gate};

@@ -6,9 +6,9 @@ mod id;
 pub mod kinds;
 mod manifest;
 pub mod marks;
-mod needs;
 pub mod pod;
 pub mod record;
+mod references;
 pub mod secret;
 mod selector;
 
@@ -21,7 +21,7 @@ pub use catalog::{Catalog, Resource};
 pub use filter::{Filter, Target};
 pub use id::Id;
 pub use manifest::{Manifest, Origin};
-pub use needs::needs;
+pub use references::references;
 pub use selector::{Selector, is_label_key, is_label_value};
 
 /// Any object. Accessors read a missing or mistyped field as empty, since files and clusters can send anything.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Action, Desired, Grounds, Role, input, replace};
+use super::{Action, Desired, Facts, Role, input, replace};
 use crate::merge;
 use crate::object::record::{self, ABRIDGED, Record};
 use crate::object::{Id, Object, entries, group_of, marks, secret, text};
@@ -31,11 +31,11 @@ pub struct Change {
     pub record_is_damaged: bool,
 }
 
-pub fn decide(desired: &Desired, live: Option<&Object>, grounds: &Grounds) -> Change {
-    let node = grounds.schemas.of(&desired.config);
+pub fn decide(desired: &Desired, live: Option<&Object>, facts: &Facts) -> Change {
+    let node = facts.schemas.of(&desired.config);
     match live {
         _ if desired.role != Role::Applied => Change::default(),
-        Some(live) if !live.is_terminating() => update(desired, live, node, grounds),
+        Some(live) if !live.is_terminating() => update(desired, live, node, facts),
         _ => Change { action: Action::Create, body: creation(&desired.config, node), ..Change::default() },
     }
 }
@@ -45,15 +45,15 @@ pub fn creation(config: &Object, node: Node) -> Object {
     with_record(Object(merge::fresh(config, node)), config, node)
 }
 
-fn update(desired: &Desired, live: &Object, node: Node, grounds: &Grounds) -> Change {
+fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change {
     let tag = marks::tag(&desired.config);
     let owner = tag.and_then(|tag| record::carried_tag(live).filter(|owner| owner != tag));
-    let held_by = owner.filter(|owner| !grounds.policy.take_over.allows(owner));
+    let held_by = owner.filter(|owner| !facts.policy.take_over.allows(owner));
     let mut config = Cow::Borrowed(&desired.config);
     if held_by.is_some() {
         // The other tag's record is no base of ours. All that matters is whether the object already fits.
         TAG_PATHS.iter().for_each(|path| drop(config.to_mut().remove(path)));
-        let body = merged(&Object::default(), &config, live, &desired.id, node, grounds);
+        let body = merged(&Object::default(), &config, live, &desired.id, node, facts);
         let body = body.filter(|_| !marks::has(&config, marks::CREATE_ONLY, "true"));
         let action = if body.is_some() { Action::Update } else { Action::Unchanged };
         return Change {
@@ -84,7 +84,7 @@ fn update(desired: &Desired, live: &Object, node: Node, grounds: &Grounds) -> Ch
     if tag.is_none() {
         TAG_PATHS.iter().for_each(|path| drop(base.remove(path)));
     }
-    let body = merged(&base, &config, live, &desired.id, node, grounds);
+    let body = merged(&base, &config, live, &desired.id, node, facts);
     let renewal = replace::cause(&base, &config, live);
     if body.is_none() && is_recorded && renewal.is_none() {
         return Change::default();
@@ -173,9 +173,9 @@ fn is_recorded(base: &Object, config: &Object, live: &Object, node: Node) -> boo
 }
 
 /// The live object with the config merged in, if that changes it.
-fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, grounds: &Grounds) -> Option<Object> {
+fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, facts: &Facts) -> Option<Object> {
     let (mut held, tag) = (ignored_fields(config), marks::tag(config));
-    if drops_replicas(base, config) && grounds.autoscaled.contains(id) {
+    if drops_replicas(base, config) && facts.autoscaled.contains(id) {
         held.push("/spec/replicas".to_owned());
     }
     let (mut base, mut config) = (Cow::Borrowed(base), Cow::Borrowed(config));

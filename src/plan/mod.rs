@@ -43,12 +43,12 @@ pub struct Plan {
     pub approved: bool,
     /// Its input does not describe all that the tag will own afterwards.
     pub is_partial: bool,
-    pub grounds: Grounds,
+    pub facts: Facts,
 }
 
 /// What the plan was decided on, kept so that the executor can decide again on fresh reads.
 #[derive(Default)]
-pub struct Grounds {
+pub struct Facts {
     pub policy: Policy,
     pub catalog: Arc<Catalog>,
     pub schemas: Schemas,
@@ -72,7 +72,7 @@ pub struct Apply {
     pub change: change::Change,
     pub check: Check,
     /// The objects of the input that must come first.
-    pub needs: Vec<Id>,
+    pub prerequisites: Vec<Id>,
 }
 
 /// What the server says to a change.

@@ -27,7 +27,14 @@ pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
                 Some(_) => Action::Update,
             };
             let change = Change { action, body: desired.config.clone(), ..Change::default() };
-            Apply { desired: desired.clone(), resource: None, live, change, check: Check::NotAsked, needs: Vec::new() }
+            Apply {
+                desired: desired.clone(),
+                resource: None,
+                live,
+                change,
+                check: Check::NotAsked,
+                prerequisites: Vec::new(),
+            }
         });
         plan.waves.push(Wave { phase, applies: applies.collect() });
     }
@@ -54,13 +61,13 @@ pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
             around.contents.insert(old.id.clone(), Contents { objects: objects.collect(), unlisted: Vec::new() });
         }
     }
-    plan.grounds.rules.tags = input.tags(&policy);
-    plan.grounds.rules.want(input, std::iter::empty());
-    plan.grounds.catalog = Arc::new(catalog);
-    plan.grounds.policy = policy;
+    plan.facts.rules.tags = input.tags(&policy);
+    plan.facts.rules.want(input, std::iter::empty());
+    plan.facts.catalog = Arc::new(catalog);
+    plan.facts.policy = policy;
     let mut fates = Fates::default();
-    let going = fates.screen(candidates, &plan.grounds);
-    plan.removals = order::deletion(fates.guard(going, &plan.grounds, &around))?;
+    let going = fates.screen(candidates, &plan.facts);
+    plan.removals = order::deletion(fates.guard(going, &plan.facts, &around))?;
     plan.spared = fates.spared;
     refusal::review(&mut plan, input, false);
     Ok(plan)

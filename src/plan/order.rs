@@ -26,7 +26,7 @@ pub struct Graph {
     /// Each wave with its phase.
     pub waves: Vec<(i64, Vec<usize>)>,
     /// For each object, what must come first, and why.
-    pub needs: Vec<Vec<(usize, &'static str)>>,
+    pub prerequisites: Vec<Vec<(usize, &'static str)>>,
     pub warnings: Vec<Problem>,
 }
 
@@ -38,23 +38,24 @@ pub fn creation(objects: &[&Object], is_late: impl Fn(&Object) -> bool) -> Resul
     let index = Index::new(objects, &ids);
     let mut phases = Vec::new();
     for (object, id) in objects.iter().zip(&ids) {
-        graph.needs.push(index.needs(object, id, &mut graph.warnings, &mut problems));
+        graph.prerequisites.push(index.needs(object, id, &mut graph.warnings, &mut problems));
         phases.push(phase(object, &marks::CREATION_PHASES).map_err(|bad| problems.push(bad)).unwrap_or(0));
         problems.extend(phase(object, &[marks::DELETION_PHASE]).err());
     }
     Failure::check(problems)?;
-    let sorted = sort(&graph.needs).map_err(|cycle| cycle_problem(&cycle, &ids, &graph))?;
+    let sorted = sort(&graph.prerequisites).map_err(|cycle| cycle_problem(&cycle, &ids, &graph))?;
 
     // A prerequisite is pulled forward into the earliest phase that needs it.
     for &object in sorted.iter().rev() {
-        for &(needed, _) in &graph.needs[object] {
+        for &(needed, _) in &graph.prerequisites[object] {
             phases[needed] = phases[needed].min(phases[object]);
         }
     }
     let mut ranks = vec![(0, Tier::Definitions, 0); objects.len()];
     for &at in &sorted {
         let tier = if is_late(objects[at]) { Tier::Late } else { tier(objects[at], &ids[at]) };
-        let after = graph.needs[at].iter().map(|&(needed, _)| (ranks[needed].0, ranks[needed].1, ranks[needed].2 + 1));
+        let after =
+            graph.prerequisites[at].iter().map(|&(needed, _)| (ranks[needed].0, ranks[needed].1, ranks[needed].2 + 1));
         ranks[at] = after.fold((phases[at], tier, 0), Ord::max);
     }
     let mut waves: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -193,7 +194,7 @@ fn sort(needs: &[Vec<(usize, &str)>]) -> Result<Vec<usize>, Vec<usize>> {
 fn cycle_problem(cycle: &[usize], ids: &[Id], graph: &Graph) -> Problem {
     let mut problem = Problem::new("these objects depend on each other in a cycle");
     for (&at, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
-        let why = graph.needs[at].iter().find(|(needed, _)| *needed == next).map_or("", |(_, why)| why);
+        let why = graph.prerequisites[at].iter().find(|(needed, _)| *needed == next).map_or("", |(_, why)| why);
         problem = problem.detail(format!("{} needs {} ({why})", ids[at], ids[next]));
     }
     problem.hint(format!("remove one of the {} entries", marks::DEPENDS_ON))

@@ -9,7 +9,7 @@ use crate::problem::{Problem, some_of};
 
 /// Completes a plan whose changes and removals are settled.
 pub fn review(plan: &mut Plan, input: &Input, is_preview: bool) {
-    let policy = plan.grounds.policy.clone();
+    let policy = plan.facts.policy.clone();
     let (mut warnings, mut refusals) = (Vec::new(), Vec::new());
     for apply in plan.applies_mut() {
         let desired = &apply.desired;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::outcome::done_line;
 use super::progress::Progress;
 use super::secrets::Secrets;
-use super::text::{self, Line, harmless};
+use super::text::{self, Line, escape_control};
 use crate::event::{Event, Events};
 use crate::object::secret;
 use crate::problem::{Problem, Result};
@@ -112,7 +112,7 @@ impl State {
         let relay = |text: &String| {
             self.secrets.scrub(text).lines().map(|line| without_middle(line.trim())).collect::<Vec<_>>().join("\n  ")
         };
-        harmless(&Problem { relayed: problem.relayed.as_ref().map(relay), ..problem.clone() }.to_string(), true)
+        escape_control(&Problem { relayed: problem.relayed.as_ref().map(relay), ..problem.clone() }.to_string(), true)
             .into_owned()
     }
 
@@ -137,7 +137,7 @@ impl Events for Console {
             Event::Secret(object) => state.secrets.learn(object),
             Event::Started(writes) => state.progress.start(writes),
             Event::Done(id, action) => {
-                state.progress.advance(&harmless(&id.to_string(), false));
+                state.progress.advance(&escape_control(&id.to_string(), false));
                 if state.is_stdout_reserved {
                     state.log(&done_line(id, action).render(wants_colour(&io::stderr())));
                 } else {
@@ -152,12 +152,12 @@ impl Events for Console {
                 let detail = || {
                     let reasons: Vec<String> =
                         shown.map(|(id, why)| format!("{id}: {}", without_middle(&secrets.scrub(why)))).collect();
-                    harmless(&reasons.join("; "), false).into_owned()
+                    escape_control(&reasons.join("; "), false).into_owned()
                 };
                 let beat = state.progress.waiting(what, total - pending.len(), total, elapsed, detail);
                 beat.into_iter().for_each(|line| state.log(&line));
             }
-            Event::Note(text) => state.log(&format!("{}\n", harmless(&text, false))),
+            Event::Note(text) => state.log(&format!("{}\n", escape_control(&text, false))),
             Event::Warning(problem) => {
                 let text = state.spell(&problem);
                 if state.warned.insert(text.clone()) {

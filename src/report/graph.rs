@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::text::harmless;
+use super::text::escape_control;
 use crate::object::Id;
 use crate::plan::order::Graph;
 
@@ -15,7 +15,7 @@ pub enum Format {
 
 /// `ids` are those of the objects that `graph` orders.
 pub fn render(graph: &Graph, ids: &[&Id], format: Format) -> String {
-    let name = |at: usize| harmless(&ids[at].to_string(), false).into_owned();
+    let name = |at: usize| escape_control(&ids[at].to_string(), false).into_owned();
     let has_phases = graph.waves.iter().any(|(phase, _)| *phase != 0);
     let mut lines = Vec::new();
     for (number, (phase, members)) in (1..).zip(&graph.waves) {
@@ -35,13 +35,16 @@ pub fn render(graph: &Graph, ids: &[&Id], format: Format) -> String {
                 Format::Mermaid => format!("    n{at}[\"{}\"]", mermaid_text(&name(at))),
                 Format::Dot => format!("    n{at} [label={}];", serde_json::Value::from(name(at))),
             });
-            let needs = graph.needs[at].iter().filter(|_| format == Format::Text);
+            let needs = graph.prerequisites[at].iter().filter(|_| format == Format::Text);
             lines.extend(needs.map(|&(needed, why)| format!("    after {} ({why})", name(needed))));
         }
         lines.extend(close.map(str::to_owned));
     }
-    let edges =
-        graph.needs.iter().enumerate().flat_map(|(at, needs)| needs.iter().map(move |(needed, why)| (needed, at, why)));
+    let edges = graph
+        .prerequisites
+        .iter()
+        .enumerate()
+        .flat_map(|(at, needs)| needs.iter().map(move |(needed, why)| (needed, at, why)));
     match format {
         Format::Text => {}
         Format::Mermaid => {

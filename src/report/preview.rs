@@ -129,9 +129,9 @@ impl Item {
             let difference = Difference { path: Vec::new(), before: None, after: Some(view::created(apply).0) };
             vec![Hunk { difference, is_drift: false }]
         } else if options.against_record {
-            view::against_record(apply, &plan.grounds.schemas)
+            view::against_record(apply, &plan.facts.schemas)
         } else {
-            view::hunks(apply, &plan.grounds.schemas)
+            view::hunks(apply, &plan.facts.schemas)
         };
         if !options.show_secrets {
             let versions = || apply.live.iter().chain([&apply.desired.config]);

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::outcome::Format;
-use super::text::{harmless, table};
+use super::text::{escape_control, table};
 use super::{Console, JSON_VERSION, identify};
 use crate::health::{Health, Standing};
 use crate::problem::Result;
-use crate::release::{History, Revision};
+use crate::state::{History, Revision};
 
 pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
     if format == Format::Json {
@@ -98,7 +98,7 @@ pub fn print_status(
     let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
     let mut text = format!("tag {tag:?}: {ready} of {} ready, {drifted} drifted", standings.len());
     text.extend(latest.map(|revision| format!("; revision {} is {}", revision.number, revision.status)));
-    text.extend(holder.map(|holder| format!("; locked by {}", harmless(holder, false))));
+    text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
     let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();
     console.print(&if standings.is_empty() { format!("{text}\n") } else { format!("{}\n{text}\n", table(&rows)) })
 }

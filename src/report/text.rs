@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 
-pub use crate::encode::harmless;
+pub use crate::encode::escape_control;
 
 /// One line, in pieces. Marked pieces are the words that changed.
 #[derive(Debug, Default)]
@@ -43,7 +43,7 @@ impl Line {
             } else {
                 plain
             };
-            let _ = write!(line, "{style}{}{style:#}", harmless(text, false));
+            let _ = write!(line, "{style}{}{style:#}", escape_control(text, false));
         }
         line + "\n"
     }
@@ -53,19 +53,19 @@ pub fn render<'a>(lines: impl IntoIterator<Item = &'a Line>, colour: bool) -> St
     lines.into_iter().map(|line| line.render(colour)).collect()
 }
 
-/// Indented JSON. What `harmless` would spell out is escaped, which reads back the same.
+/// Indented JSON. What `escape_control` would spell out is escaped, which reads back the same.
 pub fn json(value: &serde_json::Value) -> String {
-    let escape = |c: char| match harmless(c.encode_utf8(&mut [0; 4]), true) {
+    let escape = |c: char| match escape_control(c.encode_utf8(&mut [0; 4]), true) {
         Cow::Borrowed(_) => c.to_string(),
         Cow::Owned(_) => format!("\\u{:04x}", u32::from(c)),
     };
     let text = format!("{value:#}\n");
-    if matches!(harmless(&text, true), Cow::Borrowed(_)) { text } else { text.chars().map(escape).collect() }
+    if matches!(escape_control(&text, true), Cow::Borrowed(_)) { text } else { text.chars().map(escape).collect() }
 }
 
 /// Aligned columns. The first row is the header.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| harmless(cell, false))).collect();
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| escape_control(cell, false))).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[Cow<str>; N]| {

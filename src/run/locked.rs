@@ -9,7 +9,7 @@ use crate::execute::{self, Outcome};
 use crate::object::Id;
 use crate::plan::{Action, Plan};
 use crate::problem::{Failure, Problem, Result, some_of};
-use crate::release::{Lock, Retention, State, Unavailable};
+use crate::state::{Lock, Retention, State, Unavailable};
 
 #[derive(Clone, Copy)]
 pub struct Settings {

@@ -20,7 +20,7 @@ use crate::cluster::Cluster;
 use crate::event::Events;
 use crate::object::Catalog;
 use crate::problem::{Problem, Result};
-use crate::release::{History, State};
+use crate::state::{History, State};
 
 /// A connection, and what is read once at the start of a run.
 pub struct Session<'a> {

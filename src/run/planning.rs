@@ -7,7 +7,7 @@ use super::{Job, Session};
 use crate::event::Event;
 use crate::object::{Id, Object, Resource};
 use crate::plan::change::{self, Change};
-use crate::plan::{Action, Apply, Check, Desired, Grounds, Input, Plan, Role, Wave, order, refusal};
+use crate::plan::{Action, Apply, Check, Desired, Facts, Input, Plan, Role, Wave, order, refusal};
 use crate::problem::{Failure, Result};
 use crate::survey::{self, Found, Reading, Search};
 
@@ -48,12 +48,12 @@ impl Session<'_> {
 
         let autoscaled = self.autoscaled(&job.input, &reading).await?;
         let (policy, catalog) = (job.policy.clone(), self.catalog.clone());
-        let grounds = Grounds { policy, catalog, schemas, autoscaled, ..Grounds::default() };
+        let facts = Facts { policy, catalog, schemas, autoscaled, ..Facts::default() };
         let mut plan = Plan {
             warnings: graph.warnings,
             approved: job.approval.is_some(),
             is_partial: job.is_partial,
-            grounds,
+            facts,
             ..Plan::default()
         };
         let is_container = |id: &&Id| id.is_namespace() || id.is_crd();
@@ -70,16 +70,16 @@ impl Session<'_> {
                     continue;
                 }
                 let needs: Vec<Id> =
-                    graph.needs[at].iter().map(|&(needed, _)| job.input.objects[needed].id.clone()).collect();
+                    graph.prerequisites[at].iter().map(|&(needed, _)| job.input.objects[needed].id.clone()).collect();
                 // What a terminating Namespace or CRD still holds will be gone before that can be created again.
                 let live = reading.live.remove(&desired.id).filter(|_| !needs.iter().any(|id| vanishing.contains(id)));
                 let is_unreadable = reading.forbidden.contains(&desired.id) && desired.role == Role::Applied;
                 let (change, check) = match is_unreadable {
                     true => (Change { action: Action::Update, ..Change::default() }, Check::Unreadable),
-                    false => (change::decide(desired, live.as_ref(), &plan.grounds), Check::NotAsked),
+                    false => (change::decide(desired, live.as_ref(), &plan.facts), Check::NotAsked),
                 };
                 let resource = resource(&desired.config).cloned();
-                applies.push(Apply { desired: desired.clone(), resource, live, change, check, needs });
+                applies.push(Apply { desired: desired.clone(), resource, live, change, check, prerequisites: needs });
             }
             plan.waves.push(Wave { phase, applies });
         }

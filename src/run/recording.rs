@@ -10,7 +10,7 @@ use crate::merge;
 use crate::object::{Id, Object, record};
 use crate::plan::{Action, Plan, Role, change};
 use crate::problem::Result;
-use crate::release::{Content, History, Lock, Status, Summary};
+use crate::state::{Content, History, Lock, Status, Summary};
 
 impl Session<'_> {
     /// Opens a revision if the run is a release. `None` if the account may not keep a history.
@@ -53,7 +53,7 @@ impl Session<'_> {
             let config = &apply.desired.config;
             let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
             objects.push(match apply.live.as_ref().filter(|_| has_lost_values && job.policy.history_secrets) {
-                Some(live) => Cow::Owned(Object(merge::fill_in(config, live, plan.grounds.schemas.of(config)))),
+                Some(live) => Cow::Owned(Object(merge::fill_in(config, live, plan.facts.schemas.of(config)))),
                 None if has_lost_values && job.policy.history_secrets => continue,
                 None => Cow::Borrowed(config),
             });
@@ -100,8 +100,7 @@ impl Session<'_> {
         // What this run adopts was there before it, so going back must not delete it.
         let taken = plan.applies().filter(|apply| apply.change.held_by.is_none() && !owned.is_empty());
         let adopted = taken.filter_map(|apply| apply.live.as_ref()).filter(|live| !uids.contains(live.uid()));
-        let objects =
-            owned.iter().map(|live| (live, &schemas)).chain(adopted.map(|live| (live, &plan.grounds.schemas)));
+        let objects = owned.iter().map(|live| (live, &schemas)).chain(adopted.map(|live| (live, &plan.facts.schemas)));
         Ok(objects.map(|(live, schemas)| change::recorded_config(live, schemas.of(live))).collect())
     }
 
@@ -124,7 +123,7 @@ fn adopted(plan: &Plan, mut earlier: HashSet<Id>) -> Vec<Id> {
     // A partial run does not see all that exists.
     earlier.retain(|id| plan.is_partial || existing.contains(id));
     let tagged = live().filter(|(apply, _)| apply.change.action != Action::Unchanged);
-    let new = tagged.filter(|(_, live)| record::carried_tag(live) != plan.grounds.policy.tag);
+    let new = tagged.filter(|(_, live)| record::carried_tag(live) != plan.facts.policy.tag);
     earlier.extend(new.map(|(apply, _)| apply.desired.id.clone()));
     BTreeSet::from_iter(earlier).into_iter().collect()
 }

@@ -11,7 +11,7 @@ use crate::object::{Id, Object, group_of, kinds};
 use crate::plan::guards::{self, Fates, Rules};
 use crate::plan::{Basis, Candidate, Plan, claims, consequences, order};
 use crate::problem::{Problem, Result, some_of};
-use crate::release::Status;
+use crate::state::Status;
 use crate::survey::{self, Found};
 
 impl Session<'_> {
@@ -34,23 +34,23 @@ impl Session<'_> {
         let mut rules =
             Rules { tags: job.tags.clone(), home: job.home.clone(), undoing: job.undoing.clone(), ..Rules::default() };
         rules.want(&job.input, plan.applies());
-        plan.grounds.rules = rules;
+        plan.facts.rules = rules;
 
         let mut fates = Fates::new([], job.spared.clone());
-        let mut going = fates.screen(candidates, &plan.grounds);
+        let mut going = fates.screen(candidates, &plan.facts);
         plan.owned = plan.applies().filter(|apply| apply.live.is_some()).count() + going.len() + fates.spared.len();
         let mut left_behind = Vec::new();
         if job.purpose == Purpose::Remove && job.approval.is_none() {
             let claims = self.claims(&going, &fates, plan).await?;
             match job.policy.delete_claims {
-                true => going.extend(fates.screen(claims, &plan.grounds)),
+                true => going.extend(fates.screen(claims, &plan.facts)),
                 false => left_behind = claims,
             }
         }
         let around = survey::surroundings(&self.cluster, &self.catalog, &going, &fates).await?;
-        going = fates.guard(going, &plan.grounds, &around);
+        going = fates.guard(going, &plan.facts, &around);
         if self.note_rollback_needs(plan, &going).await {
-            going = fates.guard(going, &plan.grounds, &around);
+            going = fates.guard(going, &plan.facts, &around);
         }
 
         plan.warnings.extend(consequences::of_removals(left_behind, &fates, &around));
@@ -130,7 +130,7 @@ impl Session<'_> {
         let namespaces: BTreeSet<String> = owners.map(|id| id.namespace.clone()).collect();
         let resource = Arc::new(kinds::claims());
         let (claims, users, forbidden) = survey::claims_and_users(&self.cluster, &self.catalog, &namespaces).await?;
-        if plan.grounds.policy.delete_claims && !forbidden.is_empty() {
+        if plan.facts.policy.delete_claims && !forbidden.is_empty() {
             plan.refusals
                 .push(Problem::new(format!("--delete-pvcs needs to list the claims in {}", some_of(forbidden))));
         }
@@ -147,10 +147,10 @@ impl Session<'_> {
     /// Tells the guards which of the going Secrets a rollback needs. Returns whether there are any.
     async fn note_rollback_needs(&self, plan: &mut Plan, going: &[Candidate]) -> bool {
         let history = self.state.as_ref().map(|state| &state.history).filter(|history| history.forbidden.is_none());
-        let has_secret = going.iter().any(|it| it.id.is_secret()) && !plan.grounds.rules.wanted.is_empty();
+        let has_secret = going.iter().any(|it| it.id.is_secret()) && !plan.facts.rules.wanted.is_empty();
         let Some(history) = history.filter(|_| has_secret) else { return false };
         let mut releases = history.revisions.iter().rev().filter(|revision| revision.status == Status::Succeeded);
-        let rules = &plan.grounds.rules;
+        let rules = &plan.facts.rules;
         let mut needed = HashMap::new();
         // A partial revision is never rolled back to by default, so the search goes on to a complete one.
         let mut add_release = async |needed: &mut HashMap<Id, Id>| {
@@ -178,7 +178,7 @@ impl Session<'_> {
             add_release(&mut needed).await;
         }
         let is_any_needed = going.iter().any(|candidate| needed.contains_key(&candidate.id));
-        plan.grounds.rules.for_rollback = needed;
+        plan.facts.rules.for_rollback = needed;
         is_any_needed
     }
 }

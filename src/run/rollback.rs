@@ -1,11 +1,11 @@
 //! The job of `rollback`: an earlier revision's objects, as an ordinary deployment.
 
 use super::{Job, Purpose, Session};
-use crate::object::{Id, Manifest, Object, Origin, marks, needs};
+use crate::object::{Id, Manifest, Object, Origin, marks, references};
 use crate::plan::guards::Undoing;
 use crate::plan::{Policy, Role, TakeOver, change};
 use crate::problem::{Failure, Problem, Result, some_of};
-use crate::release::{self, History, Revision, Status};
+use crate::state::{self, History, Revision, Status};
 use crate::survey::{self, Reading};
 
 impl Session<'_> {
@@ -52,7 +52,7 @@ impl Session<'_> {
         let (gone, kept): (Vec<&Id>, Vec<&Id>) = frozen.into_iter().partition(is_gone);
         let mut refusals = Vec::new();
         for &id in &gone {
-            let names_it = |config: &Object| needs(config).iter().any(|it| it.id == *id && !it.optional);
+            let names_it = |config: &Object| references(config).iter().any(|it| it.id == *id && !it.optional);
             let what = format!("{id} is gone, and revision {} holds no Secret values", target.number);
             match job.input.selected().find(|desired| names_it(&desired.config)) {
                 Some(user) => {
@@ -85,7 +85,7 @@ fn choose(history: &History, number: Option<u64>) -> Result<(u64, &Revision), Pr
     let hint = format!("`deploy history --gc-tag {tag}` lists the revisions");
     let current = history.revisions.last().ok_or_else(|| Problem::new(format!("tag {tag:?} has no history")))?;
     let target = match number {
-        None => release::rollback_target(&history.revisions).ok_or_else(|| {
+        None => state::rollback_target(&history.revisions).ok_or_else(|| {
             Problem::new(format!("tag {tag:?} has no earlier complete revision to go back to")).hint(&hint)
         })?,
         Some(number) => history

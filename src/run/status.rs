@@ -10,8 +10,8 @@ use crate::plan::guards::{Ownership, Rules, ownership};
 use crate::plan::replace::Cause;
 use crate::plan::{Apply, Basis, Input, Policy, Role, change};
 use crate::problem::Result;
-use crate::release::Status;
 use crate::schema::Schemas;
+use crate::state::Status;
 use crate::survey;
 
 impl Session<'_> {

@@ -1,6 +1,6 @@
 //! Paths to objects: YAML, JSON, jsonnet, directories, URLs and kustomizations.
 
-mod contained;
+mod catch_panic;
 mod directory;
 mod documents;
 mod duplicates;

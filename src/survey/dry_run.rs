@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, Error, Mode};
 use crate::object::{Id, Object, kinds};
 use crate::plan::change::Change;
 use crate::plan::replace::{self, Cause};
-use crate::plan::{Action, Apply, Check, Desired, Grounds, Plan, view};
+use crate::plan::{Action, Apply, Check, Desired, Facts, Plan, view};
 use crate::problem::Problem;
 
 /// Checks every change for a preview, and otherwise only those whose action hangs on the answer.
@@ -24,10 +24,10 @@ pub async fn refine(cluster: &Cluster, plan: &mut Plan, is_preview: bool) {
             && apply.check == Check::NotAsked
             && (is_preview || change.in_doubt || change.renewal.is_some() || may_replace)
     };
-    let (grounds, upcoming) = (&plan.grounds, &upcoming);
+    let (facts, upcoming) = (&plan.facts, &upcoming);
     let due = plan.waves.iter_mut().flat_map(|wave| &mut wave.applies).filter(is_due);
     let rule = upcoming.keys().filter(|id| kinds::steers_admission(id)).min();
-    let checks = stream::iter(due).map(|apply| check(cluster, apply, grounds, upcoming, rule));
+    let checks = stream::iter(due).map(|apply| check(cluster, apply, facts, upcoming, rule));
     for outcome in checks.buffered(cluster.concurrency).collect::<Vec<_>>().await {
         match outcome {
             Ok(warnings) => plan.warnings.extend(warnings.into_iter().filter(|_| is_preview)),
@@ -40,12 +40,12 @@ pub async fn refine(cluster: &Cluster, plan: &mut Plan, is_preview: bool) {
 async fn check(
     cluster: &Cluster,
     apply: &mut Apply,
-    grounds: &Grounds,
+    facts: &Facts,
     upcoming: &HashMap<Id, Action>,
     rule: Option<&Id>,
 ) -> Result<Vec<Problem>, Problem> {
     let desired = apply.desired.clone();
-    let needs = || apply.needs.iter().filter_map(|id| Some((id, *upcoming.get(id)?)));
+    let needs = || apply.prerequisites.iter().filter_map(|id| Some((id, *upcoming.get(id)?)));
     let blocker = needs().find(|(id, action)| id.is_crd() || (id.is_namespace() && *action == Action::Create));
     let cause = blocker.or(needs().next()).map(|(id, _)| id).or(rule.filter(|rule| **rule != desired.id));
     let excuse = cause.map(|id| format!("it needs {id}, which this run changes"));
@@ -56,12 +56,12 @@ async fn check(
         return Ok(Vec::new());
     };
 
-    let mode = Mode { dry_run: true, strict: !grounds.policy.skip_validation, ..Mode::default() };
+    let mode = Mode { dry_run: true, strict: !facts.policy.skip_validation, ..Mode::default() };
     let answer = match (&apply.live, apply.change.renewal) {
         (None, _) => cluster.create(&resource, &apply.change.body, mode).await.map_err(Some),
         (Some(live), None) => match cluster.update(&resource, live, &apply.change.body, mode).await {
             Err(error) if error.is_invalid() => {
-                let fitted = replacement::in_place(cluster, &resource, &desired, (live, &apply.change.body), grounds);
+                let fitted = replacement::in_place(cluster, &resource, &desired, (live, &apply.change.body), facts);
                 fitted.await.map(|(_, written)| written).ok_or(Some(error))
             }
             answer => answer.map_err(Some),
@@ -87,10 +87,10 @@ async fn check(
         (Some(live), error) if error.as_ref().is_none_or(Error::is_invalid) => {
             let cause = apply.change.renewal.unwrap_or(Cause::Immutable);
             let replacement = Replacement { resource: &resource, desired: &desired, live, cause, rejection: error };
-            let verdict = replacement.vet(cluster, grounds).await.map(drop);
+            let verdict = replacement.vet(cluster, facts).await.map(drop);
             if verdict.is_ok() || (apply.change.renewal.is_some() && matches!(verdict, Err(Doubt::Unasked(_)))) {
                 (apply.change.action, apply.change.renewal) = (Action::Replace, Some(cause));
-                apply.change.body = replace::successor(&desired.config, live, &grounds.schemas);
+                apply.change.body = replace::successor(&desired.config, live, &facts.schemas);
             }
             if verdict.is_ok() {
                 apply.check = as_stored(cluster, &resource, &apply.change.body, live)

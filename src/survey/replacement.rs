@@ -5,7 +5,7 @@ use super::dry_run::Doubt;
 use crate::cluster::{Cluster, Error, Mode, Written};
 use crate::object::{Object, Resource};
 use crate::plan::replace::{self, Cause};
-use crate::plan::{Desired, Grounds};
+use crate::plan::{Desired, Facts};
 
 /// An update in place of `body`, which the server refuses, with its dry run. Defaults and admission can give an
 /// immutable field another value than the config's, and would do so again in a new object.
@@ -14,12 +14,11 @@ pub async fn in_place(
     resource: &Resource,
     desired: &Desired,
     (live, body): (&Object, &Object),
-    grounds: &Grounds,
+    facts: &Facts,
 ) -> Option<(Object, Written)> {
-    let stored =
-        as_stored(cluster, resource, &replace::successor(&desired.config, live, &grounds.schemas), live).await?;
+    let stored = as_stored(cluster, resource, &replace::successor(&desired.config, live, &facts.schemas), live).await?;
     let fitted = Object(replace::without_futile_changes(Some(body), Some(live), Some(&stored))?);
-    let mode = Mode { dry_run: true, strict: !grounds.policy.skip_validation, ..Mode::default() };
+    let mode = Mode { dry_run: true, strict: !facts.policy.skip_validation, ..Mode::default() };
     let written = cluster.update(resource, live, &fitted, mode).await.ok()?;
     Some((fitted, written))
 }
@@ -36,12 +35,12 @@ pub struct Replacement<'a> {
 
 impl Replacement<'_> {
     /// The new object, if the old one may go for it.
-    pub async fn vet(self, cluster: &Cluster, grounds: &Grounds) -> Result<Object, Doubt> {
+    pub async fn vet(self, cluster: &Cluster, facts: &Facts) -> Result<Object, Doubt> {
         let Self { resource, desired, live, cause, rejection } = self;
-        let body = replace::successor(&desired.config, live, &grounds.schemas);
+        let body = replace::successor(&desired.config, live, &facts.schemas);
         // The server has no code for immutability. But it validates before it looks for the name, so this answer
         // shows that the config is sound and only the step from the old object is not.
-        let mode = Mode { dry_run: true, strict: !grounds.policy.skip_validation, ..Mode::default() };
+        let mode = Mode { dry_run: true, strict: !facts.policy.skip_validation, ..Mode::default() };
         let trial = cluster.create(resource, &replace::without_own_addresses(body.clone(), live), mode).await.err();
         let trial = trial.filter(|error| !error.already_exists());
         let objection = replace::objection(desired, live, cause);

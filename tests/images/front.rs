@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::shelf::{NO_REVISIONS, Shelf};
+use super::test_repository::{NO_REVISIONS, TestRepository};
 use crate::lab::registry::PASSWORD;
 use crate::support::Run;
 use crate::support::http::{Request, Server, respond};
@@ -18,25 +18,25 @@ pub fn parameter(request: &Request, name: &str) -> String {
 
 /// Passes on each request that `intercept` does not answer.
 pub fn front(
-    shelf: &Shelf,
+    repo: &TestRepository,
     has_tls: bool,
-    intercept: impl Fn(&Request, &Shelf, &mut dyn Write) -> Option<()> + Send + Sync + 'static,
+    intercept: impl Fn(&Request, &TestRepository, &mut dyn Write) -> Option<()> + Send + Sync + 'static,
 ) -> Server {
-    let (shelf, identity) = (shelf.clone(), has_tls.then(|| shelf.site.lab.authority.issue("registry", None)));
+    let (repo, identity) = (repo.clone(), has_tls.then(|| repo.site.lab.authority.issue("registry", None)));
     Server::start(0, identity, move |request, out| {
-        if intercept(&request, &shelf, out).is_none() {
-            let answer = shelf.registry.request(request.method.parse().unwrap(), &request.target).send().unwrap();
+        if intercept(&request, &repo, out).is_none() {
+            let answer = repo.registry.request(request.method.parse().unwrap(), &request.target).send().unwrap();
             respond(out, answer.status().as_u16(), "", &answer.bytes().unwrap());
         }
     })
 }
 
-pub fn prune_through(front: &Server, shelf: &Shelf) -> Run {
-    shelf.prune_at(&format!("http://127.0.0.1:{}", front.port), PASSWORD, &format!("{NO_REVISIONS} --confirm"))
+pub fn prune_through(front: &Server, repo: &TestRepository) -> Run {
+    repo.prune_at(&format!("http://127.0.0.1:{}", front.port), PASSWORD, &format!("{NO_REVISIONS} --confirm"))
 }
 
-pub fn prune_through_tls(front: &Server, shelf: &Shelf) -> Run {
-    shelf.site.write("ca.crt", &shelf.site.lab.authority.pem);
+pub fn prune_through_tls(front: &Server, repo: &TestRepository) -> Run {
+    repo.site.write("ca.crt", &repo.site.lab.authority.pem);
     let flags = format!("{NO_REVISIONS} --confirm -v --registry-ca-cert ca.crt");
-    shelf.prune_at(&format!("127.0.0.1:{}", front.port), PASSWORD, &flags)
+    repo.prune_at(&format!("127.0.0.1:{}", front.port), PASSWORD, &flags)
 }

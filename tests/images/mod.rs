@@ -8,4 +8,4 @@ mod openshift;
 mod openshift_site;
 mod refusals;
 mod retention;
-mod shelf;
+mod test_repository;

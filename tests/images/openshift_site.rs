@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::shelf::hours_ago;
+use super::test_repository::hours_ago;
 use crate::lab::Lab;
 use crate::lab::registry::digest;
 use crate::support::objects::{object, with};

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::shelf::{NO_REVISIONS, Shelf, reason};
+use super::test_repository::{NO_REVISIONS, TestRepository, reason};
 use crate::support::http::Request;
 use crate::support::objects::{deployment, deployment_of, object, pod};
 use crate::support::proxy::{Fault, Proxy};
@@ -10,41 +10,41 @@ use crate::support::{Run, Site, deploy, eventually};
 
 #[test]
 fn a_kind_that_cannot_be_listed_stops_the_run() {
-    let shelf = Shelf::new();
-    shelf.push("old", 50);
+    let repo = TestRepository::new();
+    repo.push("old", 50);
     for (plural, name) in [("/cronjobs", "cronjobs.batch"), ("/secrets", "secrets")] {
         let refuse = move |it: &Request| {
             if it.target.contains(plural) { Fault::Answer(403) } else { Fault::None }
         };
-        let proxy = Proxy::new(&shelf.site, refuse);
-        let run =
-            Shelf { site: proxy.site.clone(), ..shelf.clone() }.prune(&format!("{NO_REVISIONS} --confirm -o json"));
+        let proxy = Proxy::new(&repo.site, refuse);
+        let run = TestRepository { site: proxy.site.clone(), ..repo.clone() }
+            .prune(&format!("{NO_REVISIONS} --confirm -o json"));
         let run = run.exits(1).says("Nothing was deleted");
         assert!(run.json()["errors"][0].as_str().unwrap().starts_with(&format!("cannot list {name}")));
     }
-    let limited = Shelf { site: shelf.site.bound_to("ClusterRole", "cluster-admin"), ..shelf.clone() };
+    let limited = TestRepository { site: repo.site.bound_to("ClusterRole", "cluster-admin"), ..repo.clone() };
     limited.prune(&format!("{NO_REVISIONS} --confirm")).exits(1).says("cannot list pods").says("in every namespace");
-    assert_eq!(shelf.tags(), ["old"]);
+    assert_eq!(repo.tags(), ["old"]);
 }
 
 #[test]
 fn another_cluster_keeps_images_too_and_any_gap_in_it_stops_the_run() {
-    let (shelf, other) = (Shelf::new(), Site::apart());
-    ["old", "there"].into_iter().for_each(|tag| drop(shelf.push(tag, 50)));
-    other.create(&pod("web", shelf.pod_spec(":there")));
-    let mut config = shelf.site.lab.kubeconfig_for(json!({"token": "overridden"}), "default");
+    let (repo, other) = (TestRepository::new(), Site::apart());
+    ["old", "there"].into_iter().for_each(|tag| drop(repo.push(tag, 50)));
+    other.create(&pod("web", repo.pod_spec(":there")));
+    let mut config = repo.site.lab.kubeconfig_for(json!({"token": "overridden"}), "default");
     let second = other.lab.kubeconfig_for(json!({"token": other.account}), "default").to_string();
     let second = second.replace("\"lab\"", "\"other\"").replace("\"tester\"", "\"other\"");
     let second: serde_json::Value = serde_json::from_str(&second).unwrap();
     for list in ["clusters", "users", "contexts"] {
         config[list].as_array_mut().unwrap().push(second[list][0].clone());
     }
-    shelf.site.write("both", &config.to_string());
-    let main = format!("--kubeconfig both --server {} --token {}", shelf.site.lab.server(), shelf.site.account);
-    let prune = |flags: &str| shelf.prune(&format!("{main} {NO_REVISIONS} --in-use-context other {flags}"));
+    repo.site.write("both", &config.to_string());
+    let main = format!("--kubeconfig both --server {} --token {}", repo.site.lab.server(), repo.site.account);
+    let prune = |flags: &str| repo.prune(&format!("{main} {NO_REVISIONS} --in-use-context other {flags}"));
     let refused = |flags: &str, why: &str| {
         let run = prune(&format!("--confirm {flags}")).exits(1).says(why).says("Nothing was deleted");
-        assert_eq!(shelf.tags(), ["old", "there"]);
+        assert_eq!(repo.tags(), ["old", "there"]);
         run
     };
     refused("--in-use-context typo", "no context named \"typo\"");
@@ -70,7 +70,7 @@ fn another_cluster_keeps_images_too_and_any_gap_in_it_stops_the_run() {
     other.create(&deployment_of("odd", json!({"image": "Not/An:image:at-all"})));
     refused("", "\"Not/An:image:at-all\" is not a valid image reference").says("--ignore-invalid-refs");
     let run = prune("--confirm --ignore-invalid-refs -o json").ok().says("warning: Deployment");
-    assert_eq!(shelf.tags(), ["there"]);
+    assert_eq!(repo.tags(), ["there"]);
     assert_eq!(reason(&run, "there"), format!("in use by Pod {}/web in context other", other.name));
 }
 
@@ -84,5 +84,5 @@ fn flags_that_do_not_go_together_are_refused() {
     run("--prune-registry").exits(2).says("a registry that you name");
     run("--registry https://me:hunter2@127.0.0.1:1").exits(1).says("docker login").never_says("hunter2");
     run("--registry 127.0.0.1:1/team").exits(1).says("has a path");
-    Shelf::new().site.run("prune-images").exits(1).says("give --registry URL and --repository PATH");
+    TestRepository::new().site.run("prune-images").exits(1).says("give --registry URL and --repository PATH");
 }

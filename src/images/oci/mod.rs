@@ -7,30 +7,30 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use super::{Census, Outcome, Rules, Verdict, registry_concurrency, remove, unless_interrupted};
+use super::{Outcome, Rules, UsageScan, Verdict, registry_concurrency, remove, unless_interrupted};
 use crate::problem::{Problem, Result};
 use crate::registry::{Http, Removal, Repository};
 use inventory::{Inventory, Reader};
 
 /// Fails only if nothing has been deleted. Later failures are in the outcome.
 pub async fn prune(
-    census: &Census<'_>,
+    scan: &UsageScan<'_>,
     http: &Http,
     repositories: &BTreeSet<String>,
     rules: &Rules,
     confirm: bool,
 ) -> Result<Outcome> {
-    let reader = |name| Reader::new(Repository { name, http }, registry_concurrency(census.cluster()));
+    let reader = |name| Reader::new(Repository { name, http }, registry_concurrency(scan.cluster()));
     let mut readers: Vec<Reader> = repositories.iter().map(String::as_str).map(reader).collect();
-    let mut judged = judge(census, &mut readers, rules, &[]).await?;
+    let mut judged = judge(scan, &mut readers, rules, &[]).await?;
     let has_work = judged.iter().flat_map(|(_, verdicts)| verdicts).any(|verdict| verdict.reason.prunes());
     let mut problems = Vec::new();
     if confirm && has_work {
         // A registry has no preconditions, and reading it is slow. So only what a second look also condemns goes.
-        judged = judge(census, &mut readers, rules, &judged).await?;
+        judged = judge(scan, &mut readers, rules, &judged).await?;
         for (inventory, verdicts) in &mut judged {
-            problems.extend(delete(census, http, inventory, verdicts).await);
-            if census.cluster().gate.reason().is_some() {
+            problems.extend(delete(scan, http, inventory, verdicts).await);
+            if scan.cluster().gate.reason().is_some() {
                 break;
             }
         }
@@ -45,18 +45,18 @@ pub async fn prune(
 type Judged = (Inventory, Vec<Verdict>);
 
 async fn judge(
-    census: &Census<'_>,
+    scan: &UsageScan<'_>,
     readers: &mut [Reader<'_>],
     rules: &Rules,
     earlier: &[Judged],
 ) -> Result<Vec<Judged>> {
-    let gate = &census.cluster().gate;
+    let gate = &scan.cluster().gate;
     let mut inventories = Vec::new();
     for reader in readers.iter_mut() {
         inventories.push(unless_interrupted(gate, reader.tagged()).await?);
     }
     // After the registry, so that it is as fresh as it can be.
-    let usage = census.take(rules).await?;
+    let usage = scan.take(rules).await?;
     let mut judged = Vec::new();
     for (index, (reader, mut inventory)) in readers.iter_mut().zip(inventories).enumerate() {
         unless_interrupted(gate, reader.add_used(&mut inventory, &usage)).await?;
@@ -66,12 +66,12 @@ async fn judge(
     Ok(judged)
 }
 
-async fn delete(census: &Census<'_>, http: &Http, inventory: &Inventory, verdicts: &mut [Verdict]) -> Option<Problem> {
+async fn delete(scan: &UsageScan<'_>, http: &Http, inventory: &Inventory, verdicts: &mut [Verdict]) -> Option<Problem> {
     let removal =
         |digest: &str| Removal::Manifest { repository: inventory.repository.clone(), digest: digest.to_owned() };
     let condemned = verdicts.iter().filter(|it| it.reason.prunes()).map(|it| it.digest.as_str());
     for wave in decide::waves(inventory, condemned.collect()) {
-        let (done, failure) = remove(http, wave.iter().map(|digest| removal(digest)).collect(), census.cluster()).await;
+        let (done, failure) = remove(http, wave.iter().map(|digest| removal(digest)).collect(), scan.cluster()).await;
         let done = BTreeSet::from_iter(done);
         verdicts.iter_mut().for_each(|verdict| verdict.is_deleted |= done.contains(&removal(&verdict.digest)));
         if failure.is_some() {

@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
-use super::census::{IMAGE_GROUP, unlisted};
-use super::{Census, Outcome, Rules, Verdict, remove, unless_interrupted};
+use super::usage_scan::{IMAGE_GROUP, unlisted};
+use super::{Outcome, Rules, UsageScan, Verdict, remove, unless_interrupted};
 use crate::cluster::{Cluster, Deletion, Error, Mode, Query, backoff};
 use crate::object::{Object, Resource};
 use crate::problem::{Failure, Problem, Result};
@@ -34,7 +34,7 @@ pub struct Policy<'a> {
 }
 
 struct Run<'a> {
-    census: &'a Census<'a>,
+    scan: &'a UsageScan<'a>,
     cluster: &'a Cluster,
     policy: Policy<'a>,
     streams: &'a Resource,
@@ -42,15 +42,16 @@ struct Run<'a> {
 }
 
 /// `registry` is given for `--prune-registry`. Fails only if nothing has been changed.
-pub async fn prune(census: &Census<'_>, registry: Option<&Http>, policy: Policy<'_>, confirm: bool) -> Result<Outcome> {
+pub async fn prune(
+    scan: &UsageScan<'_>,
+    registry: Option<&Http>,
+    policy: Policy<'_>,
+    confirm: bool,
+) -> Result<Outcome> {
     let served = |kind| {
-        census
-            .main
-            .served(IMAGE_GROUP, kind)?
-            .ok_or_else(|| Problem::new(format!("{IMAGE_GROUP} does not serve {kind}")))
+        scan.main.served(IMAGE_GROUP, kind)?.ok_or_else(|| Problem::new(format!("{IMAGE_GROUP} does not serve {kind}")))
     };
-    let run =
-        Run { census, cluster: census.cluster(), policy, streams: served("ImageStream")?, images: served("Image")? };
+    let run = Run { scan, cluster: scan.cluster(), policy, streams: served("ImageStream")?, images: served("Image")? };
     let (streams, facts) = run.read().await?;
     let is_chosen = |stream: &Object| policy.namespace.is_none_or(|namespace| namespace == stream.namespace());
     let (chosen, mut trimmed): (Vec<Object>, Vec<Object>) = streams.into_iter().partition(is_chosen);
@@ -95,7 +96,7 @@ impl Run<'_> {
             true => list(&Resource::namespaced("v1", "LimitRange", "limitranges"), self.policy.namespace).await?,
             false => Vec::new(),
         };
-        Ok((streams, Facts::new(images, &limit_ranges, self.census.take(&self.policy.rules).await?)))
+        Ok((streams, Facts::new(images, &limit_ranges, self.scan.take(&self.policy.rules).await?)))
     }
 
     /// Stores a trimmed stream. After a conflict, trims the stream as it now is.

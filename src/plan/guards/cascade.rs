@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Fates, Ownership, Reason, Surroundings, marked, ownership};
 use crate::object::record::carried_tag;
 use crate::object::{Id, Object, group_of, marks, text};
-use crate::plan::{Basis, Candidate, Grounds};
+use crate::plan::{Basis, Candidate, Facts};
 use crate::problem::some_of;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ enum Hold {
 
 pub struct Guard<'a> {
     fates: &'a Fates,
-    grounds: &'a Grounds,
+    facts: &'a Facts,
     around: &'a Surroundings,
     spared: HashMap<&'a Id, &'a Reason>,
     /// UIDs of what Kubernetes will delete anyway, since its owners are going or gone.
@@ -38,9 +38,9 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(fates: &'a Fates, grounds: &'a Grounds, around: &'a Surroundings) -> Self {
+    pub fn new(fates: &'a Fates, facts: &'a Facts, around: &'a Surroundings) -> Self {
         let spared = fates.spared.iter().map(|it| (&it.candidate.id, &it.reason)).collect();
-        let mut guard = Self { fates, grounds, around, spared, dependents: HashSet::new() };
+        let mut guard = Self { fates, facts, around, spared, dependents: HashSet::new() };
         let all = || around.contents.values().flat_map(|contents| &contents.objects);
         let present: HashSet<&str> = all().filter(|it| !it.is_terminating()).map(Object::uid).collect();
         let mut open: Vec<&Object> = all().filter(|object| !object.owners().is_empty()).collect();
@@ -59,7 +59,7 @@ impl<'a> Guard<'a> {
     }
 
     fn would_have_seen(&self, namespace: &str, owner: &Value) -> bool {
-        let versions = self.grounds.catalog.versions(group_of(text(&owner["apiVersion"])), text(&owner["kind"]));
+        let versions = self.facts.catalog.versions(group_of(text(&owner["apiVersion"])), text(&owner["kind"]));
         versions.first().is_some_and(|resource| resource.namespaced && resource.collectable)
             && self.around.contents.get(&Id::of_namespace(namespace)).is_some_and(|it| it.unlisted.is_empty())
     }
@@ -68,7 +68,7 @@ impl<'a> Guard<'a> {
         if !candidate.id.is_namespace() && !candidate.id.is_crd() {
             return None;
         }
-        if let Some(wanted) = self.grounds.rules.wanted.keys().filter(|id| self.is_inside(id, &candidate.id)).min() {
+        if let Some(wanted) = self.facts.rules.wanted.keys().filter(|id| self.is_inside(id, &candidate.id)).min() {
             return Some(Reason::unasked(format!("holds {wanted}, which is in the input")));
         }
         let Some(contents) = self.around.contents.get(&candidate.id) else {
@@ -78,7 +78,7 @@ impl<'a> Guard<'a> {
         // The pods of a workload that stays add nothing to the story.
         let holders: HashSet<&str> = holds.iter().map(|(_, object)| object.uid()).collect();
         let is_root = |object: &Object| !object.owners().iter().any(|owner| holders.contains(text(&owner["uid"])));
-        holds.retain(|((hold, _), _)| *hold != Hold::Foreign || !self.grounds.policy.allow_cascade);
+        holds.retain(|((hold, _), _)| *hold != Hold::Foreign || !self.facts.policy.allow_cascade);
         holds.sort_by_key(|((hold, _), object)| (!is_root(object), *hold, object.id()));
         let Some(((hold, why), first)) = holds.first() else {
             let unlisted = Some(&contents.unlisted).filter(|unlisted| !unlisted.is_empty())?;
@@ -98,11 +98,11 @@ impl<'a> Guard<'a> {
         if container.is_namespace() {
             return id.namespace == container.name;
         }
-        self.grounds.catalog.preferred(id).is_some_and(|resource| resource.full_name() == container.name)
+        self.facts.catalog.preferred(id).is_some_and(|resource| resource.full_name() == container.name)
     }
 
     fn hold(&self, object: &Object, contents: &Contents) -> Option<(Hold, String)> {
-        let (id, rules) = (object.id(), &self.grounds.rules);
+        let (id, rules) = (object.id(), &self.facts.rules);
         if object.is_terminating() || self.dependents.contains(object.uid()) {
             return None;
         }
@@ -116,7 +116,7 @@ impl<'a> Guard<'a> {
         if is_going || self.is_ambient(&id, object, contents) {
             return None;
         }
-        if marked::not_restorable(object, &self.grounds.policy).is_some() {
+        if marked::not_restorable(object, &self.facts.policy).is_some() {
             return Some((Hold::Asked, "the backup will not bring back".to_owned()));
         }
         if ownership(object, Basis::Tag, rules) == Ownership::Ours {
@@ -124,7 +124,7 @@ impl<'a> Guard<'a> {
         }
         let tag = carried_tag(object).filter(|_| object.controller().is_none());
         let tag = tag.or_else(|| object.label(marks::RELEASE_OF).map(str::to_owned));
-        Some(match (tag.filter(|tag| !rules.tags.contains(tag)), &self.grounds.policy.tag) {
+        Some(match (tag.filter(|tag| !rules.tags.contains(tag)), &self.facts.policy.tag) {
             (Some(other), _) => (Hold::Firm, format!("belongs to tag {other:?}")),
             (None, Some(ours)) => (Hold::Foreign, format!("tag {ours:?} does not own")),
             (None, None) => (Hold::Foreign, "this run does not delete".to_owned()),
@@ -133,7 +133,7 @@ impl<'a> Guard<'a> {
 
     /// What Kubernetes puts in every namespace or cleans up by itself, and the tag's own history.
     fn is_ambient(&self, id: &Id, object: &Object, contents: &Contents) -> bool {
-        if carried_tag(object).is_some_and(|tag| !self.grounds.rules.tags.contains(&tag)) {
+        if carried_tag(object).is_some_and(|tag| !self.facts.rules.tags.contains(&tag)) {
             return false;
         }
         match (id.group.as_str(), id.kind.as_str()) {
@@ -143,7 +143,7 @@ impl<'a> Guard<'a> {
             ("", "Secret") => {
                 let account = object.annotation("kubernetes.io/service-account.name");
                 (account == Some("default") && id.name.starts_with("default-"))
-                    || object.label(marks::RELEASE_OF).is_some_and(|tag| self.grounds.rules.tags.contains(tag))
+                    || object.label(marks::RELEASE_OF).is_some_and(|tag| self.facts.rules.tags.contains(tag))
             }
             // Endpoints follow their Service without an owner reference, so they are judged through it.
             ("", "Endpoints") => {

@@ -16,8 +16,8 @@ pub use in_use::User;
 pub use ownership::{Ownership, ownership};
 pub use rollback::{Undoing, secrets_named};
 
-use super::{Action, Apply, Candidate, Desired, Grounds, Input, Policy, Role, Spared};
-use crate::object::{Id, Object, needs, text};
+use super::{Action, Apply, Candidate, Desired, Facts, Input, Policy, Role, Spared};
+use crate::object::{Id, Object, references, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
@@ -68,7 +68,7 @@ impl Rules {
     }
 
     fn note_needs(&mut self, id: &Id, object: &Object) {
-        for reference in needs(object) {
+        for reference in references(object) {
             self.named_by.entry(reference.id).or_insert_with(|| id.clone());
         }
         self.owners_of_wanted.extend(object.owners().iter().map(|owner| (text(&owner["uid"]).to_owned(), id.clone())));
@@ -137,15 +137,15 @@ impl Fates {
     }
 
     /// Applies the guards that need only the object, and returns the candidates that pass.
-    pub fn screen(&mut self, candidates: Vec<Candidate>, grounds: &Grounds) -> Vec<Candidate> {
+    pub fn screen(&mut self, candidates: Vec<Candidate>, facts: &Facts) -> Vec<Candidate> {
         let mut seen: HashSet<Id> = self.spared.iter().map(|it| it.candidate.id.clone()).collect();
         let mut going = Vec::new();
         for candidate in candidates {
             let is_open = !seen.contains(&candidate.id) && !self.going_ids.contains(&candidate.id);
-            if !is_open || !grounds.policy.filter.matches(&candidate.object) {
+            if !is_open || !facts.policy.filter.matches(&candidate.object) {
                 continue;
             }
-            match judge(&candidate, &grounds.rules, &grounds.policy) {
+            match judge(&candidate, &facts.rules, &facts.policy) {
                 Verdict::NotOurs => {}
                 Verdict::Stays(reason) => {
                     seen.insert(candidate.id.clone());
@@ -161,14 +161,14 @@ impl Fates {
     }
 
     /// Applies the guards that look at other objects, and returns the candidates that pass.
-    pub fn guard(&mut self, mut going: Vec<Candidate>, grounds: &Grounds, around: &Surroundings) -> Vec<Candidate> {
+    pub fn guard(&mut self, mut going: Vec<Candidate>, facts: &Facts, around: &Surroundings) -> Vec<Candidate> {
         // Each object that stays can be a reason for another to stay.
         loop {
-            let in_use = in_use::Guard::new(self, &grounds.rules, around);
-            let dependents = dependents::Guard::new(self, grounds, around);
-            let cascade = cascade::Guard::new(self, grounds, around);
+            let in_use = in_use::Guard::new(self, &facts.rules, around);
+            let dependents = dependents::Guard::new(self, facts, around);
+            let cascade = cascade::Guard::new(self, facts, around);
             let check = |it: &Candidate| {
-                let by_workload = in_use.check(it).or_else(|| rollback::check(it, &grounds.rules));
+                let by_workload = in_use.check(it).or_else(|| rollback::check(it, &facts.rules));
                 let by_user = by_workload.or_else(|| volumes::check(it, self, around));
                 by_user.or_else(|| dependents.check(it)).or_else(|| cascade.check(it))
             };

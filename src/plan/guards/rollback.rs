@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Reason, Rules};
-use crate::object::{Id, Object, needs};
+use crate::object::{Id, Object, references};
 use crate::plan::Candidate;
 
 /// What is known of the releases that a rollback undoes. It is empty for any other run.
@@ -32,7 +32,7 @@ pub fn check(candidate: &Candidate, rules: &Rules) -> Option<Reason> {
 pub fn secrets_named<'a>(release: impl IntoIterator<Item = &'a Object>, rules: &Rules) -> HashMap<Id, Id> {
     let mut named = HashMap::new();
     for user in release.into_iter().filter(|object| rules.wanted.contains_key(&object.id())) {
-        let ids = needs(user).into_iter().map(|reference| reference.id);
+        let ids = references(user).into_iter().map(|reference| reference.id);
         // One that is named today has a better reason to stay.
         named.extend(ids.filter(|id| id.is_secret() && !rules.named_by.contains_key(id)).map(|id| (id, user.id())));
     }

@@ -103,7 +103,7 @@ fn in_any_graph_a_prerequisite_is_in_an_earlier_wave() {
         let objects: Vec<Object> = (0..12).map(build).collect();
         let graph = creation(&objects.iter().collect::<Vec<_>>(), |_| false).unwrap();
         let wave = |at: usize| graph.waves.iter().position(|(_, members)| members.contains(&at)).unwrap();
-        for (at, needs) in graph.needs.iter().enumerate() {
+        for (at, needs) in graph.prerequisites.iter().enumerate() {
             assert_eq!(needs.len(), marks::list(&objects[at], marks::DEPENDS_ON).count());
             assert!(needs.iter().all(|&(needed, _)| wave(needed) < wave(at)), "seed {seed}");
         }

@@ -27,7 +27,7 @@ pub use settings::{Content, ImageFailure, Settings, Variable};
 pub use syntax::{is_identifier, is_well_formed};
 
 use self::imports::{Imports, Resolver};
-use super::contained::contained;
+use super::catch_panic::catch_panic;
 use super::limits;
 use super::location::{Location, Reader};
 use crate::problem::{Problem, Result};
@@ -99,7 +99,7 @@ impl Evaluator {
                 value => converter.convert(&value),
             })
         };
-        let result = contained(evaluate).unwrap_or_else(|| bail!("the evaluator failed with an internal error"));
+        let result = catch_panic(evaluate).unwrap_or_else(|| bail!("the evaluator failed with an internal error"));
         result.map_err(|error| trace::explain(&error, &self.imports, name, &converter.path()))
     }
 

@@ -14,7 +14,7 @@ use self::scalar::{core_type, float_key, scalar};
 pub use self::text::parts;
 use self::text::{as_kubectl_splits, refuse_control_characters, without_escaped_apostrophes};
 use crate::encode::dialect::{self, Plain};
-use crate::source::contained::contained;
+use crate::source::catch_panic::catch_panic;
 use crate::source::documents::{Document, SyntaxError};
 use crate::source::limits::{self, LIST_WEIGHT, MAP_WEIGHT, VALUE_WEIGHT};
 
@@ -60,7 +60,7 @@ fn read(text: &str, bad_escape: &mut Option<usize>) -> Result<Stream> {
         bad_escape: None,
     };
     // The parser panics on a comma right after a tag, as in `[!a, b]`.
-    let documents = contained(|| reader.documents());
+    let documents = catch_panic(|| reader.documents());
     *bad_escape = reader.bad_escape;
     let documents = documents.unwrap_or_else(|| Err(reader.error("a value that starts with `!` needs quotes")))?;
     Ok(Stream { documents, overridden: reader.overridden })

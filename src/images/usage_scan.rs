@@ -13,7 +13,7 @@ use crate::cluster::{Cluster, Error, Query};
 use crate::event::Events;
 use crate::object::{Catalog, Object, Resource, group_of, kinds, marks};
 use crate::problem::{Failure, Problem, Result};
-use crate::release::{History, Home, Revision};
+use crate::state::{History, Home, Revision};
 
 pub(super) const IMAGE_GROUP: &str = "image.openshift.io";
 const OPENSHIFT_USERS: [(&str, &str); 3] =
@@ -22,7 +22,7 @@ const OPENSHIFT_USERS: [(&str, &str); 3] =
 const REVISIONS_AT_ONCE: usize = 4;
 
 /// The clusters whose objects keep images.
-pub struct Census<'a> {
+pub struct UsageScan<'a> {
     /// The one that the connection flags name.
     pub(super) main: Member,
     others: Vec<Member>,
@@ -36,7 +36,7 @@ pub(super) struct Member {
     context: Option<String>,
 }
 
-impl<'a> Census<'a> {
+impl<'a> UsageScan<'a> {
     /// `others` come with the names of their contexts.
     pub async fn open(
         main: Arc<Cluster>,

@@ -14,17 +14,17 @@ pub fn also_trust_as_leaves(tls: &mut ClientConfig, roots: &[Vec<u8>]) {
     if let Ok(usual) =
         WebPkiServerVerifier::builder_with_provider(Arc::new(store), tls.crypto_provider().clone()).build()
     {
-        tls.dangerous().set_certificate_verifier(Arc::new(Pinned { usual, roots: roots.to_vec() }));
+        tls.dangerous().set_certificate_verifier(Arc::new(LeafTrust { usual, roots: roots.to_vec() }));
     }
 }
 
 #[derive(Debug)]
-struct Pinned {
+struct LeafTrust {
     usual: Arc<WebPkiServerVerifier>,
     roots: Vec<Vec<u8>>,
 }
 
-impl ServerCertVerifier for Pinned {
+impl ServerCertVerifier for LeafTrust {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,

@@ -5,21 +5,21 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 thread_local! {
-    static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// `None` if `work` panics. Nothing is printed, because the panic's message may quote the input.
-pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let print = panic::take_hook();
-        panic::set_hook(Box::new(move |info| match IS_CONTAINED.get() {
-            true => tracing::debug!("contained a panic at {:?}", info.location()),
+        panic::set_hook(Box::new(move |info| match IS_CATCHING.get() {
+            true => tracing::debug!("caught a panic at {:?}", info.location()),
             false => print(info),
         }));
     });
-    let outer = IS_CONTAINED.replace(true);
+    let outer = IS_CATCHING.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
-    IS_CONTAINED.set(outer);
+    IS_CATCHING.set(outer);
     result.ok()
 }

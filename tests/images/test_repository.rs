@@ -13,7 +13,7 @@ use crate::support::{Run, Site};
 pub const NO_REVISIONS: &str = "--keep-tag-revisions 0";
 
 #[derive(Clone)]
-pub struct Shelf {
+pub struct TestRepository {
     pub site: Site,
     pub registry: Arc<Registry>,
     pub repository: String,
@@ -27,7 +27,7 @@ pub fn digest_of(descriptor: &Value) -> &str {
     descriptor["digest"].as_str().unwrap()
 }
 
-impl Shelf {
+impl TestRepository {
     /// On a cluster where every reference parses and every revision can be read.
     pub fn new() -> Self {
         static LAB: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::start()));

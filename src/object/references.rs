@@ -4,7 +4,7 @@ use super::pod::{self, Reference};
 use super::{Id, Object, items, text};
 
 /// What its pod specs name, and the Secrets and volumes that other common kinds do.
-pub fn needs(object: &Object) -> Vec<Reference> {
+pub fn references(object: &Object) -> Vec<Reference> {
     let (spec, home) = (&object["spec"], object.namespace());
     let secret = |name| Id::new("", "Secret", home, text(name));
     let ids: Vec<Id> = match (object.group(), object.kind()) {

@@ -39,7 +39,7 @@ pub fn expired(revisions: &[Revision], retention: Retention) -> Vec<&Revision> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::release::Summary;
+    use crate::state::Summary;
 
     /// `S`ucceeded, `P`artial, `F`ailed, `A`bandoned, `I`n progress or `U`nreadable; `S3>2` rolled back from 3 to 2.
     fn history(spec: &str) -> Vec<Revision> {
