@@ -34,6 +34,15 @@ enum Kind {
     Jsonnet(Program),
 }
 
+/// What a source holds.
+#[derive(Debug)]
+pub struct Loaded {
+    pub manifests: Vec<Manifest>,
+    /// Each path argument that gave no objects, as it was typed. A URL has no credentials, `-` reads `stdin`, and
+    /// inline code reads `--exec`.
+    pub empty_paths: Vec<String>,
+}
+
 pub struct Loader {
     source: Source,
     reader: Rc<Reader>,
@@ -45,8 +54,8 @@ impl Loader {
         Self { source, reader: Rc::new(reader), evaluator: OnceCell::new() }
     }
 
-    pub fn objects(&self) -> Result<Vec<Manifest>> {
-        let (mut found, mut empty) = (Found::default(), Vec::new());
+    pub fn objects(&self) -> Result<Loaded> {
+        let (mut found, mut empty_paths) = (Found::default(), Vec::new());
         for (path, inputs) in self.inputs()? {
             let known = found.manifests.len();
             for input in inputs {
@@ -56,14 +65,10 @@ impl Loader {
                     return Err(Failure(found.problems));
                 }
             }
-            empty.extend((found.manifests.len() == known).then_some(path));
+            empty_paths.extend((found.manifests.len() == known).then_some(path));
         }
         Failure::check(found.problems)?;
-        // Such as a submodule that is not checked out. An input that is empty as a whole is judged by the plan.
-        for path in empty.iter().filter(|_| !found.manifests.is_empty() && self.reader.snapshot.is_none()) {
-            (self.reader.warn)(Problem::new(format!("{path} holds no objects")));
-        }
-        collapse_duplicates(found.manifests)
+        Ok(Loaded { manifests: collapse_duplicates(found.manifests)?, empty_paths })
     }
 
     fn search(&self, input: Input, found: &mut Found) {

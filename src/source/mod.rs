@@ -27,6 +27,7 @@ use serde_json::Value;
 pub use duplicates::collapse_duplicates;
 pub use jsonnet::{Content, ImageFailure, Settings, Variable};
 pub use limits::FETCH_TIME;
+pub use loader::Loaded;
 use loader::Loader;
 use location::{Location, Reader};
 use revision::Snapshot;
@@ -55,7 +56,17 @@ pub struct Source {
 impl Source {
     /// All objects, in input order. Each has an apiVersion, a kind and a name, and no two share an identity.
     pub fn load(&self) -> Result<Vec<Manifest>> {
-        self.with_loader(None, |loader| loader.objects())
+        self.load_input().map(|loaded| loaded.manifests)
+    }
+
+    /// The objects that `load` gives, and the paths that gave none.
+    pub fn load_input(&self) -> Result<Loaded> {
+        let loaded = self.with_loader(None, |loader| loader.objects())?;
+        // Such as a submodule that is not checked out. An input that is empty as a whole is judged by the plan.
+        for path in loaded.empty_paths.iter().filter(|_| !loaded.manifests.is_empty()) {
+            (self.warn)(Problem::new(format!("{path} holds no objects")));
+        }
+        Ok(loaded)
     }
 
     /// The objects that the same paths gave at a commit. A path that did not exist then gives none.
@@ -67,7 +78,7 @@ impl Source {
         }
         let first = self.paths.first().map_or(".", String::as_str);
         let snapshot = Snapshot::take(&local(first).unwrap_or_default(), git_ref)?;
-        self.with_loader(Some(snapshot), |loader| loader.objects())
+        self.with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
     }
 
     /// The value of the one input, whatever it is; or that of `expression`, in which `$` stands for it.

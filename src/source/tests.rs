@@ -172,3 +172,20 @@ fn stdin_and_devices_cannot_be_read_twice() {
         vec![Variable { name: "v".to_owned(), content: Content::File("/dev/null".to_owned()), is_code: false }];
     assert!(!source.is_repeatable());
 }
+
+#[test]
+fn each_path_that_gives_no_objects_is_named() {
+    let repository = Repository::new();
+    let empty = [("a.yaml", ""), ("b.yaml", "# a comment"), ("c.json", "[]"), ("d.jsonnet", "{}"), ("e.yaml", "null")];
+    empty.iter().for_each(|(name, content)| repository.write(name, content));
+    repository.write("folder/README", "");
+    repository.write("full/a.yaml", &object("a"));
+    repository.write("full/empty.yaml", "");
+    let empty = [&empty.map(|(name, _)| name)[..], &["folder", "/dev/null"]].concat();
+    // The second path only repeats an object of the first, which still counts as giving one.
+    let mut source = repository.source(&[&["full", "full/a.yaml"], &empty[..]].concat());
+    source.code = Some("{ hidden:: 1 }".to_owned());
+    let loaded = source.load_input().unwrap();
+    assert_eq!(loaded.manifests.len(), 1);
+    assert_eq!(loaded.empty_paths, [&source.paths[2..], &["--exec".to_owned()]].concat());
+}
