@@ -1,5 +1,6 @@
 //! What a run tells the report while it goes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::object::{Id, Object};
@@ -24,10 +25,33 @@ pub enum Event<'a> {
     Secret(&'a Object),
 }
 
-pub trait Events: Sync {
-    fn send(&self, event: Event);
+/// Receives the events of every release in the process.
+pub trait Listener: Send + Sync {
+    /// `release` is empty for what belongs to none, and for a run without a tag.
+    fn hear(&self, release: &str, event: Event);
+}
 
-    fn warn(&self, problem: Problem) {
+/// Sends events in the name of one release.
+#[derive(Clone)]
+pub struct Events {
+    listener: Arc<dyn Listener>,
+    release: Arc<str>,
+}
+
+impl Events {
+    pub fn new(listener: Arc<dyn Listener>) -> Self {
+        Self { listener, release: "".into() }
+    }
+
+    pub fn of_release(&self, name: &str) -> Self {
+        Self { listener: self.listener.clone(), release: name.into() }
+    }
+
+    pub fn send(&self, event: Event) {
+        self.listener.hear(&self.release, event);
+    }
+
+    pub fn warn(&self, problem: Problem) {
         self.send(Event::Warning(problem));
     }
 }

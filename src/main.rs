@@ -1,5 +1,6 @@
 //! `deploy`: a Kubernetes deployer for jsonnet and YAML.
 
+mod api;
 mod cli;
 mod cluster;
 mod encode;

@@ -47,7 +47,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         }
         let session = context.session(None).await?;
         let namespace = if args.all_namespaces { String::new() } else { session.cluster.namespace.clone() };
-        let sweep = Sweep { kinds: kinds(&args, &session.catalog, context.console)?, namespace };
+        let sweep = Sweep { kinds: kinds(&args, &session.catalog, &context.events)?, namespace };
         let mut excepted = args.except_kind.iter().flat_map(|name| session.catalog.named(name));
         let policy = Policy {
             keep_claims: excepted.any(|kind| kind.full_name() == "persistentvolumeclaims"),
@@ -61,7 +61,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     context.change(&args.output, settings, prepare).await
 }
 
-fn kinds(args: &Args, catalog: &Catalog, events: &dyn Events) -> Result<Vec<Arc<Resource>>, Problem> {
+fn kinds(args: &Args, catalog: &Catalog, events: &Events) -> Result<Vec<Arc<Resource>>, Problem> {
     let mut kinds: Vec<&Arc<Resource>> =
         catalog.collectable().filter(|it| args.kind.is_empty() && it.namespaced).collect();
     for name in &args.kind {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::INTERRUPTED;
 use super::flags::Output;
-use crate::cluster::{self, Cluster, Gate, Stop};
+use crate::cluster::{self, Cancellation, Cluster};
 use crate::event::{Event, Events};
 use crate::plan::Plan;
 use crate::problem::{Failure, Problem, Result, some_of};
@@ -15,23 +15,26 @@ use crate::run::{self, Depth, Job, Purpose, Session};
 
 pub struct Context {
     pub connection: cluster::Settings,
-    pub console: &'static Console,
-    gate: Gate,
+    pub console: Arc<Console>,
+    /// For what belongs to no release.
+    pub events: Events,
+    cancellation: Cancellation,
 }
 
 impl Context {
-    pub fn new(connection: cluster::Settings, console: &'static Console) -> Self {
-        Self { connection, console, gate: Gate::default() }
+    pub fn new(connection: cluster::Settings, console: Console) -> Self {
+        let console = Arc::new(console);
+        Self { connection, events: Events::new(console.clone()), console, cancellation: Cancellation::default() }
     }
 
     /// For the thread that reads the input.
     pub fn warn(&self) -> crate::source::Warn {
-        let console = self.console;
-        Arc::new(|problem| console.warn(problem))
+        let events = self.events.clone();
+        Arc::new(move |problem| events.warn(problem))
     }
 
     pub fn was_interrupted(&self) -> bool {
-        self.gate.reason() == Some(Stop::Interrupted)
+        self.cancellation.is_cancelled()
     }
 
     pub fn block_on<T>(&self, command: impl Future<Output = Result<T>>) -> Result<T> {
@@ -39,7 +42,7 @@ impl Context {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|error| Problem::new(format!("cannot start: {error}")))?;
         let result = runtime.block_on(async {
-            tokio::spawn(stop_on_signal(self.gate.clone()));
+            tokio::spawn(stop_on_signal(self.cancellation.clone()));
             command.await
         });
         // A thread may still be evaluating, or waiting for stdin.
@@ -53,15 +56,15 @@ impl Context {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         let task = tokio::task::spawn_blocking(work);
-        async { self.gate.unless_closed(task).await.map_err(Problem::new)?.map_err(Problem::new)? }
+        async { self.cancellation.unless_cancelled(task).await.map_err(Problem::new)?.map_err(Problem::new)? }
     }
 
-    pub async fn connect(&self, connection: &cluster::Settings) -> Result<Arc<Cluster>> {
-        Cluster::connect(connection, self.gate.clone()).await.map(Arc::new)
+    pub async fn connect(&self, connection: &cluster::Settings) -> Result<Cluster> {
+        Cluster::connect(connection, self.cancellation.clone()).await
     }
 
-    pub async fn session(&self, tag: Option<&str>) -> Result<Session<'static>> {
-        Session::open(self.connect(&self.connection).await?, tag, self.console).await
+    pub async fn session(&self, tag: Option<&str>) -> Result<Session> {
+        Session::open(self.connect(&self.connection).await?, tag, &self.events).await
     }
 
     /// Connects while the input loads. A fault in the input is told first, since it is the user's to mend.
@@ -69,19 +72,19 @@ impl Context {
         &self,
         tag: Option<&str>,
         loading: impl Future<Output = Result<T>>,
-    ) -> Result<(Session<'static>, T)> {
+    ) -> Result<(Session, T)> {
         let (loaded, session) = futures::try_join!(loading, async { Ok(self.session(tag).await) })?;
         Ok((session?, loaded))
     }
 
     /// Plans for a preview, and passes on the warnings.
-    pub async fn preview(&self, session: &Session<'_>, job: &Job) -> Result<Plan> {
+    pub async fn preview(&self, session: &Session, job: &Job) -> Result<Plan> {
         let plan = session.plan(job, Depth::Preview).await?;
         if let Some(holder) = session.state.as_ref().and_then(|state| state.holder(&session.cluster)) {
-            self.console
+            self.events
                 .warn(Problem::new(format!("{holder} is changing this tag right now, so the plan may be out of date")));
         }
-        plan.warnings.iter().for_each(|warning| self.console.warn(warning.clone()));
+        plan.warnings.iter().for_each(|warning| self.events.warn(warning.clone()));
         Ok(plan)
     }
 
@@ -90,22 +93,22 @@ impl Context {
         &self,
         output: &Output,
         settings: run::Settings,
-        prepare: impl Future<Output = Result<(Session<'static>, Job)>>,
+        prepare: impl Future<Output = Result<(Session, Job)>>,
     ) -> Result<()> {
         let format = if output.output == Format::Json { preview::Format::Json } else { preview::Format::Text };
         if output.output == Format::Json {
             self.console.reserve_stdout();
         }
         let untouched = |failure: Failure| {
-            preview::print_failure(format, &failure.0, self.console);
+            preview::print_failure(format, &failure.0, &self.console);
             with_last_word(failure, "Nothing was changed.")
         };
         let (mut session, mut job) = prepare.await.map_err(untouched)?;
         if output.dry_run {
             let plan = self.preview(&session, &job).await.map_err(untouched)?;
             let errors = plan.errors();
-            Preview::new(&plan, preview::Options::default()).print(format, &errors, self.console)?;
-            self.console.send(Event::Note("dry run: nothing was changed".to_owned()));
+            Preview::new(&plan, preview::Options::default()).print(format, &errors, &self.console)?;
+            self.events.send(Event::Note("dry run: nothing was changed".to_owned()));
             return Failure::check(errors);
         }
         if output.interactive {
@@ -116,12 +119,12 @@ impl Context {
         if job.purpose == Purpose::Remove && !left.is_empty() {
             outcome.problems.push(Problem::new(format!("not everything was deleted: spared {left}")));
         }
-        outcome::print(&outcome, output.output, self.console)?;
+        outcome::print(&outcome, output.output, &self.console)?;
         Failure::check(outcome.problems)
     }
 
     /// Shows the plan, and narrows the job to it if the user agrees.
-    async fn ask(&self, session: &Session<'_>, job: Job) -> Result<Job> {
+    async fn ask(&self, session: &Session, job: Job) -> Result<Job> {
         let mut plan = self.preview(session, &job).await?;
         Failure::check(plan.errors())?;
         let approval = session.approval(&mut plan).await?;
@@ -147,7 +150,7 @@ pub fn with_last_word(mut failure: Failure, word: &str) -> Failure {
 }
 
 /// The first signal lets the run put things in order. A second one ends it at once.
-async fn stop_on_signal(gate: Gate) -> std::io::Result<()> {
+async fn stop_on_signal(cancellation: Cancellation) -> std::io::Result<()> {
     #[cfg(unix)]
     let mut next_signal = {
         use tokio::signal::unix::{SignalKind, signal};
@@ -157,7 +160,7 @@ async fn stop_on_signal(gate: Gate) -> std::io::Result<()> {
     #[cfg(not(unix))]
     let next_signal = async || drop(tokio::signal::ctrl_c().await);
     next_signal().await;
-    gate.close(Stop::Interrupted);
+    cancellation.cancel();
     next_signal().await;
     std::process::exit(INTERRUPTED.into())
 }

@@ -6,7 +6,6 @@ use super::Exit;
 use super::context::Context;
 use super::flags::Deployment;
 use super::parse::usage_error;
-use crate::event::Events;
 use crate::object::Catalog;
 use crate::plan::{Plan, Role, offline};
 use crate::problem::{Failure, Problem, Result};
@@ -64,14 +63,14 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let planned = if args.offline { plan_offline(&args, context).await } else { plan(&args, context).await };
     let (plan, errors) =
-        planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, context.console))?;
+        planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, &context.console))?;
     let options = preview::Options { show_secrets: args.show_secrets && !args.omit_secrets, against_record };
     let preview = Preview::new(&plan, options);
     if preview.hidden > 0 {
         let what = format!("an update would also write {} objects that this strategy does not show", preview.hidden);
-        context.console.warn(Problem::new(what));
+        context.events.warn(Problem::new(what));
     }
-    preview.print(args.output, &errors, context.console)?;
+    preview.print(args.output, &errors, &context.console)?;
     Failure::check(errors)?;
     Ok(if preview.has_differences() { Exit::Differences } else { Exit::Done })
 }
@@ -96,10 +95,10 @@ async fn plan_offline(args: &Args, context: &Context) -> Result<(Plan, Vec<Probl
     let namespace = context.connection.offline_namespace();
     let policy = args.deployment.policy(namespace);
     let input =
-        |manifests| Job::input(manifests, &Catalog::default(), namespace, &policy, |_| Role::Applied, context.console);
+        |manifests| Job::input(manifests, &Catalog::default(), namespace, &policy, |_| Role::Applied, &context.events);
     let (input, previous) = (input(manifests)?, input(previous.unwrap_or_default())?);
     let plan = offline::plan(&input, &previous, policy)?;
-    plan.warnings.iter().for_each(|warning| context.console.warn(warning.clone()));
+    plan.warnings.iter().for_each(|warning| context.events.warn(warning.clone()));
     let errors = plan.errors();
     Ok((plan, errors))
 }

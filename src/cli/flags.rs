@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use clap::ValueHint;
 
+use super::connection::parse_duration;
 use super::context::Context;
 use super::input::InputArgs;
 use super::parse::usage_error;
-use crate::cluster::parse_duration;
-use crate::event::Events;
 use crate::execute;
 use crate::object::{Manifest, is_label_value};
 use crate::plan::{DeletionLimit, Policy, TakeOver};
@@ -157,7 +156,7 @@ impl Deployment {
     pub async fn load(&self, context: &Context) -> Result<(Vec<Manifest>, Previous, Option<String>)> {
         require_input(&self.input);
         if self.gc_tag.as_deref() == Some("") {
-            context.console.warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
+            context.events.warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
         }
         let (source, paths, revision) = (self.input.source(context)?, self.previous.clone(), self.previous_rev.clone());
         let wants_commit = self.tag().is_some();
@@ -173,7 +172,7 @@ impl Deployment {
         context.spawn(load).await
     }
 
-    pub async fn job(&self, context: &Context, history_secrets: bool) -> Result<(Session<'static>, Job)> {
+    pub async fn job(&self, context: &Context, history_secrets: bool) -> Result<(Session, Job)> {
         let (session, (manifests, previous, commit)) = context.session_with(self.tag(), self.load(context)).await?;
         let policy = Policy { history_secrets, ..self.policy(&session.cluster.namespace) };
         let job = session.deployment(manifests, previous, policy)?;

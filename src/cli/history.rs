@@ -15,5 +15,5 @@ pub struct Args {
 
 pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
     let session = context.session(Some(&inspection.gc_tag)).await?;
-    releases::print_history(session.history()?, inspection.output, context.console)
+    releases::print_history(session.history()?, inspection.output, &context.console)
 }

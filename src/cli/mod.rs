@@ -2,6 +2,7 @@
 
 mod clean;
 mod completion;
+mod connection;
 mod context;
 mod delete;
 mod diff;
@@ -25,7 +26,6 @@ use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::cluster;
 use crate::problem::{Problem, Result};
 use crate::report::Console;
 use context::Context;
@@ -45,7 +45,7 @@ struct Cli {
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Logging")]
     verbose: u8,
     #[command(flatten)]
-    connection: cluster::Settings,
+    connection: connection::Connection,
 }
 
 #[derive(Subcommand)]
@@ -95,13 +95,11 @@ pub fn main() -> ExitCode {
             .with(ours)
             .init();
     }
-    // The thread that reads the input warns through it, and may outlive an interrupted command.
-    let console = &*Box::leak(Box::new(Console::new(cli.verbose > 0)));
-    let context = Context::new(cli.connection, console);
+    let context = Context::new(cli.connection.into(), Console::new(cli.verbose > 0));
     match run(cli.command, &context) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(failure) => {
-            console.errors(&failure.0);
+            context.console.errors(&failure.0);
             ExitCode::from(if context.was_interrupted() { INTERRUPTED } else { FAILED })
         }
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
+use super::connection::parse_duration;
 use super::context::{Context, with_last_word};
 use super::parse::usage_error;
-use crate::cluster::parse_duration;
-use crate::event::{Event, Events};
+use crate::event::Event;
 use crate::images::{Kind, Outcome, Rules, UsageScan, oci, openshift};
 use crate::problem::{Failure, Problem, Result};
 use crate::registry::{self, Endpoint, Http, Login};
@@ -99,12 +99,12 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         Err(failure) => {
             if args.output == Format::Json {
                 let outcome = Outcome { problems: failure.0.clone(), ..Outcome::default() };
-                images::print(&outcome, jiff::Timestamp::now(), !args.confirm, args.output, context.console)?;
+                images::print(&outcome, jiff::Timestamp::now(), !args.confirm, args.output, &context.console)?;
             }
             return Err(with_last_word(failure, "Nothing was deleted."));
         }
     };
-    images::print(&outcome, rules.now, !args.confirm, args.output, context.console)?;
+    images::print(&outcome, rules.now, !args.confirm, args.output, &context.console)?;
     let has_deleted = |kind| outcome.verdicts.iter().any(|verdict| verdict.is_deleted && verdict.kind == kind);
     let note = if !args.confirm {
         Some("dry run: nothing was deleted; pass --confirm to prune")
@@ -114,7 +114,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         (has_deleted(Kind::Image) && !args.prune_registry)
             .then_some("the registry still stores the deleted Images' blobs, since --prune-registry was not given")
     };
-    note.into_iter().for_each(|note| context.console.send(Event::Note(note.to_owned())));
+    note.into_iter().for_each(|note| context.events.send(Event::Note(note.to_owned())));
     Failure::check(outcome.problems)
 }
 
@@ -127,7 +127,7 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
         others.push((name.clone(), context.connect(&connection.for_context(name)).await?));
     }
     let main = context.connect(connection).await?;
-    let scan = UsageScan::open(main, others, args.ignore_invalid_refs, context.console).await?;
+    let scan = UsageScan::open(main, others, args.ignore_invalid_refs, &context.events).await?;
     let rules = Rules {
         now: scan.cluster().now(),
         keep_younger_than: args.keep_younger_than.unwrap_or(KEEP_YOUNGER_THAN),
@@ -148,7 +148,7 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
                 Some(endpoint) => Some(Http::new(endpoint, cluster_login(context).await?).map_err(unusable)?),
                 None if args.registry.is_some() => {
                     let problem = Problem::new("--registry has no effect without --repository or --prune-registry");
-                    context.console.warn(problem.detail("This run is about the cluster's ImageStreams and Images."));
+                    context.events.warn(problem.detail("This run is about the cluster's ImageStreams and Images."));
                     None
                 }
                 None => None,

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::flags::{Collection, Release, parse_tag};
-use crate::event::{Event, Events};
+use crate::event::Event;
 use crate::plan::Policy;
 use crate::problem::Result;
 use crate::run::Purpose;
@@ -32,7 +32,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         let (tag, history_secrets) = (Some(args.gc_tag.clone()), args.release.history_secrets);
         let job = session.rollback(args.revision, Policy { tag, history_secrets, ..args.collection.policy() }).await?;
         if let Purpose::Rollback { from, to } = job.purpose {
-            context.console.send(Event::Note(format!("rolling back from revision {from} to revision {to}")));
+            context.events.send(Event::Note(format!("rolling back from revision {from} to revision {to}")));
         }
         Ok((session, job))
     };

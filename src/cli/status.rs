@@ -21,6 +21,6 @@ pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
         state.holder(&session.cluster),
         &standings,
         inspection.output,
-        context.console,
+        &context.console,
     )
 }

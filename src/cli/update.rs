@@ -39,7 +39,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     context.change(&args.release.output, args.release.settings(), prepare).await
 }
 
-async fn resume(path: &Path, args: &Args, context: &Context) -> Result<(Session<'static>, Job)> {
+async fn resume(path: &Path, args: &Args, context: &Context) -> Result<(Session, Job)> {
     if !args.deployment.input.is_empty() || !args.deployment.input.filter().is_empty() {
         usage_error("--plan runs the plan as it stands, so it takes no input and no filter");
     }
@@ -49,7 +49,7 @@ async fn resume(path: &Path, args: &Args, context: &Context) -> Result<(Session<
     }
     let mut connection = context.connection.clone();
     connection.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
-    let session = Session::open(context.connect(&connection).await?, saved.tag.as_deref(), context.console).await?;
+    let session = Session::open(context.connect(&connection).await?, saved.tag.as_deref(), &context.events).await?;
     let job = session.resume(saved, args.release.history_secrets).await?;
     Ok((session, job))
 }

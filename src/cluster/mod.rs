@@ -1,18 +1,20 @@
 //! The only code that talks to the API server.
 
+mod cancellation;
 mod discovery;
-mod error;
-mod gate;
+mod fence;
 mod leaf_trust;
 mod openapi;
 mod parse;
 mod read;
+mod reader;
 mod request;
 mod settings;
 mod transport;
 mod watch;
 mod write;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
@@ -20,15 +22,18 @@ use jiff::Timestamp;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
-pub use error::Error;
-pub use gate::{Gate, Stop};
-pub use read::Query;
+pub use cancellation::Cancellation;
+pub use fence::WriteFence;
+pub use reader::{DryRun, Listing, Query, Reader};
 pub use request::{Patience, backoff};
-pub use settings::{Settings, parse_duration};
-pub use write::{Deletion, Mode, Patch, Written};
+pub use settings::Settings;
+pub use write::{Deletion, Mode, Patch};
 
+pub use crate::api::{Error, Stop, Written};
 use crate::problem::Result;
 
+/// One release's handle on a connection. Clones share the connection and its limits.
+#[derive(Clone)]
 pub struct Cluster {
     pub server: String,
     /// The namespace for objects that name none.
@@ -38,7 +43,14 @@ pub struct Cluster {
     /// The kubeconfig's name for the account, or the one that is impersonated.
     pub user: String,
     pub concurrency: usize,
-    pub gate: Gate,
+    connection: Arc<Connection>,
+    cancellation: Cancellation,
+    fence: WriteFence,
+    /// Its requests wait for no slot, and share no socket with those that do.
+    is_unqueued: bool,
+}
+
+struct Connection {
     transport: transport::Transport,
     request_timeout: Duration,
     slots: Semaphore,
@@ -51,7 +63,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Reads the settings and credentials. No request is sent yet.
-    pub async fn connect(settings: &Settings, gate: Gate) -> Result<Self> {
+    pub async fn connect(settings: &Settings, cancellation: Cancellation) -> Result<Self> {
         let (config, user) = settings.resolve().await?;
         let pause =
             settings.qps_limit.filter(|qps| *qps > 0.0).and_then(|qps| Duration::try_from_secs_f64(1.0 / qps).ok());
@@ -61,19 +73,54 @@ impl Cluster {
             state_namespace: settings.state_namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
             user,
             concurrency: settings.concurrency.into(),
-            gate,
-            request_timeout: settings.request_limit(),
-            slots: Semaphore::new(settings.concurrency.into()),
-            pace: pause.map(|pause| (pause.min(settings::LONGEST_REQUEST), Mutex::new(Instant::now()))),
-            has_answered: AtomicBool::new(false),
-            clock_lead: AtomicI64::new(0),
-            transport: transport::Transport::new(config)?,
+            connection: Arc::new(Connection {
+                request_timeout: settings.request_limit(),
+                slots: Semaphore::new(settings.concurrency.into()),
+                pace: pause.map(|pause| (pause.min(settings::LONGEST_REQUEST), Mutex::new(Instant::now()))),
+                has_answered: AtomicBool::new(false),
+                clock_lead: AtomicI64::new(0),
+                transport: transport::Transport::new(config)?,
+            }),
+            cancellation,
+            fence: WriteFence::default(),
+            is_unqueued: false,
         })
+    }
+
+    /// A handle whose writes go out only while `fence` is open.
+    pub fn behind(&self, fence: WriteFence) -> Self {
+        Self { fence, ..self.clone() }
+    }
+
+    /// A handle for renewing a lock. The writes that wait for a renewal must not be ahead of it in any queue.
+    pub fn unqueued(&self) -> Self {
+        Self { is_unqueued: true, ..self.clone() }
+    }
+
+    pub fn stop_reason(&self) -> Option<Stop> {
+        match () {
+            () if self.cancellation.is_cancelled() => Some(Stop::Interrupted),
+            () => self.fence.is_lost().then_some(Stop::LockLost),
+        }
+    }
+
+    /// Resolves when the process is interrupted, or this handle's lock is lost.
+    pub async fn stopped(&self) -> Stop {
+        self.cancellation.unless_cancelled(self.fence.lost()).await.err().unwrap_or(Stop::LockLost)
+    }
+
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        tokio::select! {
+            biased;
+            reason = self.stopped() => Err(reason),
+            done = work => Ok(done),
+        }
     }
 
     /// The time by the server's clock, to within a second. Runs on different machines agree on it.
     pub fn now(&self) -> Timestamp {
-        let millis = Timestamp::now().as_millisecond().saturating_add(self.clock_lead.load(Ordering::Relaxed));
+        let lead = self.connection.clock_lead.load(Ordering::Relaxed);
+        let millis = Timestamp::now().as_millisecond().saturating_add(lead);
         Timestamp::from_millisecond(millis).unwrap_or_else(|_| Timestamp::now())
     }
 }

@@ -17,8 +17,7 @@ const CACHE_FORMAT: &str = "openapi-1";
 const MAX_ENTRY_BYTES: u64 = 256 << 20;
 
 impl Cluster {
-    /// A version that the server does not describe is left out.
-    pub async fn schemas(&self, api_versions: &BTreeSet<&str>) -> Result<Schemas, Error> {
+    pub(super) async fn fetch_schemas(&self, api_versions: &BTreeSet<&str>) -> Result<Schemas, Error> {
         let mut schemas = Schemas::default();
         if api_versions.is_empty() {
             return Ok(schemas);

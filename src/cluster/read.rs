@@ -1,55 +1,28 @@
 //! Gets and lists. Every read is up to date: none is answered from a stale cache.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use super::parse::{self, Item, Page};
 use super::request::{Request, path};
-use super::{Cluster, Error, Patience};
+use super::{Cluster, DryRun, Error, Listing, Mode, Query, Reader, Written};
 use crate::object::{Object, Resource};
+use crate::schema::Schemas;
 
 const PAGE_SIZE: &str = "500";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// How often a list starts over because its continue token has expired.
 const RESTARTS: u32 = 6;
 
-/// What to list. The default is every whole object in every namespace.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Query<'a> {
-    pub namespace: &'a str,
-    pub labels: &'a str,
-    pub fields: &'a str,
-    pub metadata_only: bool,
-    pub patience: Patience,
-}
-
-impl<'a> Query<'a> {
-    pub fn within(namespace: &'a str) -> Self {
-        Self { namespace, ..Self::default() }
-    }
-
-    pub fn labelled(self, labels: &'a str) -> Self {
-        Self { labels, ..self }
-    }
-
-    pub fn metadata(self) -> Self {
-        Self { metadata_only: true, ..self }
-    }
-
+impl Query<'_> {
     pub(super) fn request(self, resource: &Resource) -> Request {
         let request = Request { patience: self.patience, ..Request::get(path(resource, self.namespace, "")) };
         request.query("labelSelector", self.labels).query("fieldSelector", self.fields)
     }
 }
 
-pub struct Listing {
-    pub objects: Vec<Object>,
-    pub resource_version: String,
-    /// False if the caller broke off.
-    pub is_complete: bool,
-}
-
-impl Cluster {
-    pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error> {
+impl Reader for Cluster {
+    async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error> {
         match self.send(&Request::get(path(resource, namespace, name))).await {
             Ok(answer) => Ok(Some(parse::json::<Item>(&answer.body)?.of(resource))),
             Err(error) if error.is_not_found() => Ok(None),
@@ -57,22 +30,7 @@ impl Cluster {
         }
     }
 
-    pub async fn list(&self, resource: &Resource, query: Query<'_>) -> Result<Vec<Object>, Error> {
-        self.list_where(resource, query, |_| true).await
-    }
-
-    /// Holds only one page of the objects that `keep` turns down.
-    pub async fn list_where(
-        &self,
-        resource: &Resource,
-        query: Query<'_>,
-        keep: impl Fn(&Object) -> bool,
-    ) -> Result<Vec<Object>, Error> {
-        Ok(self.scan(resource, query, keep, |_, _| ControlFlow::Continue(())).await?.objects)
-    }
-
-    /// Lists page by page. Between pages, `go_on` gets the number of objects kept and of those still to come.
-    pub async fn scan(
+    async fn scan(
         &self,
         resource: &Resource,
         query: Query<'_>,
@@ -104,5 +62,21 @@ impl Cluster {
             }
             token = next;
         }
+    }
+
+    async fn dry_run(&self, resource: &Resource, write: DryRun<'_>, strict: bool) -> Result<Written, Error> {
+        let mode = Mode { dry_run: true, strict, ..Mode::default() };
+        match write {
+            DryRun::Create(body) => self.create(resource, body, mode).await,
+            DryRun::Update { live, body } => self.update(resource, live, body, mode).await,
+        }
+    }
+
+    async fn schemas(&self, api_versions: &BTreeSet<&str>) -> Result<Schemas, Error> {
+        self.fetch_schemas(api_versions).await
+    }
+
+    fn concurrency(&self) -> usize {
+        self.concurrency
     }
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use kube::client::{AuthError, Body};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Cluster, Error, transport};
@@ -21,7 +22,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 /// How long a write that is already out may take to finish once the run is stopped.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// How long passing failures are retried.
+/// How long transient failures are retried.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Patience {
     /// For what the run can do without: a few seconds.
@@ -52,8 +53,8 @@ pub(super) struct Request {
     pub accept: &'static str,
     pub body: Option<(&'static str, Bytes)>,
     pub patience: Patience,
-    /// Passes the gate first.
-    pub gated: bool,
+    /// Waits for the write fence, and is not sent once the run is stopped.
+    pub fenced: bool,
     /// Does not queue behind other requests.
     pub urgent: bool,
 }
@@ -67,7 +68,7 @@ impl Request {
             accept: "application/json",
             body: None,
             patience,
-            gated: false,
+            fenced: false,
             urgent: false,
         }
     }
@@ -116,25 +117,42 @@ impl Cluster {
                 return Err(error);
             };
             let pause = sleep(pause + backoff(attempts));
-            if request.gated { self.gate.unless_closed(pause).await.map_err(Error::Stopped)? } else { pause.await }
+            if request.fenced { self.unless_stopped(pause).await.map_err(Error::Stopped)? } else { pause.await }
+        }
+    }
+
+    /// Waits for the request's turn. It holds no slot while its fence is shut, since other releases need them.
+    async fn turn(&self, request: &Request) -> Option<SemaphorePermit<'_>> {
+        loop {
+            if request.fenced {
+                self.fence.opened().await;
+            }
+            let mut slot = None;
+            if !request.urgent && !self.is_unqueued {
+                slot = self.connection.slots.acquire().await.ok();
+                if let Some((pause, next)) = &self.connection.pace {
+                    let mut next = next.lock().await;
+                    sleep_until(*next).await;
+                    *next = Instant::now() + *pause;
+                }
+            }
+            if !request.fenced || self.fence.is_open() {
+                return slot;
+            }
         }
     }
 
     async fn attempt(&self, request: &Request) -> Result<Answer, Setback> {
-        let mut _slot = None;
-        if !request.urgent {
-            _slot = self.slots.acquire().await.ok();
-            if let Some((pause, next)) = &self.pace {
-                let mut next = next.lock().await;
-                sleep_until(*next).await;
-                *next = Instant::now() + *pause;
+        let _slot = match request.fenced {
+            true => {
+                self.unless_stopped(self.turn(request)).await.map_err(|stop| Setback(Error::Stopped(stop), None))?
             }
-        }
-        if request.gated {
-            self.gate.pass().await.map_err(|stop| Setback(Error::Stopped(stop), None))?;
-        }
+            false => self.turn(request).await,
+        };
         let exchange = async {
-            let response = self.open(&self.transport.requests, request).await?;
+            let clients = &self.connection.transport;
+            let response =
+                self.open(if self.is_unqueued { &clients.unshared } else { &clients.shared }, request).await?;
             let (head, body) = response.into_parts();
             let body = Limited::new(body, MAX_ANSWER_BYTES)
                 .collect()
@@ -143,14 +161,14 @@ impl Cluster {
             finish(head, body.to_bytes())
         };
         let abandoned = async {
-            let stop = self.gate.closed().await;
+            let stop = self.stopped().await;
             sleep(GRACE).await;
             stop
         };
         let started = Instant::now();
         let outcome = tokio::select! {
-            outcome = timeout(self.request_timeout, exchange) => outcome.unwrap_or_else(|_| Err(self.timed_out())),
-            stop = abandoned, if request.gated => Err(Setback(Error::Stopped(stop), None)),
+            outcome = timeout(self.connection.request_timeout, exchange) => outcome.unwrap_or_else(|_| Err(self.timed_out())),
+            stop = abandoned, if request.fenced => Err(Setback(Error::Stopped(stop), None)),
         };
         // Never a body or a server's message, since either may hold a Secret.
         let code = outcome.as_ref().map_or_else(|Setback(error, _)| error.code(), |_| 200);
@@ -160,20 +178,21 @@ impl Cluster {
     }
 
     fn timed_out(&self) -> Setback {
-        let cause = format!("nothing came within {}", humantime::format_duration(self.request_timeout));
-        if self.has_answered.load(Ordering::Relaxed) { lost(&cause) } else { self.unreachable(cause) }
+        let cause = format!("nothing came within {}", humantime::format_duration(self.connection.request_timeout));
+        if self.connection.has_answered.load(Ordering::Relaxed) { lost(&cause) } else { self.unreachable(cause) }
     }
 
     /// A server that has never answered is taken to be the wrong address, and is not waited for.
     fn unreachable(&self, cause: String) -> Setback {
-        let pause = self.has_answered.load(Ordering::Relaxed).then_some(Duration::ZERO);
+        let pause = self.connection.has_answered.load(Ordering::Relaxed).then_some(Duration::ZERO);
         Setback(Error::Unreachable { server: self.server.clone(), cause }, pause)
     }
 
     /// Starts a watch. The caller reads the body, and retries.
     pub(super) async fn stream(&self, request: &Request) -> Result<Body, Error> {
         tracing::debug!("WATCH {}", request.target);
-        let opened = timeout(self.request_timeout, self.open(&self.transport.watches, request)).await;
+        let opened =
+            timeout(self.connection.request_timeout, self.open(&self.connection.transport.unshared, request)).await;
         let response = opened.unwrap_or_else(|_| Err(self.timed_out())).map_err(|Setback(error, _)| error)?;
         if response.status().is_success() {
             Ok(response.into_body())
@@ -188,7 +207,7 @@ impl Cluster {
             .uri(&request.target)
             .header(header::ACCEPT, request.accept)
             .header(header::USER_AGENT, concat!("deploy/", env!("CARGO_PKG_VERSION")));
-        if self.transport.compress && !request.target.contains("watch=true") {
+        if self.connection.transport.compress && !request.target.contains("watch=true") {
             head = head.header(header::ACCEPT_ENCODING, "gzip");
         }
         let built = match &request.body {
@@ -200,13 +219,13 @@ impl Cluster {
             true => self.unreachable(transport::describe(&error)),
             false => lost(&transport::describe(&error)),
         })?;
-        self.has_answered.store(true, Ordering::Relaxed);
+        self.connection.has_answered.store(true, Ordering::Relaxed);
         let date =
             response.headers().get(header::DATE).and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
         if let Some(date) = date {
             // The header is cut to whole seconds, so the middle of that second is the best guess.
             let lead = date.timestamp().as_millisecond() + 500 - Timestamp::now().as_millisecond();
-            self.clock_lead.store(if lead.abs() < 1000 { 0 } else { lead }, Ordering::Relaxed);
+            self.connection.clock_lead.store(if lead.abs() < 1000 { 0 } else { lead }, Ordering::Relaxed);
         }
         Ok(response)
     }
@@ -239,7 +258,7 @@ fn finish(head: http::response::Parts, mut body: Bytes) -> Result<Answer, Setbac
     }
     let error = api_error(head.status.as_u16(), &body);
     let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-    let pause = error.is_passing().then(|| Duration::from_secs(retry_after.unwrap_or(0).min(60)));
+    let pause = error.is_transient().then(|| Duration::from_secs(retry_after.unwrap_or(0).min(60)));
     Err(Setback(error, pause))
 }
 

@@ -4,7 +4,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::ArgAction;
 use http::HeaderValue;
 use kube::Config;
 use kube::client::{Body, ConfigExt};
@@ -18,89 +17,33 @@ use crate::problem::{Problem, some_of};
 /// Stands in for kubectl's "no timeout", since no request may hang for ever.
 pub const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
-#[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Connection")]
+/// Apart from `directory`, each field is the flag of the same name, and overrides the kubeconfig.
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
-    /// The kubeconfig cluster to use
-    #[arg(long, global = true, value_name = "NAME")]
-    cluster: Option<String>,
-    /// The kubeconfig user to use
-    #[arg(long, global = true, value_name = "NAME")]
-    user: Option<String>,
-    /// The namespace for objects that name none
-    #[arg(short, long, global = true, value_name = "NAME", value_parser = parse_namespace)]
+    /// Where relative paths start.
+    pub directory: PathBuf,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub cluster: Option<String>,
+    pub user: Option<String>,
     pub namespace: Option<String>,
-    /// The address of the API server
-    #[arg(long, global = true, value_name = "URL")]
-    server: Option<String>,
-    /// A bearer token to authenticate with
-    #[arg(long, global = true)]
-    token: Option<String>,
-    /// The user to impersonate
-    #[arg(long = "as", global = true, value_name = "USER")]
-    as_user: Option<String>,
-    /// A group to impersonate (repeatable)
-    #[arg(long, global = true, value_name = "GROUP")]
-    as_group: Vec<String>,
-    /// The UID to impersonate
-    #[arg(long, global = true, value_name = "UID")]
-    as_uid: Option<String>,
-    /// The certificate of the authority that signed the server's
-    #[arg(long, global = true, value_name = "FILE")]
-    certificate_authority: Option<String>,
-    /// A client certificate to authenticate with
-    #[arg(long, global = true, value_name = "FILE")]
-    client_certificate: Option<String>,
-    /// The key of the client certificate
-    #[arg(long, global = true, value_name = "FILE")]
-    client_key: Option<String>,
-    /// The name to expect in the server's certificate
-    #[arg(long, global = true, value_name = "NAME")]
-    tls_server_name: Option<String>,
-    /// The proxy to reach the server through
-    #[arg(long, global = true, value_name = "URL")]
-    proxy_url: Option<String>,
-    /// Do not check the server's certificate
-    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", action = ArgAction::Set, hide_possible_values = true)]
-    insecure_skip_tls_verify: Option<bool>,
-    /// How long one request may take; 0 means 10 minutes
-    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    pub server: Option<String>,
+    pub token: Option<String>,
+    pub as_user: Option<String>,
+    pub as_group: Vec<String>,
+    pub as_uid: Option<String>,
+    pub certificate_authority: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+    pub tls_server_name: Option<String>,
+    pub proxy_url: Option<String>,
+    pub insecure_skip_tls_verify: Option<bool>,
     pub request_timeout: Duration,
-    /// How many requests may be in flight
-    #[arg(long, global = true, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     pub concurrency: u16,
-    /// At most this many requests a second; negative means no limit
-    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
     pub qps_limit: Option<f64>,
-    /// Where a tag's lock and history go, unless it has them already [default: the namespace]
-    #[arg(long, global = true, value_name = "NAME", value_parser = parse_namespace)]
     pub state_namespace: Option<String>,
-    /// Refuse to run in any other context
-    #[arg(long, global = true, value_name = "NAME")]
-    expect_context: Option<String>,
-    /// Refuse to run against any other server
-    #[arg(long, global = true, value_name = "URL")]
-    expect_server: Option<String>,
-}
-
-/// Reads `90s`, `5m` and `1h30m`, and a bare number as seconds, as kubectl does.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    // Deadlines are computed from these, and must not overflow.
-    duration.map(|it| it.min(100 * YEAR)).map_err(|_| "expected a duration such as 90s, 5m or 1h30m".to_owned())
-}
-
-fn parse_namespace(text: &str) -> Result<String, &'static str> {
-    let is_valid = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_valid.then(|| text.to_owned()).ok_or("a namespace has only lower-case letters, digits and '-'")
+    pub expect_context: Option<String>,
+    pub expect_server: Option<String>,
 }
 
 pub fn server_of(config: &Config) -> String {
@@ -116,6 +59,7 @@ impl Settings {
     /// Another context of the same kubeconfig. Flags that name a server or an account are not for its cluster.
     pub fn for_context(&self, name: &str) -> Self {
         Self {
+            directory: self.directory.clone(),
             kubeconfig: self.kubeconfig.clone(),
             context: Some(name.to_owned()),
             request_timeout: self.request_timeout,
@@ -180,14 +124,21 @@ impl Settings {
     fn read_kubeconfig(&self) -> Result<Kubeconfig, Problem> {
         let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
         let paths: Vec<PathBuf> = match (&self.kubeconfig, listed) {
-            (Some(path), _) => return read_file(path),
+            (Some(path), _) => return read_file(&self.directory, path),
             (None, Some(list)) => env::split_paths(&list).collect(),
             (None, None) => dirs::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
         };
         // As in kubectl, a listed file may be missing, and the first to set something wins.
-        paths.iter().filter(|path| path.exists()).try_fold(Kubeconfig::default(), |merged, path| {
-            merged.merge(read_file(path)?).map_err(|error| Problem::new(error).at(path.display()))
-        })
+        paths.iter().filter(|path| self.directory.join(path).exists()).try_fold(
+            Kubeconfig::default(),
+            |merged, path| {
+                merged.merge(read_file(&self.directory, path)?).map_err(|error| Problem::new(error).at(path.display()))
+            },
+        )
+    }
+
+    fn locate(&self, file: &Option<String>) -> Option<String> {
+        given(file).map(|file| self.directory.join(file).to_string_lossy().into_owned())
     }
 
     fn override_cluster(&self, cluster: &mut Cluster) {
@@ -195,7 +146,7 @@ impl Settings {
             cluster.server = Some(if server.contains("://") { server.to_owned() } else { format!("https://{server}") });
         }
         if self.certificate_authority.is_some() {
-            cluster.certificate_authority.clone_from(&self.certificate_authority);
+            cluster.certificate_authority = self.locate(&self.certificate_authority);
             (cluster.certificate_authority_data, cluster.insecure_skip_tls_verify) = (None, None);
         }
         cluster.insecure_skip_tls_verify = self.insecure_skip_tls_verify.or(cluster.insecure_skip_tls_verify);
@@ -209,10 +160,10 @@ impl Settings {
             (user.username, user.auth_provider) = (None, None);
         }
         if self.client_certificate.is_some() {
-            (user.client_certificate, user.client_certificate_data) = (self.client_certificate.clone(), None);
+            (user.client_certificate, user.client_certificate_data) = (self.locate(&self.client_certificate), None);
         }
         if self.client_key.is_some() {
-            (user.client_key, user.client_key_data) = (self.client_key.clone(), None);
+            (user.client_key, user.client_key_data) = (self.locate(&self.client_key), None);
         }
         user.impersonate = given(&self.as_user).map(str::to_owned).or(user.impersonate.take());
         user.impersonate_uid = self.as_uid.clone().or(user.impersonate_uid.take());
@@ -239,7 +190,7 @@ fn given(setting: &Option<String>) -> Option<&str> {
     setting.as_deref().filter(|text| !text.is_empty())
 }
 
-fn read_file(path: &Path) -> Result<Kubeconfig, Problem> {
+fn read_file(directory: &Path, path: &Path) -> Result<Kubeconfig, Problem> {
     let explain = |error| match error {
         KubeconfigError::ReadConfig(cause, _) => format!("cannot read the kubeconfig: {cause}"),
         // The parser's message quotes the file, which holds credentials.
@@ -249,7 +200,7 @@ fn read_file(path: &Path) -> Result<Kubeconfig, Problem> {
         },
         other => other.to_string(),
     };
-    Kubeconfig::read_from(path).map_err(|error| Problem::new(explain(error)).at(path.display()))
+    Kubeconfig::read_from(directory.join(path)).map_err(|error| Problem::new(explain(error)).at(path.display()))
 }
 
 fn find<'a, T: Clone + Default + 'a>(

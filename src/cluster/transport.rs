@@ -19,9 +19,9 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Transport {
     /// One HTTP/2 connection, where the server speaks it.
-    pub requests: Client,
-    /// A connection for each watch, so that many of them cannot use up that connection's streams.
-    pub watches: Client,
+    pub shared: Client,
+    /// A connection for each request. Watches would use up the shared one's streams, and renewals must not wait for one.
+    pub unshared: Client,
     pub compress: bool,
 }
 
@@ -39,7 +39,7 @@ impl Transport {
         let compress = !config.disable_compression && !matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]"));
         if config.proxy_url.is_some() {
             let client = Client::try_from(config).map_err(unusable)?;
-            return Ok(Self { requests: client.clone(), watches: client, compress });
+            return Ok(Self { shared: client.clone(), unshared: client, compress });
         }
 
         let auth = config.auth_layer().map_err(unusable)?;
@@ -81,7 +81,7 @@ impl Transport {
                 .service(http);
             Ok::<_, Problem>(Client::new(service, &config.default_namespace))
         };
-        Ok(Self { requests: client(true)?, watches: client(false)?, compress })
+        Ok(Self { shared: client(true)?, unshared: client(false)?, compress })
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
 use super::parse::{self, Item};
-use super::{Cluster, Error, Query, backoff};
+use super::{Cluster, Error, Query, Reader, backoff};
 use crate::object::{Id, Object, Resource};
 
 /// The server ends each watch after this long, so that one which has silently died is not trusted for ever.
@@ -49,10 +49,6 @@ impl Cluster {
             }
             sleep(POLL_INTERVAL).await;
         }
-    }
-
-    pub async fn get_by_id(&self, resource: &Resource, id: &Id) -> Result<Option<Object>, Error> {
-        self.get(resource, &id.namespace, &id.name).await
     }
 
     async fn list_and_watch(

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::parse::{self, Item};
 use super::request::{Request, path};
-use super::{Cluster, Error, Patience};
+use super::{Cluster, Error, Patience, Written};
 use crate::object::{Object, Resource};
 
 /// How a write is sent. The default is a real one that stops when the run does.
@@ -34,11 +34,6 @@ pub struct Deletion {
     pub grace_seconds: Option<u32>,
     /// Require only the UID, and not that the object is as it was read.
     pub despite_changes: bool,
-}
-
-pub struct Written {
-    pub object: Object,
-    pub warnings: Vec<String>,
 }
 
 impl Cluster {
@@ -127,7 +122,7 @@ fn request(method: Method, mut target: String, content_type: &'static str, body:
         method,
         body: Some((content_type, serde_json::to_vec(body).unwrap_or_default().into())),
         patience: if mode.dry_run { Patience::Brief } else { Patience::Full },
-        gated: !mode.always,
+        fenced: !mode.always,
         urgent: mode.always,
         ..Request::get(target)
     };

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::Executor;
 use super::wait::{Goal, Target};
+use crate::cluster::Reader;
 use crate::cluster::{Error, Mode, Patch, Written, backoff};
 use crate::event::Event;
 use crate::object::{Id, Object, Resource, entries};

@@ -7,6 +7,7 @@ use futures::future::join_all;
 
 use super::Executor;
 use super::wait::Straggler;
+use crate::cluster::Reader;
 use crate::cluster::{Patience, Query};
 use crate::health::{Health, pod_trouble};
 use crate::object::{Object, Resource, entries, kinds, text};

@@ -36,11 +36,11 @@ struct Executor<'a> {
     cluster: &'a Cluster,
     plan: &'a Plan,
     options: Options,
-    events: &'a dyn Events,
+    events: &'a Events,
 }
 
 /// Nothing is deleted unless every apply, and every wait, has succeeded.
-pub async fn run(cluster: &Cluster, plan: &Plan, options: Options, events: &dyn Events) -> Outcome {
+pub async fn run(cluster: &Cluster, plan: &Plan, options: Options, events: &Events) -> Outcome {
     let executor = Executor { cluster, plan, options, events };
     let mut outcome = Outcome::before(plan);
     events.send(Event::Started(plan.changes().count() + plan.deletions().count()));
@@ -87,7 +87,7 @@ impl<'a> Executor<'a> {
             let applied = match result {
                 Ok(applied) => applied,
                 Err(problem) => {
-                    outcome.fail(id, problem, self.cluster.gate.reason());
+                    outcome.fail(id, problem, self.cluster.stop_reason());
                     continue;
                 }
             };
@@ -138,6 +138,6 @@ impl<'a> Executor<'a> {
     }
 
     async fn pause(&self, duration: Duration) -> Result<(), Error> {
-        self.cluster.gate.unless_closed(sleep(duration)).await.map_err(Error::Stopped)
+        self.cluster.unless_stopped(sleep(duration)).await.map_err(Error::Stopped)
     }
 }

@@ -5,6 +5,7 @@ use futures::{StreamExt, stream};
 use super::apply::STATUS_CONFLICTS;
 use super::wait::{Goal, Target};
 use super::{Executor, Outcome};
+use crate::cluster::Reader;
 use crate::cluster::{Deletion, Error, Mode};
 use crate::event::Event;
 use crate::plan::approval::fingerprint;
@@ -33,7 +34,7 @@ impl<'a> Executor<'a> {
                 let blocking = lingering.extract_if(.., |target| !target.id.is_claim()).collect();
                 outcome.problems.extend(self.wait_for("deletion", blocking).await);
             }
-            if self.cluster.gate.reason().is_some() || (!outcome.problems.is_empty() && !self.options.carry_on) {
+            if self.cluster.stop_reason().is_some() || (!outcome.problems.is_empty() && !self.options.carry_on) {
                 break;
             }
         }
@@ -41,7 +42,7 @@ impl<'a> Executor<'a> {
             outcome.problems.extend(self.wait_for("deletion", lingering).await);
         }
         let is_unfinished = outcome.entries.iter().any(|entry| entry.status == super::Status::Skipped);
-        let stop = self.cluster.gate.reason().filter(|_| is_unfinished);
+        let stop = self.cluster.stop_reason().filter(|_| is_unfinished);
         fates.spared[self.plan.spared.len()..].iter().for_each(|spared| outcome.spare(spared));
         outcome.problems.extend(stop.map(crate::problem::Problem::new));
     }
@@ -55,7 +56,7 @@ impl<'a> Executor<'a> {
     ) {
         let facts = &self.plan.facts;
         let surveyed =
-            self.cluster.gate.unless_closed(survey::surroundings(self.cluster, &facts.catalog, wave, fates)).await;
+            self.cluster.unless_stopped(survey::surroundings(self.cluster, &facts.catalog, wave, fates)).await;
         match surveyed {
             Ok(Ok(around)) => drop(fates.guard(wave.to_vec(), facts, &around)),
             Ok(Err(problem)) => return outcome.problems.push(problem),
@@ -68,7 +69,7 @@ impl<'a> Executor<'a> {
             let id = &candidate.id;
             match result {
                 Err(error) => {
-                    outcome.fail(id, error.during(format!("{id}: cannot delete it")), self.cluster.gate.reason())
+                    outcome.fail(id, error.during(format!("{id}: cannot delete it")), self.cluster.stop_reason())
                 }
                 Ok(Removal::Spared(reason)) => fates.spare(candidate.clone(), reason),
                 Ok(removal) => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Executor;
 use super::apply::Setback;
 use super::wait::{Goal, Target};
+use crate::cluster::Reader;
 use crate::cluster::{Deletion, Error, Mode};
 use crate::object::{Object, Resource, marks};
 use crate::plan::replace::{self, Cause};

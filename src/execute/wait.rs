@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, interval, sleep};
 
 use super::Executor;
+use crate::cluster::Reader;
 use crate::event::Event;
 use crate::health::{self, Health, Property};
 use crate::object::{Id, Object, Resource, items, marks, text};
@@ -99,7 +100,7 @@ impl<'a> Executor<'a> {
         while !stragglers.is_empty() {
             tokio::select! {
                 biased;
-                stop = self.cluster.gate.closed() => return vec![Problem::new(stop)],
+                stop = self.cluster.stopped() => return vec![Problem::new(stop)],
                 () = &mut expiry => return self.diagnose(stragglers.into_values().collect()).await,
                 _ = ticks.tick() => {
                     let pending: Vec<_> = stragglers.values().map(|it| (it.id, it.health.why())).collect();

@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 pub use usage_scan::UsageScan;
 pub use verdict::{Kind, Reason, Rules, Verdict};
 
-use crate::cluster::{Cluster, Gate};
+use crate::cluster::Cluster;
 use crate::problem::{Problem, Result};
 use crate::registry::{Http, Removal};
 
@@ -34,8 +34,8 @@ fn registry_concurrency(cluster: &Cluster) -> usize {
 }
 
 /// Runs reads, which a signal ends at once.
-async fn unless_interrupted<T>(gate: &Gate, reads: impl Future<Output = Result<T>>) -> Result<T> {
-    gate.unless_closed(reads).await.map_err(Problem::new)?
+async fn unless_interrupted<T>(cluster: &Cluster, reads: impl Future<Output = Result<T>>) -> Result<T> {
+    cluster.unless_stopped(reads).await.map_err(Problem::new)?
 }
 
 /// Deletes from the registry, and starts nothing more after a failure. Returns what was deleted, and that failure.
@@ -45,7 +45,7 @@ async fn remove(http: &Http, removals: Vec<Removal>, cluster: &Cluster) -> (Vec<
         if has_failed.get() {
             return None;
         }
-        let result = match cluster.gate.reason() {
+        let result = match cluster.stop_reason() {
             Some(stop) => Err(Problem::new(stop)),
             None => http.delete(&removal).await.map_err(|error| error.during(format!("cannot delete {removal}"))),
         };

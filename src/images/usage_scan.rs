@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 
 use super::usage::{Usage, User};
 use super::{Rules, unless_interrupted};
-use crate::cluster::{Cluster, Error, Query};
+use crate::cluster::{Cluster, Error, Query, Reader};
 use crate::event::Events;
 use crate::object::{Catalog, Object, Resource, group_of, kinds, marks};
 use crate::problem::{Failure, Problem, Result};
@@ -27,11 +27,11 @@ pub struct UsageScan<'a> {
     pub(super) main: Member,
     others: Vec<Member>,
     ignores_invalid: bool,
-    events: &'a dyn Events,
+    events: &'a Events,
 }
 
 pub(super) struct Member {
-    pub cluster: Arc<Cluster>,
+    pub cluster: Cluster,
     catalog: Catalog,
     context: Option<String>,
 }
@@ -39,10 +39,10 @@ pub(super) struct Member {
 impl<'a> UsageScan<'a> {
     /// `others` come with the names of their contexts.
     pub async fn open(
-        main: Arc<Cluster>,
-        others: Vec<(String, Arc<Cluster>)>,
+        main: Cluster,
+        others: Vec<(String, Cluster)>,
         ignores_invalid: bool,
-        events: &'a dyn Events,
+        events: &'a Events,
     ) -> Result<Self> {
         let others = others.into_iter().map(|(context, cluster)| Member::discover(cluster, Some(context)));
         let (main, others) = futures::try_join!(Member::discover(main, None), try_join_all(others))?;
@@ -61,7 +61,7 @@ impl<'a> UsageScan<'a> {
     pub(super) async fn take(&self, rules: &Rules) -> Result<Usage> {
         let usage = RefCell::new(Usage::default());
         let reads = [&self.main].into_iter().chain(&self.others).map(|member| member.read(&usage, rules));
-        let gaps = unless_interrupted(&self.cluster().gate, async { Ok(join_all(reads).await.concat()) }).await?;
+        let gaps = unless_interrupted(self.cluster(), async { Ok(join_all(reads).await.concat()) }).await?;
         Failure::check(gaps)?;
         let usage = usage.into_inner();
         for (reference, user) in &usage.invalid {
@@ -80,10 +80,10 @@ impl<'a> UsageScan<'a> {
 }
 
 impl Member {
-    async fn discover(cluster: Arc<Cluster>, context: Option<String>) -> Result<Self> {
+    async fn discover(cluster: Cluster, context: Option<String>) -> Result<Self> {
         let mut member = Self { cluster, catalog: Catalog::default(), context };
         let discovery = async { Ok(member.cluster.discover().await.map_err(|problem| member.locate(problem))?) };
-        member.catalog = unless_interrupted(&member.cluster.gate, discovery).await?;
+        member.catalog = unless_interrupted(&member.cluster, discovery).await?;
         Ok(member)
     }
 
@@ -138,7 +138,7 @@ impl Member {
     }
 
     async fn read_revisions(&self, note: &impl Fn(&Object, String)) -> Vec<Problem> {
-        let (cluster, resource) = (&*self.cluster, kinds::secrets());
+        let (cluster, resource) = (&self.cluster, kinds::secrets());
         let secrets = match cluster.list(&resource, Query::default().labelled(marks::RELEASE_OF).metadata()).await {
             Ok(secrets) => secrets,
             Err(error) => return vec![unlisted(&error, &resource)],

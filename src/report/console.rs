@@ -12,7 +12,7 @@ use super::outcome::done_line;
 use super::progress::Progress;
 use super::secrets::Secrets;
 use super::text::{self, Line, escape_control};
-use crate::event::{Event, Events};
+use crate::event::{Event, Listener};
 use crate::object::secret;
 use crate::problem::{Problem, Result};
 
@@ -127,8 +127,8 @@ impl State {
     }
 }
 
-impl Events for Console {
-    fn send(&self, event: Event) {
+impl Listener for Console {
+    fn hear(&self, _release: &str, event: Event) {
         if matches!(event, Event::Secret(object) if !secret::is_secret(object)) {
             return;
         }

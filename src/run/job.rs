@@ -80,7 +80,7 @@ impl Job {
         namespace: &str,
         policy: &Policy,
         role: impl Fn(&Object) -> Role,
-        events: &dyn Events,
+        events: &Events,
     ) -> Result<Input> {
         manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
         Input::scope(&mut manifests, catalog, namespace);
@@ -106,9 +106,9 @@ impl Job {
     }
 }
 
-impl Session<'_> {
+impl Session {
     pub fn input(&self, manifests: Vec<Manifest>, policy: &Policy, role: impl Fn(&Object) -> Role) -> Result<Input> {
-        Job::input(manifests, &self.catalog, &self.cluster.namespace, policy, role, self.events)
+        Job::input(manifests, &self.catalog, &self.cluster.namespace, policy, role, &self.events)
     }
 
     /// The job of `update` and `diff`.

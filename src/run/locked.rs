@@ -18,7 +18,7 @@ pub struct Settings {
     pub retention: Retention,
 }
 
-impl Session<'_> {
+impl Session {
     /// An error means that none of the job's objects was touched.
     pub async fn carry_out(&mut self, job: &Job, settings: Settings) -> Result<Outcome> {
         if settings.require_lock && self.state.is_none() {
@@ -37,15 +37,14 @@ impl Session<'_> {
                 return self.execute(job, &plan, settings).await;
             }
         }
-        let lock = match Lock::acquire(&self.cluster, state, &self.who(), settings.execute.timeout, self.events).await?
-        {
-            Ok(lock) => lock,
-            Err(why) => return self.without_lock(job, &plan, settings, why).await,
-        };
+        let lock =
+            match Lock::acquire(&self.cluster, state, &self.who(), settings.execute.timeout, &self.events).await? {
+                Ok(lock) => lock,
+                Err(why) => return self.without_lock(job, &plan, settings, why).await,
+            };
         let outcome = self.with_lock(job, plan, settings, &lock).await;
         let is_uninstalled = outcome.as_ref().is_ok_and(|outcome| job.has_removed_tag(outcome));
-        let released =
-            if is_uninstalled { lock.remove(&self.cluster).await } else { lock.release(&self.cluster).await };
+        let released = if is_uninstalled { lock.remove().await } else { lock.release().await };
         if let Err(error) = released {
             self.events.warn(error.during("the tag's lock was not released, and will expire by itself"));
         }
@@ -60,7 +59,7 @@ impl Session<'_> {
     async fn execute(&self, job: &Job, plan: &Plan, settings: Settings) -> Result<Outcome> {
         self.admit(plan)?;
         let started = Instant::now();
-        let mut outcome = execute::run(&self.cluster, plan, settings.execute, self.events).await;
+        let mut outcome = execute::run(&self.cluster, plan, settings.execute, &self.events).await;
         // Controllers and finalizers may bring objects back, or free ones that were in use.
         let mut searches_again = !job.purpose.deploys() && settings.execute.wait && !plan.removals.is_empty();
         while searches_again && outcome.problems.is_empty() {
@@ -73,16 +72,17 @@ impl Session<'_> {
                         .problems
                         .push(Problem::new(format!("the timeout has passed, and something keeps creating {left}")));
                 }
-                Ok(plan) => outcome.absorb(execute::run(&self.cluster, &plan, settings.execute, self.events).await),
+                Ok(plan) => outcome.absorb(execute::run(&self.cluster, &plan, settings.execute, &self.events).await),
             }
         }
         Ok(outcome)
     }
 
     async fn with_lock(&mut self, job: &Job, mut plan: Plan, settings: Settings, lock: &Lock) -> Result<Outcome> {
+        self.cluster = lock.cluster.clone();
         if !lock.was_undisturbed {
             drop(plan);
-            *self = Session::open(self.cluster.clone(), Some(&lock.home.tag), self.events).await?;
+            *self = Session::open(self.cluster.clone(), Some(&lock.home.tag), &self.events).await?;
             plan = self.plan(job, Depth::Run).await?;
         }
         self.admit(&plan)?;
@@ -115,7 +115,7 @@ impl Session<'_> {
         };
         self.tolerate(problem, settings)?;
         let mut outcome = self.execute(job, plan, settings).await?;
-        if creates_home && self.cluster.gate.reason().is_none() {
+        if creates_home && self.cluster.stop_reason().is_none() {
             // Without this, the first release could not be rolled back to.
             if let Err(Failure(problems)) = self.record_late(job, plan, &mut outcome, settings, state).await {
                 problems.into_iter().for_each(|problem| self.events.warn(problem));
@@ -132,7 +132,7 @@ impl Session<'_> {
         settings: Settings,
         state: &State,
     ) -> Result<()> {
-        let Ok(lock) = Lock::acquire(&self.cluster, state, &self.who(), settings.execute.timeout, self.events).await?
+        let Ok(lock) = Lock::acquire(&self.cluster, state, &self.who(), settings.execute.timeout, &self.events).await?
         else {
             return Ok(());
         };
@@ -146,7 +146,7 @@ impl Session<'_> {
             Ok(())
         };
         let recorded: Result<(), Error> = record.await;
-        let released = lock.release(&self.cluster).await;
+        let released = lock.release().await;
         Ok(recorded.and(released).map_err(|error| error.during("the release could not be recorded"))?)
     }
 

@@ -23,24 +23,25 @@ use crate::problem::{Problem, Result};
 use crate::state::{History, State};
 
 /// A connection, and what is read once at the start of a run.
-pub struct Session<'a> {
-    pub cluster: Arc<Cluster>,
-    pub events: &'a dyn Events,
+pub struct Session {
+    pub cluster: Cluster,
+    pub events: Events,
     pub catalog: Arc<Catalog>,
     /// The tag's Lease and history, if there is a tag.
     pub state: Option<State>,
 }
 
-impl<'a> Session<'a> {
+impl Session {
     /// The Lease is read before anything is listed, so a run that slips in between is noticed.
-    pub async fn open(cluster: Arc<Cluster>, tag: Option<&str>, events: &'a dyn Events) -> Result<Self> {
+    pub async fn open(cluster: Cluster, tag: Option<&str>, events: &Events) -> Result<Self> {
+        let events = events.of_release(tag.unwrap_or_default());
         let state = async {
             match tag {
                 Some(tag) => State::read(&cluster, tag, &cluster.state_namespace).await.map(Some),
                 None => Ok(None),
             }
         };
-        let opened = cluster.gate.unless_closed(async { futures::try_join!(cluster.discover(), state) }).await;
+        let opened = cluster.unless_stopped(async { futures::try_join!(cluster.discover(), state) }).await;
         let (catalog, state) = opened.map_err(Problem::new)??;
         Ok(Self { cluster, events, catalog: Arc::new(catalog), state })
     }
@@ -60,6 +61,6 @@ impl<'a> Session<'a> {
 
     /// Runs reads, which an interruption may cut short at any point.
     async fn reading<T>(&self, reads: impl Future<Output = Result<T>>) -> Result<T> {
-        self.cluster.gate.unless_closed(reads).await.map_err(Problem::new)?
+        self.cluster.unless_stopped(reads).await.map_err(Problem::new)?
     }
 }

@@ -19,7 +19,7 @@ pub enum Depth {
     Preview,
 }
 
-impl Session<'_> {
+impl Session {
     pub async fn plan(&self, job: &Job, depth: Depth) -> Result<Plan> {
         self.reading(self.build(job, depth)).await
     }

@@ -12,7 +12,7 @@ use crate::plan::{Action, Plan, Role, change};
 use crate::problem::Result;
 use crate::state::{Content, History, Lock, Status, Summary};
 
-impl Session<'_> {
+impl Session {
     /// Opens a revision if the run is a release. `None` if the account may not keep a history.
     pub(super) async fn begin(
         &self,
@@ -87,7 +87,7 @@ impl Session<'_> {
         history
             .settle(&self.cluster, if outcome.problems.is_empty() { Status::Succeeded } else { Status::Failed })
             .await?;
-        match outcome.revision.is_some() && self.cluster.gate.reason().is_none() {
+        match outcome.revision.is_some() && self.cluster.stop_reason().is_none() {
             true => history.prune(&self.cluster, settings.retention).await,
             false => Ok(()),
         }

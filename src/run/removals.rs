@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::{Job, Purpose, Session};
+use crate::cluster::Reader;
 use crate::cluster::{Patience, Query};
 use crate::object::{Id, Object, group_of, kinds};
 use crate::plan::guards::{self, Fates, Rules};
@@ -14,7 +15,7 @@ use crate::problem::{Problem, Result, some_of};
 use crate::state::Status;
 use crate::survey::{self, Found};
 
-impl Session<'_> {
+impl Session {
     pub(super) async fn plan_removals(&self, job: &Job, plan: &mut Plan, found: Found) -> Result<()> {
         plan.warnings.extend(found.warning());
         let mut named = job.named.clone();

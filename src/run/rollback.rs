@@ -8,7 +8,7 @@ use crate::problem::{Failure, Problem, Result, some_of};
 use crate::state::{self, History, Revision, Status};
 use crate::survey::{self, Reading};
 
-impl Session<'_> {
+impl Session {
     pub async fn rollback(&self, number: Option<u64>, mut policy: Policy) -> Result<Job> {
         let history = self.history()?;
         let (from, target) = choose(history, number)?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Job, Session};
+use crate::cluster::Reader;
 use crate::event::Event;
 use crate::object::{Id, Object, Origin, Resource, secret};
 use crate::plan::approval::{Approval, breach};
@@ -87,7 +88,7 @@ impl SavedPlan {
     }
 }
 
-impl Session<'_> {
+impl Session {
     /// What approving `plan` would mean.
     pub async fn approval(&self, plan: &mut Plan) -> Result<Approval> {
         let unreadable = plan.applies().filter(|apply| apply.check == Check::Unreadable).map(|apply| &apply.desired.id);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Depth, Job, Session};
+use crate::cluster::Reader;
 use crate::health::{self, Health, Standing};
 use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
@@ -14,7 +15,7 @@ use crate::schema::Schemas;
 use crate::state::Status;
 use crate::survey;
 
-impl Session<'_> {
+impl Session {
     /// The whole live objects that the job's tag owns, and their schemas.
     pub(super) async fn owned(&self, job: &Job) -> Result<(Vec<Object>, Schemas)> {
         let found = self.search(job, |resource| Some(resource.clone())).await?;

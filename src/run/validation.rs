@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::Session;
+use crate::cluster::Reader;
 use crate::object::kinds::is_built_in;
 use crate::object::{Catalog, Object, text};
 use crate::plan::{Desired, Input, Role};
 use crate::problem::{Problem, Result, some_of};
 use crate::schema::{self, Schemas};
 
-impl Session<'_> {
+impl Session {
     pub async fn schemas(&self, input: &Input) -> Result<Schemas> {
         let defined = input.defined_kinds();
         let is_needed = |config: &&Object| {

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 
 use super::revision::{FINISHED_ANNOTATION, STATUS_LABEL};
 use super::{Content, Home, Revision, Status, Summary, choose};
-use crate::cluster::{Cluster, Deletion, Error, Mode, Query};
+use crate::cluster::{Cluster, Deletion, Error, Mode, Query, Reader};
 use crate::object::{Id, Object, kinds};
 use crate::problem::Problem;
 

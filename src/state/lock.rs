@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Home, State, find_leases, leases};
-use crate::cluster::{Cluster, Deletion, Error, Mode, Stop, backoff};
+use crate::cluster::{Cluster, Deletion, Error, Mode, Reader, WriteFence, backoff};
 use crate::event::{Event, Events};
 use crate::object::{Object, marks, text};
 use crate::problem::Problem;
@@ -31,6 +31,8 @@ pub struct Lock {
     pub holder: String,
     /// Whether the Lease was still as first read, and free, so that what was read since still holds.
     pub was_undisturbed: bool,
+    /// For the writes that the lock guards.
+    pub cluster: Cluster,
     is_doomed: Arc<AtomicBool>,
     stop: oneshot::Sender<()>,
     renewal: JoinHandle<Option<Object>>,
@@ -59,11 +61,11 @@ fn duration(lease: &Object) -> Duration {
 impl Lock {
     /// Waits for the Lease for up to `patience`, then renews it until it is released.
     pub async fn acquire(
-        cluster: &Arc<Cluster>,
+        cluster: &Cluster,
         state: &State,
         who: &str,
         patience: Duration,
-        events: &dyn Events,
+        events: &Events,
     ) -> Result<Result<Self, Unavailable>, Problem> {
         let me = format!("{who} #{:08x}", fastrand::u32(..));
         let (mut home, mut lease) = (state.home.clone(), state.lease.clone());
@@ -97,7 +99,7 @@ impl Lock {
                 }
             };
             was_undisturbed = false;
-            cluster.gate.unless_closed(sleep(pause)).await.map_err(Problem::new)?;
+            cluster.unless_stopped(sleep(pause)).await.map_err(Problem::new)?;
             let latest = match find_leases(cluster, &home).await?.into_iter().next() {
                 // Its label may have been removed by hand.
                 None => cluster.get(&leases(), &home.namespace, &home.name()).await.ok().flatten(),
@@ -112,18 +114,20 @@ impl Lock {
     }
 
     fn hold(
-        cluster: &Arc<Cluster>,
+        cluster: &Cluster,
         home: Home,
         holder: String,
         lease: Object,
         sent: Instant,
         was_undisturbed: bool,
     ) -> Self {
-        cluster.gate.open_until(Some(sent + TRUSTED));
+        let fence = WriteFence::default();
+        fence.open_until(sent + TRUSTED);
         let (stop, stopped) = oneshot::channel();
         let is_doomed = Arc::<AtomicBool>::default();
-        let renewal = tokio::spawn(renew(cluster.clone(), lease, holder.clone(), is_doomed.clone(), stopped));
-        Self { home, holder, was_undisturbed, is_doomed, stop, renewal }
+        let renewal = renew(cluster.unqueued(), fence.clone(), lease, holder.clone(), is_doomed.clone(), stopped);
+        let (cluster, renewal) = (cluster.behind(fence), tokio::spawn(renewal));
+        Self { home, holder, was_undisturbed, cluster, is_doomed, stop, renewal }
     }
 
     /// The run deletes the Lease's own namespace, so the Lease's end is no reason to stop.
@@ -132,23 +136,21 @@ impl Lock {
     }
 
     /// Stops renewing, and returns the Lease if it is still ours.
-    async fn let_go(self, cluster: &Cluster) -> Option<(Object, String)> {
+    async fn let_go(self) -> Option<(Cluster, Object, String)> {
         let _ = self.stop.send(());
-        let lease = self.renewal.await.ok().flatten();
-        cluster.gate.open_until(None);
-        Some((lease?, self.holder))
+        Some((self.cluster, self.renewal.await.ok().flatten()?, self.holder))
     }
 
     /// Clears the holder. If that fails, the Lease expires by itself.
-    pub async fn release(self, cluster: &Cluster) -> Result<(), Error> {
-        let Some((lease, me)) = self.let_go(cluster).await else { return Ok(()) };
+    pub async fn release(self) -> Result<(), Error> {
+        let Some((ref cluster, lease, me)) = self.let_go().await else { return Ok(()) };
         let rewritten = timeout(DURATION, rewrite(cluster, lease, &me, "holderIdentity", Value::Null)).await;
         rewritten.unwrap_or_else(|_| Err(Error::Lost("the lock could not be released in time".to_owned()))).map(drop)
     }
 
     /// Deletes the Lease, when the tag itself is gone.
-    pub async fn remove(self, cluster: &Cluster) -> Result<(), Error> {
-        let Some((lease, me)) = self.let_go(cluster).await else { return Ok(()) };
+    pub async fn remove(self) -> Result<(), Error> {
+        let Some((ref cluster, lease, me)) = self.let_go().await else { return Ok(()) };
         let Some(lease) = rewrite(cluster, lease, &me, "holderIdentity", Value::Null).await? else { return Ok(()) };
         match cluster.delete(&leases(), &lease, Deletion::default(), Mode::ALWAYS).await {
             // The next run has taken it already.
@@ -197,7 +199,8 @@ async fn claim(cluster: &Cluster, home: &Home, existing: Option<&Object>, me: &s
 
 /// Returns the Lease when told to stop, or `None` once it is no longer ours.
 async fn renew(
-    cluster: Arc<Cluster>,
+    cluster: Cluster,
+    fence: WriteFence,
     mut lease: Object,
     me: String,
     is_doomed: Arc<AtomicBool>,
@@ -220,15 +223,15 @@ async fn renew(
         match outcome {
             Ok(Ok(Some(latest))) => {
                 (lease, renewed) = (latest, sent);
-                cluster.gate.open_until(Some(sent + TRUSTED));
+                fence.open_until(sent + TRUSTED);
             }
             Ok(Err(_)) | Err(_) if renewed.elapsed() < GIVE_UP_AFTER => {}
             Ok(Ok(None)) if is_doomed.load(Ordering::Relaxed) && is_gone(&cluster, &lease).await => {
-                cluster.gate.open_until(None);
+                fence.open_for_good();
                 return None;
             }
             _ => {
-                cluster.gate.close(Stop::LockLost);
+                fence.close();
                 return None;
             }
         }

@@ -10,7 +10,7 @@ pub use history::{History, Retention};
 pub use lock::{Lock, Unavailable};
 pub use revision::{Content, Revision, Status, Summary};
 
-use crate::cluster::{Cluster, Query};
+use crate::cluster::{Cluster, Query, Reader};
 use crate::encode::sha256;
 use crate::object::{Object, Resource, marks};
 use crate::problem::Problem;

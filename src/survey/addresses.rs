@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
+use crate::cluster::Reader;
 use crate::cluster::{Cluster, Error, Query};
 use crate::object::{Id, Object, Resource, marks, text};
 use crate::plan::{Action, Apply, Check, Plan, replace};

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::addresses;
 use super::replacement::{self, Replacement, as_stored};
-use crate::cluster::{Cluster, Error, Mode};
+use crate::cluster::{Cluster, DryRun, Error, Mode, Reader};
 use crate::object::{Id, Object, kinds};
 use crate::plan::change::Change;
 use crate::plan::replace::{self, Cause};
@@ -28,7 +28,7 @@ pub async fn refine(cluster: &Cluster, plan: &mut Plan, is_preview: bool) {
     let due = plan.waves.iter_mut().flat_map(|wave| &mut wave.applies).filter(is_due);
     let rule = upcoming.keys().filter(|id| kinds::steers_admission(id)).min();
     let checks = stream::iter(due).map(|apply| check(cluster, apply, facts, upcoming, rule));
-    for outcome in checks.buffered(cluster.concurrency).collect::<Vec<_>>().await {
+    for outcome in checks.buffered(cluster.concurrency()).collect::<Vec<_>>().await {
         match outcome {
             Ok(warnings) => plan.warnings.extend(warnings.into_iter().filter(|_| is_preview)),
             Err(refusal) => plan.refusals.push(refusal),
@@ -58,14 +58,16 @@ async fn check(
 
     let mode = Mode { dry_run: true, strict: !facts.policy.skip_validation, ..Mode::default() };
     let answer = match (&apply.live, apply.change.renewal) {
-        (None, _) => cluster.create(&resource, &apply.change.body, mode).await.map_err(Some),
-        (Some(live), None) => match cluster.update(&resource, live, &apply.change.body, mode).await {
-            Err(error) if error.is_invalid() => {
-                let fitted = replacement::in_place(cluster, &resource, &desired, (live, &apply.change.body), facts);
-                fitted.await.map(|(_, written)| written).ok_or(Some(error))
+        (None, _) => cluster.dry_run(&resource, DryRun::Create(&apply.change.body), mode.strict).await.map_err(Some),
+        (Some(live), None) => {
+            match cluster.dry_run(&resource, DryRun::Update { live, body: &apply.change.body }, mode.strict).await {
+                Err(error) if error.is_invalid() => {
+                    let fitted = replacement::in_place(cluster, &resource, &desired, (live, &apply.change.body), facts);
+                    fitted.await.map(|(_, written)| written).ok_or(Some(error))
+                }
+                answer => answer.map_err(Some),
             }
-            answer => answer.map_err(Some),
-        },
+        }
         (Some(_), Some(_)) => Err(None),
     };
     let error = match answer {

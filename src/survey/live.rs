@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use futures::future::try_join_all;
 
+use crate::cluster::Reader;
 use crate::cluster::{Cluster, Error, Query};
 use crate::object::{Id, Object, Resource};
 use crate::problem::Problem;

@@ -13,6 +13,7 @@ pub use live::{Reading, read};
 pub use search::{Found, Search};
 pub use surroundings::{claims_and_users, surroundings};
 
+use crate::cluster::Reader;
 use crate::cluster::{Cluster, Error, Query};
 use crate::object::{Catalog, Id, Object, Resource};
 use crate::plan::change;

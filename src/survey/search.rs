@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
+use crate::cluster::Reader;
 use crate::cluster::{Cluster, Error, Patience, Query};
 use crate::object::record::carried_tag;
 use crate::object::{Catalog, Object, Resource, kinds, marks};

@@ -6,6 +6,7 @@ use futures::future::{join_all, try_join_all};
 use serde_json::Value;
 
 use super::list_in_each;
+use crate::cluster::Reader;
 use crate::cluster::{Cluster, Error, Patience, Query};
 use crate::object::{Catalog, Id, Object, Resource, group_of, kinds, pod, text};
 use crate::plan::Candidate;

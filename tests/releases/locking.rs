@@ -1,12 +1,15 @@
 //! One run at a time for each tag, and runs that are stopped.
 
 use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{Run, Site};
+use crate::support::{Run, Site, eventually};
 
 /// A run that holds the lock, and waits for a Deployment that is not ready.
 fn waiting_run(site: &Site, name: &str) -> Child {
@@ -129,4 +132,30 @@ fn the_state_stays_where_it_is_and_any_valid_tag_has_a_name() {
             "{state}"
         );
     }
+}
+
+#[test]
+fn a_late_reply_to_a_renewal_does_not_leave_the_next_one_queued_behind_the_writes() {
+    let site = Site::new();
+    site.update(&[&config_map("first")]);
+    let [renewals, recoveries] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
+    let (renewed, recovered, direct) = (renewals.clone(), recoveries.clone(), site.clone());
+    let proxy = Proxy::new(&site, move |request| {
+        let body = String::from_utf8_lossy(&request.body);
+        let is_renewal = request.method == "PATCH" && body.contains("renewTime") && !body.contains("acquireTime");
+        if is_renewal && renewed.fetch_add(1, Ordering::SeqCst) == 0 {
+            // The renewal lands, and its reply takes longer than the run waits for one.
+            direct.edit(&direct.state("Lease")[0], serde_json::from_str(&body).unwrap());
+            eventually("the run renews again", || renewed.load(Ordering::SeqCst) > 1);
+            return Fault::Drop;
+        }
+        recovered.fetch_add((request.method == "GET" && request.target.contains("/leases/")).into(), Ordering::SeqCst);
+        if request.method == "POST" && request.target.contains("configmaps") && recovered.load(Ordering::SeqCst) == 0 {
+            std::thread::sleep(Duration::from_secs(3));
+        }
+        Fault::None
+    });
+    let many: Vec<Value> = (0..400).map(|n| config_map(&format!("slow-{n}"))).collect();
+    proxy.site.update(&many.iter().collect::<Vec<_>>()).says("400 created");
+    assert!(recoveries.load(Ordering::SeqCst) > 0, "the second renewal met no conflict");
 }

@@ -30,7 +30,7 @@ pub async fn prune(
         judged = judge(scan, &mut readers, rules, &judged).await?;
         for (inventory, verdicts) in &mut judged {
             problems.extend(delete(scan, http, inventory, verdicts).await);
-            if scan.cluster().gate.reason().is_some() {
+            if scan.cluster().stop_reason().is_some() {
                 break;
             }
         }
@@ -50,16 +50,16 @@ async fn judge(
     rules: &Rules,
     earlier: &[Judged],
 ) -> Result<Vec<Judged>> {
-    let gate = &scan.cluster().gate;
+    let cluster = scan.cluster();
     let mut inventories = Vec::new();
     for reader in readers.iter_mut() {
-        inventories.push(unless_interrupted(gate, reader.tagged()).await?);
+        inventories.push(unless_interrupted(cluster, reader.tagged()).await?);
     }
     // After the registry, so that it is as fresh as it can be.
     let usage = scan.take(rules).await?;
     let mut judged = Vec::new();
     for (index, (reader, mut inventory)) in readers.iter_mut().zip(inventories).enumerate() {
-        unless_interrupted(gate, reader.add_used(&mut inventory, &usage)).await?;
+        unless_interrupted(cluster, reader.add_used(&mut inventory, &usage)).await?;
         let verdicts = decide::verdicts(&inventory, &usage, rules, earlier.get(index).map(|(_, it)| it.as_slice()));
         judged.push((inventory, verdicts));
     }

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 
 use super::usage_scan::{IMAGE_GROUP, unlisted};
 use super::{Outcome, Rules, UsageScan, Verdict, remove, unless_interrupted};
-use crate::cluster::{Cluster, Deletion, Error, Mode, Query, backoff};
+use crate::cluster::{Cluster, Deletion, Error, Mode, Query, Reader, backoff};
 use crate::object::{Object, Resource};
 use crate::problem::{Failure, Problem, Result};
 use crate::registry::{Http, Removal};
@@ -63,7 +63,7 @@ pub async fn prune(
         if let Some(http) = registry {
             // Once a stream is trimmed, nothing records which links its repository had.
             let ping = async { Ok(http.ping().await.map_err(|error| error.during("cannot use the registry"))?) };
-            unless_interrupted(&run.cluster.gate, ping).await?;
+            unless_interrupted(run.cluster, ping).await?;
         }
         let updates = stream::iter(&mut trims).map(|trim| run.update(trim, &facts)).buffered(run.cluster.concurrency);
         problems = updates.collect::<Vec<_>>().await.into_iter().filter_map(Result::err).collect();
@@ -87,7 +87,7 @@ impl Run<'_> {
         let list = async |resource: &Resource, namespace: Option<&str>| {
             let query = Query::within(namespace.unwrap_or_default());
             let listing = async { Ok(self.cluster.list(resource, query).await.map_err(|it| unlisted(&it, resource))?) };
-            unless_interrupted(&self.cluster.gate, listing).await
+            unless_interrupted(self.cluster, listing).await
         };
         // An Image is created before a stream names it. In this order, one that is not found is truly gone.
         let streams = list(self.streams, None).await?;

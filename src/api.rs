@@ -1,9 +1,25 @@
-//! How a request can fail, and what each failure means.
+//! What the API server answers, and what each failure means. The planner reads these too, so there is no I/O here.
 
 use std::fmt::Display;
 
-use super::Stop;
+use crate::object::Object;
 use crate::problem::Problem;
+
+/// An object as the server stored it, or would store it.
+#[derive(Clone, Debug)]
+pub struct Written {
+    pub object: Object,
+    pub warnings: Vec<String>,
+}
+
+/// Why a run may send no more writes.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Stop {
+    #[error("interrupted")]
+    Interrupted,
+    #[error("this run lost the tag's lock")]
+    LockLost,
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -78,7 +94,7 @@ impl Error {
     }
 
     /// Whether the very same request may succeed a moment later.
-    pub(super) fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Api { code: 429 | 500 | 502..=504, .. } => {
                 !self.is_denial() && !self.is_webhook_down() && !self.says("too large") && !self.says("larger than max")

@@ -1,0 +1,31 @@
+//! The request to stop, as a signal makes it. It belongs to the process, so it reaches every release.
+
+use tokio::sync::watch;
+
+use crate::api::Stop;
+
+#[derive(Clone, Default)]
+pub struct Cancellation(watch::Sender<bool>);
+
+impl Cancellation {
+    pub fn cancel(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub async fn cancelled(&self) {
+        // This value holds the sender, so the wait cannot fail.
+        let _ = self.0.subscribe().wait_for(|is_cancelled| *is_cancelled).await;
+    }
+
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        tokio::select! {
+            biased;
+            () = self.cancelled() => Err(Stop::Interrupted),
+            done = work => Ok(done),
+        }
+    }
+}

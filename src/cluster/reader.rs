@@ -1,0 +1,87 @@
+//! What can be asked of a cluster without changing it.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use super::{Error, Patience, Written};
+use crate::object::{Id, Object, Resource};
+use crate::schema::Schemas;
+
+/// Planning sees a cluster only through this, so it cannot write, and its tests can answer from memory.
+pub trait Reader {
+    async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error>;
+
+    /// Lists page by page. Between pages, `go_on` gets the number of objects kept and of those still to come.
+    async fn scan(
+        &self,
+        resource: &Resource,
+        query: Query<'_>,
+        keep: impl Fn(&Object) -> bool,
+        go_on: impl Fn(usize, Option<usize>) -> ControlFlow<()>,
+    ) -> Result<Listing, Error>;
+
+    /// With `strict`, an unknown field is an error.
+    async fn dry_run(&self, resource: &Resource, write: DryRun<'_>, strict: bool) -> Result<Written, Error>;
+
+    /// A version that the server does not describe is left out.
+    async fn schemas(&self, api_versions: &BTreeSet<&str>) -> Result<Schemas, Error>;
+
+    /// How many requests may be in flight.
+    fn concurrency(&self) -> usize;
+
+    async fn get_by_id(&self, resource: &Resource, id: &Id) -> Result<Option<Object>, Error> {
+        self.get(resource, &id.namespace, &id.name).await
+    }
+
+    async fn list(&self, resource: &Resource, query: Query<'_>) -> Result<Vec<Object>, Error> {
+        self.list_where(resource, query, |_| true).await
+    }
+
+    /// Holds only one page of the objects that `keep` turns down.
+    async fn list_where(
+        &self,
+        resource: &Resource,
+        query: Query<'_>,
+        keep: impl Fn(&Object) -> bool,
+    ) -> Result<Vec<Object>, Error> {
+        Ok(self.scan(resource, query, keep, |_, _| ControlFlow::Continue(())).await?.objects)
+    }
+}
+
+/// A write that the server tries and does not store.
+#[derive(Clone, Copy)]
+pub enum DryRun<'a> {
+    Create(&'a Object),
+    Update { live: &'a Object, body: &'a Object },
+}
+
+/// What to list. The default is every whole object in every namespace.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Query<'a> {
+    pub namespace: &'a str,
+    pub labels: &'a str,
+    pub fields: &'a str,
+    pub metadata_only: bool,
+    pub patience: Patience,
+}
+
+impl<'a> Query<'a> {
+    pub fn within(namespace: &'a str) -> Self {
+        Self { namespace, ..Self::default() }
+    }
+
+    pub fn labelled(self, labels: &'a str) -> Self {
+        Self { labels, ..self }
+    }
+
+    pub fn metadata(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+}
+
+pub struct Listing {
+    pub objects: Vec<Object>,
+    pub resource_version: String,
+    /// False if the caller broke off.
+    pub is_complete: bool,
+}
