@@ -10,6 +10,7 @@ mod lab;
 mod merging;
 mod pipelines;
 mod previews;
+mod readiness;
 mod releases;
 mod requests;
 mod support;

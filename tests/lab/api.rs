@@ -36,6 +36,11 @@ impl Api {
 
     /// The status code and the body. A patch is a JSON patch if it is a list, else a merge patch.
     pub fn send(&self, method: Method, path: &str, body: &Value) -> (u16, Value) {
+        self.try_send(method, path, body).expect("the lab answers")
+    }
+
+    /// Like `send`, for a caller that may outlive the server.
+    pub(super) fn try_send(&self, method: Method, path: &str, body: &Value) -> reqwest::Result<(u16, Value)> {
         let content_type = match method {
             Method::PATCH if body.is_array() => "application/json-patch+json",
             Method::PATCH => "application/merge-patch+json",
@@ -45,8 +50,8 @@ impl Api {
         if !body.is_null() {
             request = request.header("content-type", content_type).body(body.to_string());
         }
-        let response = request.send().expect("the lab answers");
-        (response.status().as_u16(), serde_json::from_slice(&response.bytes().expect("a body")).unwrap_or_default())
+        let response = request.send()?;
+        Ok((response.status().as_u16(), serde_json::from_slice(&response.bytes()?).unwrap_or_default()))
     }
 
     #[track_caller]

@@ -1,11 +1,14 @@
 //! A throwaway control plane on loopback, shared by the tests, the demo and the benchmark.
 //!
-//! It is a real etcd, API server and controller manager, with no kubelet and no workload controllers.
+//! It is a real etcd, API server and controller manager. [`Lab::start`] gives a quiet one, in which no workload gets
+//! pods or a status. [`Lab::with_workloads`] adds the real workload controllers and the stand-in of [`node`].
 
 pub mod api;
 pub mod audit;
 pub mod authority;
 pub mod fleet;
+pub mod http;
+pub mod node;
 pub mod process;
 pub mod programs;
 pub mod registry;
@@ -19,6 +22,7 @@ use serde_json::{Value, json};
 
 use api::Api;
 use authority::Authority;
+use node::Node;
 use process::{Tethered, free_ports};
 use programs::program;
 
@@ -37,6 +41,20 @@ const CONTROLLERS: [&str; 8] = [
     "clusterrole-aggregation-controller",
 ];
 
+const WORKLOAD_CONTROLLERS: [&str; 11] = [
+    "deployment-controller",
+    "replicaset-controller",
+    "replicationcontroller-controller",
+    "statefulset-controller",
+    "daemonset-controller",
+    "job-controller",
+    "cronjob-controller",
+    "ttl-after-finished-controller",
+    "persistentvolume-binder-controller",
+    "ephemeral-volume-controller",
+    "root-ca-certificate-publisher-controller",
+];
+
 const STARTUP: Duration = Duration::from_secs(120);
 
 pub struct Lab {
@@ -45,23 +63,39 @@ pub struct Lab {
     pub authority: Authority,
     /// Its requests are not in the audit log.
     pub api: Api,
+    node: Option<Node>,
     /// Dropped in order: the servers, then their folder.
     processes: Vec<Tethered>,
 }
 
 impl Lab {
     pub fn start() -> Self {
-        // A port that was free can be taken before a server binds it.
-        (0..3).find_map(|_| Self::try_start()).expect("the lab's servers start")
+        Self::running(&CONTROLLERS)
     }
 
-    fn try_start() -> Option<Self> {
-        let [etcd, api_server, controllers] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(program);
+    pub fn with_workloads() -> Self {
+        let mut lab = Self::running(&[&CONTROLLERS[..], &WORKLOAD_CONTROLLERS].concat());
+        lab.node = Some(Node::start(&lab.api, &lab.authority));
+        lab
+    }
+
+    #[track_caller]
+    pub fn node(&self) -> &Node {
+        self.node.as_ref().expect("only a lab with workloads has a node")
+    }
+
+    fn running(controllers: &[&str]) -> Self {
+        // A port that was free can be taken before a server binds it.
+        (0..3).find_map(|_| Self::try_start(controllers)).expect("the lab's servers start")
+    }
+
+    fn try_start(controllers: &[&str]) -> Option<Self> {
+        let [etcd, api_server, manager] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(program);
         let folder = tempfile::Builder::new().prefix("deploy-lab-").tempdir().expect("a temporary folder").keep();
         let [client_port, peer_port, port] = free_ports();
         let authority = Authority::new();
         let api = Api::new(&format!("https://127.0.0.1:{port}"), &authority.pem, "lab");
-        let mut lab = Self { processes: vec![Tethered::remover(&folder)], folder, port, authority, api };
+        let mut lab = Self { processes: vec![Tethered::remover(&folder)], folder, port, authority, api, node: None };
         lab.write_settings();
         let path = |name: &str| lab.folder.join(name).display().to_string();
 
@@ -101,7 +135,9 @@ impl Lab {
         api_flags.extend(fixed.map(str::to_owned));
         let controller_flags = [
             format!("--kubeconfig={}", lab.kubeconfig("lab", "default").display()),
-            format!("--controllers={}", CONTROLLERS.join(",")),
+            format!("--controllers={}", controllers.join(",")),
+            // The volume binder retries a conflict only at its next round.
+            "--pvclaimbinder-sync-period=3s".to_owned(),
             "--secure-port=0".to_owned(),
             "--leader-elect=false".to_owned(),
             "--kube-api-qps=500".to_owned(),
@@ -111,7 +147,7 @@ impl Lab {
         lab.spawn(&etcd, &etcd_flags, "etcd.log");
         lab.spawn(&api_server, &api_flags, "apiserver.log");
         lab.wait_for("/readyz")?;
-        lab.spawn(&controllers, &controller_flags, "controllers.log");
+        lab.spawn(&manager, &controller_flags, "controllers.log");
         lab.wait_for("/api/v1/namespaces/default/serviceaccounts/default")?;
         Some(lab)
     }

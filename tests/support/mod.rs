@@ -1,7 +1,6 @@
 //! What the tests share.
 
 mod binary;
-pub mod http;
 pub mod objects;
 pub mod proxy;
 mod site;
@@ -9,6 +8,7 @@ pub mod webhook;
 
 use std::time::{Duration, Instant};
 
+pub use crate::lab::http;
 pub use binary::{Run, deploy};
 pub use site::Site;
 

@@ -106,6 +106,11 @@ pub fn deployment_of(name: &str, container: Value) -> Value {
     workload("Deployment", name, running(container))
 }
 
+/// A container's fields for an image with this tag, which tells the lab's node how the container behaves.
+pub fn image(tag: &str) -> Value {
+    json!({"image": format!("example.test/app:{tag}")})
+}
+
 pub fn job(name: &str, image: &str) -> Value {
     let spec = with(&running(json!({"image": image})), json!({"restartPolicy": "Never"}));
     object("batch/v1", "Job", name, json!({"spec": {"template": {"spec": spec}}}))

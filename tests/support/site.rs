@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use super::objects::{namespace, object};
 use super::{Run, deploy, eventually};
 use crate::lab::audit::Logged;
+use crate::lab::node::Pods;
 use crate::lab::{Lab, api};
 
 fn shared_lab() -> Arc<Lab> {
@@ -39,6 +40,19 @@ impl Site {
     /// On a cluster of its own, for a test that would disturb the others.
     pub fn apart() -> Self {
         Self::in_lab(Arc::new(Lab::start()))
+    }
+
+    /// On the shared cluster whose workloads get pods. `lab::node` says how to direct those. For such a cluster of
+    /// its own, a test passes `Lab::with_workloads()` to `in_lab`.
+    pub fn with_workloads() -> Self {
+        static LAB: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_workloads()));
+        Self::in_lab(LAB.clone())
+    }
+
+    /// The node's side of the pods in this site's namespace.
+    #[track_caller]
+    pub fn pods(&self) -> Pods {
+        self.lab.node().pods(&self.name)
     }
 
     pub fn in_lab(lab: Arc<Lab>) -> Self {

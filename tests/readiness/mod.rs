@@ -1,0 +1,3 @@
+//! The readiness rules, against what the real controllers report.
+
+mod node;
