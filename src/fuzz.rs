@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::encode;
 use crate::health::{self, Property};
+use crate::jsonnet::Settings;
+use crate::limits::FETCH_TIME;
 use crate::object::record::{self, Record};
 use crate::object::{Catalog, Manifest, Object, Origin, Selector, items, marks};
 use crate::plan::approval::Approval;
@@ -18,7 +20,7 @@ use crate::report::export::{DEFAULT_NAME, NameTemplate};
 use crate::report::preview::{self, Preview};
 use crate::run::saved::SavedPlan;
 use crate::schema::{self, sample};
-use crate::source::{FETCH_TIME, Settings, Source};
+use crate::source::Source;
 use crate::state::{Home, Revision, rollback_target};
 
 const PIECES: [&str; 40] = [
@@ -134,6 +136,7 @@ fn samples() -> Vec<Value> {
 
 fn source(path: &str) -> Source {
     Source {
+        base: env!("CARGO_MANIFEST_DIR").into(),
         paths: vec![path.to_owned()],
         code: None,
         jsonnet: Settings::default(),

@@ -3,13 +3,18 @@
 mod api;
 mod cli;
 mod cluster;
+mod decode;
 mod encode;
 mod event;
 mod execute;
+mod external;
+mod fetch;
 #[cfg(test)]
 mod fuzz;
 mod health;
 mod images;
+mod jsonnet;
+mod limits;
 mod merge;
 mod object;
 mod plan;
@@ -26,5 +31,6 @@ mod survey;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    decode::hide_caught_panics();
     cli::main()
 }

@@ -6,9 +6,11 @@ use std::time::Duration;
 use clap::{ArgMatches, FromArgMatches, ValueEnum, ValueHint};
 
 use super::context::Context;
+use crate::jsonnet::{Content, ImageFailure, Settings, Variable};
+use crate::limits;
 use crate::object::{Filter, Selector, Target};
 use crate::problem::{Problem, Result};
-use crate::source::{self, Content, ImageFailure, Settings, Source, Variable};
+use crate::source::Source;
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]
@@ -148,7 +150,7 @@ pub struct JsonnetArgs {
 
     /// What happens when resolveImage fails
     #[arg(long, value_name = "ACTION", default_value = "warn", help_heading = "Jsonnet")]
-    resolve_images_error: ImageFailure,
+    resolve_images_error: ImageErrorAction,
 
     /// Has no effect: what kubecfg keeps behind this flag is always on
     #[arg(long, help_heading = "Jsonnet")]
@@ -163,6 +165,16 @@ enum ImageResolver {
     Registry,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum ImageErrorAction {
+    /// Keep the image as it is
+    Ignore,
+    /// Keep the image as it is, and say so
+    Warn,
+    /// Fail the run
+    Error,
+}
+
 impl JsonnetArgs {
     pub fn source(&self, paths: Vec<String>, code: Option<String>, context: &Context) -> Result<Source> {
         let inherited = env::var_os("KUBECFG_JPATH").unwrap_or_default();
@@ -174,10 +186,16 @@ impl JsonnetArgs {
             arguments: variables("tla", [&self.tla_str, &self.tla_str_file, &self.tla_code, &self.tla_code_file])?,
             overlay: self.overlay_code.clone().map(Content::Text).or(self.overlay_code_file.clone().map(Content::File)),
             resolves_images: self.resolve_images == ImageResolver::Registry,
-            image_failure: self.resolve_images_error,
+            image_failure: match self.resolve_images_error {
+                ImageErrorAction::Ignore => ImageFailure::Ignore,
+                ImageErrorAction::Warn => ImageFailure::Warn,
+                ImageErrorAction::Error => ImageFailure::Error,
+            },
         };
-        let fetch_timeout = self.fetch_timeout.unwrap_or(source::FETCH_TIME);
-        Ok(Source { paths, code, jsonnet, fetch_timeout, warn: context.warn() })
+        let fetch_timeout = self.fetch_timeout.unwrap_or(limits::FETCH_TIME);
+        let base =
+            env::current_dir().map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
+        Ok(Source { base, paths, code, jsonnet, fetch_timeout, warn: context.warn() })
     }
 }
 

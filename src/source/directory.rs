@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::kustomize;
-use super::location::{extension, is_data};
+use crate::external::kustomize;
+use crate::fetch::{extension, is_data};
 
 pub enum Member {
     File(PathBuf),

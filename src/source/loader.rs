@@ -8,11 +8,13 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::directory::{self, Member};
-use super::documents::{self, Document};
-use super::jsonnet::{self, Evaluator, Program};
-use super::location::{self, Location, Reader, is_jsonnet};
 use super::objects::Found;
-use super::{STDIN, Source, collapse_duplicates, kustomize, limits, text};
+use super::{STDIN, Source, collapse_duplicates};
+use crate::decode::{Document, documents, json, text};
+use crate::external::kustomize;
+use crate::fetch::{self, Location, Reader, is_jsonnet};
+use crate::jsonnet::{self, Evaluator, Program};
+use crate::limits;
 use crate::object::{Manifest, Origin};
 use crate::problem::{Failure, Problem, Result};
 
@@ -110,7 +112,7 @@ impl Loader {
         for path in &self.source.paths {
             match self.expand(path) {
                 Ok(members) => {
-                    let name = members.first().filter(|_| location::is_url(path) || path == STDIN).map(|it| &it.name);
+                    let name = members.first().filter(|_| fetch::is_url(path) || path == STDIN).map(|it| &it.name);
                     inputs.push((name.unwrap_or(path).clone(), members));
                 }
                 Err(problem) => problems.push(problem),
@@ -131,7 +133,7 @@ impl Loader {
             // An unset shell variable must not come to mean the working directory.
             return Err(Problem::new("a path is empty").hint("write . for the working directory"));
         }
-        match self.reader.working_directory().join(path).map_err(Problem::new)? {
+        match self.reader.base().join(path).map_err(Problem::new)? {
             Location::File(absolute) => self.expand_local(path, &absolute),
             remote => Ok(vec![self.fetch(remote)?]),
         }
@@ -160,7 +162,7 @@ impl Loader {
         };
         let input = |member| match member {
             Member::Kustomization(directory) => Input { name: name(&directory), kind: Kind::Kustomization(directory) },
-            Member::File(file) if is_jsonnet(&location::extension(&file)) => {
+            Member::File(file) if is_jsonnet(&fetch::extension(&file)) => {
                 Input { name: name(&file), kind: Kind::Jsonnet(Program::At(Location::File(below(absolute, &file)))) }
             }
             Member::File(file) => Input { name: name(&file), kind: Kind::Data(file) },
@@ -175,8 +177,7 @@ impl Loader {
         }
         let text = text::decode(self.reader.read(&location).map_err(|error| unreadable(&name, error))?, &name)?;
         // kubecfg takes every URL for jsonnet, and kubectl for YAML or JSON.
-        let is_data =
-            location::is_data(&extension) || !jsonnet::is_well_formed(&text) || super::json::parse(&text).is_ok();
+        let is_data = fetch::is_data(&extension) || !jsonnet::is_well_formed(&text) || json::parse(&text).is_ok();
         Ok(Input { name, kind: if is_data { Kind::Fetched(text) } else { Kind::Jsonnet(Program::At(location)) } })
     }
 
@@ -199,9 +200,11 @@ impl Loader {
         let decode = |bytes: io::Result<Vec<u8>>| text::decode(bytes.map_err(|error| unreadable(&name, error))?, &name);
         let text = match kind {
             Kind::Stdin => decode(limits::read(io::stdin().lock(), 0))?,
-            Kind::Data(path) => decode(location::read_file(&path))?,
+            Kind::Data(path) => decode(fetch::read_file(&path))?,
             Kind::Fetched(text) => text,
-            Kind::Kustomization(directory) => text::decode(kustomize::build(&directory, &name)?, &name)?,
+            Kind::Kustomization(directory) => {
+                text::decode(kustomize::build(&directory, &name, &self.reader.runner())?, &name)?
+            }
             Kind::Jsonnet(_) => unreachable!("jsonnet has no documents"),
         };
         let mut documents = documents::parse(&text, &name, &self.reader.warn)?;

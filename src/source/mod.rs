@@ -1,49 +1,35 @@
 //! Paths to objects: YAML, JSON, jsonnet, directories, URLs and kustomizations.
 
-mod catch_panic;
 mod directory;
-mod documents;
 mod duplicates;
-mod json;
-mod jsonnet;
-mod kustomize;
-mod limits;
 mod loader;
-mod location;
 mod objects;
-mod program;
-mod revision;
 #[cfg(test)]
 mod tests;
-mod text;
-mod yaml;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
 pub use duplicates::collapse_duplicates;
-pub use jsonnet::{Content, ImageFailure, Settings, Variable};
-pub use limits::FETCH_TIME;
 pub use loader::Loaded;
 use loader::Loader;
-use location::{Location, Reader};
-use revision::Snapshot;
 
+pub use crate::decode::Warn;
+use crate::fetch::{self, Location, Reader, Snapshot};
+use crate::jsonnet::{self, Settings};
 use crate::object::Manifest;
 use crate::problem::{Problem, Result};
 
 /// The path that stands for standard input.
 const STDIN: &str = "-";
 
-/// Where warnings go. Reading happens on a thread of its own.
-pub type Warn = Arc<dyn Fn(Problem) + Send + Sync>;
-
 /// Everything that decides which objects the input holds. Nothing is read until it is asked for.
 #[derive(Clone)]
 pub struct Source {
+    /// The absolute directory that relative paths start from, in `paths` and in `jsonnet`.
+    pub base: PathBuf,
     /// Files, directories, URLs and `-`.
     pub paths: Vec<String>,
     /// Inline jsonnet, read after the paths.
@@ -71,13 +57,12 @@ impl Source {
 
     /// The objects that the same paths gave at a commit. A path that did not exist then gives none.
     pub fn load_at_revision(&self, git_ref: &str) -> Result<Vec<Manifest>> {
-        if let Some(path) = self.paths.iter().find(|path| local(path).is_none()) {
+        if let Some(path) = self.paths.iter().find(|path| self.local(path).is_none()) {
             let what = if path == STDIN { "stdin" } else { "a URL" };
             let problem = Problem::new(format!("{what} has no git revision"));
             return Err(problem.hint("give the earlier manifests with --previous PATH").into());
         }
-        let first = self.paths.first().map_or(".", String::as_str);
-        let snapshot = Snapshot::take(&local(first).unwrap_or_default(), git_ref)?;
+        let snapshot = Snapshot::take(&self.first_local_path().unwrap_or_else(|| self.base.clone()), git_ref)?;
         self.with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
     }
 
@@ -93,7 +78,7 @@ impl Source {
 
     /// HEAD of the repository that holds the first local path.
     pub fn git_commit(&self) -> Option<String> {
-        revision::head(&self.paths.iter().find_map(|path| local(path))?)
+        fetch::git_head(&self.first_local_path()?)
     }
 
     /// Whether a second `load` can give the same objects.
@@ -101,12 +86,24 @@ impl Source {
         // A pipe, such as `<(helm template ...)` or /dev/stdin, is drained by the first read.
         let is_pipe = |path: PathBuf| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
         let mut files = self.paths.iter().map(String::as_str).chain(self.jsonnet.files());
-        !files.any(|path| path == STDIN || local(path).is_some_and(is_pipe))
+        !files.any(|path| path == STDIN || self.local(path).is_some_and(is_pipe))
+    }
+
+    /// The absolute path, unless `path` is stdin or remote.
+    fn local(&self, path: &str) -> Option<PathBuf> {
+        match Location::File(self.base.clone()).join(path) {
+            Ok(Location::File(found)) if path != STDIN => Some(found),
+            _ => None,
+        }
+    }
+
+    fn first_local_path(&self) -> Option<PathBuf> {
+        self.paths.iter().find_map(|path| self.local(path))
     }
 
     /// kubecfg takes flags from this file, so without them the same command may give other objects.
     fn warn_of_kubecfg_settings(&self) {
-        let start = self.paths.iter().find_map(|path| local(path)).or_else(|| local(".")).unwrap_or_default();
+        let start = self.first_local_path().unwrap_or_else(|| self.base.clone());
         if let Some(file) = start.ancestors().map(|place| place.join(".kubecfgrc.jsonnet")).find(|it| it.is_file()) {
             let problem = Problem::new("kubecfg's settings file is not read").at(file.display());
             (self.warn)(problem.hint("give its flags on the command line"));
@@ -118,18 +115,9 @@ impl Source {
         snapshot: Option<Snapshot>,
         work: impl FnOnce(&Loader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reader = Reader::new(snapshot, self.fetch_timeout, self.warn.clone())
-            .map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
+        let reader = Reader::new(self.base.clone(), snapshot, self.fetch_timeout, self.warn.clone());
         self.warn_of_kubecfg_settings();
         let source = self.clone();
         jsonnet::on_deep_stack(move || work(&Loader::new(source, reader)))
-    }
-}
-
-/// The absolute path, unless `path` is stdin or remote.
-fn local(path: &str) -> Option<PathBuf> {
-    match Location::File(std::env::current_dir().ok()?).join(path) {
-        Ok(Location::File(found)) if path != STDIN => Some(found),
-        _ => None,
     }
 }

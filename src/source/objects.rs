@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
+use crate::jsonnet::push_key;
 use crate::object::{Manifest, Object, Origin, entries, items, text};
 use crate::problem::Problem;
 
@@ -138,13 +139,4 @@ fn type_name(value: &Value) -> &'static str {
         Value::Array(_) => "a list",
         Value::Object(_) => "a map",
     }
-}
-
-/// Adds a step to a path, in a form that `eval --expr` takes.
-pub fn push_key(path: &mut String, key: &str) {
-    let _ = if super::jsonnet::is_identifier(key) {
-        write!(path, ".{key}")
-    } else {
-        write!(path, "[{}]", Value::from(key))
-    };
 }

@@ -1,4 +1,4 @@
-//! A source at another git revision, which no command without a cluster reaches.
+//! What no single command shows: a source at a git revision, its empty paths, and two sources in one process.
 
 use std::fs;
 use std::path::Path;
@@ -7,6 +7,8 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::*;
+use crate::jsonnet::{Content, Variable};
+use crate::limits::FETCH_TIME;
 
 struct Repository(TempDir);
 
@@ -43,6 +45,7 @@ impl Repository {
     fn source(&self, paths: &[&str]) -> Source {
         let paths = paths.iter().map(|name| self.path(name)).collect();
         Source {
+            base: self.0.path().to_owned(),
             paths,
             code: None,
             jsonnet: Settings::default(),
@@ -188,4 +191,38 @@ fn each_path_that_gives_no_objects_is_named() {
     let loaded = source.load_input().unwrap();
     assert_eq!(loaded.manifests.len(), 1);
     assert_eq!(loaded.empty_paths, [&source.paths[2..], &["--exec".to_owned()]].concat());
+}
+
+#[test]
+fn two_sources_with_the_same_relative_paths_load_side_by_side_each_from_its_base() {
+    let prepare = |team: &str| {
+        let repository = Repository::new();
+        let name = "(import 'name.libsonnet') + std.extVar('v') + $.suffix";
+        repository.write("app/main.jsonnet", &object(name));
+        repository.write("app/plain.yaml", &object(team));
+        repository.write("lib/name.libsonnet", &format!("'{team}'"));
+        repository.write("variable", &format!("-{team}"));
+        repository.write("overlay.yaml", &format!("suffix: -{team}"));
+        repository.commit();
+        let mut source = repository.source(&[]).with_paths(vec!["app".to_owned()]);
+        source.code = Some(object("(importstr 'variable') + std.thisFile"));
+        source.jsonnet.search_paths = vec!["lib".to_owned()];
+        source.jsonnet.external =
+            vec![Variable { name: "v".to_owned(), content: Content::File("variable".to_owned()), is_code: false }];
+        source.jsonnet.overlay = Some(Content::File("overlay.yaml".to_owned()));
+        (repository, source)
+    };
+    let teams = ["red", "blue"].map(|team| (team, prepare(team)));
+    std::thread::scope(|scope| {
+        for (team, (repository, source)) in &teams {
+            scope.spawn(move || {
+                let inline = format!("-{team}file://{}", repository.path(""));
+                let expected = [format!("{team}-{team}-{team}"), team.to_string(), inline];
+                assert_eq!(names(source.load()), expected);
+                assert_eq!(names(source.load_at_revision("HEAD")), expected);
+                assert_eq!(&*source.load().unwrap()[1].origin.file, "app/plain.yaml");
+                assert_eq!(source.git_commit(), Some(repository.git(&["rev-parse", "HEAD"])));
+            });
+        }
+    });
 }

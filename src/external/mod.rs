@@ -1,0 +1,5 @@
+//! The other programs that an input can need, as plain functions from files to text or objects.
+
+pub mod helm;
+pub mod kustomize;
+pub mod program;

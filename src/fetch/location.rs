@@ -1,0 +1,99 @@
+//! A file or a URL, and how a path is resolved against one.
+
+use std::path::{Component, Path, PathBuf};
+
+use url::Url;
+
+/// kubecfg's schemes that have no counterpart here, each with what to do instead.
+const UNSUPPORTED: [(&str, &str); 3] = [
+    ("oci://", "unpack the bundle into a directory and use its files"),
+    ("kustomize+https://", "name a local directory whose kustomization.yaml lists that URL as a resource"),
+    ("binary://", "use importbin"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Location {
+    /// An absolute path without `.` and `..`.
+    File(PathBuf),
+    /// `http`, `https`, or `internal` for the built-in library.
+    Url(Url),
+}
+
+impl Location {
+    /// Reads a URL, or a path relative to the directory `self`.
+    pub fn join(&self, text: &str) -> Result<Self, String> {
+        if let Some((scheme, advice)) = UNSUPPORTED.iter().find(|(scheme, _)| text.starts_with(scheme)) {
+            return Err(format!("{scheme} is unsupported: {advice}"));
+        }
+        let invalid = |error| format!("invalid URL: {error}");
+        if !is_url(text) {
+            return match self {
+                Self::File(directory) => Ok(Self::File(normalize(&directory.join(text)))),
+                Self::Url(directory) => directory.join(text).map(Self::Url).map_err(invalid),
+            };
+        }
+        let url = Url::parse(text).map_err(invalid)?;
+        match url.scheme() {
+            "http" | "https" | "internal" => Ok(Self::Url(url)),
+            "file" => url.to_file_path().map(Self::File).map_err(|()| "a file URL reads file:///absolute/path".into()),
+            scheme => Err(format!("{scheme}:// is unsupported: use a path, or a file, http or https URL")),
+        }
+    }
+
+    /// The directory that holds this file.
+    pub fn parent(&self) -> Self {
+        match self {
+            Self::File(path) => Self::File(path.parent().unwrap_or(path).to_owned()),
+            // Joining to a URL drops its last segment.
+            Self::Url(_) => self.clone(),
+        }
+    }
+
+    /// This location, taken as a directory.
+    pub fn into_directory(mut self) -> Self {
+        if let Self::Url(url) = &mut self
+            && !url.path().ends_with('/')
+        {
+            url.set_path(&format!("{}/", url.path()));
+        }
+        self
+    }
+
+    /// In lower case; empty if there is none.
+    pub fn extension(&self) -> String {
+        match self {
+            Self::File(path) => extension(path),
+            Self::Url(url) => extension(Path::new(url.path())),
+        }
+    }
+}
+
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+pub fn is_jsonnet(extension: &str) -> bool {
+    matches!(extension, "jsonnet" | "libsonnet")
+}
+
+pub fn is_data(extension: &str) -> bool {
+    matches!(extension, "yaml" | "yml" | "json")
+}
+
+pub fn is_url(text: &str) -> bool {
+    let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
+/// Resolves `..` by the text of the path and not through links, as kubecfg does, whose paths are URLs.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = normal.pop(),
+            _ => normal.push(component),
+        }
+    }
+    normal
+}

@@ -1,0 +1,460 @@
+//! Rewrites jsonnet source before jrsonnet sees it, which corrects the evaluator without a fork.
+//!
+//! | Written | Evaluated | Why |
+//! |---|---|---|
+//! | `a + b` and most other operators | `_add_(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
+//! | `a[b:c]` | `_slice_(a, b, c, null) tailstrict` | the same |
+//! | `a.b(c)` | `_at_(a.b(c))`, or `_tail_` if it is `tailstrict` | a frame: bounded recursion, a place for errors |
+//! | `[x for ...]` | `[x for _each_ in _once_ for ...]` | jrsonnet would evaluate elements that nobody reads |
+//! | `for y in b` | `for y in _array_(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
+//! | `if c` | `if _condition_(c) tailstrict` | a place for errors |
+//! | `function(a) a` | `function(a) _at_(a)` | it would become `std.id`, whose parameter has another name |
+//! | `"\/"` | `"/"` | jrsonnet lacks this escape, which JSON files use |
+//! | a comment that ends in two stars and a slash | a space between the stars | its lexer reads on |
+//! | `import "p"`, `importstr "p"` | `import "cp"`, `importstr "bp"` | the resolver is not told which one asks |
+//!
+//! The helpers are in `helpers.rs`. No line break is added or removed.
+
+use std::collections::HashSet;
+
+use jrsonnet_lexer::{Lexeme, SyntaxKind, T};
+
+use super::edits::Edits;
+use super::syntax::{is_comment, is_string, tokens};
+use crate::limits;
+
+pub const CODE_MARK: &str = "c";
+const BYTES_MARK: &str = "b";
+/// Nested expressions use stack too, so each time that they are this much deeper, they get a frame.
+const LEVELS_PER_FRAME: usize = 32;
+
+pub struct SyntaxError {
+    /// Never quotes the code.
+    pub message: String,
+    pub offset: usize,
+}
+
+type Result<T = ()> = std::result::Result<T, SyntaxError>;
+
+pub fn is_well_formed(code: &str) -> bool {
+    plan(code).is_ok()
+}
+
+/// Checks the syntax and finds the edits.
+pub fn plan(code: &str) -> Result<Edits> {
+    let mut parser = Parser { tokens: Vec::new(), next: 0, depth: 0, edits: Edits::default() };
+    for token in tokens(code) {
+        let unknown = (token.kind == SyntaxKind::LEXING_ERROR).then_some("unexpected character");
+        if let Some(message) = token.kind.error_description().or(unknown) {
+            return Err(SyntaxError { message: message.to_owned(), offset: token.range.0 as usize });
+        }
+        parser.rewrite_token(token)?;
+        if token.kind != SyntaxKind::WHITESPACE && !is_comment(token.kind) {
+            parser.tokens.push(token);
+        }
+    }
+    parser.expression()?;
+    if parser.next < parser.tokens.len() {
+        return Err(parser.unexpected("the end of the file"));
+    }
+    Ok(parser.edits.sorted())
+}
+
+/// An operator's precedence, and the helper that replaces it, if any.
+fn binary_operator(kind: SyntaxKind) -> Option<(u8, Option<&'static str>)> {
+    Some(match kind {
+        T![||] => (1, None),
+        T![&&] => (2, None),
+        T![|] => (3, None),
+        T![^] => (4, None),
+        T![&] => (5, None),
+        T![==] => (6, Some(" _equal_(")),
+        T![!=] => (6, Some(" _unequal_(")),
+        T![<] => (7, Some(" _less_(")),
+        T![<=] => (7, Some(" _at_most_(")),
+        T![>] => (7, Some(" _greater_(")),
+        T![>=] => (7, Some(" _at_least_(")),
+        T![in] => (7, None),
+        T![<<] | T![>>] => (8, None),
+        T![+] => (9, Some(" _add_(")),
+        T![-] => (9, Some(" _subtract_(")),
+        T![*] => (10, Some(" _multiply_(")),
+        T![/] => (10, Some(" _divide_(")),
+        T![%] => (10, Some(" _modulo_(")),
+        _ => return None,
+    })
+}
+
+const UNARY_PRECEDENCE: u8 = 11;
+
+struct Parser<'a> {
+    tokens: Vec<Lexeme<'a>>,
+    next: usize,
+    depth: usize,
+    edits: Edits,
+}
+
+impl Parser<'_> {
+    fn kind_at(&self, index: usize) -> SyntaxKind {
+        self.tokens.get(index).map_or(SyntaxKind::EOF, |token| token.kind)
+    }
+
+    fn peek(&self) -> SyntaxKind {
+        self.kind_at(self.next)
+    }
+
+    fn start(&self) -> usize {
+        self.tokens.get(self.next).map_or_else(|| self.end(), |token| token.range.0 as usize)
+    }
+
+    /// Where the token that was taken last ends.
+    fn end(&self) -> usize {
+        self.next.checked_sub(1).map_or(0, |last| self.tokens[last].range.1 as usize)
+    }
+
+    fn take(&mut self, kind: SyntaxKind) -> bool {
+        let is_there = self.peek() == kind;
+        self.next += usize::from(is_there);
+        is_there
+    }
+
+    fn expect(&mut self, kind: SyntaxKind) -> Result {
+        if self.take(kind) { Ok(()) } else { Err(self.unexpected(kind.display_name())) }
+    }
+
+    fn error(&self, message: String) -> SyntaxError {
+        SyntaxError { message, offset: self.start() }
+    }
+
+    fn unexpected(&self, wanted: &str) -> SyntaxError {
+        self.error(format!("expected {wanted}, found {}", self.peek().display_name()))
+    }
+
+    fn replace(&mut self, token: usize, text: &'static str) {
+        self.edits.open(self.tokens[token].range.0 as usize, self.tokens[token].text.len(), text);
+    }
+
+    fn close(&mut self, text: &'static str) {
+        self.edits.close(self.end(), text);
+    }
+
+    /// Puts a frame around all from `start` on.
+    fn frame(&mut self, start: usize) {
+        self.edits.open(start, 0, " _at_(");
+        self.close(")");
+    }
+
+    fn descend(&mut self) -> Result {
+        self.depth += 1;
+        match self.depth > limits::CODE_NESTING {
+            true => {
+                Err(self.error(format!("the code is nested deeper than the limit of {} levels", limits::CODE_NESTING)))
+            }
+            false => Ok(()),
+        }
+    }
+
+    fn rewrite_token(&mut self, Lexeme { kind, text, range }: Lexeme) -> Result {
+        match kind {
+            SyntaxKind::MULTI_LINE_COMMENT if text.ends_with("**/") => self.edits.open(range.1 as usize - 2, 0, " "),
+            SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE if text.contains('\\') => {
+                let mut characters = text.char_indices();
+                while let Some((at, _)) = characters.find(|(_, c)| *c == '\\') {
+                    let offset = range.0 as usize + at;
+                    match characters.next() {
+                        Some((_, '/')) => self.edits.open(offset, 1, ""),
+                        // jrsonnet takes it, and makes the wrong character of it.
+                        Some((_, 'x')) => {
+                            return Err(SyntaxError { message: "unknown escape sequence".to_owned(), offset });
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn expression(&mut self) -> Result {
+        self.operation(0)
+    }
+
+    /// An expression whose operators bind tighter than `floor`.
+    fn operation(&mut self, floor: u8) -> Result {
+        let (start, depth, first) = (self.start(), self.depth, self.next);
+        self.descend()?;
+        if matches!(self.peek(), T![-] | T![+] | T![!] | T![~]) {
+            self.next += 1;
+            self.operation(UNARY_PRECEDENCE)?;
+            if (self.kind_at(first), self.kind_at(first + 1)) != (T![-], SyntaxKind::FLOAT) {
+                self.frame(start);
+            }
+        } else {
+            self.chain()?;
+        }
+        while let Some((precedence, helper)) = binary_operator(self.peek()).filter(|(it, _)| *it > floor) {
+            self.descend()?;
+            let operator = self.next;
+            self.next += 1;
+            self.operation(precedence)?;
+            let Some(helper) = helper else {
+                self.frame(start);
+                continue;
+            };
+            self.replace(operator, ",");
+            self.edits.open(start, 0, helper);
+            self.close(") tailstrict ");
+        }
+        self.depth = depth;
+        if depth % LEVELS_PER_FRAME == LEVELS_PER_FRAME - 1 && self.next > first + 1 {
+            self.frame(start);
+        }
+        Ok(())
+    }
+
+    /// An operand with its indexes, calls and extensions.
+    fn chain(&mut self) -> Result {
+        let (start, depth) = (self.start(), self.depth);
+        self.operand()?;
+        let operand_end = self.next;
+        loop {
+            if self.take(T![.]) {
+                self.expect(SyntaxKind::IDENT)?;
+            } else if self.take(T!['[']) {
+                self.index(start)?;
+            } else if self.take(T!['(']) {
+                self.arguments()?;
+                self.take(T![tailstrict]);
+            } else if self.take(T!['{']) {
+                self.object()?;
+            } else {
+                break;
+            }
+            self.descend()?;
+        }
+        if self.next > operand_end && self.kind_at(self.next - 1) == T![tailstrict] {
+            self.edits.open(start, 0, " _tail_(");
+            self.close(")");
+        } else if self.next > operand_end {
+            self.frame(start);
+        }
+        self.depth = depth;
+        Ok(())
+    }
+
+    fn operand(&mut self) -> Result {
+        let (kind, start) = (self.peek(), self.start());
+        self.next += 1;
+        match kind {
+            T![self] | T![super] | T!['$'] | T![null] | T![true] | T![false] => Ok(()),
+            SyntaxKind::IDENT | SyntaxKind::FLOAT => Ok(()),
+            _ if is_string(kind) => Ok(()),
+            T!['('] => self.expression().and_then(|()| self.expect(T![')'])),
+            T!['['] => self.array(),
+            T!['{'] => {
+                // Only a computed name can fail while the object is built.
+                if self.object()? {
+                    self.frame(start);
+                }
+                Ok(())
+            }
+            T![local] => self.list(T![;], Self::binding).and_then(|()| self.expression()),
+            T![if] => {
+                self.condition()?;
+                self.expect(T![then])?;
+                self.expression()?;
+                if self.take(T![else]) { self.expression() } else { Ok(()) }
+            }
+            T![function] => {
+                self.expect(T!['('])?;
+                self.arguments()?;
+                self.value(true)
+            }
+            T![assert] => {
+                self.assertion()?;
+                self.expect(T![;])?;
+                self.expression()
+            }
+            T![error] => self.expression(),
+            T![import] => self.import(start, CODE_MARK),
+            T![importstr] | T![importbin] => self.import(start, BYTES_MARK),
+            _ => {
+                self.next -= 1;
+                Err(self.unexpected("an expression"))
+            }
+        }
+    }
+
+    fn condition(&mut self) -> Result {
+        let start = self.start();
+        self.expression()?;
+        self.edits.open(start, 0, " _condition_(");
+        self.close(") tailstrict ");
+        Ok(())
+    }
+
+    fn import(&mut self, start: usize, mark: &'static str) -> Result {
+        if !is_string(self.peek()) || self.peek() == SyntaxKind::STRING_BLOCK {
+            return Err(self.unexpected("a quoted path"));
+        }
+        let quote_length = if self.tokens[self.next].text.starts_with('@') { 2 } else { 1 };
+        self.edits.open(self.start() + quote_length, 0, mark);
+        self.next += 1;
+        if binary_operator(self.peek()).is_some() || matches!(self.peek(), T![.] | T!['['] | T!['('] | T!['{']) {
+            return Err(self.error("an import cannot be computed; put it in parentheses".to_owned()));
+        }
+        self.frame(start);
+        Ok(())
+    }
+
+    /// Items with commas between them, and the token that closes them.
+    fn list(&mut self, closer: SyntaxKind, mut item: impl FnMut(&mut Self) -> Result) -> Result {
+        while !matches!(self.peek(), T![for]) && self.peek() != closer {
+            item(self)?;
+            if !self.take(T![,]) && self.peek() != closer && self.peek() != T![for] {
+                return Err(self.unexpected(&format!("',' or {}", closer.display_name())));
+            }
+            if self.kind_at(self.next - 1) != T![,] {
+                break;
+            }
+        }
+        if self.peek() == T![for] && matches!(closer, T![']'] | T!['}']) {
+            if closer == T![']'] {
+                self.edits.open(self.start(), 0, " for _each_ in _once_ ");
+            }
+            self.comprehension()?;
+        }
+        self.expect(closer)
+    }
+
+    fn array(&mut self) -> Result {
+        self.list(T![']'], Self::expression)
+    }
+
+    /// Whether the name of any field is computed.
+    fn object(&mut self) -> Result<bool> {
+        let (mut names, mut is_computed) = (HashSet::new(), false);
+        self.list(T!['}'], |parser| {
+            is_computed |= parser.peek() == T!['['];
+            let name = match (parser.peek(), parser.tokens.get(parser.next)) {
+                (SyntaxKind::IDENT, Some(token)) => Some(token.text),
+                (SyntaxKind::STRING_DOUBLE | SyntaxKind::STRING_SINGLE, Some(token)) => {
+                    token.text.get(1..token.text.len() - 1)
+                }
+                _ => None,
+            };
+            if name.is_some_and(|name| !names.insert(name)) {
+                return Err(parser.error("duplicate field name".to_owned()));
+            }
+            parser.member()
+        })?;
+        Ok(is_computed)
+    }
+
+    /// The arguments of a call, or the parameters of a function, which are a special case of them.
+    fn arguments(&mut self) -> Result {
+        self.list(T![')'], |parser| {
+            if parser.peek() == SyntaxKind::IDENT && parser.kind_at(parser.next + 1) == T![=] {
+                parser.next += 2;
+            }
+            parser.expression()
+        })
+    }
+
+    fn comprehension(&mut self) -> Result {
+        let depth = self.depth;
+        loop {
+            self.descend()?;
+            if self.take(T![if]) {
+                self.condition()?;
+            } else if self.take(T![for]) {
+                self.expect(SyntaxKind::IDENT)?;
+                self.expect(T![in])?;
+                let start = self.start();
+                self.expression()?;
+                self.edits.open(start, 0, " _array_(");
+                self.close(") tailstrict ");
+            } else {
+                self.depth = depth;
+                return Ok(());
+            }
+        }
+    }
+
+    /// What follows the `[` after an operand that starts at `start`.
+    fn index(&mut self, start: usize) -> Result {
+        let mut separator = self.next - 1;
+        for part in 0..3 {
+            let is_omitted = self.peek() == T![:] || (part > 0 && self.peek() == T![']']);
+            if !is_omitted {
+                self.expression()?;
+            }
+            if part == 0 && self.peek() != T![:] {
+                return self.expect(T![']']);
+            }
+            self.replace(separator, if is_omitted { ",null" } else { "," });
+            separator = self.next;
+            if part == 2 || !self.take(T![:]) {
+                self.expect(T![']'])?;
+                self.replace(separator, if part == 2 { ") tailstrict " } else { ",null) tailstrict " });
+                break;
+            }
+        }
+        self.edits.open(start, 0, " _slice_(");
+        Ok(())
+    }
+
+    fn binding(&mut self) -> Result {
+        self.expect(SyntaxKind::IDENT)?;
+        let is_function = self.take(T!['(']);
+        if is_function {
+            self.arguments()?;
+        }
+        self.expect(T![=])?;
+        self.value(is_function)
+    }
+
+    /// The value of a local or a field, or the body of a function.
+    fn value(&mut self, is_body: bool) -> Result {
+        let (start, first) = (self.start(), self.next);
+        self.expression()?;
+        let is_bare = |token: &Lexeme| matches!(token.kind, SyntaxKind::IDENT | T!['('] | T![')']);
+        let is_call = |pair: &[Lexeme]| pair[1].kind == T!['('] && pair[0].kind != T!['('];
+        let body = &self.tokens[first..self.next];
+        // A lone name, perhaps in parentheses.
+        if is_body && body.iter().all(is_bare) && !body.windows(2).any(is_call) {
+            self.frame(start);
+        }
+        Ok(())
+    }
+
+    fn assertion(&mut self) -> Result {
+        self.expression()?;
+        if self.take(T![:]) { self.expression() } else { Ok(()) }
+    }
+
+    fn member(&mut self) -> Result {
+        if self.take(T![local]) {
+            return self.binding();
+        } else if self.take(T![assert]) {
+            return self.assertion();
+        } else if self.take(T!['[']) {
+            self.expression()?;
+            self.expect(T![']'])?;
+        } else if self.peek() == SyntaxKind::IDENT || is_string(self.peek()) {
+            self.next += 1;
+        } else {
+            return Err(self.unexpected("a field name"));
+        }
+        let is_method = self.take(T!['(']);
+        if is_method {
+            self.arguments()?;
+        } else {
+            self.take(T![+]);
+        }
+        self.expect(T![:])?;
+        let _is_forced_visible = self.take(T![:]) && self.take(T![:]);
+        self.value(is_method)
+    }
+}
