@@ -1,5 +1,6 @@
-//! Whether an object is ready, by the conventions of Kubernetes' kstatus.
+//! Whether an object is ready, by what its controller reports.
 
+mod custom;
 mod pods;
 mod property;
 mod workloads;
@@ -7,7 +8,11 @@ mod workloads;
 pub use pods::pod_trouble;
 pub use property::Property;
 
+use serde_json::Value;
+
 use crate::object::{Id, Object, items, text};
+
+const UNSEEN: &str = "its controller has not seen the latest change";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
@@ -40,14 +45,20 @@ pub struct Standing {
 }
 
 pub fn of(object: &Object) -> Health {
+    since(&Object::default(), object)
+}
+
+/// Like [`of`], for a caller that has an `earlier` state of the object, such as the answer to its write. That state
+/// can show that a failure was reported before the controller saw the current spec.
+pub fn since(earlier: &Object, object: &Object) -> Health {
     if object.is_terminating() {
         return Health::pending("it is being deleted");
     }
     if is_stale(object, &object["status"]) {
-        return Health::pending("its controller has not seen the latest change");
+        return Health::pending(UNSEEN);
     }
     match (object.group(), object.kind()) {
-        ("apps", "Deployment") => workloads::deployment(object),
+        ("apps", "Deployment") => workloads::deployment(earlier, object),
         ("apps", "StatefulSet") => workloads::stateful_set(object),
         ("apps", "DaemonSet") => workloads::daemon_set(object),
         ("apps", "ReplicaSet") | ("", "ReplicationController") => workloads::replica_set(object),
@@ -57,21 +68,35 @@ pub fn of(object: &Object) -> Health {
         ("", "Service") => service(object),
         ("apiregistration.k8s.io", "APIService") => once_true(object, "Available"),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(object),
-        _ => by_conditions(object),
+        _ => custom::resource(object),
     }
 }
 
 /// Whether a status or a condition describes an earlier generation.
-fn is_stale(object: &Object, report: &serde_json::Value) -> bool {
-    let generations = report["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
-    generations.is_some_and(|(observed, current)| observed < current)
+fn is_stale(object: &Object, report: &Value) -> bool {
+    // Some operators, such as Argo Rollouts, write the number as a string.
+    let observed = &report["observedGeneration"];
+    let observed = observed.as_i64().or_else(|| text(observed).parse().ok());
+    observed.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(observed, current)| observed < current)
 }
 
-/// A condition's reason and message.
-fn explain(object: &Object, name: &str) -> String {
-    let condition = object.condition(name);
+/// Null if `report` has no condition of this type.
+fn condition<'a>(report: &'a Value, name: &str) -> &'a Value {
+    items(&report["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
+}
+
+/// A condition's status, reason and message.
+fn describe(report: &Value, name: &str) -> String {
+    let condition = condition(report, name);
     let state = format!("{name} is {}", condition["status"].as_str().unwrap_or("not reported yet"));
-    let parts = [&state, text(&condition["reason"]), text(&condition["message"])];
+    join([&state, text(&condition["reason"]), text(&condition["message"])])
+}
+
+fn explain(object: &Object, name: &str) -> String {
+    describe(&object["status"], name)
+}
+
+fn join<const N: usize>(parts: [&str; N]) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
@@ -81,20 +106,6 @@ fn is_true(object: &Object, name: &str) -> bool {
 
 fn once_true(object: &Object, name: &str) -> Health {
     if is_true(object, name) { Health::Ready } else { Health::Pending(explain(object, name)) }
-}
-
-fn by_conditions(object: &Object) -> Health {
-    if ["Stalled", "Ready"].iter().any(|name| is_stale(object, object.condition(name))) {
-        Health::pending("its controller has not seen the latest change")
-    } else if is_true(object, "Stalled") {
-        Health::Failed(explain(object, "Stalled"))
-    } else if is_true(object, "Reconciling") {
-        Health::Pending(explain(object, "Reconciling"))
-    } else if object.condition("Ready").is_null() {
-        Health::Ready
-    } else {
-        once_true(object, "Ready")
-    }
 }
 
 fn definition(crd: &Object) -> Health {

@@ -41,6 +41,61 @@ fn a_deployment_is_ready_when_every_replica_of_this_generation_is() {
     assert_eq!(state(with(expired, json!({"observedGeneration": 1}))), "pending");
 }
 
+fn late_deployment(observed: u32, updated: u32, condition: Value) -> Object {
+    let late = json!({"type": "Progressing", "reason": "ProgressDeadlineExceeded", "message": "ReplicaSet \"a-1\" has timed out progressing."});
+    let status = json!({"observedGeneration": observed, "replicas": 2, "updatedReplicas": updated, "conditions": [with(late, condition)]});
+    Object(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generation": 2}, "status": status}))
+}
+
+#[test]
+fn an_exceeded_deadline_counts_only_against_the_rollout_that_exceeded_it() {
+    let is_failed = |health| matches!(health, Health::Failed(_));
+    assert!(!is_failed(of(&late_deployment(2, 0, json!({})))));
+    assert!(is_failed(of(&late_deployment(2, 0, json!({"message": "Deployment \"a\" has timed out progressing."})))));
+    let mut without_pods = late_deployment(2, 0, json!({}));
+    without_pods.0["status"]["conditions"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"type": "ReplicaFailure", "status": "True"}));
+    assert!(is_failed(of(&without_pods)));
+
+    let (written, seen) = (late_deployment(1, 1, json!({})), late_deployment(2, 1, json!({})));
+    assert!(is_failed(of(&seen)) && is_failed(since(&seen, &seen)));
+    assert!(!is_failed(since(&written, &seen)));
+    assert!(is_failed(since(&written, &late_deployment(2, 1, json!({"lastUpdateTime": "later"})))));
+}
+
+#[test]
+fn well_known_custom_resources_have_rules_of_their_own() {
+    let conditions = |entries: &[(&str, &str, u32)]| {
+        let entry =
+            |(name, status, seen): &(_, _, _)| json!({"type": name, "status": status, "observedGeneration": seen});
+        json!({"conditions": entries.iter().map(entry).collect::<Value>()})
+    };
+    let certificate = |status| state("cert-manager.io/v1", "Certificate", json!({}), status);
+    assert_eq!(certificate(conditions(&[("Ready", "True", 2), ("Issuing", "True", 2)])), "pending");
+    assert_eq!(certificate(conditions(&[("Ready", "True", 2), ("Issuing", "False", 1)])), "ready");
+    assert_eq!(state("a.test/v1", "Certificate", json!({}), Value::Null), "ready");
+
+    let route = |spec, accepted: &[(&str, u32)]| {
+        let parents: Value = accepted.iter().map(|(status, seen)| conditions(&[("Accepted", status, *seen)])).collect();
+        state("gateway.networking.k8s.io/v1", "HTTPRoute", spec, json!({"parents": parents}))
+    };
+    let attached = || json!({"parentRefs": [{"name": "a"}, {"name": "b"}]});
+    assert_eq!(route(attached(), &[("True", 1)]), "pending");
+    assert_eq!(route(attached(), &[("False", 1), ("True", 2)]), "ready");
+    assert_eq!(route(attached(), &[("True", 2), ("False", 2)]), "failed");
+    assert_eq!(route(json!({}), &[]), "ready");
+
+    let rollout = |status| state("argoproj.io/v1alpha1", "Rollout", json!({}), status);
+    assert_eq!(rollout(json!({"phase": "Degraded", "observedGeneration": "1"})), "pending");
+    assert_eq!(rollout(json!({"phase": "Paused", "observedGeneration": "2"})), "pending");
+    assert_eq!(rollout(with(condition("Ready", "False"), json!({"phase": "Degraded"}))), "failed");
+
+    let repository = |spec| state("source.toolkit.fluxcd.io/v1", "HelmRepository", spec, Value::Null);
+    assert_eq!([repository(json!({})), repository(json!({"type": "oci"}))], ["pending", "ready"]);
+}
+
 #[test]
 fn a_stateful_set_honours_its_update_strategy() {
     let half = json!({"observedGeneration": 2, "replicas": 2, "readyReplicas": 2, "updatedReplicas": 1, "currentRevision": "a", "updateRevision": "b"});
@@ -92,7 +147,10 @@ fn a_property_reads_fields_indexes_and_filters() {
     assert!(holds(".status.n=3") && holds(".status['a.b']=true") && holds(".status.list[0].type=Up"));
     assert!(holds(r#".status.list[?(@.type=="Up")].status=True"#));
     assert!(!holds(".status.n=4") && !holds(".status.none=3"));
-    for malformed in ["status.n=3", ".status.n", "=3", ".a..b=1", ".a[x]=1", ".a[=1"] {
+    assert!(holds(r".status.a\.b=true") && holds(r".status['a\.b']=true") && !holds(".status.a.b=true"));
+    let parents = json!({"parents": [{"ref": {"a.b": "x"}, "n": 1}, {"ref": {"a.b": "y"}, "n": 2}]});
+    assert!(Property::parse(r#".parents[?(@.ref.a\.b == "y")].n=2"#).unwrap().holds(&parents));
+    for malformed in [r".a\=1", ".a[?(@.b=1)].c=1", "status.n=3", ".status.n", "=3", ".a..b=1", ".a[x]=1", ".a[=1"] {
         assert_eq!(Property::parse(malformed), None, "{malformed}");
     }
 }

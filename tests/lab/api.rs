@@ -77,13 +77,13 @@ pub fn collection(object: &Value, namespace: &str) -> String {
     let (api_version, kind) =
         (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str().unwrap_or_default());
     let lower = kind.to_lowercase();
-    let plural = match lower.strip_suffix('y') {
+    let plural = match lower.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
         Some(stem) => format!("{stem}ies"),
         None if kind == "Endpoints" => lower,
         None if lower.ends_with('s') => format!("{lower}es"),
         None => format!("{lower}s"),
     };
-    let is_cluster_scoped = kind.starts_with("Cluster")
+    let is_cluster_scoped = (kind.starts_with("Cluster") && kind != "Cluster")
         || ["Class", "WebhookConfiguration", "AdmissionPolicy", "PolicyBinding"].iter().any(|end| kind.ends_with(end))
         || ["Namespace", "CustomResourceDefinition", "APIService", "PersistentVolume", "Image"].contains(&kind);
     let root = if api_version.contains('/') { "apis" } else { "api" };

@@ -5,19 +5,9 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use super::await_status;
 use crate::support::objects::*;
 use crate::support::{Site, eventually};
-
-/// The first status of the pod that has `expected` at `pointer`.
-#[track_caller]
-fn await_status(site: &Site, object: &Value, pointer: &str, expected: impl Into<Value>) -> Value {
-    let (expected, mut status) = (expected.into(), Value::Null);
-    eventually(&format!("{} has {pointer}={expected}", site.path(object)), || {
-        status = site.live(object)["status"].take();
-        status.pointer(pointer) == Some(&expected)
-    });
-    status
-}
 
 #[track_caller]
 fn await_warning(site: &Site, reason: &str, message: &str) {

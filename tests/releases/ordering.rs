@@ -51,27 +51,18 @@ fn a_cycle_or_a_bad_phase_stops_the_run_and_names_the_objects() {
 
 #[test]
 fn later_waves_wait_for_a_phase_under_wait_and_for_the_wait_annotations_always() {
+    let held = phased(&deployment_of("gate", image("hold")), "-1");
     let gates = [
-        ("--wait", phased(&deployment("gate"), "-1")),
-        ("", phased(&annotated(&deployment("gate"), "kots.io/wait-for-ready", "true"), "-1")),
-        (
-            "",
-            phased(
-                &annotated(
-                    &deployment("gate"),
-                    "kots.io/wait-for-properties",
-                    ".status.readyReplicas=1,.kind=Deployment",
-                ),
-                "-1",
-            ),
-        ),
+        ("--wait", held.clone()),
+        ("", annotated(&held, "kots.io/wait-for-ready", "true")),
+        ("", annotated(&held, "kots.io/wait-for-properties", ".status.readyReplicas=1,.kind=Deployment")),
     ];
     for (flags, gate) in gates {
-        let site = Site::new();
+        let site = Site::with_workloads();
         let input = [&gate, &config_map("later")];
         site.with(&format!("update --timeout 1s {flags}"), &input).exits(1).says("/later  not created");
         let run = site.start(&format!("update {flags}"), &input);
-        site.make_ready(&gate);
+        site.pods().release("gate");
         Run::of_child(run).ok().says("/later  created");
     }
 }

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod binary;
+pub mod freeze;
 pub mod objects;
 pub mod proxy;
 mod site;
