@@ -1,15 +1,15 @@
 //! Each kind of passing fault, one at a time.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::lab::process::free_ports;
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::{Run, Site, webhook};
+use crate::support::{Run, Site, eventually, webhook};
 
 #[test]
 fn a_write_whose_reply_is_lost_is_recognised_as_ours() {
@@ -27,6 +27,31 @@ fn a_write_whose_reply_is_lost_is_recognised_as_ours() {
         proxy.site.update(&[&changed, &config_map("new")]).says("1 created, 1 updated, 1 deleted (revision 2)");
         site.assert_settled(&[&changed, &config_map("new")]);
     }
+}
+
+#[test]
+fn a_renewal_whose_reply_is_lost_does_not_cost_the_lock() {
+    let site = Site::with_workloads();
+    site.update(&[&config_map("dropped")]);
+    let lost_renewal = Arc::new(OnceLock::new());
+    let (direct, lost) = (site.clone(), lost_renewal.clone());
+    let proxy = Proxy::new(&site, move |request| {
+        // The lock was taken before the pod started, and is not released while the pod is held.
+        if request.method != "PATCH" || !request.target.contains("/leases/") || direct.pods().journal().is_empty() {
+            return Fault::None;
+        }
+        let patch: Value = serde_json::from_slice(&request.body).unwrap();
+        let is_first = patch["spec"]["renewTime"].as_str().is_some_and(|time| lost.set(time.to_owned()).is_ok());
+        if is_first { Fault::DropAfter } else { Fault::None }
+    });
+    let run = proxy.site.start("update --wait", &[&deployment_of("a", image("hold"))]);
+    let spec = || site.state("Lease")[0]["spec"].take();
+    eventually("a renewal follows the one whose reply was lost", || {
+        lost_renewal.get().is_some_and(|lost| spec()["renewTime"].as_str().unwrap() > lost.as_str())
+    });
+    site.pods().release("a");
+    Run::of_child(run).ok().says("1 created, 1 deleted (revision 2)").never_says("lock");
+    assert_eq!(spec()["holderIdentity"], Value::Null);
 }
 
 #[test]
@@ -61,7 +86,7 @@ fn a_request_that_hangs_is_given_up_and_sent_again() {
     let is_over = Arc::new(AtomicBool::new(false));
     let flag = is_over.clone();
     let proxy = Proxy::once(&site, "POST", "configmaps", move |_| {
-        crate::support::eventually("the run is over", || flag.load(Ordering::SeqCst));
+        eventually("the run is over", || flag.load(Ordering::SeqCst));
         Fault::Drop
     });
     proxy.site.with("update --request-timeout 3s", &[&config_map("a")]).ok();
@@ -74,8 +99,16 @@ fn a_webhook_that_starts_late_is_retried_until_the_timeout() {
     let [port] = free_ports();
     webhook::register(&site, port);
     site.with("update --timeout 1s", &[&config_map("a")]).exits(1).says("failed calling webhook");
-    let run = site.start("update", &[&config_map("a")]);
-    std::thread::sleep(Duration::from_secs(3));
+    let attempts = Arc::new(AtomicU32::new(0));
+    let count = attempts.clone();
+    let proxy = Proxy::new(&site, move |request| {
+        let is_create =
+            request.method == "POST" && request.target.contains("configmaps") && !request.target.contains("dryRun");
+        count.fetch_add(is_create.into(), Ordering::SeqCst);
+        Fault::None
+    });
+    let run = proxy.site.start("update", &[&config_map("a")]);
+    eventually("the create is sent again", || attempts.load(Ordering::SeqCst) >= 2);
     let _hook = webhook::serve(&site, port, |_| Ok(json!([])));
     Run::of_child(run).ok().says("1 created");
 }

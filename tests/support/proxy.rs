@@ -1,6 +1,7 @@
 //! A proxy in front of the real API server, which fails requests or acts just before them.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
@@ -27,6 +28,20 @@ pub struct Proxy {
     /// The same site, reached through the proxy.
     pub site: Site,
     _server: Server,
+    _expected: Option<Expected>,
+}
+
+/// Fails the test, when dropped, if the request that it was about never came.
+struct Expected {
+    request: String,
+    has_come: Arc<AtomicBool>,
+}
+
+impl Drop for Expected {
+    fn drop(&mut self) {
+        let has_come = self.has_come.load(Ordering::SeqCst);
+        assert!(has_come || std::thread::panicking(), "the proxy never saw the request {}", self.request);
+    }
 }
 
 impl Proxy {
@@ -67,22 +82,25 @@ impl Proxy {
                 }
             }
         });
-        Self { site: site.through(&format!("http://127.0.0.1:{}", server.port)), _server: server }
+        Self { site: site.through(&format!("http://127.0.0.1:{}", server.port)), _server: server, _expected: None }
     }
 
     /// Calls `act` once, just before the first real request of this method whose target holds `part`.
+    /// The test fails if there is no such request.
     pub fn once(
         site: &Site,
         method: &'static str,
         part: &str,
         act: impl Fn(&Site) -> Fault + Send + Sync + 'static,
     ) -> Self {
-        let (direct, part, is_done) = (site.clone(), part.to_owned(), AtomicBool::new(false));
-        Self::new(site, move |request| {
+        let (direct, part, has_come) = (site.clone(), part.to_owned(), Arc::<AtomicBool>::default());
+        let expected = Expected { request: format!("{method} {part}"), has_come: has_come.clone() };
+        let proxy = Self::new(site, move |request| {
             let is_it =
                 request.method == method && request.target.contains(&part) && !request.target.contains("dryRun");
-            if is_it && !is_done.swap(true, Ordering::SeqCst) { act(&direct) } else { Fault::None }
-        })
+            if is_it && !has_come.swap(true, Ordering::SeqCst) { act(&direct) } else { Fault::None }
+        });
+        Self { _expected: Some(expected), ..proxy }
     }
 }
 
