@@ -15,6 +15,8 @@ function(release='1')
       kind: 'Deployment',
       metadata: meta('api'),
       spec: {
+        replicas: 3,
+        minReadySeconds: 1,
         selector: { matchLabels: { app: 'api' } },
         template: {
           metadata: { labels: { app: 'api' } },

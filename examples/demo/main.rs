@@ -1,18 +1,46 @@
-//! Installs an app on a throwaway cluster, changes it, shows the diff, collects, and rolls back.
+//! Installs an app on a throwaway cluster, changes it, shows the diff, rolls it out, collects, and rolls back.
+//!
+//! With `--lab` it only starts the cluster, and keeps it for you to try things on.
 
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
 
+use std::io;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 
 use reqwest::Method;
 use serde_json::{Value, json};
 
-fn main() {
+fn main() -> ExitCode {
+    match std::env::args().skip(1).collect::<Vec<_>>().as_slice() {
+        [] => demonstrate(),
+        [flag] if flag == "--lab" => keep_lab(),
+        _ => {
+            eprintln!("usage: cargo run --example demo [-- --lab]");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn start_lab() -> lab::Lab {
+    eprintln!("Starting etcd, an API server, a controller manager and a stand-in node on loopback.");
+    lab::Lab::with_workloads()
+}
+
+fn keep_lab() {
+    let lab = start_lab();
+    println!("export KUBECONFIG={}", lab.kubeconfig("admin-0", "default").display());
+    eprintln!("kubectl is {}", lab::programs::program("kubectl").display());
+    eprintln!("Pods run no program. An image tagged :crash, :oom, :missing or :unready misbehaves in that way.");
+    eprintln!("The cluster is removed when stdin closes or this process ends.");
+    io::copy(&mut io::stdin(), &mut io::sink()).expect("stdin is readable");
+}
+
+fn demonstrate() {
     let binary = build();
-    println!("Starting etcd, an API server and a controller manager on loopback.");
-    let lab = lab::Lab::start();
+    let lab = start_lab();
     let kubeconfig = lab.kubeconfig("admin-0", "default");
     let deploy = |title: &str, arguments: &str, expected_status: i32| {
         println!("\n# {title}\n$ deploy {arguments}");
@@ -21,8 +49,14 @@ fn main() {
         let status = command.env("NO_PROXY", "127.0.0.1").args(arguments.split(' ')).status().expect("deploy runs");
         assert_eq!(status.code(), Some(expected_status), "deploy {arguments}");
     };
+    let show_pods = || {
+        let arguments = "get pods,replicasets -n shop";
+        println!("\n$ kubectl {arguments}");
+        assert!(lab.kubectl(&kubeconfig).args(arguments.split(' ')).status().expect("kubectl runs").success());
+    };
 
-    deploy("Install the app.", "update --gc-tag shop app.jsonnet", 0);
+    deploy("Install the app, and wait for its pods.", "update --gc-tag shop --wait app.jsonnet", 0);
+    show_pods();
 
     println!("\n# Someone turns up the log level by hand, and adds a ConfigMap of their own.");
     let config_maps = "/api/v1/namespaces/shop/configmaps";
@@ -30,14 +64,19 @@ fn main() {
     lab.api.ok(Method::POST, config_maps, &json!({"metadata": {"name": "notes"}}));
 
     deploy("Preview release 2, which drops a Service.", "diff --gc-tag shop -A release=2 app.jsonnet", 10);
-    deploy("Apply it.", "update --gc-tag shop -A release=2 app.jsonnet", 0);
+    deploy(
+        "Roll it out. The Service goes once the new pods are up.",
+        "update --gc-tag shop --wait -A release=2 app.jsonnet",
+        0,
+    );
+    show_pods();
     deploy("Nothing is left to do.", "diff --gc-tag shop -A release=2 app.jsonnet", 0);
 
     assert!(lab.api.get("/api/v1/namespaces/shop/services/legacy").is_null());
     assert!(!lab.api.get(&format!("{config_maps}/notes")).is_null());
     println!("\n# The dropped Service is gone, and the hand-made ConfigMap is still there.");
 
-    deploy("Go back to release 1.", "rollback --gc-tag shop", 0);
+    deploy("Go back to release 1.", "rollback --gc-tag shop --wait", 0);
     deploy("Each release is on record.", "history --gc-tag shop", 0);
 }
 
