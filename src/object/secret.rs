@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Object, entries};
+use super::{Object, entries, text};
 
 pub fn is_secret(object: &Object) -> bool {
     object.is("", "Secret")
@@ -41,23 +41,133 @@ pub fn without_values(mut object: Object) -> Object {
     object
 }
 
-/// Every value of a Secret, both plain and in base64.
+/// Whether a kind is `Secret`, in any case and but for one slip: a letter too many, too few, wrong or swapped.
+pub fn resembles_secret(kind: &str) -> bool {
+    let (mut given, mut wanted) = (kind.trim().as_bytes(), &b"secret"[..]);
+    while let ([a, given_rest @ ..], [b, wanted_rest @ ..]) = (given, wanted)
+        && a.eq_ignore_ascii_case(b)
+    {
+        (given, wanted) = (given_rest, wanted_rest);
+    }
+    while let ([given_rest @ .., a], [wanted_rest @ .., b]) = (given, wanted)
+        && a.eq_ignore_ascii_case(b)
+    {
+        (given, wanted) = (given_rest, wanted_rest);
+    }
+    match (given, wanted) {
+        ([a, b], [_, _]) => [*b, *a].eq_ignore_ascii_case(wanted),
+        _ => given.len() <= 1 && wanted.len() <= 1,
+    }
+}
+
+pub fn is_data_field(field: &str) -> bool {
+    ["data", "stringData", "binaryData"].iter().any(|name| field.eq_ignore_ascii_case(name))
+}
+
+/// Whether a top-level field of an object may hold a Secret's values. Nothing validates an offline diff, so the
+/// object may be a Secret with a slip in its type.
+pub fn is_value_field(group: &str, kind: &str, field: &str) -> bool {
+    match (group, resembles_secret(kind)) {
+        _ if field == "stringData" => true,
+        ("", true) => holds_values(field),
+        // No other core kind has `data`.
+        ("", false) => kind != "ConfigMap" && is_data_field(field),
+        (_, is_secret) => is_secret && is_data_field(field),
+    }
+}
+
+/// The same for a field of any map inside an object. Most maps with `kind: Secret` only refer to a Secret, and their
+/// `name` is no value.
+pub fn is_nested_value_field(map: &Value, field: &str) -> bool {
+    let is_whole = || map["apiVersion"] == "v1" && map["metadata"].is_object();
+    resembles_secret(text(&map["kind"]))
+        && (is_data_field(field) || (holds_values(field) && is_whole() && map[field].is_object()))
+}
+
+/// Whether `value` has a map with `kind: Secret`, at any depth.
+pub fn is_anywhere_in(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => resembles_secret(text(&value["kind"])) || map.values().any(is_anywhere_in),
+        Value::Array(items) => items.iter().any(is_anywhere_in),
+        _ => false,
+    }
+}
+
+/// True for every object that has `spellings`. It allocates nothing.
+pub fn may_hold_values(object: &Object) -> bool {
+    entries(object).any(|(field, _)| is_value_field(object.group(), object.kind(), field)) || is_anywhere_in(object)
+}
+
+/// Every value of a Secret, or of the Secrets nested in an object, both plain and in base64.
 pub fn spellings(object: &Object) -> Vec<String> {
     let mut found = Vec::new();
-    for (field, values) in entries(object).filter(|(key, _)| is_secret(object) && holds_values(key)) {
-        for (_, value) in entries(values).filter(|(_, value)| !value.is_null()) {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            found.extend(match field.as_str() {
-                "data" => BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok()),
-                _ => Some(BASE64_STANDARD.encode(&text)),
+    for (field, value) in entries(object) {
+        collect(value, is_value_field(object.group(), object.kind(), field).then_some(field), &mut found);
+    }
+    found
+}
+
+/// `field` is the Secret's field that `value` lies under, if any.
+fn collect(value: &Value, field: Option<&str>, found: &mut Vec<String>) {
+    match (value, field) {
+        (Value::Object(map), _) => {
+            for (key, child) in map {
+                collect(child, field.or_else(|| is_nested_value_field(value, key).then_some(key)), found);
+            }
+        }
+        (Value::Array(items), _) => items.iter().for_each(|item| collect(item, field, found)),
+        (Value::Null, _) | (_, None) => {}
+        (leaf, Some(field)) => {
+            let text = leaf.as_str().map_or_else(|| leaf.to_string(), str::to_owned);
+            found.extend(match field.eq_ignore_ascii_case("data") {
+                true => BASE64_STANDARD
+                    .decode(text.replace(['\n', '\r'], ""))
+                    .ok()
+                    .and_then(|bytes| String::from_utf8(bytes).ok()),
+                false => Some(BASE64_STANDARD.encode(&text)),
             });
             found.push(text);
         }
     }
-    found
 }
 
 fn values_mut<'a>(secret: &'a mut Object, field: &str) -> impl Iterator<Item = &'a mut String> {
     let values = secret.0.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut());
     values.filter_map(|value| if let Value::String(text) = value { Some(text) } else { None })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn one_slip_in_the_kind_still_reads_as_secret() {
+        for kind in ["Secret", "SECRET", "Secrets", "Secre", "ecret", "Secert", "Sekret", "Seccret", " Secret "] {
+            assert!(resembles_secret(kind), "{kind}");
+        }
+        for kind in ["", "Service", "SealedSecret", "SecretStore", "Select", "Server"] {
+            assert!(!resembles_secret(kind), "{kind}");
+        }
+    }
+
+    #[test]
+    fn whatever_has_spellings_may_hold_values() {
+        let data = json!({"a": "dmFsdWU="});
+        let custom = |spec: Value| json!({"apiVersion": "a.test/v1", "kind": "A", "spec": [spec]});
+        for object in [
+            json!({"apiVersion": "v1", "kind": "Secret", "data": data}),
+            json!({"apiVersion": "v1", "kind": "Opaque", "data": data}),
+            json!({"apiVersion": "apps/v1", "kind": "Secrets", "data": data}),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "stringData": {"a": "value"}}),
+            custom(json!({"kind": "Secret", "data": data})),
+            custom(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {}, "strinData": {"a": "value"}})),
+        ] {
+            let object = Object(object);
+            assert!(spellings(&object).contains(&"value".to_owned()) && may_hold_values(&object), "{}", object.0);
+        }
+        assert!(!may_hold_values(&Object(json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data}))));
+        assert!(spellings(&Object(custom(json!({"apiVersion": "v1", "kind": "Secret", "name": "tls"})))).is_empty());
+    }
 }

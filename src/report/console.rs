@@ -129,7 +129,7 @@ impl State {
 
 impl Listener for Console {
     fn hear(&self, _release: &str, event: Event) {
-        if matches!(event, Event::Secret(object) if !secret::is_secret(object)) {
+        if matches!(event, Event::Secret(object) if !secret::may_hold_values(object)) {
             return;
         }
         let state = &mut *self.state();

@@ -1,115 +1,164 @@
 //! The one place that masks Secret values: by structure in objects, and by value in what a server said.
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
+mod index;
+
+use std::cell::LazyCell;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use regex::Regex;
 use serde_json::Value;
 
+use self::index::Index;
 use crate::merge::{Difference, Step};
-use crate::object::{Id, Object, secret};
+use crate::object::{Id, Object, entries, items, marks, secret};
 
 const MASK: &str = "(hidden)";
-/// A shorter value is masked only where it stands as a word of its own, or it would eat into every message.
-const DISTINCTIVE: usize = 6;
 
 /// Other encodings of a value: a packed record, and bytes as Go prints them.
 static PACKED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"H4sI[A-Za-z0-9+/=]{16,}|\[\](?:byte|uint8)\{[^}]*\}").expect("the literal is a regular expression")
 });
 
+/// The values that a run has seen.
 #[derive(Default)]
 pub struct Secrets {
-    values: BTreeSet<String>,
+    /// The first `scrub` after a `learn` brings it up to date.
+    index: Mutex<Index>,
 }
 
 impl Secrets {
     pub fn learn(&mut self, object: &Object) {
-        self.values.extend(secret::spellings(object));
+        self.index.get_mut().unwrap_or_else(PoisonError::into_inner).add(secret::spellings(object));
     }
 
     /// Masks every known value in `text`, however it is quoted.
     pub fn scrub(&self, text: &str) -> String {
-        let mut spellings = BTreeSet::new();
-        for value in &self.values {
-            let parts =
-                value.lines().map(str::trim).filter(|line| line.len() >= DISTINCTIVE).chain([value, value.trim()]);
-            for part in parts.filter(|part| !part.is_empty()) {
-                let (once, html_safe) = (
-                    quoted(part),
-                    quoted(part).replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"),
-                );
-                spellings.extend([quoted(&once), quoted(&html_safe), once, html_safe, part.to_owned()]);
-            }
+        if text.is_empty() {
+            return String::new();
         }
-        // Ranges are marked first, since values can overlap, and a mask can itself contain one.
-        let mut hidden = vec![false; text.len()];
-        PACKED.find_iter(text).for_each(|found| hidden[found.range()].fill(true));
-        for spelling in &spellings {
-            for (start, _) in text.match_indices(spelling.as_str()) {
-                let end = start + spelling.len();
-                let is_word =
-                    !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric);
-                if spelling.len() >= DISTINCTIVE || is_word {
-                    hidden[start..end].fill(true);
-                }
+        let mut ranges = self.index.lock().unwrap_or_else(PoisonError::into_inner).find(text);
+        ranges.extend(PACKED.find_iter(text).map(|found| found.range()));
+        ranges.sort_unstable_by_key(|range| range.start);
+        // Ranges that overlap or touch share one mask.
+        let (mut scrubbed, mut copied) = (String::new(), 0);
+        for range in ranges {
+            if range.start > copied || scrubbed.is_empty() {
+                scrubbed.extend([&text[copied..range.start], MASK]);
             }
+            copied = copied.max(range.end);
         }
-        let mut scrubbed = String::new();
-        for (at, c) in text.char_indices() {
-            match (hidden[at], at > 0 && hidden[at - 1]) {
-                (false, _) => scrubbed.push(c),
-                (true, false) => scrubbed.push_str(MASK),
-                (true, true) => {}
-            }
-        }
-        scrubbed
+        scrubbed + &text[copied..]
     }
-}
-
-fn quoted(text: &str) -> String {
-    let json = Value::from(text).to_string();
-    json[1..json.len() - 1].to_owned()
 }
 
 /// Masks a difference in the object `id`. `versions` are that object before and after.
 pub fn mask_difference<'a>(id: &Id, difference: &mut Difference, versions: impl Iterator<Item = &'a Object>) {
-    let mut own = Secrets::default();
-    versions.for_each(|version| own.learn(version));
-    let path: Vec<&str> =
-        difference.path.iter().map(|step| if let Step::Field(name) = step { name } else { "" }).collect();
-    let masks = if difference.before.is_some() && difference.after.is_some() {
-        ["(hidden, old)", "(hidden, new)"]
-    } else {
-        [MASK; 2]
-    };
-    for (side, mask) in [&mut difference.before, &mut difference.after].into_iter().zip(masks) {
-        side.iter_mut().for_each(|value| mask_value(id, value, &path, mask, &own));
+    let versions: Vec<&Object> = versions.collect();
+    // Only an annotation needs the object's values. Learning them for each changed key would be quadratic.
+    let own = LazyCell::new(|| {
+        let mut own = Secrets::default();
+        versions.iter().for_each(|version| own.learn(version));
+        let has_secret =
+            secret::resembles_secret(&id.kind) || versions.iter().any(|it| !secret::spellings(it).is_empty());
+        has_secret.then_some(own)
+    });
+    let Difference { path, before, after } = difference;
+    let masks = if before.is_some() && after.is_some() { ["(hidden, old)", "(hidden, new)"] } else { [MASK; 2] };
+    for (side, mask) in [before, after].into_iter().zip(masks) {
+        let Some(value) = side else { continue };
+        if is_in_nested_secret(value, path, &versions) {
+            hide(value, mask);
+        } else {
+            let mut fields = path.iter().map(|step| if let Step::Field(name) = step { name } else { "" }).collect();
+            Masker { id, mask, own: &|| own.as_ref() }.visit(value, &mut fields);
+        }
     }
 }
 
-fn mask_value(id: &Id, value: &mut Value, path: &[&str], mask: &str, own: &Secrets) {
-    // Nothing validates an offline diff, so a Secret may have a slip in its type or its indentation.
-    let is_data = |parents: &[&str]| parents.iter().any(|field| matches!(*field, "data" | "stringData"));
-    match (value, path) {
-        (_, [field, ..]) if *field != "stringData" && !id.kind.eq_ignore_ascii_case("secret") => {}
-        (Value::Object(fields), _) => {
-            fields.iter_mut().for_each(|(key, value)| mask_value(id, value, &[path, &[key]].concat(), mask, own));
+struct Masker<'a> {
+    id: &'a Id,
+    mask: &'a str,
+    /// The object's own values, if it is or holds a Secret.
+    own: &'a dyn Fn() -> Option<&'a Secrets>,
+}
+
+impl Masker<'_> {
+    /// `path` has the fields that lead to `value`, and an empty name for each step into a list.
+    fn visit<'v>(&self, value: &'v mut Value, path: &mut Vec<&'v str>) {
+        if self.holds_own_values(path) {
+            return hide(value, self.mask);
         }
-        (value, ["stringData", ..]) => *value = mask.into(),
-        (value, [parents @ .., _]) if is_data(parents) => *value = mask.into(),
-        _ if !id.is_secret() => {}
-        (value, [field, ..]) if secret::holds_values(field) => *value = mask.into(),
-        // Other tools keep a copy of the whole Secret in an annotation, perhaps with values that are no longer live.
-        (Value::String(text), ["metadata", "annotations", _])
-            if text.contains("\"data\"") || text.contains("\"stringData\"") =>
-        {
-            *text = mask.to_owned();
+        let nested: Vec<String> = entries(value)
+            .map(|(key, _)| key)
+            .filter(|key| secret::is_nested_value_field(value, key))
+            .cloned()
+            .collect();
+        nested.iter().for_each(|key| hide(&mut value[key], self.mask));
+        let mut descend = |key, child| {
+            path.push(key);
+            self.visit(child, path);
+            path.pop();
+        };
+        match value {
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, child)| descend(key.as_str(), child)),
+            Value::Array(items) => items.iter_mut().for_each(|item| descend("", item)),
+            Value::String(text) => {
+                if let [.., "metadata", "annotations", key] = path[..]
+                    && key != marks::TAG
+                    && let Some(own) = (self.own)()
+                {
+                    // Other tools keep a copy of the whole object here, perhaps with values that are no longer live.
+                    let is_copy = text.contains("\"data\"") || text.contains("\"stringData\"");
+                    *text = if is_copy { self.mask.to_owned() } else { own.scrub(text) };
+                }
+            }
+            _ => {}
         }
-        (Value::String(text), ["metadata", "annotations", key]) if *key != crate::object::marks::TAG => {
-            *text = own.scrub(text)
+    }
+
+    /// Whether the object is a Secret, perhaps with a slip in its type or its indentation, and has values at `path`.
+    fn holds_own_values(&self, path: &[&str]) -> bool {
+        let [first, ..] = path else { return false };
+        let is_below_data = || path[..path.len() - 1].iter().any(|field| secret::is_data_field(field));
+        secret::is_value_field(&self.id.group, &self.id.kind, first)
+            || (secret::resembles_secret(&self.id.kind) && is_below_data())
+    }
+}
+
+/// Keys stay, so that a diff can name them.
+fn hide(value: &mut Value, mask: &str) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|child| hide(child, mask)),
+        leaf => *leaf = mask.into(),
+    }
+}
+
+/// Whether `value`, which a difference has at `path`, lies among the values of a Secret inside the object.
+///
+/// A step into a list is followed into every entry. Where only some entries are Secrets, the value is shown if it
+/// is found in another entry and in no Secret.
+fn is_in_nested_secret(value: &Value, path: &[Step], versions: &[&Object]) -> bool {
+    let (mut reaches_secret, mut is_secrets, mut is_others) = (false, false, false);
+    for version in versions {
+        follow(version, path, false, &mut |found, is_in_secret| {
+            reaches_secret |= is_in_secret;
+            *(if is_in_secret { &mut is_secrets } else { &mut is_others }) |= found == value;
+        });
+    }
+    reaches_secret && (is_secrets || !is_others)
+}
+
+/// Gives `arrive` each value at `path`, or null where there is none, and whether the way led into a Secret's values.
+fn follow(value: &Value, path: &[Step], is_in_secret: bool, arrive: &mut impl FnMut(&Value, bool)) {
+    match path {
+        [Step::Field(name), rest @ ..] => {
+            follow(&value[name], rest, is_in_secret || secret::is_nested_value_field(value, name), arrive)
         }
-        _ => {}
+        [Step::Entry(_), rest @ ..] if !items(value).is_empty() => {
+            items(value).iter().for_each(|item| follow(item, rest, is_in_secret, arrive))
+        }
+        [] => arrive(value, is_in_secret),
+        _ => arrive(&Value::Null, is_in_secret),
     }
 }
 

@@ -21,6 +21,7 @@ fn main() {
         ("growth", sections::growth),
         ("crowd", sections::crowd),
         ("crds", sections::foreign_crds),
+        ("secrets", sections::secrets),
         ("jsonnet", jsonnet::beside_go_jsonnet),
     ];
     let cores = std::thread::available_parallelism().map_or(0, usize::from);

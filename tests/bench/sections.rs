@@ -1,13 +1,14 @@
 //! What is measured on a cluster. Each section has a fresh one.
 
+use std::process::Command;
 use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::delay;
-use crate::lab::fleet::fleet;
-use crate::measure::{Bench, Task, Tool};
+use crate::lab::fleet::{fleet, stream};
+use crate::measure::{ACCOUNT, Bench, Sample, Task, Tool, process};
 use crate::table::Table;
 
 const TOOLS: [Tool; 3] = [Tool::Deploy, Tool::Kubectl, Tool::Floor];
@@ -146,4 +147,72 @@ pub fn foreign_crds(rounds: usize) {
         // The garbage collector starts watching new kinds on its next look at discovery.
         std::thread::sleep(Duration::from_secs(35));
     });
+}
+
+/// Masking. Each size is twice the one before, so a linear cost at most doubles, and a quadratic one grows fourfold.
+pub fn secrets(rounds: usize) {
+    const APPS: [usize; 3] = [100, 200, 400];
+    const KEYS: [usize; 3] = [1000, 2000, 4000];
+    let (bench, mut table) = (warmed(Bench::start(), &[Tool::Deploy]), Table::default());
+    let (folder, kubeconfig) = (&bench.lab.folder, bench.lab.kubeconfig(ACCOUNT, "default"));
+    let mut measure = |case: String, args: &[&str], expected_status: i32| {
+        for _ in 0..rounds {
+            let mut deploy = Command::new(env!("CARGO_BIN_EXE_deploy"));
+            deploy.env_clear().env("HOME", folder).env("KUBECONFIG", &kubeconfig).current_dir(folder).args(args);
+            let (sample, requests) = bench.lab.audit(ACCOUNT, || process(deploy, expected_status, folder));
+            let writes = requests.iter().filter(|request| request.is_write()).count();
+            table.add(&case, Tool::Deploy, Sample { requests: requests.len(), writes, ..sample });
+        }
+    };
+    let install = |tag: &str, old: &[Value], new: &[Value]| {
+        bench.run(Tool::Deploy, apply(tag, &[], old));
+        std::fs::write(folder.join("new.yaml"), stream(new)).expect("the lab's folder is writable");
+    };
+    for apps in APPS {
+        let tag = format!("apps-{apps}");
+        install(&tag, &apps_with_secrets(&tag, apps, 1), &apps_with_secrets(&tag, apps, 2));
+        measure(format!("status, Secrets and unready Deployments: {apps}"), &["status", "--gc-tag", &tag], 0);
+        measure(format!("diff, Secrets and warnings: {apps}"), &["diff", "--gc-tag", &tag, "new.yaml"], 10);
+    }
+    for keys in KEYS {
+        let tag = format!("keys-{keys}");
+        let version = |word: &str| {
+            [secret(&tag, (0..keys).map(|key| (format!("key-{key}"), format!("{word} value {key}"))).collect())]
+        };
+        install(&tag, &version("old"), &version("new"));
+        measure(format!("diff, changed keys of one Secret: {keys}"), &["diff", "--gc-tag", &tag, "new.yaml"], 10);
+    }
+    table.print();
+    for (case, sizes) in [
+        ("status, Secrets and unready Deployments", APPS),
+        ("diff, Secrets and warnings", APPS),
+        ("diff, changed keys of one Secret", KEYS),
+    ] {
+        let [small, middle, large] = sizes.map(|size| table.seconds(&format!("{case}: {size}"), Tool::Deploy));
+        println!(
+            "\n{case}: doubling takes {:.1} times as long, and doubling again {:.1}",
+            middle / small,
+            large / middle
+        );
+    }
+}
+
+fn secret(name: &str, values: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values})
+}
+
+/// Each app is a Secret of 4 KB, and a Deployment whose deprecated node selector draws a warning from the server.
+fn apps_with_secrets(tag: &str, apps: usize, replicas: usize) -> Vec<Value> {
+    let app = |number: usize| {
+        let (name, mut random) = (format!("{tag}-{number}"), fastrand::Rng::with_seed(number as u64));
+        let line = |_| (0..63).map(|_| random.alphanumeric()).chain(['\n']).collect::<String>();
+        let pod = json!({"nodeSelector": {"beta.kubernetes.io/os": "linux"}, "containers": [{"name": "app", "image": "app"}]});
+        let labels = json!({"app": name});
+        let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+        [
+            secret(&name, json!({"key": (0..64).map(line).collect::<String>()})),
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}),
+        ]
+    };
+    (0..apps).flat_map(app).collect()
 }

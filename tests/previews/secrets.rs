@@ -106,10 +106,70 @@ fn an_offline_diff_masks_a_secret_whose_type_or_indentation_has_slipped() {
         json!({"kind": "secret", "data": values}),
         json!({"apiVersion": "core/v1", "data": values}),
         json!({"kind": "Secrets"}),
+        json!({"kind": "Secrets", "stringData": null, "data": {"tls.key": base64(NEW)}}),
+        json!({"kind": "Secert", "stringData": null, "stringdata": values}),
+        json!({"kind": "Opaque", "stringData": null, "data": values}),
+        json!({"apiVersion": "apps/v1", "kind": "secrets", "stringData": null, "Data": NEW}),
     ] {
         let (good, bad) = (site.input(&[&tls(OLD)]), site.input(&[&with(&tls(NEW), slip)]));
         for inputs in [format!("{good} {bad}"), format!("{bad} {good}")] {
             assert_clean(&site.run(&format!("diff --offline --previous {inputs}")).exits(10).output());
         }
+    }
+}
+
+const FORMATS: [&str; 4] = ["diff", "diff -o json", "diff -o markdown", "diff --diff-strategy last-applied"];
+
+/// The spec of a custom resource that carries whole objects, some of them Secrets.
+fn carrying(value: &str, public: &str) -> Value {
+    let encoded = object("v1", "Secret", "encoded", json!({"data": {"tls.key": base64(value)}}));
+    json!({
+        "template": {"deep": annotated(&tls(value), KUBECTL_RECORD, &encoded.to_string())},
+        "objects": [config_map_of("public", json!({"tls.key": public})), encoded],
+        "named": [{"name": "first", "manifest": tls(value)}],
+        "reference": {"apiVersion": "v1", "kind": "Secret", "name": format!("name-of-{public}")},
+    })
+}
+
+#[test]
+fn a_secret_nested_in_a_custom_resource_is_masked_and_its_neighbours_are_not() {
+    let site = Site::new();
+    let anything = json!({"x-kubernetes-preserve-unknown-fields": true});
+    let fields = ["template", "objects", "named", "reference"].map(|field| (field, anything.clone()));
+    let crd = widget_crd(&site.name, fields.into_iter().collect());
+    let carrier = |spec: Value| widget(&site.name, "carrier", spec);
+    let (old, new) = (carrier(carrying(OLD, "shown-before")), carrier(carrying(NEW, "shown-after")));
+    site.update(&[&crd]);
+    for line in FORMATS {
+        assert_clean(&site.with(line, &[&crd, &old]).exits(10).says("tls.key").says("name-of-shown-before").output());
+    }
+    site.update(&[&crd, &old]);
+    let reordered =
+        json!({"objects": [tls(NEW), config_map("b")], "named": [{"name": "first", "manifest": config_map("b")}]});
+    for line in FORMATS {
+        let changed = site.with(line, &[&crd, &new]).exits(10).says("(hidden, new)").says("name-of-shown-after");
+        assert_eq!(changed.stdout.matches("shown-after").count(), 2, "{}", changed.stdout);
+        assert_clean(&changed.output());
+        for spec in [json!({}), reordered.clone(), json!({"objects": [tls(NEW)]})] {
+            assert_clean(&site.with(line, &[&crd, &carrier(spec)]).exits(10).output());
+        }
+    }
+    let (old_file, new_file) = (site.input(&[&old]), site.input(&[&new]));
+    assert_clean(&site.run(&format!("diff --offline --previous {old_file} {new_file}")).exits(10).output());
+    site.with("diff --show-secrets", &[&crd, &new]).says(&base64(NEW));
+}
+
+#[test]
+fn a_server_error_that_echoes_a_nested_secret_is_scrubbed() {
+    let site = Site::new();
+    let digits = json!({"type": "object", "additionalProperties": {"type": "string", "pattern": "^[0-9]+$"}});
+    let template =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"stringData": digits}});
+    let crd = widget_crd(&site.name, json!({"template": template}));
+    site.update(&[&crd]);
+    let password = NEW.lines().next().unwrap();
+    let carrier = widget(&site.name, "carrier", json!({"template": secret("db", json!({"password": password}))}));
+    for line in ["diff", "diff -o json", "diff -o markdown", "update", "update -o json"] {
+        assert_clean(&site.with(line, &[&crd, &carrier]).exits(1).says("(hidden)").output());
     }
 }
