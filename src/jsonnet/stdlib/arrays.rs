@@ -3,9 +3,9 @@
 use jrsonnet_evaluator::function::{FuncVal, NativeFn};
 use jrsonnet_evaluator::typed::BoundedUsize;
 use jrsonnet_evaluator::val::{ArrValue, IndexableVal};
-use jrsonnet_evaluator::{ObjValueBuilder, Result, Thunk, Val, bail};
+use jrsonnet_evaluator::{ObjValueBuilder, Result, Thunk, Val, bail, error};
 
-use crate::jsonnet::bounds::{check_array_size, check_string_size, deeper};
+use crate::jsonnet::bounds::{check_array_size, check_string_size, deeper, number};
 use crate::jsonnet::native::{Arguments, native};
 use crate::jsonnet::operators::{add, equal};
 
@@ -54,7 +54,7 @@ pub fn functions() -> Vec<FuncVal> {
             let (function, items) = (args.function(0)?, args.sequence(1)?.reversed());
             fold(function, items, args.lazy(2), |function, sum, item| function.call(item, sum))
         }),
-        native("reverse(arr)", |args| Ok(Val::Arr(args.sequence(0)?.reversed()))),
+        native("reverse(arr)", |args| Ok(Val::Arr(args.array(0)?.reversed()))),
         native("equals(x, y)", |args| equal(&args.any(0)?, &args.any(1)?).map(Val::Bool)),
         native("primitiveEquals(x, y)", |args| match (args.any(0)?, args.any(1)?) {
             (Val::Arr(_), Val::Arr(_)) | (Val::Obj(_), Val::Obj(_)) => {
@@ -69,8 +69,24 @@ pub fn functions() -> Vec<FuncVal> {
             _ => contains(args),
         }),
         native("contains(arr, elem)", contains),
-        native("count(arr, x)", |args| Ok(Val::num(positions(&args.sequence(0)?, &args.lazy(1))?.len() as u32))),
+        native("count(arr, x)", |args| Ok(Val::num(positions(&args.array(0)?, &args.lazy(1))?.len() as u32))),
         native("find(value, arr)", |args| Ok(Val::arr(positions(&args.array(1)?, &args.lazy(0))?))),
+        native("removeAt(arr, i)", |args| {
+            let (items, at) = (args.array(0)?, args.number(1)?);
+            if at.fract() != 0.0 || !(0.0..f64::from(items.len())).contains(&at) {
+                bail!("removeAt: i must be the index of an element");
+            }
+            Ok(Val::Arr(items.iter_lazy().enumerate().filter(|it| it.0 != at as usize).map(|it| it.1).collect()))
+        }),
+        native("avg(arr)", |args| {
+            let items = args.array(0)?;
+            let mut numbers =
+                items.iter().map(|item| item?.as_num().ok_or_else(|| error!("avg: arr must hold numbers")));
+            match items.len() {
+                0 => bail!("avg: the array is empty"),
+                count => number(numbers.try_fold(0.0, |sum, item| item.map(|it| sum + it))? / f64::from(count)),
+            }
+        }),
         native("startsWith(a, b)", |args| has_affix(args, false)),
         native("endsWith(a, b)", |args| has_affix(args, true)),
         native("prune(a)", |args| prune(args.any(0)?, 0)),
@@ -112,7 +128,12 @@ pub fn slice(args: Arguments) -> Result<Val> {
 fn flat_map(args: Arguments) -> Result<Val> {
     let function = Unary::try_from(args.function(0)?)?;
     let nothing = if matches!(args.any(1)?, Val::Str(_)) { Val::string("") } else { Val::Arr(ArrValue::empty()) };
-    join(&nothing, args.sequence(1)?.iter_lazy().map(|item| function.call(item)))
+    // `join` would skip a null.
+    let part = |item| match function.call(item)? {
+        Val::Null => bail!("flatMap: func must give a value of type {}, not null", nothing.value_type()),
+        part => Ok(part),
+    };
+    join(&nothing, args.sequence(1)?.iter_lazy().map(part))
 }
 
 fn join(separator: &Val, parts: impl Iterator<Item = Result<Val>>) -> Result<Val> {
@@ -152,7 +173,7 @@ fn fold(
 }
 
 fn contains(args: Arguments) -> Result<Val> {
-    for item in args.sequence(0)?.iter() {
+    for item in args.array(0)?.iter() {
         if equal(&item?, &args.any(1)?)? {
             return Ok(Val::Bool(true));
         }

@@ -22,7 +22,7 @@ use super::imports::Imports;
 const WRITTEN_IN_JSONNET: &str = "__array_greater __array_greater_or_equal __array_less __array_less_or_equal \
     __compare __compare_array assertEqual clamp deepJoin escapeStringBash escapeStringDollars escapeStringXML filterMap \
     flattenDeepArray manifestIni manifestPython manifestPythonVars manifestToml manifestTomlEx manifestXmlJsonml \
-    manifestYamlStream mapWithIndex mapWithKey maxArray mergePatch minArray remove removeAt";
+    manifestYamlStream mapWithIndex mapWithKey maxArray mergePatch minArray remove";
 
 /// `variables` are for `std.extVar`, and `natives` for `std.native`.
 pub fn build(variables: Vec<(IStr, TlaArg)>, natives: Vec<FuncVal>, imports: &Imports) -> ObjValue {

@@ -6,6 +6,7 @@ use std::io::Write;
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jrsonnet_evaluator::function::FuncVal;
+use jrsonnet_evaluator::val::ArrValue;
 use jrsonnet_evaluator::{IStr, Result, Val, bail, error};
 
 use crate::decode::yaml;
@@ -25,9 +26,12 @@ pub fn functions() -> Vec<FuncVal> {
         native("escapeStringJson(str_)", escape_json),
         native("escapeStringPython(str)", escape_json),
         native("strReplace(str, from, to)", replace),
+        native("split(str, c)", |args| split(args, -1.0, false)),
+        native("splitLimit(str, c, maxsplits)", |args| split(args, args.number(2)?, false)),
+        native("splitLimitR(str, c, maxsplits)", |args| split(args, args.number(2)?, true)),
         native("parseInt(str)", |args| match args.string(0)?.parse::<i64>() {
             Ok(whole) => number(whole as f64),
-            Err(_) => parse_number(args, jrsonnet_stdlib::builtin_parse_int),
+            Err(_) => bail!("parseInt: the string is not a whole number of at most 64 bits"),
         }),
         native("parseOctal(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_octal)),
         native("parseHex(str)", |args| parse_number(args, jrsonnet_stdlib::builtin_parse_hex)),
@@ -88,6 +92,22 @@ fn replace(args: Arguments) -> Result<Val> {
     }
     check_string_size(text.matches(&*from).count() as f64 * to.len() as f64)?;
     Ok(Val::string(text.replace(&*from, &to)))
+}
+
+/// A `limit` of -1 means none.
+fn split(args: Arguments, limit: f64, from_right: bool) -> Result<Val> {
+    let (text, separator) = (args.string(0)?, args.string(1)?);
+    if separator.is_empty() {
+        bail!("split: the separator must not be empty");
+    }
+    if limit < -1.0 || limit.fract() != 0.0 {
+        bail!("split: maxsplits must be -1, or a whole number from 0 on");
+    }
+    let most = if limit < 0.0 { usize::MAX } else { (limit + 1.0) as usize };
+    Ok(match from_right {
+        true => Val::Arr(text.rsplitn(most, &*separator).map(Val::string).collect::<ArrValue>().reversed()),
+        false => Val::Arr(text.splitn(most, &*separator).map(Val::string).collect()),
+    })
 }
 
 /// A text with a `---` line is an array of documents, even of one.

@@ -14,9 +14,9 @@ type Keyed = (Val, Thunk<Val>);
 
 pub fn functions() -> Vec<FuncVal> {
     vec![
-        native("sort(arr, keyF?)", |args| sort(keyed(args, 0, 1)?).map(elements)),
+        native("sort(arr, keyF?)", |args| sorted(args).map(elements)),
         native("uniq(arr, keyF?)", |args| unique(keyed(args, 0, 1)?).map(elements)),
-        native("set(arr, keyF?)", |args| unique(sort(keyed(args, 0, 1)?)?).map(elements)),
+        native("set(arr, keyF?)", |args| unique(sorted(args)?).map(elements)),
         native("setUnion(a, b, keyF?)", |args| combine(args, |_| true)),
         native("setInter(a, b, keyF?)", |args| combine(args, Ordering::is_eq)),
         native("setDiff(a, b, keyF?)", |args| combine(args, Ordering::is_lt)),
@@ -39,6 +39,12 @@ fn keyed(args: Arguments, array: usize, function: usize) -> Result<Vec<Keyed>> {
 
 fn elements(keyed: Vec<Keyed>) -> Val {
     Val::Arr(keyed.into_iter().map(|(_, item)| item).collect())
+}
+
+/// Unlike `uniq`, `sort` and `set` take no string.
+fn sorted(args: Arguments) -> Result<Vec<Keyed>> {
+    args.array(0)?;
+    sort(keyed(args, 0, 1)?)
 }
 
 /// A stable merge sort. The standard one has no way out for a comparison that fails.

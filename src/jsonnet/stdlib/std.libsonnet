@@ -4,7 +4,10 @@
 local replaceAll(value, pairs) =
   std.foldl(function(text, pair) std.strReplace(text, pair[0], pair[1]), pairs, std.toString(value));
 
-local indexes(arr) = std.range(0, std.length(arr) - 1);
+// `value`, if it has one of the `types`.
+local checked(name, value, types) =
+  if std.member(types, std.type(value)) then value
+  else error '%s must be of type %s, not %s' % [name, std.join(' or ', types), std.type(value)];
 
 // `[render(name, value)]` for each visible field.
 local eachField(obj, render) = [render(name, obj[name]) for name in std.objectFields(obj)];
@@ -13,7 +16,7 @@ local order(a, b) = if a < b then -1 else if a > b then 1 else 0;
 
 local extreme(arr, keyF, onEmpty, sign) =
   local better(best, item) = if order(keyF(item), keyF(best)) == sign then item else best;
-  if std.length(arr) == 0 then onEmpty else std.foldl(better, arr[1:], arr[0]);
+  if std.length(checked('arr', arr, ['array'])) == 0 then onEmpty else std.foldl(better, arr[1:], arr[0]);
 
 local python(v) =
   if std.isObject(v) then
@@ -78,13 +81,15 @@ local toml(root, indent) =
   minArray(arr, keyF=std.id, onEmpty=error 'minArray: the array is empty'): extreme(arr, keyF, onEmpty, -1),
   maxArray(arr, keyF=std.id, onEmpty=error 'maxArray: the array is empty'): extreme(arr, keyF, onEmpty, 1),
 
-  deepJoin(arr): if std.isArray(arr) then std.join('', std.map(self.deepJoin, arr)) else std.join('', [arr]),
+  deepJoin(arr):
+    if std.isArray(arr) then std.join('', std.map(self.deepJoin, arr))
+    else checked('deepJoin: each part', arr, ['string', 'array']),
   flattenDeepArray(value): if std.isArray(value) then std.flatMap(self.flattenDeepArray, value) else [value],
   filterMap(filter_func, map_func, arr): std.map(map_func, std.filter(filter_func, arr)),
-  mapWithIndex(func, arr): [func(i, arr[i]) for i in indexes(arr)],
+  mapWithIndex(func, arr):
+    std.makeArray(std.length(checked('mapWithIndex: arr', arr, ['array', 'string'])), function(i) func(i, arr[i])),
   mapWithKey(func, obj): { [name]: func(name, obj[name]) for name in std.objectFields(obj) },
-  removeAt(arr, i): [arr[other] for other in indexes(arr) if other != i],
-  remove(arr, elem): self.removeAt(arr, (std.find(elem, arr) + [null])[0]),
+  remove(arr, elem): local found = std.find(elem, arr); if found == [] then arr else std.removeAt(arr, found[0]),
 
   mergePatch(target, patch):
     if !std.isObject(patch) then patch else
@@ -109,7 +114,9 @@ local toml(root, indent) =
   manifestPython(v): python(v),
   manifestPythonVars(conf): std.lines(eachField(conf, function(name, v) name + ' = ' + python(v))),
   manifestToml(value): toml(value, '  '),
-  manifestTomlEx(value, indent): toml(value, indent),
+  manifestTomlEx(value, indent):
+    assert std.isString(indent) : 'manifestTomlEx: indent must be a string';
+    toml(value, indent),
   manifestXmlJsonml(value): if std.isArray(value) then xml(value) else error 'manifestXmlJsonml needs an array',
   manifestYamlStream(value, indent_array_in_object=false, c_document_end=true, quote_keys=true):
     local documents = [std.manifestYamlDoc(item, indent_array_in_object, quote_keys) for item in value];
