@@ -4,6 +4,7 @@ mod catch_panic;
 pub mod documents;
 pub mod json;
 mod parsed;
+pub mod sops;
 pub mod text;
 pub mod yaml;
 

@@ -48,7 +48,9 @@ impl Runner {
         let time_left = || self.timeout.saturating_sub(started.elapsed());
         let too_slow = || {
             let limit = humantime::format_duration(self.timeout);
-            io::Error::other(format!("no result within the time limit of {limit}; a longer --fetch-timeout raises it"))
+            io::Error::other(format!(
+                "no result within the time limit of {limit}; for helm and kustomize, --fetch-timeout raises it"
+            ))
         };
         let (stdout, stderr) = (read_in_background(child.stdout.take())?, read_in_background(child.stderr.take())?);
         let stdout = stdout.recv_timeout(time_left()).map_err(|_| too_slow())??;

@@ -1,8 +1,11 @@
 //! A file or a URL, and how a path is resolved against one.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use url::Url;
+
+use super::pin::{self, is_pin};
 
 /// kubecfg's schemes that have no counterpart here, each with what to do instead.
 const UNSUPPORTED: [(&str, &str); 3] = [
@@ -15,7 +18,7 @@ const UNSUPPORTED: [(&str, &str); 3] = [
 pub enum Location {
     /// An absolute path without `.` and `..`.
     File(PathBuf),
-    /// `http`, `https`, or `internal` for the built-in library.
+    /// `http`, `https`, `internal` for the built-in library, or `file` for a file whose hash is pinned.
     Url(Url),
 }
 
@@ -26,26 +29,52 @@ impl Location {
             return Err(format!("{scheme} is unsupported: {advice}"));
         }
         let invalid = |error| format!("invalid URL: {error}");
-        if !is_url(text) {
-            return match self {
-                Self::File(directory) => Ok(Self::File(normalize(&directory.join(text)))),
-                Self::Url(directory) => directory.join(text).map(Self::Url).map_err(invalid),
-            };
-        }
-        let url = Url::parse(text).map_err(invalid)?;
+        let url = match self {
+            _ if is_url(text) => Url::parse(text).map_err(invalid)?,
+            Self::Url(directory) => directory.join(text).map_err(invalid)?,
+            Self::File(directory) => match text.rsplit_once('#').filter(|(_, fragment)| is_pin(fragment)) {
+                None => return Ok(Self::File(normalize(&directory.join(text)))),
+                Some((path, pin)) => {
+                    let mut url = Url::from_file_path(normalize(&directory.join(path))).map_err(|()| "invalid path")?;
+                    url.set_fragment(Some(pin));
+                    url
+                }
+            },
+        };
         match url.scheme() {
             "http" | "https" | "internal" => Ok(Self::Url(url)),
-            "file" => url.to_file_path().map(Self::File).map_err(|()| "a file URL reads file:///absolute/path".into()),
+            "file" if is_url(text) || matches!(self, Self::File(_)) => {
+                let path = url.to_file_path().map_err(|()| "a file URL reads file:///absolute/path")?;
+                Ok(if url.fragment().is_some_and(is_pin) { Self::Url(url) } else { Self::File(path) })
+            }
             scheme => Err(format!("{scheme}:// is unsupported: use a path, or a file, http or https URL")),
+        }
+    }
+
+    /// `content`, unless the location is pinned to a hash that it does not have.
+    pub fn verify(&self, content: Vec<u8>) -> io::Result<Vec<u8>> {
+        if let Self::Url(url) = self
+            && let Some(fragment) = url.fragment().filter(|fragment| is_pin(fragment))
+        {
+            pin::verify(fragment, &content).map_err(io::Error::other)?;
+        }
+        Ok(content)
+    }
+
+    /// A pinned local file as a plain path. Any other location stays as it is.
+    pub fn as_local(&self) -> Self {
+        match self {
+            Self::Url(url) if url.scheme() == "file" => url.to_file_path().map_or_else(|()| self.clone(), Self::File),
+            _ => self.clone(),
         }
     }
 
     /// The directory that holds this file.
     pub fn parent(&self) -> Self {
-        match self {
-            Self::File(path) => Self::File(path.parent().unwrap_or(path).to_owned()),
+        match self.as_local() {
+            Self::File(path) => Self::File(path.parent().unwrap_or(&path).to_owned()),
             // Joining to a URL drops its last segment.
-            Self::Url(_) => self.clone(),
+            url => url,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Where the bytes of an input come from: files, URLs, and files as they were at a git revision.
 
 mod location;
+mod pin;
 mod reader;
 mod snapshot;
 

@@ -34,6 +34,11 @@ impl Reader {
         Location::File(self.base.clone())
     }
 
+    /// The input at a git revision is only compared with, and nobody can decrypt a past commit in place.
+    pub fn refuses_ciphertext(&self) -> bool {
+        self.snapshot.is_none()
+    }
+
     /// For helm and kustomize.
     pub fn runner(&self) -> Runner {
         Runner { directory: self.base.clone(), timeout: self.fetch_timeout.max(limits::PROGRAM_TIME) }
@@ -41,7 +46,7 @@ impl Reader {
 
     /// For messages: short, and without the credentials that a URL may hold.
     pub fn name(&self, location: &Location) -> String {
-        match location {
+        match &location.as_local() {
             Location::File(path) => path.strip_prefix(&self.base).unwrap_or(path).display().to_string(),
             Location::Url(url) => {
                 format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
@@ -51,7 +56,7 @@ impl Reader {
 
     /// The error is `NotFound` if nothing is there, which lets a search go on.
     pub fn read(&self, location: &Location) -> io::Result<Vec<u8>> {
-        match location {
+        let content = match &location.as_local() {
             Location::File(path) => match &self.snapshot {
                 Some(snapshot) => read_file(&snapshot.dependency(path)),
                 None => read_file(path),
@@ -59,7 +64,8 @@ impl Reader {
             // Only jsonnet has built-in files.
             Location::Url(url) if url.scheme() == "internal" => Err(io::ErrorKind::NotFound.into()),
             Location::Url(url) => self.fetch(url),
-        }
+        }?;
+        location.verify(content)
     }
 
     fn fetch(&self, url: &Url) -> io::Result<Vec<u8>> {

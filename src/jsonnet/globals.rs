@@ -41,8 +41,9 @@ impl ContextInitializer for Globals {
         std.with_super(self.std.clone());
         std.field("thisFile").hide().value(self.imports.this_file(source.source_path()));
         builder.bind("std", Thunk::evaluated(Val::Obj(std.build())));
+        let prefix = self.imports.helper_prefix(source.source_path());
         for (name, value) in &self.helpers {
-            builder.bind(name.clone(), value.clone());
+            builder.bind(format!("{prefix}{name}"), value.clone());
         }
     }
 

@@ -18,44 +18,44 @@ pub const STACK_RESERVE: usize = if cfg!(debug_assertions) { 384 << 20 } else { 
 /// Each value that an error passes keeps a copy of its trace, so a long one costs quadratic time.
 const TRACE_LENGTH: usize = 48;
 
-/// The names that `rewrite` uses, with their values.
+/// The names that `rewrite` uses, without their prefix, and their values.
 pub fn helpers() -> Vec<(IStr, Thunk<Val>)> {
     let binary = |declaration, operate: fn(&Val, &Val) -> Result<Val>| {
         native(declaration, move |args| operate(&args.any(0)?, &args.any(1)?))
     };
     let depth = Cell::new(0);
     let functions: [FuncVal; 16] = [
-        native("_at_(value)", move |args| {
+        native("at(value)", move |args| {
             let outer = depth.replace(depth.get() + 1);
             let result = if outer < limits::RECURSION { in_frame(args) } else { Err(StackOverflow.into()) };
             depth.set(outer);
             result
         }),
-        native("_tail_(value)", in_frame),
-        native("_slice_(indexable, index, end, step)", stdlib::slice),
-        native("_array_(value)", |args| match args.any(0)? {
+        native("tail(value)", in_frame),
+        native("slice(indexable, index, end, step)", stdlib::slice),
+        native("array(value)", |args| match args.any(0)? {
             array @ Val::Arr(_) => Ok(array),
             other => bail!("`for` needs an array, not {}", other.value_type()),
         }),
-        native("_condition_(value)", |args| match args.any(0)? {
+        native("condition(value)", |args| match args.any(0)? {
             flag @ Val::Bool(_) => Ok(flag),
             other => bail!("a condition must be a boolean, not {}", other.value_type()),
         }),
-        binary("_add_(a, b)", add),
-        binary("_subtract_(a, b)", subtract),
-        binary("_multiply_(a, b)", multiply),
-        binary("_divide_(a, b)", divide),
-        binary("_modulo_(a, b)", modulo),
-        binary("_equal_(a, b)", |a, b| equal(a, b).map(Val::Bool)),
-        binary("_unequal_(a, b)", |a, b| equal(a, b).map(|same| Val::Bool(!same))),
-        binary("_less_(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_lt()))),
-        binary("_at_most_(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_le()))),
-        binary("_greater_(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_gt()))),
-        binary("_at_least_(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_ge()))),
+        binary("add(a, b)", add),
+        binary("subtract(a, b)", subtract),
+        binary("multiply(a, b)", multiply),
+        binary("divide(a, b)", divide),
+        binary("modulo(a, b)", modulo),
+        binary("equal(a, b)", |a, b| equal(a, b).map(Val::Bool)),
+        binary("unequal(a, b)", |a, b| equal(a, b).map(|same| Val::Bool(!same))),
+        binary("less(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_lt()))),
+        binary("at_most(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_le()))),
+        binary("greater(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_gt()))),
+        binary("at_least(a, b)", |a, b| compare(a, b).map(|order| Val::Bool(order.is_ge()))),
     ];
     let once = Val::arr(Once::default());
     let functions = functions.into_iter().map(|function| (function.name(), Val::Func(function)));
-    functions.chain([("_once_".into(), once)]).map(|(name, value)| (name, Thunk::evaluated(value))).collect()
+    functions.chain([("once".into(), once)]).map(|(name, value)| (name, Thunk::evaluated(value))).collect()
 }
 
 /// An array of one element, every other read of which fails. jrsonnet tries each array comprehension eagerly, and at

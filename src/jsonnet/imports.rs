@@ -9,8 +9,9 @@ use jrsonnet_evaluator::error::ErrorKind::ImportCallbackError;
 use jrsonnet_evaluator::{Result, SourcePath, SourceVirtual};
 use url::Url;
 
+use super::names::unused_prefix;
 use super::rewrite::{self, CODE_MARK};
-use crate::decode::text;
+use crate::decode::{sops, text};
 use crate::fetch::{Location, Reader, is_jsonnet, is_url};
 use crate::problem::Problem;
 
@@ -101,9 +102,17 @@ impl Imports {
         self.units.borrow().get(Self::index(path)?).cloned()
     }
 
+    /// The prefix under which the unit's rewritten code calls the helpers.
+    pub fn helper_prefix(&self, path: &SourcePath) -> String {
+        match self.unit(path).as_ref().map(|unit| &unit.content) {
+            Some(UnitContent::Code(code)) => unused_prefix(code),
+            _ => unused_prefix(""),
+        }
+    }
+
     /// The value of `std.thisFile`, which is a URL in kubecfg.
     pub fn this_file(&self, path: &SourcePath) -> String {
-        let url = match self.unit(path).and_then(|unit| unit.location.clone()) {
+        let url = match self.unit(path).and_then(|unit| unit.location.as_ref().map(Location::as_local)) {
             Some(Location::Url(url)) => Ok(url),
             Some(Location::File(file)) => Url::from_file_path(file),
             None => Url::from_directory_path(&self.reader.base),
@@ -139,9 +148,15 @@ impl Imports {
     fn read(&self, location: &Location) -> io::Result<Vec<u8>> {
         match location {
             Location::Url(url) if (url.scheme(), url.path()) == ("internal", "/kubecfg.libsonnet") => {
-                Ok(include_bytes!("kubecfg.libsonnet").to_vec())
+                location.verify(include_bytes!("kubecfg.libsonnet").to_vec())
             }
-            _ => self.reader.read(location),
+            // Code could turn ciphertext into something that no check of the result would recognise.
+            _ => match self.reader.read(location)? {
+                content if self.reader.refuses_ciphertext() && sops::is_encrypted_file(&content) => {
+                    Err(io::Error::other("it is encrypted with SOPS; decrypt it first, with `sops decrypt`"))
+                }
+                content => Ok(content),
+            },
         }
     }
 

@@ -12,6 +12,7 @@ mod imports;
 #[cfg(test)]
 mod layers;
 mod library;
+mod names;
 mod native;
 mod operators;
 mod rewrite;
@@ -41,6 +42,7 @@ use self::imports::Imports;
 use crate::decode::catch_panic;
 use crate::fetch::{Location, Reader};
 use crate::limits;
+use crate::object::secret;
 use crate::problem::{Problem, Result};
 
 /// jrsonnet recurses without frames over a string or an array that was joined from many parts.
@@ -107,6 +109,7 @@ impl Evaluator {
     ) -> Result<Value, Problem> {
         let _entered = self.state.enter();
         let mut converter = convert::ToJson::default();
+        let holds_secret = matches!(&program, Program::Value(value) if secret::is_anywhere_in(value));
         let evaluate = || {
             self.value(program, name, expression).and_then(|value| match value {
                 Val::Obj(object) if keys_only => Ok(object.fields().iter().map(IStr::as_str).collect()),
@@ -115,7 +118,7 @@ impl Evaluator {
             })
         };
         let result = catch_panic(evaluate).unwrap_or_else(|| bail!("the evaluator failed with an internal error"));
-        result.map_err(|error| trace::explain(&error, &self.imports, name, &converter.path()))
+        result.map_err(|error| trace::explain(&error, &self.imports, name, &converter.path(), holds_secret))
     }
 
     fn value(&self, program: Program, name: &str, expression: Option<&str>) -> jrsonnet_evaluator::Result<Val> {
@@ -138,8 +141,11 @@ impl Evaluator {
             value = operators::add(&value, &overlay)?;
         }
         let Some(expression) = expression else { return Ok(value) };
-        let code = syntax::function_of_dollar(expression, matches!(value, Val::Obj(_)));
+        let fields = value.as_obj().map(|object| object.fields_ex(true)).unwrap_or_default();
+        let taken: Vec<&str> = fields.iter().map(IStr::as_str).chain([expression]).collect();
+        let prefix = names::unused_prefix(&taken.join(" "));
+        let code = syntax::function_of_dollar(expression, &prefix, matches!(value, Val::Obj(_)));
         let function = self.state.import_resolved(self.imports.inline("--expr", code, false))?;
-        apply_tla(&HashMap::from([(IStr::from(syntax::DOLLAR), TlaArg::Val(value))]), function)
+        apply_tla(&HashMap::from([(IStr::from(format!("{prefix}input")), TlaArg::Val(value))]), function)
     }
 }

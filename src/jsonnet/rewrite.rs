@@ -2,17 +2,18 @@
 //!
 //! | Written | Evaluated | Why |
 //! |---|---|---|
-//! | `a + b` and most other operators | `_add_(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
-//! | `a[b:c]` | `_slice_(a, b, c, null) tailstrict` | the same |
-//! | `a.b(c)` | `_at_(a.b(c))`, or `_tail_` if it is `tailstrict` | a frame: bounded recursion, a place for errors |
-//! | `[x for ...]` | `[x for _each_ in _once_ for ...]` | jrsonnet would evaluate elements that nobody reads |
-//! | `for y in b` | `for y in _array_(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
-//! | `if c` | `if _condition_(c) tailstrict` | a place for errors |
-//! | `function(a) a` | `function(a) _at_(a)` | it would become `std.id`, whose parameter has another name |
+//! | `a + b` and most other operators | `@add(a, b) tailstrict` | go-jsonnet's results, and a place for errors |
+//! | `a[b:c]` | `@slice(a, b, c, null) tailstrict` | the same |
+//! | `a.b(c)` | `@at(a.b(c))`, or `@tail` if it is `tailstrict` | a frame: bounded recursion, a place for errors |
+//! | `[x for ...]` | `[x for @each in @once for ...]` | jrsonnet would evaluate elements that nobody reads |
+//! | `for y in b` | `for y in @array(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
+//! | `if c` | `if @condition(c) tailstrict` | a place for errors |
+//! | `function(a) a` | `function(a) @at(a)` | it would become `std.id`, whose parameter has another name |
 //! | `"\/"` | `"/"` | jrsonnet lacks this escape, which JSON files use |
 //! | a comment that ends in two stars and a slash | a space between the stars | its lexer reads on |
 //! | `import "p"`, `importstr "p"` | `import "cp"`, `importstr "bp"` | the resolver is not told which one asks |
 //!
+//! `@` stands for a prefix that the file does not hold (`names.rs`), so no name of the user's can hide a helper.
 //! The helpers are in `helpers.rs`. No line break is added or removed.
 
 use std::collections::HashSet;
@@ -20,6 +21,7 @@ use std::collections::HashSet;
 use jrsonnet_lexer::{Lexeme, SyntaxKind, T};
 
 use super::edits::Edits;
+use super::names::unused_prefix;
 use super::syntax::{is_comment, is_string, tokens};
 use crate::limits;
 
@@ -42,7 +44,7 @@ pub fn is_well_formed(code: &str) -> bool {
 
 /// Checks the syntax and finds the edits.
 pub fn plan(code: &str) -> Result<Edits> {
-    let mut parser = Parser { tokens: Vec::new(), next: 0, depth: 0, edits: Edits::default() };
+    let mut parser = Parser { tokens: Vec::new(), next: 0, depth: 0, edits: Edits::new(unused_prefix(code)) };
     for token in tokens(code) {
         let unknown = (token.kind == SyntaxKind::LEXING_ERROR).then_some("unexpected character");
         if let Some(message) = token.kind.error_description().or(unknown) {
@@ -68,19 +70,19 @@ fn binary_operator(kind: SyntaxKind) -> Option<(u8, Option<&'static str>)> {
         T![|] => (3, None),
         T![^] => (4, None),
         T![&] => (5, None),
-        T![==] => (6, Some(" _equal_(")),
-        T![!=] => (6, Some(" _unequal_(")),
-        T![<] => (7, Some(" _less_(")),
-        T![<=] => (7, Some(" _at_most_(")),
-        T![>] => (7, Some(" _greater_(")),
-        T![>=] => (7, Some(" _at_least_(")),
+        T![==] => (6, Some(" @equal(")),
+        T![!=] => (6, Some(" @unequal(")),
+        T![<] => (7, Some(" @less(")),
+        T![<=] => (7, Some(" @at_most(")),
+        T![>] => (7, Some(" @greater(")),
+        T![>=] => (7, Some(" @at_least(")),
         T![in] => (7, None),
         T![<<] | T![>>] => (8, None),
-        T![+] => (9, Some(" _add_(")),
-        T![-] => (9, Some(" _subtract_(")),
-        T![*] => (10, Some(" _multiply_(")),
-        T![/] => (10, Some(" _divide_(")),
-        T![%] => (10, Some(" _modulo_(")),
+        T![+] => (9, Some(" @add(")),
+        T![-] => (9, Some(" @subtract(")),
+        T![*] => (10, Some(" @multiply(")),
+        T![/] => (10, Some(" @divide(")),
+        T![%] => (10, Some(" @modulo(")),
         _ => return None,
     })
 }
@@ -140,7 +142,7 @@ impl Parser<'_> {
 
     /// Puts a frame around all from `start` on.
     fn frame(&mut self, start: usize) {
-        self.edits.open(start, 0, " _at_(");
+        self.edits.open(start, 0, " @at(");
         self.close(")");
     }
 
@@ -234,7 +236,7 @@ impl Parser<'_> {
             self.descend()?;
         }
         if self.next > operand_end && self.kind_at(self.next - 1) == T![tailstrict] {
-            self.edits.open(start, 0, " _tail_(");
+            self.edits.open(start, 0, " @tail(");
             self.close(")");
         } else if self.next > operand_end {
             self.frame(start);
@@ -289,7 +291,7 @@ impl Parser<'_> {
     fn condition(&mut self) -> Result {
         let start = self.start();
         self.expression()?;
-        self.edits.open(start, 0, " _condition_(");
+        self.edits.open(start, 0, " @condition(");
         self.close(") tailstrict ");
         Ok(())
     }
@@ -321,7 +323,7 @@ impl Parser<'_> {
         }
         if self.peek() == T![for] && matches!(closer, T![']'] | T!['}']) {
             if closer == T![']'] {
-                self.edits.open(self.start(), 0, " for _each_ in _once_ ");
+                self.edits.open(self.start(), 0, " for @each in @once ");
             }
             self.comprehension()?;
         }
@@ -373,7 +375,7 @@ impl Parser<'_> {
                 self.expect(T![in])?;
                 let start = self.start();
                 self.expression()?;
-                self.edits.open(start, 0, " _array_(");
+                self.edits.open(start, 0, " @array(");
                 self.close(") tailstrict ");
             } else {
                 self.depth = depth;
@@ -401,7 +403,7 @@ impl Parser<'_> {
                 break;
             }
         }
-        self.edits.open(start, 0, " _slice_(");
+        self.edits.open(start, 0, " @slice(");
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use jrsonnet_evaluator::error::ErrorKind;
 use jrsonnet_evaluator::{Error, Span};
 
 use super::imports::{Imports, Unit, UnitContent};
-use super::{rewrite, syntax};
+use super::{names, rewrite, syntax};
 use crate::decode::text::line_at;
 use crate::limits::{RECURSION, TAIL_RECURSION};
 use crate::problem::Problem;
@@ -40,8 +40,8 @@ impl<'a> Place<'a> {
         format!("{}:{}:{}", self.unit.name, self.line, self.column + 1)
     }
 
-    fn excerpt(&self, is_masked: bool) -> String {
-        let code = if is_masked { &syntax::mask_literals(self.code) } else { self.code };
+    /// `code` is the unit's code, masked or not.
+    fn excerpt(&self, code: &str) -> String {
         let skipped = if self.column < EXCERPT_WIDTH { 0 } else { self.column - EXCERPT_WIDTH / 2 };
         let line = code.lines().nth(self.line - 1).unwrap_or_default().chars().skip(skipped).take(EXCERPT_WIDTH);
         let line: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
@@ -50,14 +50,18 @@ impl<'a> Place<'a> {
     }
 }
 
-/// `input` names what was being evaluated, and `path` the part of its value.
-pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str) -> Problem {
+/// `input` names what was being evaluated, and `path` the part of its value. `holds_secret` is for a YAML or JSON
+/// input, which is not among the imports.
+pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str, holds_secret: bool) -> Problem {
     let units = imports.units();
     let (mut problem, own_span) = describe(error.error());
     let mut spans: Vec<&Span> = own_span.into_iter().collect();
     spans.extend(error.trace().0.iter().filter_map(|frame| frame.location.as_ref()));
     let of_span = |span: &Span| Place::of_span(units.get(Imports::index(span.0.source_path())?)?, span);
     let syntax_error = imports.syntax_error.take().and_then(|(index, offset)| Place::new(&units[index], offset));
+    // In code that does not compile, a name may be a password that lacks its quotes.
+    let is_invalid = syntax_error.is_some()
+        || matches!(error.error(), ErrorKind::StaticAnalysisError(_) | ErrorKind::ImportSyntaxError { .. });
     let mut places: Vec<Place> = Vec::new();
     // Finding a place reads its file again, so stop at what is shown.
     for place in syntax_error.into_iter().chain(spans.into_iter().take(256).filter_map(of_span)) {
@@ -69,6 +73,10 @@ pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str) -> Pro
             break;
         }
     }
+    let is_masked = holds_secret || units.iter().any(|unit| mentions_secrets(unit));
+    if is_masked && let Some(what) = without_value(error.error(), &problem, places.first()) {
+        problem = Problem::new(what).hint("the name is hidden, since it may be a Secret's value");
+    }
     let whole = if path == "$" { input.to_owned() } else { format!("{input}, at {path}") };
     let Some((first, callers)) = places.split_first() else { return problem.at(whole) };
     if first.unit.is_data && matches!(error.error(), ErrorKind::StaticAnalysisError(_)) {
@@ -78,7 +86,8 @@ pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str) -> Pro
     }
     problem = problem.at(first.label());
     if !first.unit.is_data {
-        problem = problem.detail(first.excerpt(units.iter().any(|unit| mentions_secrets(unit))));
+        let code = if is_masked { &syntax::mask_literals(first.code, is_invalid) } else { first.code };
+        problem = problem.detail(first.excerpt(code));
     }
     for caller in callers {
         problem = problem.detail(format!("from {}", caller.label()));
@@ -86,13 +95,32 @@ pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str) -> Pro
     if whole == first.unit.name { problem } else { problem.detail(format!("while evaluating {whole}")) }
 }
 
+/// The message of an error that quotes a name which may be a value, without that name. Suggestions go too, since they
+/// resemble it.
+fn without_value(kind: &ErrorKind, problem: &Problem, place: Option<&Place>) -> Option<&'static str> {
+    match kind {
+        ErrorKind::StaticAnalysisError(_) if problem.what.starts_with("undefined local") => {
+            Some("undefined local: (hidden)")
+        }
+        // A name that is written after a dot is code.
+        ErrorKind::NoSuchField(name, _) if place.is_some_and(|it| syntax::reads_field(it.code, name)) => None,
+        ErrorKind::NoSuchField(..) => Some("no such field: (hidden)"),
+        ErrorKind::DuplicateFieldName(_) => Some("duplicate field name: (hidden)"),
+        _ => None,
+    }
+}
+
 /// Any literal of a program that makes Secrets may end up in one.
 fn mentions_secrets(unit: &Unit) -> bool {
     let mentions = |text: &str| {
         let text = text.to_ascii_lowercase();
-        ["secret", "password", "credential"].iter().any(|word| text.contains(word))
+        ["secret", "stringdata", "password", "credential"].iter().any(|word| text.contains(word))
     };
-    mentions(&unit.name) || matches!(&unit.content, UnitContent::Code(code) if mentions(code))
+    mentions(&unit.name)
+        || match &unit.content {
+            UnitContent::Code(code) => mentions(code),
+            UnitContent::Bytes(bytes) => mentions(&String::from_utf8_lossy(bytes)),
+        }
 }
 
 fn describe(kind: &ErrorKind) -> (Problem, Option<&Span>) {
@@ -126,10 +154,15 @@ fn describe(kind: &ErrorKind) -> (Problem, Option<&Span>) {
     (problem, None)
 }
 
-/// jrsonnet puts its suggestions on a second line.
+/// jrsonnet puts its suggestions on a second line. Among those for a local can be the helpers of rewritten code.
 fn sentence_and_hint(message: &str) -> Problem {
-    match message.split_once("\nThere ") {
-        Some((what, hint)) => Problem::new(what).hint(format!("there {hint}")),
-        None => Problem::new(message),
+    let Some((what, hint)) = message.split_once("\nThere ") else { return Problem::new(message) };
+    let Some((_, locals)) = hint.split_once(": ").filter(|_| what.starts_with("undefined local")) else {
+        return Problem::new(what).hint(format!("there {hint}"));
+    };
+    match locals.split(", ").filter(|name| !names::has_prefix(name)).collect::<Vec<_>>().as_slice() {
+        [] => Problem::new(what),
+        [one] => Problem::new(what).hint(format!("there is a local with similar name present: {one}")),
+        many => Problem::new(what).hint(format!("there are locals with similar names present: {}", many.join(", "))),
     }
 }

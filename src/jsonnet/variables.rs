@@ -1,7 +1,5 @@
 //! Variables and the overlay, as values that are evaluated when they are first read.
 
-use std::path::Path;
-
 use jrsonnet_evaluator::{SourcePath, Thunk, Val, with_state};
 use serde_json::Value;
 
@@ -10,7 +8,7 @@ use super::imports::Imports;
 use super::settings::{Content, Variable};
 use super::syntax::is_identifier;
 use crate::decode::{documents, text};
-use crate::fetch::{extension, is_data};
+use crate::fetch::is_data;
 use crate::problem::Problem;
 
 pub fn value(variable: &Variable, imports: &Imports) -> Result<Thunk<Val>, Problem> {
@@ -40,7 +38,7 @@ pub fn overlay(overlay: &Content, imports: &Imports) -> Result<Thunk<Val>, Probl
 
 /// A YAML or JSON overlay has no `+:`, so it is merged at every level.
 fn file_as_code(path: &str, imports: &Imports) -> Result<(String, bool), Problem> {
-    if !is_data(&extension(Path::new(path))) {
+    if !is_data(&imports.reader.base().join(path).map_err(Problem::new)?.extension()) {
         return Ok((format!("import {}", Value::from(path)), false));
     }
     let mut found =

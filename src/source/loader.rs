@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::directory::{self, Member};
 use super::objects::Found;
 use super::{STDIN, Source, collapse_duplicates};
-use crate::decode::{Document, documents, json, text};
+use crate::decode::{Document, documents, json, sops, text};
 use crate::external::kustomize;
 use crate::fetch::{self, Location, Reader, is_jsonnet};
 use crate::jsonnet::{self, Evaluator, Program};
@@ -57,7 +57,7 @@ impl Loader {
     }
 
     pub fn objects(&self) -> Result<Loaded> {
-        let (mut found, mut empty_paths) = (Found::default(), Vec::new());
+        let (mut found, mut empty_paths) = (Found::new(self.reader.refuses_ciphertext()), Vec::new());
         for (path, inputs) in self.inputs()? {
             let known = found.manifests.len();
             for input in inputs {
@@ -207,6 +207,9 @@ impl Loader {
             }
             Kind::Jsonnet(_) => unreachable!("jsonnet has no documents"),
         };
+        if self.reader.refuses_ciphertext() && sops::is_encrypted_file(text.as_bytes()) {
+            return Err(sops::refusal().at(name));
+        }
         let mut documents = documents::parse(&text, &name, &self.reader.warn)?;
         documents.retain(|document| !document.value.is_null());
         Ok(documents)

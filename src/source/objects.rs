@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
+use crate::decode::sops;
 use crate::jsonnet::push_key;
 use crate::object::{Manifest, Object, Origin, entries, items, text};
 use crate::problem::Problem;
@@ -11,13 +12,17 @@ use crate::problem::Problem;
 /// A file that is no manifest at all would otherwise give a problem for each of its leaves.
 const PROBLEMS_PER_DOCUMENT: usize = 5;
 
-#[derive(Default)]
 pub struct Found {
+    refuses_ciphertext: bool,
     pub manifests: Vec<Manifest>,
     pub problems: Vec<Problem>,
 }
 
 impl Found {
+    pub fn new(refuses_ciphertext: bool) -> Self {
+        Self { refuses_ciphertext, manifests: Vec::new(), problems: Vec::new() }
+    }
+
     pub fn search(&mut self, document: Value, mut origin: Origin) {
         let enough = self.problems.len() + PROBLEMS_PER_DOCUMENT;
         self.visit(document, &mut origin, enough);
@@ -34,6 +39,9 @@ impl Found {
                     self.visit(item, origin, enough);
                     origin.path.truncate(length);
                 }
+            }
+            Value::Object(_) if self.refuses_ciphertext && sops::has_metadata(&value) => {
+                self.problems.push(sops::refusal().at(origin))
             }
             Value::Object(map) if !claims_to_be_object(&map) => {
                 for (key, item) in map {
@@ -52,6 +60,9 @@ impl Found {
                 origin.path += ".items";
                 self.visit(list_items(value), origin, enough);
                 origin.path.truncate(length);
+            }
+            Value::Object(_) if self.refuses_ciphertext && sops::holds_ciphertext(&value) => {
+                self.problems.push(sops::refusal().at(origin))
             }
             Value::Object(_) => match check(&value) {
                 Ok(()) => self.manifests.push(Manifest { object: Object(value), origin: origin.clone() }),

@@ -226,3 +226,12 @@ fn two_sources_with_the_same_relative_paths_load_side_by_side_each_from_its_base
         }
     });
 }
+
+#[test]
+fn a_file_that_was_encrypted_at_a_revision_still_names_its_objects() {
+    let repository = Repository::new();
+    repository.write("a.yaml", include_str!("../../testdata/input/sops/secret.yaml"));
+    repository.commit();
+    assert!(error(repository.source(&["a.yaml"]).load()).contains("encrypted with SOPS"));
+    assert_eq!(names(repository.source(&["a.yaml"]).load_at_revision("HEAD")), ["db"]);
+}

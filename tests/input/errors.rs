@@ -217,3 +217,35 @@ fn what_jsonnet_would_misread_is_refused() {
     project.show(&["a.yaml", "--overlay", "big.yaml"]).exits(1).says("would round");
     project.eval(&["--exec", "std.extVar('a')", "--ext-str-file", "a=wide"]).exits(1).says("--> wide");
 }
+
+#[test]
+fn a_value_that_is_taken_for_a_name_is_hidden_where_there_is_a_secret() {
+    let cases = [
+        ("hunter2", "undefined local: (hidden)"),
+        ("my-hunter2-x, b: hunter22", "undefined local: (hidden)"),
+        ("x.hunter2", "undefined local: (hidden)"),
+        ("correct hunter2 staple", "syntax error"),
+        ("admin:hunter2", "syntax error"),
+        ("{ [value + '2']: 1 }[value]", "no such field: (hidden)"),
+        ("self['hunter2']", "no such field: (hidden)"),
+        ("'%(hunter2)s' % {}", "no such field: (hidden)"),
+        ("[1][value]", "index"),
+        ("{ [key]: 1 for key in [value, value] }", "duplicate field name: (hidden)"),
+    ];
+    for (code, message) in cases {
+        let file = format!("local value = 'hunter2';\n{{ kind: 'Secret',\ndata: {{ a: {code} }} }}");
+        refused("a.jsonnet", &file).says(message).says("a.jsonnet:3").says("data: { a: ").never_says("hunter");
+    }
+    // The Secret is in another file than the slip.
+    let project = Project::new()
+        .with("a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}")
+        .with("values.libsonnet", "{ a: hunter2 }");
+    for args in [
+        &["a.yaml", "--overlay-code", "{ data+: { a: hunter2 } }"][..],
+        &["-e", "{ kind: 'Secret', data: import 'values.libsonnet' }"],
+        &["-e", "std.parseYaml(importstr 'a.yaml') { data: import 'values.libsonnet' }"],
+    ] {
+        project.show(args).exits(1).says("undefined local: (hidden)").never_says("hunter");
+    }
+    refused("a.jsonnet", "{ kind: 'Secret', a: self.kinb }").says("no such field: kinb").says("present: kind");
+}

@@ -24,6 +24,7 @@ fn as_floats(value: &Value) -> Value {
 
 fn assert_agrees(table: &str) {
     let (values, errors): (Vec<_>, Vec<_>) = recorded(table).into_iter().partition(|(_, result)| result.is_some());
+    assert!(values.len() >= 20 && errors.len() >= 20, "{table} needs both values and errors");
     let program = format!("[\n{}\n]", values.iter().map(|(code, _)| code.as_str()).collect::<Vec<_>>().join(",\n"));
     let results = Project::new().with("all.jsonnet", program).eval(&["all.jsonnet"]).ok().json();
     assert_eq!(results.as_array().unwrap().len(), values.len());
@@ -31,7 +32,10 @@ fn assert_agrees(table: &str) {
         assert_eq!(Some(as_floats(&results[index])), expected.as_ref().map(as_floats), "{code}");
     }
     for (code, _) in errors {
-        assert_eq!(eval(&code).never_says("internal error").code, Some(1), "{code}");
+        let run = eval(&code).never_says("internal error");
+        assert_eq!(run.code, Some(1), "{code}");
+        // A slip in a row's own syntax would be an error for both evaluators, and test nothing.
+        assert!(!code.starts_with("std.") || !run.stderr.contains("syntax error"), "{code}");
     }
 }
 
@@ -56,10 +60,43 @@ fn the_documented_differences_from_go_jsonnet_remain() {
     eval("[1, 2, 3][::1.5]").exits(1).says("whole number");
     eval("[1, 2, 3][3 / 2]").exits(1).says("fractional");
     eval("1 << 255").exits(1).says("overflow");
+    assert_eq!(value("std.base64('Ā')"), "xIA=");
+    eval("std.trace([1], 2)").ok().says("TRACE: [1]");
 }
 
 #[test]
 fn std_trace_goes_to_stderr_once() {
     let run = Project::new().with("a.jsonnet", "\n[std.trace('seen', x) for x in [1]]").eval(&["a.jsonnet"]).ok();
     assert_eq!((run.json(), run.stderr.as_str()), (json!([1]), "TRACE: seen\n"));
+}
+
+#[test]
+fn no_name_in_the_code_collides_with_one_that_the_rewrite_brings() {
+    let helpers = "add subtract multiply divide modulo equal unequal less at_most greater at_least at tail slice array \
+                   condition once each";
+    let uses = "local f(x) = x; [1 + 2, 3 - 1, 2 * 2, 4 / 2, 3 % 2, 1 == 1, 1 != 1, 1 < 2, 1 <= 2, 1 > 2, 1 >= 2, \
+                f(1), f(1) tailstrict, [1, 2][1:], [x for x in [1] if true]]";
+    for pattern in ["_#_", "_0_#", "_1_#"] {
+        let names: Vec<String> = helpers.split_whitespace().map(|name| pattern.replace('#', name)).collect();
+        let locals: String = names.iter().map(|name| format!("local {name} = 7;")).collect();
+        assert_eq!(value(&format!("{locals} {uses}")), value(uses));
+        assert_eq!(value(&format!("{locals} [{} for x in [1]]", names.join(" + "))), json!([7 * names.len()]));
+        eval(&format!("{}(1, 2)", names[0])).exits(1).says("undefined local");
+    }
+    assert_eq!(value("local _add_(a, b) = 0; 1 + 2"), 3);
+    assert_eq!(value("local _0_add = 1, _1_add = 2; (function(_2_add) _0_add + _1_add + _2_add)(_2_add=3)"), 6);
+    eval("condition").exits(1).says("undefined local").never_says("similar");
+    eval("local conditions = 1; condition").exits(1).says("present: conditions\n");
+}
+
+#[test]
+fn no_name_in_an_expression_or_its_input_collides_with_what_stands_for_dollar() {
+    let project =
+        Project::new().with("list.json", "[1]").with("map.jsonnet", "{ _result: 1, _0_result:: 2, a: self._0_result }");
+    let expr = |code: &str, file: &str| project.eval(&["-e", code, file]);
+    assert_eq!(expr("local _input = 2, _0_input = 3; $[0]", "list.json").ok().json(), 1);
+    assert_eq!(expr("[$._result, $.a]", "map.jsonnet").ok().json(), json!([1, 2]));
+    for name in ["_input", "_0_input"] {
+        expr(name, "list.json").exits(1).says("undefined local");
+    }
 }

@@ -13,6 +13,7 @@ mod output;
 mod paths;
 mod remote;
 mod saved_forms;
+mod sops;
 mod variables;
 
 use std::fs;

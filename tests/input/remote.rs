@@ -97,3 +97,43 @@ fn the_schemes_that_only_kubecfg_has_are_unsupported() {
         Project::new().show(&[&format!("{scheme}127.0.0.1/a")]).exits(1).says(&message);
     }
 }
+
+#[test]
+fn a_pinned_file_is_read_only_if_it_has_that_hash() {
+    use sha2::{Digest, Sha256, Sha512};
+    let hex = |digest: &[u8]| digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let content = config_map("a");
+    let (sha256, sha512) = (hex(&Sha256::digest(&content)), hex(&Sha512::digest(&content)));
+    let wrong = "0".repeat(64);
+    let project = Project::new().with("a.json", &content).with("lib/b.json", &content);
+    let url = serve(vec![("/a.json", content.clone()), ("/lib/c.json", content)]);
+    let (file_url, library) = (format!("file://{}", project.path("a.json").display()), format!("{url}/lib"));
+    let import = |how: &str, path: &str, pin: &str| {
+        project.eval(&["-J", "lib", "-U", &library, "--exec", &format!("std.length({how} '{path}#hash={pin}')")])
+    };
+    for path in [&format!("{url}/a.json"), &file_url, "a.json", "b.json", "c.json"] {
+        for how in ["import", "importstr", "importbin"] {
+            import(how, path, &format!("sha256:{sha256}")).ok();
+            import(how, path, &format!("sha256:{wrong}")).exits(1).says(&wrong).says(&sha256);
+        }
+    }
+    for path in [&format!("{url}/a.json"), "a.json"] {
+        import("import", path, &format!("md5:0&hash=sha512:{}&sha256:{sha256}", sha512.to_uppercase())).ok();
+        import("import", path, &format!("sha256:{sha256}&hash=sha512:{wrong}")).exits(1).says(&sha512);
+        for unknown in ["md5:0", "", "sha256"] {
+            import("import", path, unknown).exits(1).says("no known hash");
+        }
+        // A file that was read before is checked all the same.
+        let twice = format!("[import '{path}', import '{path}#hash=sha256:{wrong}']");
+        project.show(&["-e", &twice]).exits(1).says(&sha256);
+        assert_eq!(names(project.show(&[&format!("{path}#hash=sha256:{sha256}")])), ["a"]);
+        let pinned = format!("{path}#hash=sha256:{wrong}");
+        for args in [
+            &[&*pinned][..],
+            &["a.json", "--overlay", &pinned],
+            &["-e", "[]", "--ext-str-file", &format!("a={pinned}")],
+        ] {
+            project.show(args).exits(1).says(&sha256);
+        }
+    }
+}
