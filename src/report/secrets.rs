@@ -1,6 +1,7 @@
 //! The one place that masks Secret values: by structure in objects, and by value in what a server said.
 
 mod index;
+mod nested;
 
 use std::cell::LazyCell;
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -9,8 +10,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use self::index::Index;
+use self::nested::NestedSecrets;
 use crate::merge::{Difference, Step};
-use crate::object::{Id, Object, entries, items, marks, secret};
+use crate::object::{Id, Object, entries, marks, secret};
 
 const MASK: &str = "(hidden)";
 
@@ -51,10 +53,20 @@ impl Secrets {
     }
 }
 
-/// Masks a difference in the object `id`. `versions` are that object before and after.
+/// For a single difference. An object with several needs [`mask_differences`], which reads its versions only once.
 pub fn mask_difference<'a>(id: &Id, difference: &mut Difference, versions: impl Iterator<Item = &'a Object>) {
+    mask_differences(id, [difference], versions);
+}
+
+/// Masks the differences in the object `id`. `versions` are that object before and after.
+pub fn mask_differences<'a, 'd>(
+    id: &Id,
+    differences: impl IntoIterator<Item = &'d mut Difference>,
+    versions: impl Iterator<Item = &'a Object>,
+) {
     let versions: Vec<&Object> = versions.collect();
-    // Only an annotation needs the object's values. Learning them for each changed key would be quadratic.
+    let nested = LazyCell::new(|| NestedSecrets::of(&versions));
+    // Only an annotation needs the object's values.
     let own = LazyCell::new(|| {
         let mut own = Secrets::default();
         versions.iter().for_each(|version| own.learn(version));
@@ -62,15 +74,18 @@ pub fn mask_difference<'a>(id: &Id, difference: &mut Difference, versions: impl 
             secret::resembles_secret(&id.kind) || versions.iter().any(|it| !secret::spellings(it).is_empty());
         has_secret.then_some(own)
     });
-    let Difference { path, before, after } = difference;
-    let masks = if before.is_some() && after.is_some() { ["(hidden, old)", "(hidden, new)"] } else { [MASK; 2] };
-    for (side, mask) in [before, after].into_iter().zip(masks) {
-        let Some(value) = side else { continue };
-        if is_in_nested_secret(value, path, &versions) {
-            hide(value, mask);
-        } else {
-            let mut fields = path.iter().map(|step| if let Step::Field(name) = step { name } else { "" }).collect();
-            Masker { id, mask, own: &|| own.as_ref() }.visit(value, &mut fields);
+    for Difference { path, before, after } in differences {
+        let masks = if before.is_some() && after.is_some() { ["(hidden, old)", "(hidden, new)"] } else { [MASK; 2] };
+        for (side, mask) in [before, after].into_iter().zip(masks) {
+            let Some(value) = side else { continue };
+            let mut fields: Vec<&str> =
+                path.iter().map(|step| if let Step::Field(name) = step { name } else { "" }).collect();
+            let masker = Masker { id, mask, own: &|| own.as_ref() };
+            if masker.holds_own_values(&fields) || nested.hold(&fields, value) {
+                hide(value, mask);
+            } else {
+                masker.visit(value, &mut fields);
+            }
         }
     }
 }
@@ -130,35 +145,6 @@ fn hide(value: &mut Value, mask: &str) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(|child| hide(child, mask)),
         leaf => *leaf = mask.into(),
-    }
-}
-
-/// Whether `value`, which a difference has at `path`, lies among the values of a Secret inside the object.
-///
-/// A step into a list is followed into every entry. Where only some entries are Secrets, the value is shown if it
-/// is found in another entry and in no Secret.
-fn is_in_nested_secret(value: &Value, path: &[Step], versions: &[&Object]) -> bool {
-    let (mut reaches_secret, mut is_secrets, mut is_others) = (false, false, false);
-    for version in versions {
-        follow(version, path, false, &mut |found, is_in_secret| {
-            reaches_secret |= is_in_secret;
-            *(if is_in_secret { &mut is_secrets } else { &mut is_others }) |= found == value;
-        });
-    }
-    reaches_secret && (is_secrets || !is_others)
-}
-
-/// Gives `arrive` each value at `path`, or null where there is none, and whether the way led into a Secret's values.
-fn follow(value: &Value, path: &[Step], is_in_secret: bool, arrive: &mut impl FnMut(&Value, bool)) {
-    match path {
-        [Step::Field(name), rest @ ..] => {
-            follow(&value[name], rest, is_in_secret || secret::is_nested_value_field(value, name), arrive)
-        }
-        [Step::Entry(_), rest @ ..] if !items(value).is_empty() => {
-            items(value).iter().for_each(|item| follow(item, rest, is_in_secret, arrive))
-        }
-        [] => arrive(value, is_in_secret),
-        _ => arrive(&Value::Null, is_in_secret),
     }
 }
 
