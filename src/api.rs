@@ -78,6 +78,12 @@ impl Error {
         self.says("denied the request") || self.says("denied request")
     }
 
+    /// Whether the answer to a dry run shows that the real request would fail too, whoever sent it.
+    pub fn is_rejection(&self) -> bool {
+        let is_verdict = self.is_denial() || matches!(self.code(), 400 | 403 | 404 | 413 | 422);
+        is_verdict && !self.lacks_permission() && !self.says("does not support dry run")
+    }
+
     pub fn is_webhook_down(&self) -> bool {
         self.code() >= 500
             && !self.is_denial()

@@ -9,19 +9,19 @@ use serde_json::{Value, json};
 
 use crate::encode;
 use crate::health::{self, Property};
+use crate::history::{Home, Revision, rollback_target};
 use crate::jsonnet::Settings;
 use crate::limits::FETCH_TIME;
 use crate::object::record::{self, Record};
 use crate::object::{Catalog, Manifest, Object, Origin, Selector, items, marks};
 use crate::plan::approval::Approval;
-use crate::plan::{Apply, Check, Input, Plan, Policy, Role, Wave, change, order, view};
+use crate::plan::{Apply, Check, Input, Plan, Policy, Reading, Role, Step, change, order, view};
 use crate::registry::{Name, Version, is_digest, is_tag};
 use crate::report::export::{DEFAULT_NAME, NameTemplate};
 use crate::report::preview::{self, Preview};
 use crate::run::saved::SavedPlan;
 use crate::schema::{self, sample};
 use crate::source::Source;
-use crate::state::{Home, Revision, rollback_target};
 
 const PIECES: [&str; 40] = [
     "",
@@ -161,8 +161,8 @@ fn preview(config: Value, live: Object) {
     let apply =
         Apply { desired, resource: None, live: Some(live), change, check: Check::NotAsked, prerequisites: Vec::new() };
     view::against_record(&apply, &plan.facts.schemas);
-    plan.waves.push(Wave { phase: 0, applies: vec![apply] });
-    assert!(Approval::of(&plan, 0).breaches(&plan, &[]).is_empty());
+    plan.steps.push(Step::Apply(vec![apply]));
+    assert!(Approval::of(&plan, &Reading::default(), 0).unwrap().breaches(plan.applies(), &[]).is_empty());
     assert!(
         !Preview::new(&plan, preview::Options::default()).text(true, &[], false).contains(['\0', '\r', '\u{202e}'])
     );

@@ -12,8 +12,12 @@ mod fetch;
 #[cfg(test)]
 mod fuzz;
 mod health;
+mod history;
 mod images;
 mod jsonnet;
+#[cfg(test)]
+#[path = "../tests/lab/mod.rs"]
+pub mod lab;
 mod limits;
 mod merge;
 mod object;

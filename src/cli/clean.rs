@@ -1,14 +1,11 @@
 //! `deploy clean`: remove leftovers of given kinds by label.
 
-use std::sync::Arc;
-
 use super::context::Context;
 use super::flags::{Containers, Output, Waiting};
-use crate::event::Events;
-use crate::object::{Catalog, Filter, Resource, Selector};
-use crate::plan::Policy;
-use crate::problem::{Problem, Result, some_of};
-use crate::run::{Job, Purpose, Sweep};
+use crate::object::{Filter, Selector};
+use crate::plan::{CleanOptions, Policy};
+use crate::problem::{Problem, Result};
+use crate::run::Intent;
 
 /// Delete leftovers that match a label selector
 ///
@@ -39,60 +36,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let prepare = async {
-        if args.selector.is_empty() {
-            return Err(Problem::new("the selector is empty, so it would match everything")
-                .hint("give -l KEY=VALUE")
-                .into());
-        }
-        let session = context.session(None).await?;
-        let namespace = if args.all_namespaces { String::new() } else { session.cluster.namespace.clone() };
-        let sweep = Sweep { kinds: kinds(&args, &session.catalog, &context.events)?, namespace };
-        let mut excepted = args.except_kind.iter().flat_map(|name| session.catalog.named(name));
-        let policy = Policy {
-            keep_claims: excepted.any(|kind| kind.full_name() == "persistentvolumeclaims"),
-            filter: Filter { targets: Vec::new(), selector: args.selector.clone() },
-            ..args.containers.policy()
-        };
-        Ok((session, Job { purpose: Purpose::Sweep, policy, sweep: Some(sweep), ..Job::default() }))
-    };
-    let mut settings = args.waiting.settings();
-    settings.execute.carry_on = true;
-    context.change(&args.output, settings, prepare).await
-}
-
-fn kinds(args: &Args, catalog: &Catalog, events: &Events) -> Result<Vec<Arc<Resource>>, Problem> {
-    let mut kinds: Vec<&Arc<Resource>> =
-        catalog.collectable().filter(|it| args.kind.is_empty() && it.namespaced).collect();
-    for name in &args.kind {
-        let found = catalog.named(name);
-        // As in kubectl, `Service` means Kubernetes' own, whatever else has that name.
-        let own = found.iter().find(|resource| crate::object::kinds::is_built_in(resource.group()));
-        match (own, &found[..]) {
-            (Some(only), _) | (None, [only]) => kinds.push(only),
-            (None, []) => events.warn(Problem::new(format!("the server does not serve the kind {name}"))),
-            (None, several) => {
-                let names = some_of(several.iter().map(|resource| resource.full_name()));
-                return Err(
-                    Problem::new(format!("several kinds are called {name}")).hint(format!("name one of {names}"))
-                );
-            }
-        }
+    if args.selector.is_empty() {
+        let problem = Problem::new("the selector is empty, so it would match everything").hint("give -l KEY=VALUE");
+        return context.change(&args.output, Err(problem.into())).await;
     }
-    for name in &args.except_kind {
-        let found = catalog.named(name);
-        let is_also_asked_for = args.kind.iter().any(|kind| kind.eq_ignore_ascii_case(name));
-        if found.is_empty() && !is_also_asked_for {
-            let problem = Problem::new(format!("--except-kind names {name}, which the server does not serve"));
-            // With every kind in play, a misspelt exception would delete the very thing that it was to save.
-            if args.kind.is_empty() {
-                return Err(problem.hint("check its spelling, or leave it out"));
-            }
-            events.warn(problem);
-        }
-        kinds.retain(|kind| !found.contains(kind));
-    }
-    kinds.sort();
-    kinds.dedup();
-    Ok(kinds.into_iter().cloned().collect())
+    let policy = Policy { filter: Filter { targets: Vec::new(), selector: args.selector }, ..args.containers.policy() };
+    let options =
+        CleanOptions { kinds: args.kind, except_kinds: args.except_kind, all_namespaces: args.all_namespaces };
+    context.change(&args.output, Ok((args.waiting.apply_to(context.release(policy)), Intent::Clean(options)))).await
 }

@@ -5,8 +5,9 @@ use super::flags::{Containers, Output, Waiting, parse_tag};
 use super::input::InputArgs;
 use super::parse::usage_error;
 use crate::object::Selector;
-use crate::plan::Policy;
-use crate::problem::{Problem, Result};
+use crate::plan::{DeleteOptions, Policy};
+use crate::problem::Result;
+use crate::run::{Intent, Release};
 
 /// Delete the input's objects, or with no input, all that a tag owns
 ///
@@ -46,30 +47,13 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     if args.input.is_empty() && args.gc_tag.is_none() {
         usage_error("name the files whose objects to delete, or a tag with --gc-tag");
     }
-    let policy = Policy {
-        tag: args.gc_tag.clone(),
-        filter: args.input.filter(),
+    let policy = Policy { tag: args.gc_tag.clone(), filter: args.input.filter(), ..args.containers.policy() };
+    let intent = Intent::Delete(DeleteOptions {
         delete_claims: args.delete_pvcs,
         for_restore: args.for_restore.then(|| args.restore_selector.clone().unwrap_or_default()),
-        ..args.containers.policy()
-    };
-    let load = async {
-        if args.input.is_empty() {
-            return Ok(None);
-        }
-        let source = args.input.source(context)?;
-        let manifests = context.spawn(move || source.load()).await?;
-        if manifests.is_empty() {
-            return Err(Problem::new("the input holds no objects").hint("check the paths").into());
-        }
-        Ok(Some(manifests))
-    };
-    let prepare = async {
-        let (session, manifests) = context.session_with(args.gc_tag.as_deref(), load).await?;
-        let job = session.removal(manifests, policy);
-        Ok((session, job))
-    };
-    let mut settings = args.waiting.settings();
-    settings.execute.grace_seconds = args.grace_period.try_into().ok();
-    context.change(&args.output, settings, prepare).await
+        grace_seconds: args.grace_period.try_into().ok(),
+    });
+    let input = (!args.input.is_empty()).then(|| args.input.source(context)).transpose();
+    let release = input.map(|input| args.waiting.apply_to(Release { input, ..context.release(policy) }));
+    context.change(&args.output, release.map(|release| (release, intent))).await
 }

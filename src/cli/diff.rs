@@ -6,11 +6,10 @@ use super::Exit;
 use super::context::Context;
 use super::flags::Deployment;
 use super::parse::usage_error;
-use crate::object::Catalog;
-use crate::plan::{Plan, Role, offline};
+use crate::plan::Plan;
 use crate::problem::{Failure, Problem, Result};
 use crate::report::preview::{self, Format, Preview};
-use crate::run::Job;
+use crate::run::{self, Mode, Report};
 
 /// Show what `update` would change
 ///
@@ -61,14 +60,17 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     if against_record && args.save_plan.is_some() {
         usage_error("--diff-strategy last-applied hides changes, so its plan cannot be saved for approval");
     }
-    let planned = if args.offline { plan_offline(&args, context).await } else { plan(&args, context).await };
+    if args.offline && !args.deployment.has_previous() {
+        usage_error("--offline needs --previous or --previous-rev to compare with");
+    }
+    let planned = plan(&args, context).await;
     let (plan, errors) =
         planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, &context.console))?;
     let options = preview::Options { show_secrets: args.show_secrets && !args.omit_secrets, against_record };
     let preview = Preview::new(&plan, options);
     if preview.hidden > 0 {
         let what = format!("an update would also write {} objects that this strategy does not show", preview.hidden);
-        context.events.warn(Problem::new(what));
+        context.events().warn(Problem::new(what));
     }
     preview.print(args.output, &errors, &context.console)?;
     Failure::check(errors)?;
@@ -77,28 +79,16 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// The plan, and why it cannot run or could not be saved.
 async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
-    let (session, job) = args.deployment.job(context, false).await?;
-    let mut plan = context.preview(&session, &job).await?;
-    let mut errors = plan.errors();
-    if let Some(path) = args.save_plan.as_ref().filter(|_| errors.is_empty()) {
-        let saved = session.save(&job, &mut plan, args.plan_secrets).await;
-        errors.extend(saved.and_then(|saved| Ok(saved.write(path)?)).err().into_iter().flat_map(|failure| failure.0));
+    let (release, intent) = (args.deployment.release(context)?, args.deployment.intent());
+    if args.offline {
+        let plan = run::offline_plan(&release, &intent, &context.process).await?;
+        let errors = plan.errors();
+        return Ok((plan, errors));
     }
-    Ok((plan, errors))
-}
-
-async fn plan_offline(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
-    if !args.deployment.has_previous() {
-        usage_error("--offline needs --previous or --previous-rev to compare with");
-    }
-    let (manifests, previous, _) = args.deployment.load(context).await?;
-    let namespace = context.connection.offline_namespace();
-    let policy = args.deployment.policy(namespace);
-    let input =
-        |manifests| Job::input(manifests, &Catalog::default(), namespace, &policy, |_| Role::Applied, &context.events);
-    let (input, previous) = (input(manifests)?, input(previous.unwrap_or_default())?);
-    let plan = offline::plan(&input, &previous, policy)?;
-    plan.warnings.iter().for_each(|warning| context.events.warn(warning.clone()));
-    let errors = plan.errors();
-    Ok((plan, errors))
+    let mode = if args.save_plan.is_some() { Mode::Save { with_secrets: args.plan_secrets } } else { Mode::Preview };
+    let Report::Preview { plan, mut errors, saved } = run::run(&release, &intent, mode, &context.process).await? else {
+        unreachable!("a preview carries nothing out")
+    };
+    errors.extend(saved.zip(args.save_plan.as_ref()).and_then(|(saved, path)| saved.write(path).err()));
+    Ok((*plan, errors))
 }

@@ -8,13 +8,12 @@ use super::connection::parse_duration;
 use super::context::Context;
 use super::input::InputArgs;
 use super::parse::usage_error;
-use crate::execute;
-use crate::object::{Manifest, is_label_value};
-use crate::plan::{DeletionLimit, Policy, TakeOver};
+use crate::history::Retention;
+use crate::object::is_label_value;
+use crate::plan::{DeletionLimit, DeployOptions, Policy, TakeOver};
 use crate::problem::{Problem, Result};
 use crate::report::outcome::Format;
-use crate::run::{self, Job, Previous, Session};
-use crate::state::Retention;
+use crate::run::{Intent, Options, Previous, Release};
 
 pub fn parse_tag(text: &str) -> Result<String, &'static str> {
     let expected = "a tag has up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
@@ -137,46 +136,30 @@ impl Deployment {
         !self.previous.is_empty() || self.previous_rev.is_some()
     }
 
-    /// `namespace` is that of `-n` or the context.
-    pub fn policy(&self, namespace: &str) -> Policy {
-        Policy {
+    pub fn release(&self, context: &Context) -> Result<Release> {
+        require_input(&self.input);
+        if self.gc_tag.as_deref() == Some("") {
+            context.events().warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
+        }
+        let policy = Policy {
             tag: self.tag().map(str::to_owned),
             tags_from_input: self.gc_tags_from_input,
-            only_namespace: (!self.gc_all_namespaces).then(|| namespace.to_owned()),
-            full_scan: self.gc_scan == Scan::Full,
             filter: self.input.filter(),
+            ..self.collection.policy()
+        };
+        Ok(Release { input: Some(self.input.source(context)?), ..context.release(policy) })
+    }
+
+    pub fn intent(&self) -> Intent {
+        let options = DeployOptions {
+            only_default_namespace: !self.gc_all_namespaces,
+            full_scan: self.gc_scan == Scan::Full,
             forbid_create: !self.create,
             ignore_unknown: self.ignore_unknown,
             allow_empty: self.allow_empty,
-            ..self.collection.policy()
-        }
-    }
-
-    /// The input's objects, the previous ones, and the git commit.
-    pub async fn load(&self, context: &Context) -> Result<(Vec<Manifest>, Previous, Option<String>)> {
-        require_input(&self.input);
-        if self.gc_tag.as_deref() == Some("") {
-            context.events.warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
-        }
-        let (source, paths, revision) = (self.input.source(context)?, self.previous.clone(), self.previous_rev.clone());
-        let wants_commit = self.tag().is_some();
-        let load = move || {
-            let manifests = source.load()?;
-            let previous = match revision {
-                Some(revision) => Some(source.load_at_revision(&revision)?),
-                None if paths.is_empty() => None,
-                None => Some(source.with_paths(paths).load()?),
-            };
-            Ok((manifests, previous, wants_commit.then(|| source.git_commit()).flatten()))
         };
-        context.spawn(load).await
-    }
-
-    pub async fn job(&self, context: &Context, history_secrets: bool) -> Result<(Session, Job)> {
-        let (session, (manifests, previous, commit)) = context.session_with(self.tag(), self.load(context)).await?;
-        let policy = Policy { history_secrets, ..self.policy(&session.cluster.namespace) };
-        let job = session.deployment(manifests, previous, policy)?;
-        Ok((session, Job { commit, ..job }))
+        let paths = (!self.previous.is_empty()).then(|| Previous::Paths(self.previous.clone()));
+        Intent::Deploy { options, previous: self.previous_rev.clone().map(Previous::GitRevision).or(paths) }
     }
 }
 
@@ -206,17 +189,16 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// For a run that records no revision.
-    pub fn settings(&self) -> run::Settings {
-        let execute = execute::Options { wait: self.wait, timeout: self.timeout, grace_seconds: None, carry_on: false };
-        run::Settings { execute, require_lock: false, retention: Retention { succeeded: None, failed: None } }
+    pub fn apply_to(&self, mut release: Release) -> Release {
+        (release.policy.wait, release.options.timeout) = (self.wait, self.timeout);
+        release
     }
 }
 
 /// How `update` and `rollback` run and are recorded.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct Release {
+pub struct Releasing {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
@@ -234,14 +216,16 @@ pub struct Release {
     keep_failed: i64,
     /// Store the values of Secrets in the revision, so that a rollback restores them
     #[arg(long, help_heading = "History")]
-    pub history_secrets: bool,
+    history_secrets: bool,
 }
 
-impl Release {
-    pub fn settings(&self) -> run::Settings {
+impl Releasing {
+    pub fn apply_to(&self, mut release: Release) -> Release {
         let retention =
             Retention { succeeded: self.keep_succeeded.try_into().ok(), failed: self.keep_failed.try_into().ok() };
-        run::Settings { require_lock: self.require_lock, retention, ..self.waiting.settings() }
+        release.options = Options { require_lock: self.require_lock, retention, ..release.options };
+        release.policy.history_secrets = self.history_secrets;
+        self.waiting.apply_to(release)
     }
 }
 

@@ -3,11 +3,10 @@
 use super::context::Context;
 use super::flags::require_input;
 use super::input::InputArgs;
-use crate::object::Catalog;
-use crate::plan::{Policy, Role, order};
+use crate::plan::{Policy, order};
 use crate::problem::Result;
 use crate::report::graph::{self, Format};
-use crate::run::Job;
+use crate::run;
 
 /// Print the waves in which the input is applied, and what each object waits for
 ///
@@ -28,9 +27,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
     let (manifests, namespace) = (args.input.source(context)?.load()?, context.connection.offline_namespace());
     let policy = Policy { filter: args.input.filter(), ..Policy::default() };
-    let input = Job::input(manifests, &Catalog::default(), namespace, &policy, |_| Role::Applied, &context.events)?;
+    let input = run::offline_input(manifests, namespace, &policy, context.events())?;
     let (ids, configs): (Vec<_>, Vec<_>) = input.selected().map(|desired| (&desired.id, &desired.config)).unzip();
     let order = order::creation(&configs, |_| false)?;
-    order.warnings.iter().for_each(|warning| context.events.warn(warning.clone()));
+    order.warnings.iter().for_each(|warning| context.events().warn(warning.clone()));
     context.console.print(&graph::render(&order, &ids, args.output))
 }

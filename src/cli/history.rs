@@ -14,6 +14,6 @@ pub struct Args {
 }
 
 pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
-    let session = context.session(Some(&inspection.gc_tag)).await?;
+    let session = context.session(&inspection.gc_tag).await?;
     releases::print_history(session.history()?, inspection.output, &context.console)
 }

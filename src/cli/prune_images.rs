@@ -114,7 +114,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         (has_deleted(Kind::Image) && !args.prune_registry)
             .then_some("the registry still stores the deleted Images' blobs, since --prune-registry was not given")
     };
-    note.into_iter().for_each(|note| context.events.send(Event::Note(note.to_owned())));
+    note.into_iter().for_each(|note| context.events().send(Event::Note(note.to_owned())));
     Failure::check(outcome.problems)
 }
 
@@ -127,7 +127,7 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
         others.push((name.clone(), context.connect(&connection.for_context(name)).await?));
     }
     let main = context.connect(connection).await?;
-    let scan = UsageScan::open(main, others, args.ignore_invalid_refs, &context.events).await?;
+    let scan = UsageScan::open(main, others, args.ignore_invalid_refs, context.events()).await?;
     let rules = Rules {
         now: scan.cluster().now(),
         keep_younger_than: args.keep_younger_than.unwrap_or(KEEP_YOUNGER_THAN),
@@ -148,7 +148,7 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
                 Some(endpoint) => Some(Http::new(endpoint, cluster_login(context).await?).map_err(unusable)?),
                 None if args.registry.is_some() => {
                     let problem = Problem::new("--registry has no effect without --repository or --prune-registry");
-                    context.events.warn(problem.detail("This run is about the cluster's ImageStreams and Images."));
+                    context.events().warn(problem.detail("This run is about the cluster's ImageStreams and Images."));
                     None
                 }
                 None => None,

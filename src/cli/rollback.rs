@@ -1,11 +1,10 @@
 //! `deploy rollback`: deploy an earlier revision again.
 
 use super::context::Context;
-use super::flags::{Collection, Release, parse_tag};
-use crate::event::Event;
+use super::flags::{Collection, Releasing, parse_tag};
 use crate::plan::Policy;
 use crate::problem::Result;
-use crate::run::Purpose;
+use crate::run::Intent;
 
 /// Go back to an earlier revision of a tag
 ///
@@ -23,18 +22,11 @@ pub struct Args {
     #[command(flatten)]
     collection: Collection,
     #[command(flatten)]
-    release: Release,
+    releasing: Releasing,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let prepare = async {
-        let session = context.session(Some(&args.gc_tag)).await?;
-        let (tag, history_secrets) = (Some(args.gc_tag.clone()), args.release.history_secrets);
-        let job = session.rollback(args.revision, Policy { tag, history_secrets, ..args.collection.policy() }).await?;
-        if let Purpose::Rollback { from, to } = job.purpose {
-            context.events.send(Event::Note(format!("rolling back from revision {from} to revision {to}")));
-        }
-        Ok((session, job))
-    };
-    context.change(&args.release.output, args.release.settings(), prepare).await
+    let release =
+        args.releasing.apply_to(context.release(Policy { tag: Some(args.gc_tag), ..args.collection.policy() }));
+    context.change(&args.releasing.output, Ok((release, Intent::Rollback(args.revision)))).await
 }

@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
-    let session = context.session(Some(&inspection.gc_tag)).await?;
+    let session = context.session(&inspection.gc_tag).await?;
     let (standings, state) = (session.status(&inspection.gc_tag).await?, session.tag_state()?);
     releases::print_status(
         &state.history,

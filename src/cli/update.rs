@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
-use super::flags::{Deployment, Release};
+use super::flags::{Deployment, Releasing};
 use super::parse::usage_error;
+use crate::plan::Policy;
 use crate::problem::{Problem, Result};
 use crate::run::saved::SavedPlan;
-use crate::run::{Job, Session};
+use crate::run::{Intent, Release};
 
 /// Create and update the input's objects, and delete what the tag owns and the input lacks
 #[derive(clap::Args)]
@@ -23,23 +24,28 @@ pub struct Args {
         "max_deletions", "keep_namespace", "allow_cascade", "take_over", "validate", "create", "ignore_unknown",
     ])]
     plan: Option<PathBuf>,
+    /// Put every change to the server as a dry run first, so that a rejection stops the run before any write
+    #[arg(long, help_heading = "Running")]
+    preflight: bool,
     #[command(flatten)]
-    release: Release,
+    releasing: Releasing,
     #[command(flatten)]
     deployment: Deployment,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let prepare = async {
-        match &args.plan {
-            Some(path) => resume(path, &args, context).await,
-            None => args.deployment.job(context, args.release.history_secrets).await,
-        }
+    let asked = match &args.plan {
+        Some(path) => saved_plan(path, &args, context),
+        None => args.deployment.release(context).map(|release| (release, args.deployment.intent())),
     };
-    context.change(&args.release.output, args.release.settings(), prepare).await
+    let asked = asked.map(|(mut release, intent)| {
+        release.options.preflight = args.preflight;
+        (args.releasing.apply_to(release), intent)
+    });
+    context.change(&args.releasing.output, asked).await
 }
 
-async fn resume(path: &Path, args: &Args, context: &Context) -> Result<(Session, Job)> {
+fn saved_plan(path: &Path, args: &Args, context: &Context) -> Result<(Release, Intent)> {
     if !args.deployment.input.is_empty() || !args.deployment.input.filter().is_empty() {
         usage_error("--plan runs the plan as it stands, so it takes no input and no filter");
     }
@@ -47,9 +53,7 @@ async fn resume(path: &Path, args: &Args, context: &Context) -> Result<(Session,
     if let Some(tag) = args.deployment.tag().filter(|tag| Some(*tag) != saved.tag.as_deref()) {
         return Err(Problem::new(format!("the plan was not made for tag {tag:?}")).at(path.display()).into());
     }
-    let mut connection = context.connection.clone();
-    connection.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
-    let session = Session::open(context.connect(&connection).await?, saved.tag.as_deref(), &context.events).await?;
-    let job = session.resume(saved, args.release.history_secrets).await?;
-    Ok((session, job))
+    let mut release = context.release(Policy { tag: saved.tag.clone(), ..Policy::default() });
+    release.target.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
+    Ok((release, Intent::RunPlan(Box::new(saved))))
 }

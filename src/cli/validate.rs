@@ -6,8 +6,9 @@ use super::context::Context;
 use super::flags::require_input;
 use super::input::InputArgs;
 use crate::object::{Id, Manifest};
-use crate::plan::{Policy, Role, order};
-use crate::problem::{Failure, Problem, Result, some_of};
+use crate::plan::Policy;
+use crate::problem::{Problem, Result, some_of};
+use crate::run::Session;
 
 /// Check the input against the server's schemas and its own CRDs, and report every fault
 #[derive(clap::Args)]
@@ -28,21 +29,18 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
     let source = args.input.source(context)?;
-    let load = context.spawn(move || {
+    let load = context.process.spawn(move || {
         let manifests = source.load()?;
         if args.repeat_eval && source.is_repeatable() {
             check_same(&manifests, &source.load()?)?;
         }
         Ok(manifests)
     });
-    let (session, manifests) = context.session_with(None, load).await?;
-    let input =
-        session.input(manifests, &Policy { filter: args.input.filter(), ..Policy::default() }, |_| Role::Applied)?;
-    let mut problems = session.faults(&input, &session.schemas(&input).await?, true, args.ignore_unknown);
-    let configs: Vec<_> = input.objects.iter().map(|desired| &desired.config).collect();
-    problems.extend(order::creation(&configs, |_| false).err().into_iter().flat_map(|failure| failure.0));
-    Failure::check(problems)?;
+    let release = context.release(Policy { filter: args.input.filter(), ..Policy::default() });
+    let (session, manifests) = Session::open_with(&release, &context.process, load).await?;
+    let input = session.input(manifests, &release.policy)?;
     let count = input.selected().count();
+    session.validate(input, args.ignore_unknown).await?;
     context.console.print(&format!("{count} {} valid\n", if count == 1 { "object is" } else { "objects are" }))
 }
 

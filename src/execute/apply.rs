@@ -13,12 +13,13 @@ use crate::cluster::Reader;
 use crate::cluster::{Error, Mode, Patch, Written, backoff};
 use crate::event::Event;
 use crate::object::{Id, Object, Resource, entries};
-use crate::plan::approval::{breach, fingerprint};
+use crate::plan::approval::fingerprint;
 use crate::plan::change::{self, Change};
-use crate::plan::replace::Cause;
-use crate::plan::{Action, Apply, refusal, view};
+use crate::plan::reconsider::{self, Remedy};
+use crate::plan::trial::{Answers, Trial, Verdict};
+use crate::plan::{Action, Apply, Desired};
 use crate::problem::Problem;
-use crate::survey::replacement::in_place;
+use crate::survey;
 
 const MAX_CONFLICTS: u32 = 12;
 /// After this many conflicts that only a status caused, the write stops depending on the resourceVersion.
@@ -92,7 +93,7 @@ impl<'a> Executor<'a> {
                 fresh.as_ref().map_or((apply.live.as_ref(), &apply.change), |(live, it)| (live.as_ref(), it));
             // Without strictness, a field that the server does not know yet would be dropped in silence.
             let strict =
-                !self.plan.facts.policy.skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
+                !self.plan.facts.policy().skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
             let mode = Mode { strict, ..Mode::default() };
             let ignores_status = status_conflicts >= STATUS_CONFLICTS && change.renewal.is_none();
             let error = match self.send(apply, resource, live, change, mode, ignores_status).await {
@@ -116,16 +117,17 @@ impl<'a> Executor<'a> {
                 _ if is_early || (must_read && setbacks < MAX_CONFLICTS) => {
                     self.pause(backoff(setbacks.min(5))).await.map_err(Setback::Request)?;
                 }
-                Some(live) if error.is_invalid() && !live.is_terminating() => {
-                    let fitted =
-                        in_place(self.cluster, resource, desired, (live, &change.body), &self.plan.facts).await;
-                    if let Some((body, _)) = fitted.filter(|(body, _)| *body != change.body) {
-                        fresh =
-                            Some((Some(live.clone()), Change { action: Action::Update, body, ..Change::default() }));
-                        continue;
+                Some(live) if error.is_invalid() && !live.is_terminating() && setbacks < MAX_CONFLICTS => {
+                    let answers = Answers { write: Some(Err(error)), ..Answers::default() };
+                    let verdict = self.try_out(desired, resource, live, change, answers).await;
+                    match reconsider::remedy(apply, verdict, &self.plan.facts).map_err(Setback::Final)? {
+                        Remedy::Nothing => return Ok((Action::Unchanged, live.clone())),
+                        Remedy::Replace => return Ok((Action::Replace, self.replace(apply, resource, live).await?)),
+                        Remedy::Update(body) => {
+                            let change = Change { action: Action::Update, body, ..Change::default() };
+                            fresh = Some((Some(live.clone()), change));
+                        }
                     }
-                    let replaced = self.replace(apply, resource, live, Cause::Immutable, Some(error)).await;
-                    return replaced.map(|object| (Action::Replace, object));
                 }
                 _ => return Err(Setback::Request(error)),
             }
@@ -149,9 +151,11 @@ impl<'a> Executor<'a> {
             }
         }
         let written = match (live.filter(|live| !live.is_terminating()), change.renewal) {
-            (Some(live), Some(cause)) => {
-                let object = self.replace(apply, resource, live, cause, None).await?;
-                return Ok(Written { object, warnings: Vec::new() });
+            (Some(live), Some(_)) => {
+                // The plan's dry runs may be minutes old, and the old object must not go for one that cannot be made.
+                let verdict = self.try_out(&apply.desired, resource, live, change, Answers::default()).await;
+                reconsider::remedy(apply, verdict, &self.plan.facts).map_err(Setback::Final)?;
+                return Ok(Written { object: self.replace(apply, resource, live).await?, warnings: Vec::new() });
             }
             (Some(live), None) if ignores_status => {
                 self.cluster.patch(resource, live, &patch_despite_status(live, &change.body), mode).await
@@ -166,7 +170,20 @@ impl<'a> Executor<'a> {
         written.map_err(Setback::Request)
     }
 
-    /// Decides on a fresh read, under the same refusals as the plan.
+    async fn try_out(
+        &self,
+        desired: &Desired,
+        resource: &Resource,
+        live: &Object,
+        change: &Change,
+        answers: Answers,
+    ) -> Verdict {
+        let facts = &self.plan.facts;
+        let trial = Trial { desired, resource, live: Some(live), change, facts, excuse: None, is_shown: false };
+        survey::put_to_server(self.cluster, &trial, answers).await
+    }
+
+    /// Has the planner decide on a fresh read.
     async fn decide_again(
         &self,
         apply: &Apply,
@@ -177,32 +194,14 @@ impl<'a> Executor<'a> {
         let (desired, facts) = (&*apply.desired, &self.plan.facts);
         live.into_iter().for_each(|live| self.events.send(Event::Secret(live)));
         let mut change = change::decide(desired, live, facts);
-        if let Some(live) = live.filter(|_| change.in_doubt && !is_status_only) {
-            let tried =
-                self.cluster.update(resource, live, &change.body, Mode { dry_run: true, ..Mode::default() }).await;
-            if tried.is_ok_and(|tried| view::is_same(live, &tried.object)) {
-                change.action = Action::Unchanged;
-            }
+        if let Some(live) = live.filter(|_| change.in_doubt && !is_status_only)
+            && let Verdict::Unchanged = self.try_out(desired, resource, live, &change, Answers::default()).await
+        {
+            change.action = Action::Unchanged;
         }
-        if change.action == Action::Unchanged {
-            return Ok(change);
-        }
-        let is_as_planned = match (&apply.live, live) {
-            (Some(old), Some(new)) if old.api_version() != new.api_version() => {
-                old.resource_version() == new.resource_version()
-            }
-            (old, new) => old.as_ref().filter(|it| !it.is_terminating()).map(fingerprint) == new.map(fingerprint),
-        };
-        if is_as_planned && change.action == Action::Update && apply.change.action == Action::Replace {
-            (change.action, change.renewal) = (Action::Replace, apply.change.renewal);
-        }
-        let refusal = match &change.held_by {
-            Some(owner) => refusal::other_tag(desired, owner),
-            None if change.action == Action::Create && facts.policy.forbid_create => refusal::missing(desired),
-            None if self.plan.approved && !is_as_planned => breach(&desired.id),
-            None => return Ok(change),
-        };
-        Err(Setback::Final(refusal))
+        let warning = reconsider::change(apply, live, &mut change, facts).map_err(Setback::Final)?;
+        warning.into_iter().for_each(|warning| self.events.warn(warning));
+        Ok(change)
     }
 
     /// Waits for an APIService or an operator of this run to start serving the object's kind.
@@ -217,7 +216,7 @@ impl<'a> Executor<'a> {
                 format!("the server does not serve {} {}", desired.config.api_version(), desired.id.kind),
                 started.elapsed(),
             );
-            if elapsed >= KIND_APPEARS.min(self.options.timeout) {
+            if elapsed >= KIND_APPEARS.min(self.timeout) {
                 return Err(desired.problem(why).hint("install what defines the kind, or add its CRD to the input"));
             }
             self.events.send(Event::Waiting { what: "a kind", pending: &[(&desired.id, &why)], total: 1, elapsed });

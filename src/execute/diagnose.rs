@@ -30,7 +30,7 @@ impl Executor<'_> {
     }
 
     async fn explain(&self, straggler: &Straggler<'_>) -> Problem {
-        let (id, timeout) = (straggler.id, humantime::format_duration(self.options.timeout));
+        let (id, timeout) = (straggler.id, humantime::format_duration(self.timeout));
         let mut lines = vec![straggler.health.why().to_owned()];
         if let Some(object) = straggler.object.as_ref().filter(|_| !straggler.is_deletion) {
             lines.extend(tokio::time::timeout(TIME_LIMIT, self.evidence(object)).await.unwrap_or_default());

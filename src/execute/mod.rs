@@ -1,123 +1,143 @@
-//! Carries out a plan, wave by wave.
+//! Carries out a plan, step by step. Where the cluster has moved on, it asks the planner again.
 
 mod apply;
+mod delete;
 mod diagnose;
 mod outcome;
-mod remove;
 mod replace;
 mod wait;
 
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
+use delete::Removal;
 pub use outcome::{Entry, Outcome, Status};
 use wait::{Goal, Target};
 
 use crate::cluster::{Cluster, Error, backoff};
 use crate::event::{Event, Events};
-use crate::health::{self, Health};
-use crate::object::{Id, kinds, marks};
-use crate::plan::{Action, Apply, Plan, Wave};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    /// Wait until every object is ready, and every deleted one is gone.
-    pub wait: bool,
-    /// The limit of each wait.
-    pub timeout: Duration,
-    pub grace_seconds: Option<u32>,
-    /// Go on deleting after a failure.
-    pub carry_on: bool,
-}
+use crate::object::{Id, Resource};
+use crate::plan::guards::Fates;
+use crate::plan::{Action, Apply, Candidate, Plan, Step, Until, Wait, steps};
 
 struct Executor<'a> {
     cluster: &'a Cluster,
     plan: &'a Plan,
-    options: Options,
+    /// The limit of each wait.
+    timeout: Duration,
     events: &'a Events,
 }
 
-/// Nothing is deleted unless every apply, and every wait, has succeeded.
-pub async fn run(cluster: &Cluster, plan: &Plan, options: Options, events: &Events) -> Outcome {
-    let executor = Executor { cluster, plan, options, events };
-    let mut outcome = Outcome::before(plan);
+/// What the steps so far have left for the later ones.
+struct Progress<'a> {
+    outcome: Outcome,
+    fates: Fates,
+    /// The objects that some step waits for.
+    awaited: HashSet<&'a Id>,
+    /// Those of them that were applied, and whether each is known to be ready.
+    applied: HashMap<&'a Id, (Arc<Resource>, bool)>,
+    /// Deleted, and held by a finalizer.
+    lingering: HashMap<&'a Id, &'a Candidate>,
+}
+
+pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Events) -> Outcome {
+    let executor = Executor { cluster, plan, timeout, events };
+    let waits = plan.steps.iter().flat_map(|step| if let Step::Wait(waits) = step { &waits[..] } else { &[] });
+    let mut progress = Progress {
+        outcome: Outcome::before(plan),
+        fates: Fates::new(plan.removals(), plan.spared.clone()),
+        awaited: waits.map(|wait| &wait.id).collect(),
+        applied: HashMap::new(),
+        lingering: HashMap::new(),
+    };
     events.send(Event::Started(plan.changes().count() + plan.deletions().count()));
-    let mut unready = Vec::new();
-    for (index, wave) in plan.waves.iter().enumerate() {
-        let mut barrier = executor.apply_wave(wave, &mut unready, &mut outcome).await;
-        if plan.waves.get(index + 1).is_none_or(|next| next.phase != wave.phase) {
-            barrier.append(&mut unready);
-        } else if !barrier.is_empty() {
-            // Such a Job could finish and vanish unseen during this wait.
-            let config = |id: &Id| plan.facts.rules.wanted.get(id).map(|desired| &desired.config);
-            let expires =
-                |it: &mut Target| config(it.id).is_some_and(|it| it["spec"]["ttlSecondsAfterFinished"].is_number());
-            barrier.extend(unready.extract_if(.., expires));
+    for step in &plan.steps {
+        match step {
+            Step::Apply(applies) => executor.apply_step(applies, &mut progress).await,
+            Step::Wait(waits) => executor.wait_step(waits, &mut progress).await,
+            Step::Delete(candidates) => executor.delete_step(candidates, &mut progress).await,
         }
-        if outcome.problems.is_empty() {
-            outcome.problems = executor.wait_for("readiness", barrier).await;
-        }
-        if !outcome.problems.is_empty() {
+        if !progress.outcome.problems.is_empty() && !plan.carries_on() {
             break;
         }
     }
-    if outcome.problems.is_empty() {
-        executor.remove_all(&mut outcome).await;
-    }
+    let Progress { mut outcome, fates, .. } = progress;
+    fates.spared[plan.spared.len()..].iter().for_each(|spared| outcome.spare(spared));
     outcome.problems.dedup();
     outcome.problems.extend(plan.failures.iter().cloned());
     outcome
 }
 
 impl<'a> Executor<'a> {
-    /// Returns what the next wave must wait for. What only the next phase must wait for goes into `unready`.
-    async fn apply_wave(
-        &self,
-        wave: &'a Wave,
-        unready: &mut Vec<Target<'a>>,
-        outcome: &mut Outcome,
-    ) -> Vec<Target<'a>> {
-        let mut barrier = Vec::new();
+    async fn apply_step(&self, applies: &'a [Apply], progress: &mut Progress<'a>) {
         let start = async |apply: &'a Apply| (apply, self.apply(apply).await);
-        let mut results = stream::iter(&wave.applies).map(start).buffer_unordered(self.cluster.concurrency);
+        let mut results = stream::iter(applies).map(start).buffer_unordered(self.cluster.concurrency);
         while let Some((apply, result)) = results.next().await {
-            let (id, config) = (&apply.desired.id, &apply.desired.config);
+            let id = &apply.desired.id;
             let applied = match result {
                 Ok(applied) => applied,
                 Err(problem) => {
-                    outcome.fail(id, problem, self.cluster.stop_reason());
+                    progress.outcome.fail(id, problem, self.cluster.stop_reason());
                     continue;
                 }
             };
             if apply.change.action != Action::Unchanged {
-                outcome.done(id, applied.action);
+                progress.outcome.done(id, applied.action);
                 self.events.send(Event::Done(id, applied.action));
             }
-            let Some(resource) = applied.resource else { continue };
-            let Some(object) = applied.object else {
-                // The approved plan counted on it, and it has been deleted since.
-                unready.extend((self.options.wait && self.plan.approved).then_some(Target {
-                    id,
-                    resource,
-                    goal: Goal::Ready,
-                }));
-                continue;
-            };
-            let is_ready = || health::of(&object) == Health::Ready;
-            let holds_up_next_wave = marks::has(config, marks::WAIT_FOR_READY, "true") || (id.is_crd() && !is_ready());
-            let target = |goal| Target { id, resource: resource.clone(), goal };
-            if config.annotation(marks::WAIT_FOR_PROPERTIES).is_some() {
-                barrier.push(target(Goal::Properties(config)));
-            }
-            let may_be_unready = || !kinds::is_built_in(&id.group) || !object["status"].is_null() || !is_ready();
-            if (holds_up_next_wave || self.options.wait) && may_be_unready() && !self.binds_on_first_use(&object).await
-            {
-                if holds_up_next_wave { &mut barrier } else { &mut *unready }.push(target(Goal::Ready));
+            if let Some(resource) = applied.resource.filter(|_| progress.awaited.contains(id)) {
+                let is_ready = match &applied.object {
+                    Some(object) => steps::stays_ready(object) || self.binds_on_first_use(object).await,
+                    None => false,
+                };
+                progress.applied.insert(id, (resource, is_ready));
             }
         }
-        barrier
+    }
+
+    async fn wait_step(&self, waits: &'a [Wait], progress: &mut Progress<'a>) {
+        let target = |Wait { id, until }: &'a Wait| {
+            let (resource, goal) = match until {
+                Until::Gone => {
+                    progress.lingering.get(id).map(|it| (&it.resource, Goal::Gone(it.object.uid().to_owned())))?
+                }
+                Until::Ready => {
+                    progress.applied.get(id).filter(|(_, is_ready)| !is_ready).map(|it| (&it.0, Goal::Ready))?
+                }
+                Until::Properties => {
+                    (&progress.applied.get(id)?.0, Goal::Properties(&self.plan.facts.rules.wanted.get(id)?.config))
+                }
+            };
+            Some(Target { id, resource: resource.clone(), goal })
+        };
+        let what = if waits.iter().all(|wait| wait.until == Until::Gone) { "deletion" } else { "readiness" };
+        let problems = self.wait_for(what, waits.iter().filter_map(target).collect()).await;
+        progress.outcome.problems.extend(problems);
+    }
+
+    async fn delete_step(&self, candidates: &'a [Candidate], progress: &mut Progress<'a>) {
+        let Progress { outcome, fates, lingering, .. } = progress;
+        let note = |candidate: &'a Candidate, result: Result<Removal, Error>| {
+            let id = &candidate.id;
+            match result {
+                Err(error) => {
+                    outcome.fail(id, error.during(format!("{id}: cannot delete it")), self.cluster.stop_reason())
+                }
+                Ok(removal) => {
+                    if !candidate.object.is_terminating() {
+                        outcome.done(id, Action::Delete);
+                        self.events.send(Event::Done(id, Action::Delete));
+                    }
+                    lingering.extend((removal == Removal::Lingering).then_some((id, candidate)));
+                }
+            }
+        };
+        let problem = self.delete(candidates, fates, note).await.err();
+        outcome.problems.extend(problem);
     }
 
     /// Repeats a write for as long as a webhook that it needs is not up, within the timeout.
@@ -126,7 +146,7 @@ impl<'a> Executor<'a> {
         let mut attempts = 0;
         loop {
             match write().await {
-                Err(error) if error.is_webhook_down() && started.elapsed() < self.options.timeout => {
+                Err(error) if error.is_webhook_down() && started.elapsed() < self.timeout => {
                     let (why, elapsed) = (error.to_string(), started.elapsed());
                     self.events.send(Event::Waiting { what: "a webhook", pending: &[(id, &why)], total: 1, elapsed });
                     attempts += 1;

@@ -16,6 +16,8 @@ pub struct Outcome {
     /// Empty exactly if the run succeeded.
     pub problems: Vec<Problem>,
     pub revision: Option<u64>,
+    /// The whole tag is gone, so its history and its Lease go too.
+    pub is_uninstall: bool,
     positions: HashMap<Id, usize>,
 }
 

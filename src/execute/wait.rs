@@ -95,7 +95,7 @@ impl<'a> Executor<'a> {
         };
         let mut watches: FuturesUnordered<_> = groups.iter().map(follow).collect();
         let (started, mut ticks) = (Instant::now(), interval(Duration::from_millis(250)));
-        let mut expiry = std::pin::pin!(sleep(self.options.timeout.max(FIRST_LOOK)));
+        let mut expiry = std::pin::pin!(sleep(self.timeout.max(FIRST_LOOK)));
 
         while !stragglers.is_empty() {
             tokio::select! {

@@ -11,9 +11,9 @@ use super::usage::{Usage, User};
 use super::{Rules, unless_interrupted};
 use crate::cluster::{Cluster, Error, Query, Reader};
 use crate::event::Events;
+use crate::history::{History, Home, Revision};
 use crate::object::{Catalog, Object, Resource, group_of, kinds, marks};
 use crate::problem::{Failure, Problem, Result};
-use crate::state::{History, Home, Revision};
 
 pub(super) const IMAGE_GROUP: &str = "image.openshift.io";
 const OPENSHIFT_USERS: [(&str, &str); 3] =

@@ -104,3 +104,12 @@ pub fn pods() -> Resource {
 pub fn secrets() -> Resource {
     Resource::namespaced("v1", "Secret", "secrets")
 }
+
+pub fn endpoints() -> Resource {
+    Resource::namespaced("v1", "Endpoints", "endpoints")
+}
+
+/// The Endpoints that the server deletes with a Service, although no owner reference ties them to it.
+pub fn endpoints_of(service: &Id) -> Option<Id> {
+    service.is("", "Service").then(|| Id { kind: "Endpoints".to_owned(), ..service.clone() })
+}

@@ -1,13 +1,14 @@
 //! What a reviewer approved, in a form that can be checked against a later plan.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Apply, Basis, Candidate, Plan};
+use super::{Action, Apply, Approved, Basis, Candidate, Check, Draft, Plan, Purpose, Reading};
 use crate::encode::sha256;
+use crate::history::{History, Revision, back_to_complete};
 use crate::object::{Id, Object, marks, secret};
-use crate::problem::Problem;
+use crate::problem::{Failure, Problem, Result, some_of};
 
 /// Part of the saved plan's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,20 +37,29 @@ pub struct ApprovedDeletion {
 }
 
 impl Approval {
-    /// The plan's deletions must hold whole objects.
-    pub fn of(plan: &Plan, revision: u64) -> Self {
-        let deletions = plan.deletions().map(|candidate| ApprovedDeletion {
-            id: candidate.id.clone(),
-            basis: candidate.basis,
-            before: fingerprint(&candidate.object),
+    /// `doomed` holds the plan's deletions whole, since a change to an object's content must show as well.
+    pub fn of(plan: &Plan, doomed: &Reading, revision: u64) -> Result<Self> {
+        let unreadable = plan.applies().filter(|apply| apply.check == Check::Unreadable).map(|apply| &apply.desired.id);
+        let unreadable = some_of(unreadable.chain(&doomed.forbidden));
+        if !unreadable.is_empty() {
+            let what = format!("a plan cannot be approved for what this account may not read: {unreadable}");
+            return Err(Problem::new(what).into());
+        }
+        let whole = || plan.deletions().map(|it| (it, doomed.live.get(&it.id).unwrap_or(&it.object)));
+        let recreated = whole().filter(|(candidate, whole)| whole.uid() != candidate.object.uid());
+        Failure::check(recreated.map(|(candidate, _)| breach(&candidate.id)).collect())?;
+        let deletions = whole().map(|(Candidate { id, basis, .. }, whole)| ApprovedDeletion {
+            id: id.clone(),
+            basis: *basis,
+            before: fingerprint(whole),
         });
-        Self { revision, changes: plan.changes().map(ApprovedChange::of).collect(), deletions: deletions.collect() }
+        Ok(Self { revision, changes: plan.changes().map(ApprovedChange::of).collect(), deletions: deletions.collect() })
     }
 
-    /// Where `plan`, made afresh for the same objects, is not what was approved. `found` is what is live of the
-    /// approved deletions, before any guard has sorted it out.
-    pub fn breaches(&self, plan: &Plan, found: &[Candidate]) -> Vec<Problem> {
-        let applies: HashMap<&Id, &Apply> = plan.applies().map(|apply| (&apply.desired.id, apply)).collect();
+    /// Where `applies`, decided afresh for the same objects, are not what was approved. `found` is what is live of
+    /// the approved deletions, before any guard has sorted it out.
+    pub fn breaches<'a>(&self, applies: impl Iterator<Item = &'a Apply>, found: &[Candidate]) -> Vec<Problem> {
+        let applies: HashMap<&Id, &Apply> = applies.map(|apply| (&apply.desired.id, apply)).collect();
         let found: HashMap<&Id, &Object> = found.iter().map(|candidate| (&candidate.id, &candidate.object)).collect();
         let holds = |approved: &&ApprovedChange| {
             applies.get(&approved.id).map(|apply| ApprovedChange::of(apply)).is_some_and(|now| {
@@ -60,6 +70,59 @@ impl Approval {
         let changed = self.changes.iter().filter(|approved| !holds(approved)).map(|approved| &approved.id);
         let is_another = |it: &&ApprovedDeletion| found.get(&it.id).is_some_and(|now| fingerprint(now) != it.before);
         changed.chain(self.deletions.iter().filter(is_another).map(|approved| &approved.id)).map(breach).collect()
+    }
+}
+
+impl Draft {
+    /// The releases since the approval that may want one of `doomed`.
+    pub fn newer_releases<'a>(&self, history: Option<&'a History>, doomed: &[Candidate]) -> Vec<&'a Revision> {
+        let Some((approved, history)) = self.facts.request.approved.as_ref().zip(history) else { return Vec::new() };
+        let is_newer = |revision: &&Revision| !doomed.is_empty() && revision.number > approved.approval.revision;
+        back_to_complete(&history.revisions).filter(is_newer).collect()
+    }
+
+    /// Refuses an approved plan that no longer fits. `newer` are its newer releases, each with its objects.
+    pub fn check_approval(
+        &mut self,
+        history: Option<&History>,
+        doomed: &[Candidate],
+        newer: Vec<(&Revision, Result<Vec<Object>, Problem>)>,
+    ) {
+        let Some(Approved { approval, .. }) = &self.facts.request.approved else { return };
+        self.refusals.splice(..0, approval.breaches(self.applies(), doomed));
+        let Some(history) = history else { return };
+        let stale = |what: String| Problem::new(what).hint("make a new plan and review it again");
+        if history.forbidden.is_some() && approval.revision > 0 && !doomed.is_empty() {
+            let what =
+                "this account may not read the tag's history, where a newer release may want what the plan deletes";
+            self.refusals.push(Problem::new(what).hint("grant get and list on secrets in the state namespace"));
+        }
+        let newest = history.newest_number();
+        if newest <= approval.revision {
+            return;
+        }
+        // The newer releases have objects that the plan does not know.
+        self.is_partial = true;
+        if matches!(self.facts.purpose(), Purpose::Rollback(_)) {
+            return self
+                .refusals
+                .push(stale(format!("revision {newest} was released after this rollback was planned")));
+        }
+        let start = newer.last().filter(|(it, _)| it.is_complete()).map_or(approval.revision + 1, |(it, _)| it.number);
+        if !doomed.is_empty() && (newer.len() as u64) <= newest - start {
+            let what =
+                "a release that is newer than the plan has been pruned, and may have wanted what the plan deletes";
+            self.refusals.push(stale(what.to_owned()));
+        }
+        let mut open: Vec<&Id> = doomed.iter().map(|candidate| &candidate.id).collect();
+        for (Revision { number, .. }, objects) in newer {
+            let wanted: HashSet<Id> = match objects {
+                Ok(objects) => objects.iter().map(Object::id).collect(),
+                Err(problem) => return self.refusals.push(problem.hint("make a new plan and review it again")),
+            };
+            let clash = |id| stale(format!("{id} is part of revision {number}, which is newer than the plan"));
+            self.refusals.extend(open.extract_if(.., |id| wanted.contains(id)).map(clash));
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Action, Desired, Facts, Role, input, replace};
 use crate::merge;
 use crate::object::record::{self, ABRIDGED, Record};
-use crate::object::{Id, Object, entries, group_of, marks, secret, text};
+use crate::object::{Id, Object, entries, marks, secret, text};
 use crate::schema::Node;
 
 /// What all of an object's annotations may weigh.
@@ -48,7 +48,7 @@ pub fn creation(config: &Object, node: Node) -> Object {
 fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change {
     let tag = marks::tag(&desired.config);
     let owner = tag.and_then(|tag| record::carried_tag(live).filter(|owner| owner != tag));
-    let held_by = owner.filter(|owner| !facts.policy.take_over.allows(owner));
+    let held_by = owner.filter(|owner| !facts.policy().take_over.allows(owner));
     let mut config = Cow::Borrowed(&desired.config);
     if held_by.is_some() {
         // The other tag's record is no base of ours. All that matters is whether the object already fits.
@@ -198,13 +198,6 @@ fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, fa
 
 pub fn drops_replicas(base: &Object, config: &Object) -> bool {
     !base["spec"]["replicas"].is_null() && config["spec"].get("replicas").is_none()
-}
-
-/// The object whose replicas an autoscaler sets: a HorizontalPodAutoscaler, or KEDA's ScaledObject.
-pub fn scale_target(autoscaler: &Object) -> Option<Id> {
-    let target = autoscaler["spec"].get("scaleTargetRef")?;
-    let group = group_of(target["apiVersion"].as_str().unwrap_or("apps/v1"));
-    Some(Id::new(group, target["kind"].as_str().unwrap_or("Deployment"), autoscaler.namespace(), text(&target["name"])))
 }
 
 fn with_record(mut body: Object, config: &Object, node: Node) -> Object {

@@ -46,7 +46,7 @@ pub enum Role {
     LeftOut,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Input {
     pub objects: Vec<Arc<Desired>>,
     pub default_namespace: String,
@@ -91,6 +91,11 @@ impl Input {
         };
         let objects = manifests.into_iter().map(prepare).collect();
         Self { objects, default_namespace: default_namespace.to_owned(), faults: problems }
+    }
+
+    /// For a run that wants nothing.
+    pub fn empty(default_namespace: &str) -> Self {
+        Self { default_namespace: default_namespace.to_owned(), ..Self::default() }
     }
 
     /// The objects that this run reads or writes.

@@ -1,37 +1,58 @@
-//! Desired and live objects in, a `Plan` out. Nothing here does I/O.
+//! Every decision: facts in, a `Plan` out. Nothing here does I/O.
+//!
+//! A [`Request`] says what is asked for. A [`Draft`] takes in the survey's facts stage by stage, and ends as a [`Plan`].
 
+pub mod addresses;
 pub mod approval;
+pub mod autoscaling;
 pub mod change;
 pub mod claims;
-pub mod consequences;
+pub mod clean;
+mod consequences;
+mod draft;
+mod facts;
 pub mod guards;
 mod input;
 pub mod offline;
 pub mod order;
 mod policy;
-pub mod refusal;
+pub mod reconsider;
+pub mod recording;
+mod refusal;
+pub mod removals;
 pub mod replace;
+mod request;
+pub mod rollback;
+pub mod steps;
+#[cfg(test)]
+mod tests;
+pub mod trial;
+pub mod validation;
 pub mod view;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use draft::{Depth, Draft};
+pub use facts::{Facts, Found, Reading};
 pub use input::{Desired, Input, Role};
-pub use policy::{DeletionLimit, Policy, TakeOver};
+pub use policy::{CleanOptions, DeleteOptions, DeletionLimit, DeployOptions, Policy, TakeOver};
+pub use request::{Approved, Purpose, Request};
+pub use steps::{Step, Until, Wait};
 
-use crate::object::{Catalog, Id, Object, Resource};
+use crate::object::{Id, Object, Resource};
 use crate::problem::Problem;
-use crate::schema::Schemas;
 
 /// Everything that a run will do. A preview prints it and the executor carries it out.
 #[derive(Default)]
 pub struct Plan {
-    pub waves: Vec<Wave>,
-    /// Deletions, wave by wave. They start once every apply has succeeded.
-    pub removals: Vec<Vec<Candidate>>,
+    /// Each starts once the one before it has succeeded.
+    pub steps: Vec<Step>,
     pub spared: Vec<Spared>,
+    /// By the object that is deleted or replaced.
+    pub side_effects: HashMap<Id, SideEffects>,
     pub warnings: Vec<Problem>,
     /// Why the plan must not run. A preview still shows the rest.
     pub refusals: Vec<Problem>,
@@ -39,28 +60,18 @@ pub struct Plan {
     pub failures: Vec<Problem>,
     /// How many objects the run could have deleted, had the input been empty.
     pub owned: usize,
-    /// Someone has reviewed these very changes, so a conflict must not turn them into others.
-    pub approved: bool,
     /// Its input does not describe all that the tag will own afterwards.
     pub is_partial: bool,
     pub facts: Facts,
 }
 
-/// What the plan was decided on, kept so that the executor can decide again on fresh reads.
-#[derive(Default)]
-pub struct Facts {
-    pub policy: Policy,
-    pub catalog: Arc<Catalog>,
-    pub schemas: Schemas,
-    /// Objects whose replica count belongs to an autoscaler.
-    pub autoscaled: HashSet<Id>,
-    pub rules: guards::Rules,
-}
-
-/// Applies that run side by side.
-pub struct Wave {
-    pub phase: i64,
-    pub applies: Vec<Apply>,
+/// What else happens when an object is deleted or replaced.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SideEffects {
+    /// What Kubernetes deletes along with a replaced object.
+    pub dependents: Vec<Id>,
+    /// The Endpoints that the server deletes with a replaced Service, and that the run puts back.
+    pub restored: Option<Id>,
 }
 
 /// What happens to one object of the input.
@@ -131,6 +142,9 @@ pub enum Basis {
     Selector,
     /// A workload that is being deleted uses this claim.
     Claim,
+    /// It is deleted in order to be created again. No saved plan can ask for that by name.
+    #[serde(skip)]
+    Replacement,
 }
 
 /// A candidate that stays.
@@ -142,25 +156,30 @@ pub struct Spared {
 
 impl Plan {
     pub fn applies(&self) -> impl Iterator<Item = &Apply> {
-        self.waves.iter().flat_map(|wave| &wave.applies)
-    }
-
-    pub fn applies_mut(&mut self) -> impl Iterator<Item = &mut Apply> {
-        self.waves.iter_mut().flat_map(|wave| &mut wave.applies)
+        self.steps.iter().flat_map(|step| if let Step::Apply(applies) = step { &applies[..] } else { &[] })
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Apply> {
         self.applies().filter(|apply| apply.change.action != Action::Unchanged)
     }
 
+    pub fn removals(&self) -> impl Iterator<Item = &Candidate> {
+        self.steps.iter().flat_map(|step| if let Step::Delete(candidates) = step { &candidates[..] } else { &[] })
+    }
+
     /// The removals that need a request. Those already on their way out are only waited for.
     pub fn deletions(&self) -> impl Iterator<Item = &Candidate> {
-        self.removals.iter().flatten().filter(|candidate| !candidate.object.is_terminating())
+        self.removals().filter(|candidate| !candidate.object.is_terminating())
     }
 
     /// Why a run of this plan would not succeed.
     pub fn errors(&self) -> Vec<Problem> {
         [&self.refusals[..], &self.failures].concat()
+    }
+
+    /// Whether the steps after a failed one still run. Those of `clean` do not depend on each other.
+    pub fn carries_on(&self) -> bool {
+        matches!(self.facts.purpose(), Purpose::Clean(_))
     }
 
     pub fn has_writes(&self) -> bool {

@@ -4,17 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::change::Change;
-use super::guards::{Contents, Fates, Surroundings};
-use super::{Action, Apply, Basis, Candidate, Check, Input, Plan, Policy, Role, Wave, order, refusal};
-use crate::object::{Catalog, Id, Object, Resource, marks};
+use super::guards::{Contents, Surroundings};
+use super::steps::Wave;
+use super::{Action, Apply, Basis, Candidate, Check, Depth, Draft, Facts, Found, Input, Plan, Request, Role, order};
+use crate::object::{Id, Object, Resource, marks};
 use crate::problem::{Failure, Result};
 
 /// The previous objects stand in for the cluster.
-pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
+pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
+    let (request, catalog) = (Arc::new(request), Arc::new(previous.defined_kinds()));
+    let input = &request.input;
     Failure::check(input.faults.clone())?;
     let mut before: HashMap<&Id, &Object> = previous.objects.iter().map(|it| (&it.id, &it.config)).collect();
     let graph = order::creation(&input.objects.iter().map(|it| &it.config).collect::<Vec<_>>(), |_| false)?;
-    let mut plan = Plan { owned: previous.objects.len(), ..Plan::default() };
+    let facts = Facts { request: request.clone(), catalog: catalog.clone(), ..Facts::default() };
+    let mut draft = Draft::new(facts, Depth::Run);
     for (phase, members) in graph.waves {
         let selected = members.into_iter().map(|at| &input.objects[at]).filter(|it| it.role != Role::LeftOut);
         let applies = selected.map(|desired| {
@@ -36,10 +40,9 @@ pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
                 prerequisites: Vec::new(),
             }
         });
-        plan.waves.push(Wave { phase, applies: applies.collect() });
+        draft.waves.push(Wave { phase, applies: applies.collect() });
     }
 
-    let catalog: Catalog = previous.defined_kinds();
     let mut around = Surroundings::default();
     let mut candidates = Vec::new();
     // Guards tell objects apart by UID.
@@ -49,7 +52,7 @@ pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
         object.set(&["metadata", "uid"], uid);
         object
     };
-    for old in previous.objects.iter().filter(|_| !policy.skip_gc) {
+    for old in previous.objects.iter().filter(|_| !request.policy.skip_gc) {
         let resource = Arc::new(Resource::namespaced(old.config.api_version(), &old.id.kind, ""));
         candidates.push(Candidate::new(&resource, stand_in(&old.config), Basis::Previous));
         if old.id.is_namespace() || old.id.is_crd() {
@@ -61,14 +64,8 @@ pub fn plan(input: &Input, previous: &Input, policy: Policy) -> Result<Plan> {
             around.contents.insert(old.id.clone(), Contents { objects: objects.collect(), unlisted: Vec::new() });
         }
     }
-    plan.facts.rules.tags = input.tags(&policy);
-    plan.facts.rules.want(input, std::iter::empty());
-    plan.facts.catalog = Arc::new(catalog);
-    plan.facts.policy = policy;
-    let mut fates = Fates::default();
-    let going = fates.screen(candidates, &plan.facts);
-    plan.removals = order::deletion(fates.guard(going, &plan.facts, &around))?;
-    plan.spared = fates.spared;
-    refusal::review(&mut plan, input, false);
-    Ok(plan)
+    draft.screen(candidates, Vec::new(), Found::default());
+    draft.guard(&around);
+    draft.owned = previous.objects.len();
+    draft.finish()
 }

@@ -4,39 +4,53 @@ use std::str::FromStr;
 
 use crate::object::{Filter, Selector};
 
-/// The default is the most careful choice of each.
+/// What every intent heeds. The default is the most careful choice of each.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub tag: Option<String>,
+    /// Objects keep the tags that the input gives them, and those tags are collected too.
     pub tags_from_input: bool,
     pub skip_gc: bool,
-    /// Search only this namespace, and cluster-scoped kinds.
-    pub only_namespace: Option<String>,
-    /// List every object, to find those that have the tag's annotation and not its label.
-    pub full_scan: bool,
     pub filter: Filter,
-    pub forbid_create: bool,
     pub skip_validation: bool,
-    pub ignore_unknown: bool,
-    pub allow_empty: bool,
     pub allow_cascade: bool,
     pub take_over: TakeOver,
     pub max_deletions: Option<DeletionLimit>,
     pub keep_namespaces: Vec<String>,
-    pub delete_claims: bool,
-    /// Spare an owner that would take a claim with it.
-    pub keep_claims: bool,
     /// Revisions hold the values of Secrets.
     pub history_secrets: bool,
-    /// Delete only what a backup taken with this selector will bring back.
-    pub for_restore: Option<Selector>,
+    /// Wait until every object is ready, and every deleted one is gone.
+    pub wait: bool,
 }
 
-impl Policy {
-    /// Whether the run may leave objects of the tag that its input lacks.
-    pub fn is_partial(&self) -> bool {
-        self.skip_gc || self.only_namespace.is_some() || !self.filter.is_empty()
-    }
+/// The choices that only `update` and `diff` have.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeployOptions {
+    /// Search only the default namespace, and cluster-scoped kinds.
+    pub only_default_namespace: bool,
+    /// List every object, to find those that have the tag's annotation and not its label.
+    pub full_scan: bool,
+    pub forbid_create: bool,
+    pub ignore_unknown: bool,
+    pub allow_empty: bool,
+}
+
+/// The choices that only `delete` has.
+#[derive(Clone, Debug, Default)]
+pub struct DeleteOptions {
+    pub delete_claims: bool,
+    /// Delete only what a backup taken with this selector will bring back.
+    pub for_restore: Option<Selector>,
+    pub grace_seconds: Option<u32>,
+}
+
+/// The choices that only `clean` has. Its selector is the policy's filter.
+#[derive(Clone, Debug, Default)]
+pub struct CleanOptions {
+    /// As the user spelled them. None means every namespaced kind.
+    pub kinds: Vec<String>,
+    pub except_kinds: Vec<String>,
+    pub all_namespaces: bool,
 }
 
 /// What to do with an object of the input that carries another tag and differs.

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::Desired;
-use crate::object::{Object, items, marks, text};
+use super::guards::Reason;
+use super::{Desired, Facts};
+use crate::object::{Object, entries, items, kinds, marks, text};
 use crate::problem::Problem;
 use crate::schema::Schemas;
 
@@ -57,6 +58,18 @@ pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Probl
         return None;
     };
     Some(desired.problem(cause.describe()).hint(hint))
+}
+
+/// The refusal of a replacement that a deletion guard objects to.
+pub fn refusal(desired: &Desired, reason: &Reason) -> Problem {
+    let problem = desired.problem(format!("it cannot be replaced, since {}", reason.text));
+    problem.hint("undo the change, or first remove that object's owner reference, so that Kubernetes leaves it alone")
+}
+
+/// Whether the run puts back the Endpoints of a replaced Service. With a selector, a controller makes new ones.
+pub fn restores_endpoints(service: &Object, facts: &Facts) -> bool {
+    let has_selector = entries(&service["spec"]["selector"]).next().is_some();
+    kinds::endpoints_of(&service.id()).is_some_and(|id| !has_selector || facts.rules.wanted.contains_key(&id))
 }
 
 /// The cluster IPs and node ports that a Service holds, or pins in its config.

@@ -78,7 +78,7 @@ impl Console {
     }
 
     /// Shows `text` on stderr and asks. Anything but a yes is a no.
-    pub fn confirm(&self, text: impl FnOnce(bool) -> String, question: &str) -> impl FnOnce() -> bool + Send + 'static {
+    pub fn confirm(&self, text: impl FnOnce(bool) -> String, question: &str) -> fn() -> bool {
         self.state().log(&format!("{}\n{question} [y/N] ", text(wants_colour(&io::stderr()))));
         || {
             let answer = io::stdin().lock().lines().next().and_then(io::Result::ok).unwrap_or_default();

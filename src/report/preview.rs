@@ -7,8 +7,8 @@ use super::{Console, JSON_VERSION, Tally, hunks, identify, markdown, secrets, si
 use crate::merge::Difference;
 use crate::object::Id;
 use crate::plan::view::{self, Hunk};
-use crate::plan::{Action, Apply, Check, Plan};
-use crate::problem::{Problem, Result};
+use crate::plan::{Action, Apply, Check, Plan, SideEffects};
+use crate::problem::{Problem, Result, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -45,6 +45,7 @@ struct Item {
     reason: Option<String>,
     unchecked: Option<String>,
     is_rejected: bool,
+    side_effects: SideEffects,
 }
 
 impl Preview {
@@ -120,7 +121,16 @@ pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
 impl Item {
     fn new(id: &Id, api_version: &str, action: Action) -> Self {
         let (id, api_version) = (id.clone(), api_version.to_owned());
-        Self { id, api_version, action, hunks: Vec::new(), reason: None, unchecked: None, is_rejected: false }
+        Self {
+            id,
+            api_version,
+            action,
+            hunks: Vec::new(),
+            reason: None,
+            unchecked: None,
+            is_rejected: false,
+            side_effects: SideEffects::default(),
+        }
     }
 
     fn of(apply: &Apply, plan: &Plan, options: Options) -> Self {
@@ -138,6 +148,7 @@ impl Item {
             item.hunks.iter_mut().for_each(|hunk| secrets::mask_difference(&item.id, &mut hunk.difference, versions()));
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
+        item.side_effects = plan.side_effects.get(&item.id).cloned().unwrap_or_default();
         item.is_rejected = apply.check == Check::Rejected;
         item.unchecked = match &apply.check {
             Check::Unchecked(why) => Some(why.clone()),
@@ -161,6 +172,10 @@ impl Item {
                 Action::Replace => format!("(deleted and created again, without what others have set: {reason})"),
                 _ => format!("({reason})"),
             }),
+            Some(some_of(&self.side_effects.dependents))
+                .filter(|it| !it.is_empty())
+                .map(|it| format!("(Kubernetes also deletes {it})")),
+            self.side_effects.restored.as_ref().map(|id| format!("({id} goes with it, and is created again)")),
             self.is_drifted().then(|| "(edited in the cluster)".to_owned()),
             self.unchecked.as_ref().map(|why| format!("(unchecked: {why})")),
             self.is_rejected.then(|| "(will be rejected)".to_owned()),
@@ -197,6 +212,10 @@ impl Item {
             let Difference { path, before, after } = &hunk.difference;
             json!({"path": hunks::path(path), "before": before, "after": after, "drift": hunk.is_drift})
         };
+        if self.action == Action::Replace {
+            item["dependents"] = json!(self.side_effects.dependents);
+            item["restored"] = json!(self.side_effects.restored.as_slice());
+        }
         item["drift"] = json!(self.is_drifted());
         item["fields"] = self.hunks.iter().map(field).collect();
         item

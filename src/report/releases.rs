@@ -6,8 +6,8 @@ use super::outcome::Format;
 use super::text::{escape_control, table};
 use super::{Console, JSON_VERSION, identify};
 use crate::health::{Health, Standing};
+use crate::history::{History, Revision};
 use crate::problem::Result;
-use crate::state::{History, Revision};
 
 pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
     if format == Format::Json {

@@ -1,110 +1,127 @@
-//! Runs a job under its tag's lock.
+//! Runs a plan under its tag's lock.
 
 use std::env;
 use std::time::Instant;
 
-use super::{Depth, Job, Purpose, Session};
+use super::requests::Work;
+use super::{Options, Session};
 use crate::cluster::Error;
 use crate::execute::{self, Outcome};
 use crate::object::Id;
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Depth, Plan, Purpose};
 use crate::problem::{Failure, Problem, Result, some_of};
-use crate::state::{Lock, Retention, State, Unavailable};
+use crate::state::{Lock, State, Unavailable};
 
-#[derive(Clone, Copy)]
-pub struct Settings {
-    pub execute: execute::Options,
-    pub require_lock: bool,
-    pub retention: Retention,
+impl Options {
+    fn depth(self) -> Depth {
+        if self.preflight { Depth::Preflight } else { Depth::Run }
+    }
 }
 
 impl Session {
-    /// An error means that none of the job's objects was touched.
-    pub async fn carry_out(&mut self, job: &Job, settings: Settings) -> Result<Outcome> {
-        if settings.require_lock && self.state.is_none() {
-            return Err(Problem::new("--require-lock needs --gc-tag, since the lock is the tag's").into());
-        }
-        let plan = self.plan(job, Depth::Run).await?;
-        let Some(state) = &self.state else { return self.execute(job, &plan, settings).await };
-        // While another run is at work, what was read means nothing, refusals included.
-        if !state.is_claimed() {
-            self.admit(&plan)?;
-            let has_history_to_see_to = match job.purpose {
-                Purpose::Remove => job.ends_history && (state.lease.is_some() || !state.history.revisions.is_empty()),
-                _ => state.history.is_unsettled(),
-            };
-            if !plan.has_writes() && !has_history_to_see_to {
-                return self.execute(job, &plan, settings).await;
+    /// An error means that none of the release's objects was touched.
+    pub(super) async fn carry_out(&self, work: &Work, options: Options) -> Result<Outcome> {
+        let Some(state) = &self.state else {
+            if options.require_lock {
+                return Err(Problem::new("--require-lock needs --gc-tag, since the lock is the tag's").into());
             }
+            return self.run_unrecorded(&self.plan(work, options.depth()).await?, options).await;
+        };
+        // While another run is at work, what is read means nothing. Only a fault in the input is worth finding now.
+        let early = match work {
+            Work::Rollback(..) if state.is_claimed() => None,
+            _ => Some(self.plan(work, options.depth()).await?),
+        };
+        let needs_no_lock =
+            |plan: &&Plan| !state.is_claimed() && !plan.needs_lock(&state.history, state.lease.is_some());
+        if let Some(plan) = early.as_ref().filter(needs_no_lock) {
+            return self.run_unrecorded(plan, options).await;
         }
-        let lock =
-            match Lock::acquire(&self.cluster, state, &self.who(), settings.execute.timeout, &self.events).await? {
-                Ok(lock) => lock,
-                Err(why) => return self.without_lock(job, &plan, settings, why).await,
-            };
-        let outcome = self.with_lock(job, plan, settings, &lock).await;
-        let is_uninstalled = outcome.as_ref().is_ok_and(|outcome| job.has_removed_tag(outcome));
-        let released = if is_uninstalled { lock.remove().await } else { lock.release().await };
-        if let Err(error) = released {
+        let lock = match Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? {
+            Ok(lock) => lock,
+            Err(why) => return self.without_lock(&self.plan_unless(early, work, options).await?, options, why).await,
+        };
+        let outcome = self.with_lock(work, early.filter(|_| lock.was_undisturbed), options, &lock).await;
+        let is_uninstalled = outcome.as_ref().is_ok_and(|outcome| outcome.is_uninstall);
+        if let Err(error) = if is_uninstalled { lock.remove().await } else { lock.release().await } {
             self.events.warn(error.during("the tag's lock was not released, and will expire by itself"));
         }
         outcome
     }
 
-    fn admit(&self, plan: &Plan) -> Result<()> {
-        plan.warnings.iter().for_each(|warning| self.events.warn(warning.clone()));
-        Failure::check(plan.refusals.clone())
+    async fn plan_unless(&self, early: Option<Plan>, work: &Work, options: Options) -> Result<Plan> {
+        match early {
+            Some(plan) => Ok(plan),
+            None => self.plan(work, options.depth()).await,
+        }
     }
 
-    async fn execute(&self, job: &Job, plan: &Plan, settings: Settings) -> Result<Outcome> {
+    /// `early` is a plan that still holds, since no other run has had the lock since its facts were read.
+    async fn with_lock(&self, work: &Work, early: Option<Plan>, options: Options, lock: &Lock) -> Result<Outcome> {
+        let mut session = match early {
+            Some(_) => Self { cluster: lock.cluster.clone(), ..self.clone() },
+            None => Self::read(lock.cluster.clone(), Some(&lock.home.tag), self.events.clone()).await?,
+        };
+        let plan = session.plan_unless(early, work, options).await?;
+        session.run_recorded(&plan, options, lock).await
+    }
+
+    /// Keeps the session's history up to date, so one hold of the lock can run several plans.
+    async fn run_recorded(&mut self, plan: &Plan, options: Options, lock: &Lock) -> Result<Outcome> {
         self.admit(plan)?;
-        let started = Instant::now();
-        let mut outcome = execute::run(&self.cluster, plan, settings.execute, &self.events).await;
-        // Controllers and finalizers may bring objects back, or free ones that were in use.
-        let mut searches_again = !job.purpose.deploys() && settings.execute.wait && !plan.removals.is_empty();
-        while searches_again && outcome.problems.is_empty() {
-            match self.plan(job, Depth::Run).await {
-                Err(failure) => outcome.problems = failure.0,
-                Ok(plan) if plan.removals.is_empty() => searches_again = false,
-                Ok(plan) if started.elapsed() > settings.execute.timeout => {
-                    let left = some_of(plan.removals.iter().flatten().map(|candidate| &candidate.id));
-                    outcome
-                        .problems
-                        .push(Problem::new(format!("the timeout has passed, and something keeps creating {left}")));
-                }
-                Ok(plan) => outcome.absorb(execute::run(&self.cluster, &plan, settings.execute, &self.events).await),
-            }
-        }
-        Ok(outcome)
-    }
-
-    async fn with_lock(&mut self, job: &Job, mut plan: Plan, settings: Settings, lock: &Lock) -> Result<Outcome> {
-        self.cluster = lock.cluster.clone();
-        if !lock.was_undisturbed {
-            drop(plan);
-            *self = Session::open(self.cluster.clone(), Some(&lock.home.tag), &self.events).await?;
-            plan = self.plan(job, Depth::Run).await?;
-        }
-        self.admit(&plan)?;
-        let mut history = self.begin(job, &plan, lock, settings).await?;
-        let deletes_home = plan.removals.iter().flatten().any(|it| it.id == Id::of_namespace(&lock.home.namespace));
+        let history = self.open_revision(plan, lock, options).await?;
+        let deletes_home = plan.removals().any(|it| it.id == Id::of_namespace(&lock.home.namespace));
         if deletes_home {
             lock.expect_deletion();
         }
-        let mut outcome = self.execute(job, &plan, settings).await?;
-        if let Some(history) = &mut history {
-            match self.finish(job, history, &mut outcome, settings).await {
-                Err(error) if !deletes_home => {
-                    self.events.warn(error.during("the tag's history could not be brought up to date"))
-                }
-                _ => {}
+        let mut outcome = self.execute(plan, options).await;
+        if let Some(mut history) = history {
+            if let (Err(error), false) = (self.close_revision(&mut history, &mut outcome, options).await, deletes_home)
+            {
+                self.events.warn(error.during("the tag's history could not be brought up to date"));
             }
+            self.state.iter_mut().for_each(|state| state.history = history.clone());
         }
         Ok(outcome)
     }
 
-    async fn without_lock(&self, job: &Job, plan: &Plan, settings: Settings, why: Unavailable) -> Result<Outcome> {
-        let Some(state) = &self.state else { return self.execute(job, plan, settings).await };
+    async fn run_unrecorded(&self, plan: &Plan, options: Options) -> Result<Outcome> {
+        self.admit(plan)?;
+        Ok(self.execute(plan, options).await)
+    }
+
+    fn admit(&self, plan: &Plan) -> Result<()> {
+        self.announce(plan);
+        Failure::check(plan.refusals.clone())
+    }
+
+    async fn execute(&self, plan: &Plan, options: Options) -> Outcome {
+        let (request, started) = (&plan.facts.request, Instant::now());
+        let mut outcome = execute::run(&self.cluster, plan, options.timeout, &self.events).await;
+        // Controllers and finalizers may bring objects back, or free ones that were in use.
+        let searches_again = !request.purpose.is_release() && request.policy.wait && plan.removals().next().is_some();
+        while searches_again && outcome.problems.is_empty() {
+            match self.plan(&Work::Fixed(request.clone()), Depth::Run).await {
+                Err(failure) => outcome.problems = failure.0,
+                Ok(plan) if plan.removals().next().is_none() => break,
+                Ok(plan) if started.elapsed() > options.timeout => {
+                    let left = some_of(plan.removals().map(|candidate| &candidate.id));
+                    let what = format!("the timeout has passed, and something keeps creating {left}");
+                    outcome.problems.push(Problem::new(what));
+                }
+                Ok(plan) => outcome.absorb(execute::run(&self.cluster, &plan, options.timeout, &self.events).await),
+            }
+        }
+        let left = some_of(outcome.left_unasked());
+        if matches!(request.purpose, Purpose::Delete { .. }) && !left.is_empty() {
+            outcome.problems.push(Problem::new(format!("not everything was deleted: spared {left}")));
+        }
+        outcome.is_uninstall = request.uninstalls() && outcome.problems.is_empty();
+        outcome
+    }
+
+    async fn without_lock(&self, plan: &Plan, options: Options, why: Unavailable) -> Result<Outcome> {
+        let state = self.tag_state()?;
         let namespace = Id::of_namespace(&state.home.namespace);
         let creates_home = plan.changes().any(|it| it.desired.id == namespace && it.change.action == Action::Create);
         let lacking = if creates_home { "a lock" } else { "a lock or history" };
@@ -113,12 +130,12 @@ impl Session {
             Unavailable::Forbidden(error) => error.during(what),
             Unavailable::NoNamespace => Problem::new(format!("{what}: {namespace} does not exist")),
         };
-        self.tolerate(problem, settings)?;
-        let mut outcome = self.execute(job, plan, settings).await?;
+        self.tolerate(problem, options)?;
+        let mut outcome = self.run_unrecorded(plan, options).await?;
         if creates_home && self.cluster.stop_reason().is_none() {
             // Without this, the first release could not be rolled back to.
-            if let Err(Failure(problems)) = self.record_late(job, plan, &mut outcome, settings, state).await {
-                problems.into_iter().for_each(|problem| self.events.warn(problem));
+            if let Err(problem) = self.record_late(plan, &mut outcome, options, state).await {
+                self.events.warn(problem);
             }
         }
         Ok(outcome)
@@ -126,33 +143,31 @@ impl Session {
 
     async fn record_late(
         &self,
-        job: &Job,
         plan: &Plan,
         outcome: &mut Outcome,
-        settings: Settings,
+        options: Options,
         state: &State,
-    ) -> Result<()> {
-        let Ok(lock) = Lock::acquire(&self.cluster, state, &self.who(), settings.execute.timeout, &self.events).await?
-        else {
+    ) -> Result<(), Problem> {
+        let Ok(lock) = Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? else {
             return Ok(());
         };
         let record = async {
             // If another run has been here meanwhile, its revision is the newer one.
             if lock.was_undisturbed {
-                let mut history = state.history.clone();
-                self.record(job, plan, &mut history, &lock).await?;
-                self.finish(job, &mut history, outcome, settings).await?;
+                let (session, mut history) =
+                    (Self { cluster: lock.cluster.clone(), ..self.clone() }, state.history.clone());
+                session.record(plan, &mut history, &lock).await?;
+                session.close_revision(&mut history, outcome, options).await?;
             }
             Ok(())
         };
         let recorded: Result<(), Error> = record.await;
-        let released = lock.release().await;
-        Ok(recorded.and(released).map_err(|error| error.during("the release could not be recorded"))?)
+        recorded.and(lock.release().await).map_err(|error| error.during("the release could not be recorded"))
     }
 
     /// Lock and history are extras, unless the user requires them.
-    pub(super) fn tolerate(&self, problem: Problem, settings: Settings) -> Result<()> {
-        if settings.require_lock {
+    pub(super) fn tolerate(&self, problem: Problem, options: Options) -> Result<()> {
+        if options.require_lock {
             return Err(problem
                 .hint("see to that, choose another --state-namespace, or leave out --require-lock")
                 .into());

@@ -1,66 +1,122 @@
-//! The steps that commands share: from flags to a job, to a plan, to a release.
+//! Runs an intent on a release: load, connect, plan, lock, execute, record.
 
-mod job;
+mod loading;
 mod locked;
-mod planning;
+pub mod planning;
 mod recording;
-mod removals;
-mod rollback;
+mod release;
+mod requests;
 pub mod saved;
+mod session;
 mod status;
-mod validation;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-pub use job::{Job, Previous, Purpose, Sweep};
-pub use locked::Settings;
-pub use planning::Depth;
+pub use loading::{offline_input, offline_plan};
+pub use release::{Intent, Options, Previous, Release};
+pub use session::Session;
 
-use crate::cluster::Cluster;
+use crate::cluster::Cancellation;
 use crate::event::Events;
-use crate::object::Catalog;
-use crate::problem::{Problem, Result};
-use crate::state::{History, State};
+use crate::execute::Outcome;
+use crate::plan::{Approved, Depth, Plan, Request};
+use crate::problem::{Failure, Problem, Result};
+use requests::Work;
+use saved::SavedPlan;
 
-/// A connection, and what is read once at the start of a run.
-pub struct Session {
-    pub cluster: Cluster,
+/// What all the releases of a process share.
+#[derive(Clone)]
+pub struct Process {
+    pub cancellation: Cancellation,
     pub events: Events,
-    pub catalog: Arc<Catalog>,
-    /// The tag's Lease and history, if there is a tag.
-    pub state: Option<State>,
+}
+
+/// Waits for the user's yes or no.
+pub type Answer = Box<dyn FnOnce() -> bool + Send>;
+
+/// How far a run goes.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    Preview,
+    /// A preview that can be run later. It holds the values of Secrets only `with_secrets`.
+    Save {
+        with_secrets: bool,
+    },
+    /// Shows the plan to this function, and carries it out if the answer is yes.
+    Ask(&'a dyn Fn(&Plan) -> Answer),
+    Execute,
+}
+
+pub enum Report {
+    /// `errors` say why the plan cannot run, or could not be saved.
+    Preview {
+        plan: Box<Plan>,
+        errors: Vec<Problem>,
+        saved: Option<Box<SavedPlan>>,
+    },
+    Run(Outcome),
+}
+
+/// An error means that none of the release's objects was touched.
+pub async fn run(release: &Release, intent: &Intent, mode: Mode<'_>, process: &Process) -> Result<Report> {
+    let (session, loaded) = Session::open_with(release, process, loading::load(release, intent, process)).await?;
+    let work = session.work(release, intent, loaded).await?;
+    let work = match mode {
+        Mode::Preview | Mode::Save { .. } => return session.report_preview(&work, mode).await,
+        Mode::Ask(ask) => session.approve(&work, ask, process).await?,
+        Mode::Execute => work,
+    };
+    session.carry_out(&work, release.options).await.map(Report::Run)
+}
+
+impl Process {
+    /// Runs blocking work, such as evaluation, on a thread of its own. It starts at once.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        let task = tokio::task::spawn_blocking(work);
+        async { self.cancellation.unless_cancelled(task).await.map_err(Problem::new)?.map_err(Problem::new)? }
+    }
 }
 
 impl Session {
-    /// The Lease is read before anything is listed, so a run that slips in between is noticed.
-    pub async fn open(cluster: Cluster, tag: Option<&str>, events: &Events) -> Result<Self> {
-        let events = events.of_release(tag.unwrap_or_default());
-        let state = async {
-            match tag {
-                Some(tag) => State::read(&cluster, tag, &cluster.state_namespace).await.map(Some),
-                None => Ok(None),
+    async fn preview(&self, work: &Work) -> Result<Plan> {
+        let plan = self.plan(work, Depth::Preview).await?;
+        if let Some(holder) = self.state.as_ref().and_then(|state| state.holder(&self.cluster)) {
+            let what = format!("{holder} is changing this tag right now, so the plan may be out of date");
+            self.events.warn(Problem::new(what));
+        }
+        self.announce(&plan);
+        Ok(plan)
+    }
+
+    async fn report_preview(&self, work: &Work, mode: Mode<'_>) -> Result<Report> {
+        let plan = self.preview(work).await?;
+        let (mut errors, mut saved) = (plan.errors(), None);
+        if let (Mode::Save { with_secrets }, true) = (mode, errors.is_empty()) {
+            match self.save(&plan, with_secrets).await {
+                Ok(plan) => saved = Some(Box::new(plan)),
+                Err(failure) => errors = failure.0,
             }
-        };
-        let opened = cluster.unless_stopped(async { futures::try_join!(cluster.discover(), state) }).await;
-        let (catalog, state) = opened.map_err(Problem::new)??;
-        Ok(Self { cluster, events, catalog: Arc::new(catalog), state })
+        }
+        Ok(Report::Preview { plan: Box::new(plan), errors, saved })
     }
 
-    pub fn tag_state(&self) -> Result<&State> {
-        Ok(self.state.as_ref().ok_or_else(|| Problem::new("this command needs --gc-tag"))?)
-    }
-
-    /// For commands that cannot do without it.
-    pub fn history(&self) -> Result<&History> {
-        let history = &self.tag_state()?.history;
-        history
-            .forbidden
-            .as_ref()
-            .map_or(Ok(history), |error| Err(error.during("cannot read the tag's history").into()))
-    }
-
-    /// Runs reads, which an interruption may cut short at any point.
-    async fn reading<T>(&self, reads: impl Future<Output = Result<T>>) -> Result<T> {
-        self.cluster.unless_stopped(reads).await.map_err(Problem::new)?
+    /// Narrows the work to its plan, if the user agrees to that.
+    async fn approve(&self, work: &Work, ask: &dyn Fn(&Plan) -> Answer, process: &Process) -> Result<Work> {
+        let plan = self.preview(work).await?;
+        Failure::check(plan.errors())?;
+        let approval = self.approval(&plan).await?;
+        if plan.has_writes() {
+            let answer = ask(&plan);
+            if !process.spawn(|| Ok(answer())).await? {
+                return Err(Problem::new("the plan was not approved").into());
+            }
+        }
+        let request = Request::clone(&plan.facts.request).limited_to(Approved { approval, spared: plan.spared });
+        Ok(Work::Fixed(Arc::new(request)))
     }
 }

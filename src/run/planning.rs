@@ -1,153 +1,131 @@
-//! From a job to a plan: survey, validate, order, decide.
+//! The stages of planning. In each, the planner says what it has to know, the survey reads it, and the planner decides.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Job, Session};
-use crate::event::Event;
-use crate::object::{Id, Object, Resource};
-use crate::plan::change::{self, Change};
-use crate::plan::{Action, Apply, Check, Desired, Facts, Input, Plan, Role, Wave, order, refusal};
-use crate::problem::{Failure, Result};
-use crate::survey::{self, Found, Reading, Search};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    /// Enough to act on.
-    Run,
-    /// Every change also goes through a server dry run.
-    Preview,
+use crate::cluster::Reader;
+use crate::event::{Event, Events};
+use crate::history::{History, Revision};
+use crate::object::{Catalog, Id, Object};
+use crate::plan::removals::Loaded;
+use crate::plan::rollback::{self, Earlier};
+use crate::plan::trial::Answers;
+use crate::plan::{Depth, Draft, Facts, Found, Plan, Policy, Request, autoscaling, validation};
+use crate::problem::{Failure, Result};
+use crate::schema::Schemas;
+use crate::survey;
+
+pub struct Planning<'a, R> {
+    pub cluster: &'a R,
+    pub catalog: &'a Arc<Catalog>,
+    pub history: Option<&'a History>,
+    pub events: &'a Events,
 }
 
-impl Session {
-    pub async fn plan(&self, job: &Job, depth: Depth) -> Result<Plan> {
-        self.reading(self.build(job, depth)).await
+impl<'a, R: Reader> Planning<'a, R> {
+    pub async fn plan(&self, request: Arc<Request>, depth: Depth) -> Result<Plan> {
+        let (mut draft, found) = self.merge(request, depth).await?;
+        self.try_changes(&mut draft).await;
+        self.gather_candidates(&mut draft, found).await?;
+        self.guard_deletions(&mut draft).await?;
+        self.guard_replacements(&mut draft).await?;
+        draft.finish()
     }
 
-    async fn build(&self, job: &Job, depth: Depth) -> Result<Plan> {
-        let is_validated = !job.policy.skip_validation;
-        if !job.input.faults.is_empty() {
+    /// Validates and orders the input, and merges it with what is live.
+    async fn merge(&self, request: Arc<Request>, depth: Depth) -> Result<(Draft, Found)> {
+        let (cluster, catalog, input) = (self.cluster, self.catalog, &request.input);
+        if !input.faults.is_empty() {
             // Such names may not even make a request, so nothing is surveyed.
-            return Err(Failure(self.faults(
-                &job.input,
-                &self.schemas(&job.input).await?,
-                is_validated,
-                job.policy.ignore_unknown,
-            )));
+            self.validate(&request, &survey::schemas(cluster, catalog, input).await?)?;
         }
-        let defined = job.input.defined_kinds();
-        let resource = |config: &Object| {
-            [&defined, &self.catalog].into_iter().find_map(|it| it.exact(config.api_version(), config.kind()))
-        };
-        let configs: Vec<&Object> = job.input.objects.iter().map(|desired| &desired.config).collect();
-        let graph = order::creation(&configs, |config| resource(config).is_none())?;
-
-        let (schemas, (mut reading, found)) = futures::try_join!(self.schemas(&job.input), self.survey(job))?;
-        Failure::check(self.faults(&job.input, &schemas, is_validated, job.policy.ignore_unknown))?;
+        let graph = input.order(catalog)?;
+        let (schemas, (reading, found)) = futures::try_join!(
+            survey::schemas(cluster, catalog, input),
+            survey::inventory(cluster, catalog, &request, self.history)
+        )?;
+        self.validate(&request, &schemas)?;
         reading.live.values().for_each(|live| self.events.send(Event::Secret(live)));
 
-        let autoscaled = self.autoscaled(&job.input, &reading).await?;
-        let (policy, catalog) = (job.policy.clone(), self.catalog.clone());
-        let facts = Facts { policy, catalog, schemas, autoscaled, ..Facts::default() };
-        let mut plan = Plan {
-            warnings: graph.warnings,
-            approved: job.approval.is_some(),
-            is_partial: job.is_partial,
-            facts,
-            ..Plan::default()
-        };
-        let is_container = |id: &&Id| id.is_namespace() || id.is_crd();
-        let vanishing: HashSet<Id> = reading
-            .live
-            .iter()
-            .filter(|(id, live)| is_container(id) && live.is_terminating())
-            .map(|(id, _)| id.clone())
-            .collect();
-        for (phase, members) in graph.waves {
-            let mut applies = Vec::new();
-            for (at, desired) in members.into_iter().map(|at| (at, &job.input.objects[at])) {
-                if desired.role == Role::LeftOut {
-                    continue;
-                }
-                let needs: Vec<Id> =
-                    graph.prerequisites[at].iter().map(|&(needed, _)| job.input.objects[needed].id.clone()).collect();
-                // What a terminating Namespace or CRD still holds will be gone before that can be created again.
-                let live = reading.live.remove(&desired.id).filter(|_| !needs.iter().any(|id| vanishing.contains(id)));
-                let is_unreadable = reading.forbidden.contains(&desired.id) && desired.role == Role::Applied;
-                let (change, check) = match is_unreadable {
-                    true => (Change { action: Action::Update, ..Change::default() }, Check::Unreadable),
-                    false => (change::decide(desired, live.as_ref(), &plan.facts), Check::NotAsked),
-                };
-                let resource = resource(&desired.config).cloned();
-                applies.push(Apply { desired: desired.clone(), resource, live, change, check, prerequisites: needs });
-            }
-            plan.waves.push(Wave { phase, applies });
-        }
-        survey::dry_run::refine(&self.cluster, &mut plan, depth == Depth::Preview).await;
-
-        self.plan_removals(job, &mut plan, found).await?;
-        if job.purpose.deploys() {
-            refusal::review(&mut plan, &job.input, depth == Depth::Preview);
-        }
-        Ok(plan)
+        let mut autoscaled = autoscaling::targets(input.objects.iter().map(|desired| &desired.config));
+        let in_doubt = autoscaling::namespaces_in_doubt(input, &reading, &autoscaled);
+        autoscaled.extend(autoscaling::targets(&survey::autoscalers(cluster, catalog, &in_doubt).await?));
+        let facts = Facts { request, catalog: catalog.clone(), schemas, autoscaled, ..Facts::default() };
+        Ok((Draft::merge(facts, depth, graph, reading), found))
     }
 
-    /// The live objects of the input, and what else the tag search found.
-    async fn survey(&self, job: &Job) -> Result<(Reading, Found)> {
-        // A version that this run adds cannot be read yet, but the object may exist under another.
-        let readable = |desired: &Desired| {
-            self.catalog
-                .exact(desired.config.api_version(), &desired.id.kind)
-                .or_else(|| self.catalog.preferred(&desired.id))
-        };
-        let mut unread: HashMap<&Id, &Arc<Resource>> =
-            job.input.selected().filter_map(|it| Some((&it.id, readable(it)?))).collect();
-        let mut live = HashMap::new();
-        let mut found = Found::default();
-        if job.searches {
-            // The search lists the input's kinds anyway, so it reads most of the input on the way.
-            let kinds: HashMap<_, _> =
-                unread.iter().map(|(id, resource)| ((&*id.group, &*id.kind), *resource)).collect();
-            let whole = |it: &Arc<Resource>| {
-                kinds.get(&(it.group(), &*it.kind)).filter(|_| !job.policy.full_scan).map(|it| Arc::clone(it))
-            };
-            found = self.search(job, whole).await?;
-            let is_read = |(resource, object): &mut (Arc<Resource>, Object)| {
-                !job.policy.full_scan && unread.get(&object.id()).is_some_and(|wanted| *wanted == resource)
-            };
-            live.extend(found.objects.extract_if(.., is_read).map(|(_, object)| (object.id(), object)));
-            unread.retain(|id, _| !live.contains_key(*id));
-        }
-        let mut reading =
-            survey::read(&self.cluster, unread.into_iter().map(|(id, resource)| (&**resource, id))).await?;
-        live.extend(reading.live);
-        reading.live = live;
-        Ok((reading, found))
+    pub fn validate(&self, request: &Request, schemas: &Schemas) -> Result<()> {
+        let findings = validation::check(request, self.catalog, schemas);
+        findings.warnings.into_iter().for_each(|warning| self.events.warn(warning));
+        Failure::check(findings.faults)
     }
 
-    pub(super) async fn search(
+    /// Asks the server what it would make of the changes. Where it cannot be asked, they stand.
+    async fn try_changes(&self, draft: &mut Draft) {
+        let pins = draft.pins();
+        draft.refuse_taken_addresses(&pins, survey::address_holders(self.cluster, &pins).await.unwrap_or_default());
+        let due = draft.due_trials();
+        let trials = due.iter().filter_map(|due| Some((due, draft.trial(due)?)));
+        let verdicts = stream::iter(trials)
+            .map(async |(due, trial)| (due, survey::put_to_server(self.cluster, &trial, Answers::default()).await));
+        for (due, verdict) in verdicts.buffered(self.cluster.concurrency()).collect::<Vec<_>>().await {
+            draft.take_verdict(due, verdict);
+        }
+    }
+
+    async fn gather_candidates(&self, draft: &mut Draft, found: Found) -> Result<()> {
+        let stand_in = self.load(draft.stands_in_for_search(&found, self.history)).await.pop();
+        let names = draft.names(&found, stand_in);
+        let reading = survey::read_served(self.cluster, self.catalog, names.iter().map(|(id, _)| id)).await?;
+        let named = draft.named_candidates(names, reading);
+        let newer = self.load(draft.newer_releases(self.history, &named)).await;
+        draft.check_approval(self.history, &named, newer);
+        let request = draft.facts.request.clone();
+        draft.screen(named, survey::sweep(self.cluster, &request).await, found);
+        Ok(())
+    }
+
+    async fn guard_deletions(&self, draft: &mut Draft) -> Result<()> {
+        let claims = survey::claims_in_use(self.cluster, self.catalog, &draft.namespaces_with_workloads()).await?;
+        let left_claims = draft.add_claims(claims);
+        let (going, fates) = draft.going();
+        let around = survey::surroundings(self.cluster, self.catalog, going, fates).await?;
+        draft.guard(&around);
+        if let Some(predecessors) = draft.predecessors(self.history) {
+            draft.guard_rollback(self.load(predecessors).await, self.history, &around);
+        }
+        draft.note_consequences(left_claims, &around, self.history);
+        Ok(())
+    }
+
+    async fn guard_replacements(&self, draft: &mut Draft) -> Result<()> {
+        let replacements = draft.replacements();
+        let around = survey::surroundings(self.cluster, self.catalog, &replacements, draft.going().1).await?;
+        draft.guard_replacements(replacements, &around);
+        Ok(())
+    }
+
+    async fn load(&self, revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<Loaded<'a>> {
+        let Some(history) = self.history else { return Vec::new() };
+        join_all(revisions.into_iter().map(async |it| (it, history.load(self.cluster, it).await))).await
+    }
+
+    /// The request to go back to the revision `number`, or else to the last good one.
+    pub async fn rollback(
         &self,
-        job: &Job,
-        whole: impl Fn(&Arc<Resource>) -> Option<Arc<Resource>>,
-    ) -> Result<Found> {
-        let revisions = self.state.iter().flat_map(|state| &state.history.revisions);
-        let fallback = revisions.flat_map(|revision| &revision.summary.namespaces).chain(&job.home).cloned().collect();
-        let (only_namespace, full_scan) = (job.policy.only_namespace.as_deref(), job.policy.full_scan);
-        let search = Search { tags: &job.tags, only_namespace, fallback: &fallback, full_scan };
-        Ok(search.run(&self.cluster, &self.catalog, whole).await?)
-    }
-
-    async fn autoscaled(&self, input: &Input, reading: &Reading) -> Result<HashSet<Id>> {
-        let mut targets: HashSet<Id> =
-            input.objects.iter().filter_map(|desired| change::scale_target(&desired.config)).collect();
-        let drops_replicas = |desired: &&Arc<Desired>| {
-            // Decoding a record is the dear part, so the live count is looked at first.
-            let live = reading.live.get(&desired.id).filter(|live| live["spec"]["replicas"].is_number());
-            let is_open = desired.config["spec"].get("replicas").is_none() && !targets.contains(&desired.id);
-            live.is_some_and(|live| is_open && change::drops_replicas(&change::base_of(live), &desired.config))
-        };
-        let namespaces = input.selected().filter(drops_replicas).map(|desired| desired.id.namespace.clone()).collect();
-        targets.extend(survey::autoscaled(&self.cluster, &self.catalog, &namespaces).await?);
-        Ok(targets)
+        history: &History,
+        number: Option<u64>,
+        policy: Policy,
+        namespace: &str,
+    ) -> Result<Request> {
+        let target = rollback::choose(history, number)?;
+        let objects = history.load(self.cluster, target).await?;
+        objects.iter().for_each(|object| self.events.send(Event::Secret(object)));
+        let ids: Vec<Id> = objects.iter().map(Object::id).collect();
+        let live = survey::read_served(self.cluster, self.catalog, &ids).await?;
+        let adoptions = history.adoptions(self.cluster).await;
+        rollback::request(Earlier { history, target, objects, live, adoptions }, policy, self.catalog, namespace)
     }
 }

@@ -1,19 +1,18 @@
 //! Saved plans: the input and the approved changes, for one cluster.
 
-use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Session};
+use super::Session;
 use crate::cluster::Reader;
 use crate::event::Event;
 use crate::object::{Id, Object, Origin, Resource, secret};
-use crate::plan::approval::{Approval, breach};
-use crate::plan::{Candidate, Check, Desired, Input, Plan, Policy, Role, TakeOver};
-use crate::problem::{Failure, Problem, Result, some_of};
+use crate::plan::approval::Approval;
+use crate::plan::{Approved, DeployOptions, Desired, Input, Plan, Policy, Purpose, Request, Role, TakeOver};
+use crate::problem::{Problem, Result, some_of};
 use crate::survey;
 
 const KIND: &str = "deploy plan";
@@ -90,56 +89,13 @@ impl SavedPlan {
 
 impl Session {
     /// What approving `plan` would mean.
-    pub async fn approval(&self, plan: &mut Plan) -> Result<Approval> {
-        let unreadable = plan.applies().filter(|apply| apply.check == Check::Unreadable).map(|apply| &apply.desired.id);
-        let mut unknown: Vec<Id> = unreadable.cloned().collect();
-        // The search reads only metadata, and a change to an object's content must show as well.
-        let mut reading = survey::read(&self.cluster, plan.deletions().map(|it| (&*it.resource, &it.id))).await?;
-        unknown.extend(reading.forbidden);
-        if !unknown.is_empty() {
-            return Err(Problem::new(format!(
-                "a plan cannot be approved for what this account may not read: {}",
-                some_of(unknown)
-            ))
-            .into());
-        }
-        let mut problems = Vec::new();
-        for candidate in plan.removals.iter_mut().flatten() {
-            match reading.live.remove(&candidate.id) {
-                Some(whole) if whole.uid() == candidate.object.uid() => candidate.object = whole,
-                Some(_) => problems.push(breach(&candidate.id)),
-                None => {}
-            }
-        }
-        let newest = self.state.as_ref().and_then(|state| state.history.revisions.last());
-        Failure::check(problems).map(|()| Approval::of(plan, newest.map_or(0, |revision| revision.number)))
+    pub(super) async fn approval(&self, plan: &Plan) -> Result<Approval> {
+        let doomed = survey::read(&self.cluster, plan.deletions().map(|it| (&*it.resource, &it.id))).await?;
+        Approval::of(plan, &doomed, self.state.as_ref().map_or(0, |state| state.history.newest_number()))
     }
 
-    /// A release made since the approval may want what the plan deletes, and has things that the plan does not know.
-    pub(super) async fn check_newer_releases(
-        &self,
-        approval: &Approval,
-        plan: &mut Plan,
-        doomed: &[Candidate],
-    ) -> Result<()> {
-        let Some(history) = self.state.as_ref().map(|state| &state.history) else { return Ok(()) };
-        let Some(newer) = history.revisions.last().filter(|newest| newest.number > approval.revision) else {
-            return Ok(());
-        };
-        plan.is_partial = true;
-        if !doomed.is_empty() {
-            let wanted: HashSet<Id> = history.load(&self.cluster, newer).await?.iter().map(Object::id).collect();
-            let clash = |id: &Id| Problem {
-                what: format!("{id} is part of revision {}, which is newer than the plan", newer.number),
-                ..breach(id)
-            };
-            plan.refusals.extend(doomed.iter().map(|it| &it.id).filter(|id| wanted.contains(id)).map(clash));
-        }
-        Ok(())
-    }
-
-    pub async fn save(&self, job: &Job, plan: &mut Plan, with_secrets: bool) -> Result<SavedPlan> {
-        let approval = self.approval(plan).await?;
+    pub(super) async fn save(&self, plan: &Plan, with_secrets: bool) -> Result<SavedPlan> {
+        let (request, approval) = (&plan.facts.request, self.approval(plan).await?);
         let secrets: Vec<&Id> = approval.changes.iter().map(|change| &change.id).filter(|id| id.is_secret()).collect();
         if !with_secrets && !secrets.is_empty() {
             let problem =
@@ -155,27 +111,27 @@ impl Session {
             kind: KIND.to_owned(),
             version: VERSION,
             cluster: self.identity().await?,
-            tag: job.policy.tag.clone(),
-            tags: job.tags.iter().cloned().collect(),
-            namespace: job.input.default_namespace.clone(),
+            tag: request.policy.tag.clone(),
+            tags: request.tags.iter().cloned().collect(),
+            namespace: request.input.default_namespace.clone(),
             state_namespace: self.cluster.state_namespace.clone(),
-            commit: job.commit.clone(),
-            partial: job.is_partial,
-            validate: !job.policy.skip_validation,
-            ignore_unknown: job.policy.ignore_unknown,
-            allow_cascade: job.policy.allow_cascade,
-            take_over: match &job.policy.take_over {
+            commit: request.commit.clone(),
+            partial: request.is_partial,
+            validate: !request.policy.skip_validation,
+            ignore_unknown: request.purpose.deploy_options().ignore_unknown,
+            allow_cascade: request.policy.allow_cascade,
+            take_over: match &request.policy.take_over {
                 TakeOver::From(tag) => Some(tag.clone()),
                 TakeOver::FromAny => Some(String::new()),
                 TakeOver::Refuse | TakeOver::Skip => None,
             },
-            objects: job.input.objects.iter().map(save).collect(),
+            objects: request.input.objects.iter().map(save).collect(),
             approval,
         })
     }
 
-    /// The job that runs a saved plan as it stands.
-    pub async fn resume(&self, saved: SavedPlan, history_secrets: bool) -> Result<Job> {
+    /// The request that runs a saved plan as it stands. The plan overrules `policy` in all that it stores.
+    pub(super) async fn resume(&self, saved: &SavedPlan, policy: Policy) -> Result<Request> {
         let here = self.identity().await?;
         let is_same_cluster = saved
             .cluster
@@ -192,28 +148,28 @@ impl Session {
                 .hint("choose that cluster with --context, or make a plan for this one")
                 .into());
         }
-        let load = |SavedObject { origin, selected, object }| {
-            self.events.send(Event::Secret(&object));
-            let role = if selected { Role::Applied } else { Role::LeftOut };
-            Arc::new(Desired { id: object.id(), config: object, origin: Origin::new(&origin), role })
+        let load = |SavedObject { origin, selected, object }: &SavedObject| {
+            self.events.send(Event::Secret(object));
+            let role = if *selected { Role::Applied } else { Role::LeftOut };
+            Arc::new(Desired { id: object.id(), config: object.clone(), origin: Origin::new(origin), role })
         };
-        let input = Input {
-            objects: saved.objects.into_iter().map(load).collect(),
-            default_namespace: saved.namespace,
-            faults: Vec::new(),
+        let options = DeployOptions { ignore_unknown: saved.ignore_unknown, ..DeployOptions::default() };
+        let request = Request {
+            purpose: Purpose::Deploy { options, previous: Vec::new() },
+            input: Input { objects: saved.objects.iter().map(load).collect(), ..Input::empty(&saved.namespace) },
+            policy: Policy {
+                tag: saved.tag.clone(),
+                skip_validation: !saved.validate,
+                allow_cascade: saved.allow_cascade,
+                take_over: saved.take_over.clone().map_or(TakeOver::Refuse, TakeOver::from_flag),
+                ..policy
+            },
+            tags: saved.tags.iter().cloned().collect(),
+            is_partial: saved.partial,
+            commit: saved.commit.clone(),
+            ..Request::default()
         };
-        let policy = Policy {
-            tag: saved.tag,
-            skip_validation: !saved.validate,
-            ignore_unknown: saved.ignore_unknown,
-            allow_cascade: saved.allow_cascade,
-            take_over: saved.take_over.map_or(TakeOver::Refuse, TakeOver::from_flag),
-            history_secrets,
-            ..Policy::default()
-        };
-        let job = Job::new(input, policy);
-        Ok(Job { tags: saved.tags.into_iter().collect(), is_partial: saved.partial, commit: saved.commit, ..job }
-            .approved(saved.approval))
+        Ok(request.limited_to(Approved { approval: saved.approval.clone(), spared: Vec::new() }))
     }
 
     async fn identity(&self) -> Result<ClusterIdentity> {

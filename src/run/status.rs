@@ -1,45 +1,25 @@
 //! What a tag owns, how ready it is, and whether it has drifted from its records.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::{Depth, Job, Session};
-use crate::cluster::Reader;
+use super::Session;
+use super::requests::Work;
 use crate::health::{self, Health, Standing};
+use crate::history::Status;
 use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
-use crate::plan::guards::{Ownership, Rules, ownership};
 use crate::plan::replace::Cause;
-use crate::plan::{Apply, Basis, Input, Policy, Role, change};
+use crate::plan::{Apply, DeployOptions, Depth, Input, Policy, Purpose, Request, change};
 use crate::problem::Result;
-use crate::schema::Schemas;
-use crate::state::Status;
 use crate::survey;
 
 impl Session {
-    /// The whole live objects that the job's tag owns, and their schemas.
-    pub(super) async fn owned(&self, job: &Job) -> Result<(Vec<Object>, Schemas)> {
-        let found = self.search(job, |resource| Some(resource.clone())).await?;
-        found.warning().into_iter().for_each(|warning| self.events.warn(warning));
-        let rules =
-            Rules { tags: job.policy.tag.iter().cloned().collect(), home: job.home.clone(), ..Rules::default() };
-        let objects = found.objects.into_iter().map(|(_, object)| object);
-        let owned: Vec<Object> = objects.filter(|it| ownership(it, Basis::Tag, &rules) == Ownership::Ours).collect();
-        let versions: BTreeSet<&str> = owned.iter().map(Object::api_version).collect();
-        let schemas =
-            self.cluster.schemas(&versions).await.map_err(|error| error.during("cannot read the server's OpenAPI"))?;
-        Ok((owned, schemas))
-    }
-
     pub async fn status(&self, tag: &str) -> Result<Vec<Standing>> {
-        let policy = Policy {
-            tag: Some(tag.to_owned()),
-            skip_gc: true,
-            skip_validation: true,
-            ignore_unknown: true,
-            ..Policy::default()
-        };
-        let empty = Input { default_namespace: self.cluster.namespace.clone(), ..Input::default() };
-        let (owned, schemas) = self.reading(self.owned(&Job::new(empty, policy.clone()))).await?;
+        let policy = Policy { tag: Some(tag.to_owned()), skip_gc: true, skip_validation: true, ..Policy::default() };
+        let options = DeployOptions { ignore_unknown: true, ..DeployOptions::default() };
+        let request = |input| Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, policy.clone());
+        let (owned, schemas) = self.owned(&request(Input::empty(&self.cluster.namespace))).await?;
 
         // Drift is what a deployment of the records themselves would change.
         let origin = Origin::new("its last-applied record");
@@ -48,8 +28,8 @@ impl Session {
             origin: origin.clone(),
         };
         let recorded = owned.iter().filter(|live| matches!(Record::of(live), Record::Own(_)) && !live.is_terminating());
-        let job = Job::new(self.input(recorded.map(manifest).collect(), &policy, |_| Role::Applied)?, policy);
-        let plan = self.plan(&job, Depth::Run).await?;
+        let request = request(self.input(recorded.map(manifest).collect(), &policy)?);
+        let plan = self.plan(&Work::Fixed(Arc::new(request)), Depth::Run).await?;
         let is_drift = |apply: &&Apply| apply.change.renewal != Some(Cause::FailedJob);
         let drifted: HashSet<&Id> = plan.changes().filter(is_drift).map(|apply| &apply.desired.id).collect();
 
@@ -75,9 +55,8 @@ impl Session {
         // A finished Job is often cleaned up on purpose.
         objects.retain(|object| !owned.contains(&object.id()) && !object.id().is_job());
         let ids: Vec<Id> = objects.iter().map(Object::id).collect();
-        let reading =
-            survey::read(&self.cluster, ids.iter().filter_map(|id| Some((&**self.catalog.preferred(id)?, id)))).await?;
-        objects.retain(|object| !reading.live.contains_key(&object.id()) && !reading.forbidden.contains(&object.id()));
+        let reading = survey::read_served(&self.cluster, &self.catalog, &ids).await?;
+        objects.retain(|object| reading.is_gone(&object.id()));
         Ok(objects)
     }
 }

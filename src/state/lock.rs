@@ -10,9 +10,10 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Home, State, find_leases, leases};
+use super::{State, find_leases, leases};
 use crate::cluster::{Cluster, Deletion, Error, Mode, Reader, WriteFence, backoff};
 use crate::event::{Event, Events};
+use crate::history::Home;
 use crate::object::{Object, marks, text};
 use crate::problem::Problem;
 

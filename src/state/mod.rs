@@ -1,40 +1,17 @@
-//! A tag's lock and history.
+//! Reads and writes a tag's lock and history in the cluster.
 
-mod choose;
-mod history;
 mod lock;
-mod revision;
+mod revisions;
 
-pub use choose::rollback_target;
-pub use history::{History, Retention};
 pub use lock::{Lock, Unavailable};
-pub use revision::{Content, Revision, Status, Summary};
 
 use crate::cluster::{Cluster, Query, Reader};
-use crate::encode::sha256;
-use crate::object::{Object, Resource, marks};
+use crate::history::{History, Home};
+use crate::object::{Object, Resource};
 use crate::problem::Problem;
 
-/// Where a tag's Lease and revisions are.
-#[derive(Clone, Debug)]
-pub struct Home {
-    pub tag: String,
-    pub namespace: String,
-}
-
-impl Home {
-    /// `My_Tag` is a valid tag and no valid name, so the name is a readable part and a digest.
-    pub fn name(&self) -> String {
-        let readable: String = self.tag.to_lowercase().replace(['_', '.'], "-").chars().take(32).collect();
-        format!("deploy-{readable}-{}", &sha256(&self.tag)[..10])
-    }
-
-    fn selector(&self) -> String {
-        format!("{}={}", marks::RELEASE_OF, self.tag)
-    }
-}
-
 /// A tag's Lease and revisions, as read before planning.
+#[derive(Clone)]
 pub struct State {
     pub home: Home,
     pub lease: Option<Object>,

@@ -1,13 +1,14 @@
 //! Reads named objects in as few requests as pays off.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 
 use futures::future::try_join_all;
 
 use crate::cluster::Reader;
-use crate::cluster::{Cluster, Error, Query};
-use crate::object::{Id, Object, Resource};
+use crate::cluster::{Error, Query};
+use crate::object::{Catalog, Id, Resource};
+use crate::plan::Reading;
 use crate::problem::Problem;
 
 /// Up to this many objects are fetched one by one, since a list may hold any number of others.
@@ -15,22 +16,17 @@ const FEW: usize = 8;
 /// One GET costs about as much as this many items of a list.
 const ITEMS_PER_GET: usize = 20;
 
-/// Objects that are in neither collection do not exist.
-#[derive(Default)]
-pub struct Reading {
-    pub live: HashMap<Id, Object>,
-    pub forbidden: HashSet<Id>,
-}
-
-impl Reading {
-    fn absorb(&mut self, other: Self) {
-        self.live.extend(other.live);
-        self.forbidden.extend(other.forbidden);
-    }
+/// Reads each object in the version that the server prefers. One of a kind that it does not serve counts as gone.
+pub async fn read_served<'a>(
+    cluster: &impl Reader,
+    catalog: &'a Catalog,
+    ids: impl IntoIterator<Item = &'a Id>,
+) -> Result<Reading, Problem> {
+    read(cluster, ids.into_iter().filter_map(|id| Some((&**catalog.preferred(id)?, id)))).await
 }
 
 pub async fn read<'a>(
-    cluster: &Cluster,
+    cluster: &impl Reader,
     objects: impl IntoIterator<Item = (&'a Resource, &'a Id)>,
 ) -> Result<Reading, Problem> {
     let mut kinds: BTreeMap<&Resource, BTreeMap<&str, Vec<&Id>>> = BTreeMap::new();
@@ -52,7 +48,7 @@ pub async fn read<'a>(
 }
 
 async fn read_batch(
-    cluster: &Cluster,
+    cluster: &impl Reader,
     resource: &Resource,
     namespace: &str,
     ids: Vec<&Id>,

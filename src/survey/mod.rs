@@ -1,27 +1,33 @@
-//! Gathers the facts that the planner asks for.
+//! Gathers the facts that the planner asks for. It decides nothing, and cannot write.
 
-mod addresses;
-pub mod dry_run;
+mod dependents;
+mod dry_run;
+mod inventory;
 mod live;
-pub mod replacement;
 mod search;
 mod surroundings;
+mod users;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-pub use live::{Reading, read};
-pub use search::{Found, Search};
-pub use surroundings::{claims_and_users, surroundings};
+use futures::future::join_all;
 
-use crate::cluster::Reader;
-use crate::cluster::{Cluster, Error, Query};
-use crate::object::{Catalog, Id, Object, Resource};
-use crate::plan::change;
+pub use dry_run::{address_holders, put_to_server};
+pub use inventory::{inventory, owned};
+pub use live::{read, read_served};
+pub use surroundings::surroundings;
+pub use users::claims_in_use;
+
+use crate::cluster::{Error, Patience, Query, Reader};
+use crate::object::{Catalog, Object, Resource};
+use crate::plan::removals::Swept;
+use crate::plan::{Input, Request, validation};
 use crate::problem::Problem;
+use crate::schema::Schemas;
 
 /// Lists in each of `namespaces`. Also returns those where that is forbidden.
 async fn list_in_each<'a>(
-    cluster: &Cluster,
+    cluster: &impl Reader,
     resource: &Resource,
     namespaces: impl IntoIterator<Item = &'a String>,
     query: Query<'_>,
@@ -41,16 +47,31 @@ async fn list_in_each<'a>(
     Ok((objects, forbidden))
 }
 
-/// What the autoscalers of `namespaces` target. Where they may not be listed, the input has to tell.
-pub async fn autoscaled(
-    cluster: &Cluster,
+/// The schemas of the input's kinds. Its own CRDs say what the server will hold by the time they are used.
+pub async fn schemas(cluster: &impl Reader, catalog: &Catalog, input: &Input) -> Result<Schemas, Problem> {
+    let fetched = cluster.schemas(&validation::versions_in_use(input, catalog)).await;
+    let mut schemas = fetched.map_err(|error| error.during("cannot read the server's OpenAPI"))?;
+    input.selected().filter(|desired| desired.id.is_crd()).for_each(|crd| schemas.add_crd(&crd.config));
+    Ok(schemas)
+}
+
+/// The autoscalers of `namespaces`. Where they may not be listed, the input has to tell.
+pub async fn autoscalers(
+    cluster: &impl Reader,
     catalog: &Catalog,
     namespaces: &BTreeSet<String>,
-) -> Result<HashSet<Id>, Problem> {
+) -> Result<Vec<Object>, Problem> {
     let Some(resource) = catalog.versions("autoscaling", "HorizontalPodAutoscaler").first() else {
-        return Ok(HashSet::new());
+        return Ok(Vec::new());
     };
     let listed = list_in_each(cluster, resource, namespaces, Query::default(), |_| true).await;
-    let (autoscalers, _) = listed.map_err(|error| error.during("cannot list autoscalers"))?;
-    Ok(autoscalers.iter().filter_map(change::scale_target).collect())
+    Ok(listed.map_err(|error| error.during("cannot list autoscalers"))?.0)
+}
+
+/// What the selector of `clean` matches, kind by kind.
+pub async fn sweep<'a>(cluster: &impl Reader, request: &'a Request) -> Vec<Swept<'a>> {
+    let Some(sweep) = request.sweep() else { return Vec::new() };
+    let labels = request.policy.filter.selector.to_string();
+    let query = Query { patience: Patience::Brief, ..Query::within(&sweep.namespace).labelled(&labels).metadata() };
+    sweep.kinds.iter().zip(join_all(sweep.kinds.iter().map(|kind| cluster.list(kind, query))).await).collect()
 }

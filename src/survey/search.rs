@@ -1,37 +1,39 @@
 //! The tag search: every kind once, by label, in parallel.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
 
-use crate::cluster::Reader;
-use crate::cluster::{Cluster, Error, Patience, Query};
+use crate::cluster::{Error, Patience, Query, Reader};
+use crate::history::History;
 use crate::object::record::carried_tag;
 use crate::object::{Catalog, Object, Resource, kinds, marks};
+use crate::plan::{Found, Request};
 use crate::problem::{Problem, some_of};
 
 pub struct Search<'a> {
-    pub tags: &'a BTreeSet<String>,
-    pub only_namespace: Option<&'a str>,
+    tags: &'a BTreeSet<String>,
+    only_namespace: Option<&'a str>,
     /// Where to look if a cluster-wide list is forbidden.
-    pub fallback: &'a BTreeSet<String>,
+    fallback: BTreeSet<String>,
     pub full_scan: bool,
 }
 
-/// What a search found, and where it could not look.
-#[derive(Default)]
-pub struct Found {
-    pub objects: Vec<(Arc<Resource>, Object)>,
-    /// Kinds, by why they were not fully searched.
-    gaps: BTreeMap<String, Vec<String>>,
-}
+impl<'a> Search<'a> {
+    pub fn new(request: &'a Request, history: Option<&History>) -> Self {
+        let mut fallback = request.input.namespaces();
+        let revisions = history.iter().flat_map(|history| &history.revisions);
+        fallback.extend(revisions.flat_map(|revision| &revision.summary.namespaces).cloned());
+        let options = request.purpose.deploy_options();
+        let only_namespace = options.only_default_namespace.then_some(request.input.default_namespace.as_str());
+        Self { tags: &request.tags, only_namespace, fallback, full_scan: options.full_scan }
+    }
 
-impl Search<'_> {
     /// Kinds for which `whole` gives a resource are read in full through it, which saves reading them again.
     pub async fn run(
         &self,
-        cluster: &Cluster,
+        cluster: &impl Reader,
         catalog: &Catalog,
         whole: impl Fn(&Arc<Resource>) -> Option<Arc<Resource>>,
     ) -> Result<Found, Problem> {
@@ -73,7 +75,7 @@ impl Search<'_> {
     /// The objects of one kind, and why they may not be all.
     async fn list(
         &self,
-        cluster: &Cluster,
+        cluster: &impl Reader,
         resource: &Resource,
         query: Query<'_>,
     ) -> Result<(Vec<Object>, Option<String>), Error> {
@@ -92,21 +94,5 @@ impl Search<'_> {
             searched => format!("allowed only in {searched}"),
         };
         Ok((objects, Some(gap)))
-    }
-}
-
-impl Found {
-    pub fn has_gap(&self, resource: &Resource) -> bool {
-        self.gaps.values().any(|kinds| kinds.contains(&resource.full_name()))
-    }
-
-    /// One warning for all that could not be searched.
-    pub fn warning(&self) -> Option<Problem> {
-        let problem = Problem::new("some kinds could not be searched, so objects of the tag may be left there");
-        let add = |problem: Problem, (why, kinds): (&String, &Vec<String>)| {
-            tracing::info!("search {why}: {}", kinds.join(", "));
-            problem.detail(format!("{why}: {}", some_of(kinds)))
-        };
-        (!self.gaps.is_empty()).then(|| self.gaps.iter().fold(problem, add))
     }
 }

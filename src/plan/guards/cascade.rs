@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Fates, Ownership, Reason, Surroundings, marked, ownership};
 use crate::object::record::carried_tag;
-use crate::object::{Id, Object, group_of, marks, text};
+use crate::object::{Catalog, Id, Object, group_of, marks, text};
 use crate::plan::{Basis, Candidate, Facts};
 use crate::problem::some_of;
 
@@ -68,7 +68,9 @@ impl<'a> Guard<'a> {
         if !candidate.id.is_namespace() && !candidate.id.is_crd() {
             return None;
         }
-        if let Some(wanted) = self.facts.rules.wanted.keys().filter(|id| self.is_inside(id, &candidate.id)).min() {
+        if let Some(wanted) =
+            self.facts.rules.wanted.keys().filter(|id| is_inside(id, &candidate.id, &self.facts.catalog)).min()
+        {
             return Some(Reason::unasked(format!("holds {wanted}, which is in the input")));
         }
         let Some(contents) = self.around.contents.get(&candidate.id) else {
@@ -78,7 +80,7 @@ impl<'a> Guard<'a> {
         // The pods of a workload that stays add nothing to the story.
         let holders: HashSet<&str> = holds.iter().map(|(_, object)| object.uid()).collect();
         let is_root = |object: &Object| !object.owners().iter().any(|owner| holders.contains(text(&owner["uid"])));
-        holds.retain(|((hold, _), _)| *hold != Hold::Foreign || !self.facts.policy.allow_cascade);
+        holds.retain(|((hold, _), _)| *hold != Hold::Foreign || !self.facts.policy().allow_cascade);
         holds.sort_by_key(|((hold, _), object)| (!is_root(object), *hold, object.id()));
         let Some(((hold, why), first)) = holds.first() else {
             let unlisted = Some(&contents.unlisted).filter(|unlisted| !unlisted.is_empty())?;
@@ -92,13 +94,6 @@ impl<'a> Guard<'a> {
             text: format!("holds {}, which {why}{others}{way_out}", first.id()),
             asked: *hold == Hold::Asked,
         })
-    }
-
-    fn is_inside(&self, id: &Id, container: &Id) -> bool {
-        if container.is_namespace() {
-            return id.namespace == container.name;
-        }
-        self.facts.catalog.preferred(id).is_some_and(|resource| resource.full_name() == container.name)
     }
 
     fn hold(&self, object: &Object, contents: &Contents) -> Option<(Hold, String)> {
@@ -116,7 +111,7 @@ impl<'a> Guard<'a> {
         if is_going || self.is_ambient(&id, object, contents) {
             return None;
         }
-        if marked::not_restorable(object, &self.facts.policy).is_some() {
+        if marked::not_restorable(object, self.facts).is_some() {
             return Some((Hold::Asked, "the backup will not bring back".to_owned()));
         }
         if ownership(object, Basis::Tag, rules) == Ownership::Ours {
@@ -124,7 +119,7 @@ impl<'a> Guard<'a> {
         }
         let tag = carried_tag(object).filter(|_| object.controller().is_none());
         let tag = tag.or_else(|| object.label(marks::RELEASE_OF).map(str::to_owned));
-        Some(match (tag.filter(|tag| !rules.tags.contains(tag)), &self.facts.policy.tag) {
+        Some(match (tag.filter(|tag| !rules.tags.contains(tag)), &self.facts.policy().tag) {
             (Some(other), _) => (Hold::Firm, format!("belongs to tag {other:?}")),
             (None, Some(ours)) => (Hold::Foreign, format!("tag {ours:?} does not own")),
             (None, None) => (Hold::Foreign, "this run does not delete".to_owned()),
@@ -154,5 +149,13 @@ impl<'a> Guard<'a> {
             ("discovery.k8s.io", "EndpointSlice") => object.controller().is_some_and(|it| it["kind"] == "Endpoints"),
             _ => false,
         }
+    }
+}
+
+/// Whether `container` is the object's Namespace or CRD.
+pub fn is_inside(id: &Id, container: &Id, catalog: &Catalog) -> bool {
+    match container.is_namespace() {
+        true => id.namespace == container.name,
+        false => container.is_crd() && catalog.preferred(id).is_some_and(|it| it.full_name() == container.name),
     }
 }

@@ -1,40 +1,135 @@
-//! Owners of objects that must stay. Kubernetes would delete the dependent along with its owner.
+//! An object is not deleted if Kubernetes would delete something protected along with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{Fates, Ownership, Reason, Rules, Surroundings, marked, ownership};
-use crate::object::{Object, text};
-use crate::plan::{Basis, Candidate, Facts};
+use super::cascade::is_inside;
+use super::{Contents, Fates, Ownership, Reason, Surroundings, marked, ownership};
+use crate::object::record::{Record, carried_tag};
+use crate::object::{Id, Object, kinds, text};
+use crate::plan::{Basis, Candidate, Facts, Purpose};
+
+/// What goes along with what: an owner's dependents, a Namespace's or CRD's contents, and a Service's Endpoints.
+///
+/// A dependent with several owners counts for each, since the others may go at any time.
+pub struct Dependents<'a> {
+    by_owner: HashMap<&'a str, Vec<&'a Object>>,
+    endpoints: HashMap<Id, &'a Object>,
+    contents: &'a HashMap<Id, Contents>,
+}
+
+impl<'a> Dependents<'a> {
+    /// `known` are objects that were read for another reason.
+    pub fn new(around: &'a Surroundings, known: impl IntoIterator<Item = &'a Object>) -> Self {
+        let mut index = Self { by_owner: HashMap::new(), endpoints: HashMap::new(), contents: &around.contents };
+        let contents = around.contents.values().flat_map(|contents| &contents.objects);
+        for object in around.dependents.iter().chain(contents).chain(known).filter(|it| !it.is_terminating()) {
+            object
+                .owners()
+                .iter()
+                .for_each(|owner| index.by_owner.entry(text(&owner["uid"])).or_default().push(object));
+            if object.is("", "Endpoints") {
+                index.endpoints.entry(object.id()).or_insert(object);
+            }
+        }
+        index
+    }
+
+    /// Whether `object` can go along with something other than its Namespace or CRD.
+    pub fn can_include(object: &Object) -> bool {
+        !object.owners().is_empty() || object.is("", "Endpoints")
+    }
+
+    pub fn direct(&self, object: &Object) -> Vec<&'a Object> {
+        let id = object.id();
+        let owned = self.by_owner.get(object.uid()).into_iter().flatten().copied();
+        let contents = self.contents.get(&id).into_iter().flat_map(|it| &it.objects).filter(|it| !it.is_terminating());
+        let endpoints = kinds::endpoints_of(&id).and_then(|endpoints| self.endpoints.get(&endpoints).copied());
+        owned.chain(contents).chain(endpoints).collect()
+    }
+
+    /// Everything that goes with `object`, the nearest first.
+    pub fn all(&self, object: &Object) -> Vec<&'a Object> {
+        let mut seen = HashSet::from([object.uid()]);
+        let mut all: Vec<&Object> = self.direct(object).into_iter().filter(|it| seen.insert(it.uid())).collect();
+        let mut next = 0;
+        while let Some(dependent) = all.get(next) {
+            all.extend(self.direct(dependent).into_iter().filter(|it| seen.insert(it.uid())));
+            next += 1;
+        }
+        all
+    }
+}
 
 pub struct Guard<'a> {
-    rules: &'a Rules,
-    /// By the UID of an owner: its dependent, and whether the user asked to keep that.
-    staying: HashMap<&'a str, (&'a Object, bool)>,
+    fates: &'a Fates,
+    facts: &'a Facts,
+    dependents: Dependents<'a>,
+    spared: HashMap<&'a Id, &'a Reason>,
 }
 
 impl<'a> Guard<'a> {
     pub fn new(fates: &'a Fates, facts: &'a Facts, around: &'a Surroundings) -> Self {
-        // What a controller made is expected to go with it, unless the user said otherwise.
-        let spared = fates.spared.iter().filter(|it| it.reason.asked || it.candidate.object.controller().is_none());
-        let claims = around.owned_claims.iter().filter(|claim| !fates.is_going(claim.uid())).filter_map(|claim| {
-            let mark = marked::mark(claim, Basis::Claim).or_else(|| marked::not_restorable(claim, &facts.policy));
-            let is_asked_for = mark.is_some() || facts.policy.keep_claims;
-            let is_anothers = ownership(claim, Basis::Claim, &facts.rules) != Ownership::Ours;
-            (is_asked_for || is_anothers).then_some((claim, is_asked_for))
-        });
-        let mut staying = HashMap::new();
-        for dependent in spared.map(|it| (&it.candidate.object, it.reason.asked)).chain(claims) {
-            staying.extend(dependent.0.owners().iter().map(|owner| (text(&owner["uid"]), dependent)));
-        }
-        Self { rules: &facts.rules, staying }
+        let known = fates.spared.iter().map(|it| &it.candidate.object).chain(&facts.rules.dependents);
+        let spared = fates.spared.iter().map(|it| (&it.candidate.id, &it.reason)).collect();
+        Self { fates, facts, dependents: Dependents::new(around, known), spared }
     }
 
     pub fn check(&self, candidate: &Candidate) -> Option<Reason> {
-        let uid = candidate.object.uid();
-        if let Some(wanted) = self.rules.owners_of_wanted.get(uid) {
+        let dependents = self.dependents.all(&candidate.object);
+        // A replacement puts the Service's Endpoints back, which is enough unless they are marked.
+        let restored = kinds::endpoints_of(&candidate.id).filter(|_| candidate.basis == Basis::Replacement);
+        let is_lost = |id: &Id| Some(id) != restored.as_ref();
+        let doomed = [&candidate.object].into_iter().chain(dependents.iter().copied());
+        if let Some(wanted) = doomed.flat_map(|object| self.wanted_with(object)).find(is_lost) {
             return Some(Reason::unasked(format!("it owns {wanted}, which is in the input")));
         }
-        let &(dependent, asked) = self.staying.get(uid)?;
-        Some(Reason { text: format!("it owns {}, which stays", dependent.id()), asked })
+        dependents.into_iter().filter(|it| !self.fates.is_going(it.uid())).find_map(|dependent| {
+            let id = dependent.id();
+            let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
+            Some(Reason { text: format!("it owns {id}, which {}", reason.text), ..reason })
+        })
     }
+
+    /// The objects of the input that would go with `object`. They may not exist yet, so no list shows them.
+    fn wanted_with(&self, object: &Object) -> Vec<Id> {
+        let (id, rules) = (object.id(), &self.facts.rules);
+        let endpoints = kinds::endpoints_of(&id).filter(|endpoints| rules.wanted.contains_key(endpoints));
+        let inside = || rules.wanted.keys().filter(|it| is_inside(it, &id, &self.facts.catalog)).min();
+        let inside = if id.is_namespace() || id.is_crd() { inside() } else { None };
+        rules.owners_of_wanted.get(object.uid()).into_iter().chain(inside).cloned().chain(endpoints).collect()
+    }
+
+    fn mark(&self, dependent: &Object) -> Option<Reason> {
+        let mark = marked::mark(dependent, Basis::Tag).filter(|_| !has_inherited_marks(dependent))?;
+        Some(Reason::asked(format!("stays, as {}", mark.text)))
+    }
+
+    /// Any other reason why `dependent` must stay.
+    fn need(&self, id: &Id, dependent: &Object) -> Option<Reason> {
+        let rules = &self.facts.rules;
+        if rules.is_wanted(id, dependent) {
+            return Some(Reason::unasked("is in the input"));
+        }
+        // What a controller made is expected to go with it, unless the user said otherwise.
+        let is_free = dependent.controller().is_none();
+        if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
+            return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
+        }
+        if !id.is_claim() {
+            let is_anothers = |tag: &String| !rules.tags.is_empty() && !rules.tags.contains(tag);
+            let tag = is_free.then(|| carried_tag(dependent)).flatten().filter(is_anothers)?;
+            return Some(Reason::unasked(format!("belongs to tag {tag:?}")));
+        }
+        let is_excepted = matches!(self.facts.purpose(), Purpose::Clean(sweep) if sweep.keeps_claims);
+        let asked = is_excepted || marked::not_restorable(dependent, self.facts).is_some();
+        let is_anothers = ownership(dependent, Basis::Claim, rules) != Ownership::Ours;
+        (asked || is_anothers).then(|| Reason { text: "stays".to_owned(), asked })
+    }
+}
+
+/// Controllers copy annotations to what they make, and an old ReplicaSet keeps a mark that its Deployment has lost.
+fn has_inherited_marks(object: &Object) -> bool {
+    let is_made = matches!(object.kind(), "Pod" | "ReplicaSet" | "ControllerRevision" | "Job" | "EndpointSlice");
+    let is_copy = || !object.id().is_claim() && Record::of(object) == Record::Copied;
+    object.controller().is_some() && ((is_made && kinds::is_built_in(object.group())) || is_copy())
 }

@@ -76,7 +76,7 @@ impl<'a> Guard<'a> {
         let protects = |holder: &&Holder| match candidate.basis {
             _ if holder.protects_all => true,
             Basis::Claim => true,
-            Basis::Named => false,
+            Basis::Named | Basis::Replacement => false,
             Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
         };
         let holder = holders.filter(protects).min_by_key(|it| it.asked);

@@ -2,18 +2,18 @@
 
 use super::Reason;
 use crate::object::{Object, marks};
-use crate::plan::{Basis, Candidate, Policy};
+use crate::plan::{Basis, Candidate, Facts};
 
 const NOT_BACKED_UP: &str = "velero.io/exclude-from-backup";
 
-pub fn check(candidate: &Candidate, policy: &Policy) -> Option<Reason> {
+pub fn check(candidate: &Candidate, facts: &Facts) -> Option<Reason> {
     let name = candidate.id.name.as_str();
-    if candidate.id.is_namespace() && policy.keep_namespaces.iter().any(|kept| kept == name) {
+    if candidate.id.is_namespace() && facts.policy().keep_namespaces.iter().any(|kept| kept == name) {
         return Some(Reason::asked("--keep-namespace names it"));
     }
     let is_system = candidate.id.is_namespace() && (name == "default" || name.starts_with("kube-"));
     mark(&candidate.object, candidate.basis)
-        .or_else(|| not_restorable(&candidate.object, policy))
+        .or_else(|| not_restorable(&candidate.object, facts))
         .or_else(|| is_system.then(|| Reason::unasked("Kubernetes' own namespaces are never deleted")))
 }
 
@@ -23,8 +23,8 @@ pub fn mark(object: &Object, basis: Basis) -> Option<Reason> {
     marks::keep_mark(object).or_else(strategy).map(|mark| Reason::asked(format!("it is marked {mark}")))
 }
 
-pub fn not_restorable(object: &Object, policy: &Policy) -> Option<Reason> {
-    let selector = policy.for_restore.as_ref()?;
+pub fn not_restorable(object: &Object, facts: &Facts) -> Option<Reason> {
+    let selector = facts.purpose().restore_selector()?;
     if object.label(NOT_BACKED_UP) == Some("true") {
         return Some(Reason::asked(format!("it is labelled {NOT_BACKED_UP}=true")));
     }

@@ -12,11 +12,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use cascade::Contents;
+pub use dependents::Dependents;
 pub use in_use::User;
 pub use ownership::{Ownership, ownership};
-pub use rollback::{Undoing, secrets_named};
+pub use rollback::RollbackNeeds;
 
-use super::{Action, Apply, Candidate, Desired, Facts, Input, Policy, Role, Spared};
+use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared};
 use crate::object::{Id, Object, references, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,26 +49,37 @@ pub struct Rules {
     pub named_by: HashMap<Id, Id>,
     /// The UIDs of the owners of wanted objects, to one such object.
     pub owners_of_wanted: HashMap<String, Id>,
-    /// Secrets that a rollback needs, to the object that named them.
-    pub for_rollback: HashMap<Id, Id>,
-    pub undoing: Undoing,
+    /// The candidates that can go along with another, whatever becomes of them as candidates.
+    pub dependents: Vec<Object>,
+    pub for_rollback: RollbackNeeds,
 }
 
 impl Rules {
-    /// Wants all of `input`.
-    pub fn want<'a>(&mut self, input: &Input, applies: impl Iterator<Item = &'a Apply>) {
+    pub fn new<'a>(request: &Request, applies: impl Iterator<Item = &'a Apply>, candidates: &[Candidate]) -> Self {
+        let mut rules = Self::of_owner(request);
+        rules.want(request, applies);
+        let dependents = candidates.iter().map(|it| &it.object).filter(|it| Dependents::can_include(it));
+        Self { dependents: dependents.cloned().collect(), ..rules }
+    }
+
+    /// Enough to tell what the run's tags own.
+    pub fn of_owner(request: &Request) -> Self {
+        Self { tags: request.tags.clone(), home: request.input.namespaces(), ..Self::default() }
+    }
+
+    fn want<'a>(&mut self, Request { input, .. }: &Request, applies: impl Iterator<Item = &'a Apply>) {
         self.wanted = input.objects.iter().map(|desired| (desired.id.clone(), desired.clone())).collect();
-        input.objects.iter().for_each(|desired| self.note_needs(&desired.id, &desired.config));
+        input.objects.iter().for_each(|desired| self.note_references(&desired.id, &desired.config));
         for apply in applies {
             self.wanted_uids.extend(apply.live.as_ref().map(|live| live.uid().to_owned()));
             // The merge keeps what others added, such as an injected volume.
             let result =
                 if apply.change.action == Action::Unchanged { apply.live.as_ref() } else { Some(&apply.change.body) };
-            result.into_iter().for_each(|result| self.note_needs(&apply.desired.id, result));
+            result.into_iter().for_each(|result| self.note_references(&apply.desired.id, result));
         }
     }
 
-    fn note_needs(&mut self, id: &Id, object: &Object) {
+    fn note_references(&mut self, id: &Id, object: &Object) {
         for reference in references(object) {
             self.named_by.entry(reference.id).or_insert_with(|| id.clone());
         }
@@ -91,8 +103,8 @@ pub struct Surroundings {
     pub unlisted: BTreeMap<String, Vec<String>>,
     /// The claim that each PersistentVolume is bound to; `None` if that may not be read.
     pub bound: HashMap<Id, Option<Object>>,
-    /// Claims that have an owner, which Kubernetes deletes along with it.
-    pub owned_claims: Vec<Object>,
+    /// What lies where the candidates may have dependents, and can go along with another object.
+    pub dependents: Vec<Object>,
     /// What each Namespace and CRD holds.
     pub contents: HashMap<Id, Contents>,
 }
@@ -142,10 +154,10 @@ impl Fates {
         let mut going = Vec::new();
         for candidate in candidates {
             let is_open = !seen.contains(&candidate.id) && !self.going_ids.contains(&candidate.id);
-            if !is_open || !facts.policy.filter.matches(&candidate.object) {
+            if !is_open || !facts.policy().filter.matches(&candidate.object) {
                 continue;
             }
-            match judge(&candidate, &facts.rules, &facts.policy) {
+            match judge(&candidate, facts) {
                 Verdict::NotOurs => {}
                 Verdict::Stays(reason) => {
                     seen.insert(candidate.id.clone());
@@ -168,9 +180,13 @@ impl Fates {
             let dependents = dependents::Guard::new(self, facts, around);
             let cascade = cascade::Guard::new(self, facts, around);
             let check = |it: &Candidate| {
-                let by_workload = in_use.check(it).or_else(|| rollback::check(it, &facts.rules));
+                // A replaced object is back a moment later, so only what goes with it is lost.
+                if it.basis == Basis::Replacement {
+                    return dependents.check(it);
+                }
+                let by_workload = in_use.check(it).or_else(|| rollback::check(it, facts));
                 let by_user = by_workload.or_else(|| volumes::check(it, self, around));
-                by_user.or_else(|| dependents.check(it)).or_else(|| cascade.check(it))
+                by_user.or_else(|| cascade.check(it)).or_else(|| dependents.check(it))
             };
             let reasons: Vec<_> =
                 going.iter().map(|it| if it.object.is_terminating() { None } else { check(it) }).collect();
@@ -195,7 +211,8 @@ pub enum Verdict {
 }
 
 /// The guards that need only the object.
-pub fn judge(candidate: &Candidate, rules: &Rules, policy: &Policy) -> Verdict {
+pub fn judge(candidate: &Candidate, facts: &Facts) -> Verdict {
+    let rules = &facts.rules;
     if rules.is_wanted(&candidate.id, &candidate.object) {
         return Verdict::NotOurs;
     }
@@ -203,7 +220,7 @@ pub fn judge(candidate: &Candidate, rules: &Rules, policy: &Policy) -> Verdict {
         Ownership::NotOurs => return Verdict::NotOurs,
         Ownership::Unproven(reason) => Some(reason),
         Ownership::Ours if candidate.object.is_terminating() => None,
-        Ownership::Ours => marked::check(candidate, policy),
+        Ownership::Ours => marked::check(candidate, facts),
     };
     reason.map_or(Verdict::Goes, Verdict::Stays)
 }

@@ -1,10 +1,9 @@
-//! The ownership rules, case by case. The guards that need a cluster are tested on one.
+//! The ownership rules, case by case.
 
 use serde_json::json;
 
 use super::*;
 use crate::object::{marks, record};
-use crate::plan::Basis;
 
 fn config_map(namespace: &str, name: &str, tag: Option<&str>) -> Object {
     let metadata = json!({"namespace": namespace, "name": name});

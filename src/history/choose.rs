@@ -18,6 +18,11 @@ pub fn rollback_target(revisions: &[Revision]) -> Option<&Revision> {
     earlier.iter().rev().find(|revision| revision.is_complete() && !left.contains(&revision.number))
 }
 
+/// The revisions that describe the tag today, the newest first: the latest complete one, and all since.
+pub fn back_to_complete(revisions: &[Revision]) -> impl Iterator<Item = &Revision> {
+    revisions[revisions.iter().rposition(Revision::is_complete).unwrap_or(0)..].iter().rev()
+}
+
 /// `revisions` are the oldest first.
 pub fn expired(revisions: &[Revision], retention: Retention) -> Vec<&Revision> {
     let latest_complete = revisions.iter().rfind(|revision| revision.is_complete()).map(|revision| revision.number);
@@ -39,7 +44,7 @@ pub fn expired(revisions: &[Revision], retention: Retention) -> Vec<&Revision> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::Summary;
+    use crate::history::Summary;
 
     /// `S`ucceeded, `P`artial, `F`ailed, `A`bandoned, `I`n progress or `U`nreadable; `S3>2` rolled back from 3 to 2.
     fn history(spec: &str) -> Vec<Revision> {

@@ -1,30 +1,12 @@
 //! Reads and writes a tag's revisions.
 
-use std::collections::HashSet;
-
 use futures::future::try_join_all;
 
-use super::revision::{FINISHED_ANNOTATION, STATUS_LABEL};
-use super::{Content, Home, Revision, Status, Summary, choose};
 use crate::cluster::{Cluster, Deletion, Error, Mode, Query, Reader};
-use crate::object::{Id, Object, kinds};
+use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Status, Summary, expired};
+use crate::history::{FINISHED_ANNOTATION, STATUS_LABEL};
+use crate::object::{Object, kinds};
 use crate::problem::Problem;
-
-/// How many revisions of each outcome are kept. `None` keeps all.
-#[derive(Clone, Copy, Debug)]
-pub struct Retention {
-    pub succeeded: Option<usize>,
-    pub failed: Option<usize>,
-}
-
-#[derive(Clone)]
-pub struct History {
-    pub home: Home,
-    /// The oldest first.
-    pub revisions: Vec<Revision>,
-    /// Why the account cannot see the revisions, if it cannot.
-    pub forbidden: Option<Error>,
-}
 
 impl History {
     pub async fn read(cluster: &Cluster, home: &Home) -> Result<Self, Problem> {
@@ -40,27 +22,25 @@ impl History {
         Ok(Self { home: home.clone(), revisions: Revision::from_secrets(home, secrets), forbidden })
     }
 
-    /// Whether the newest revision did not succeed, so that even a run without changes has something to record.
-    pub fn is_unsettled(&self) -> bool {
-        self.revisions.last().is_some_and(|newest| newest.status != Status::Succeeded)
-    }
-
-    pub async fn load(&self, cluster: &Cluster, revision: &Revision) -> Result<Vec<Object>, Problem> {
+    pub async fn load(&self, cluster: &impl Reader, revision: &Revision) -> Result<Vec<Object>, Problem> {
         Ok(self.content(cluster, revision).await?.objects.into_iter().map(std::borrow::Cow::into_owned).collect())
     }
 
     /// What the tag has adopted, by the newest revision that can be read.
-    pub async fn adopted(&self, cluster: &Cluster) -> HashSet<Id> {
-        let readable = self.revisions.iter().rev().filter(|revision| revision.status != Status::Unreadable);
-        for revision in readable.take_while(|revision| revision.summary.adopted > 0) {
+    pub async fn adoptions(&self, cluster: &impl Reader) -> Adoptions {
+        let Some(newest) = self.revisions.last() else { return Adoptions::default() };
+        if newest.status != Status::Unreadable && newest.summary.adopted == 0 {
+            return Adoptions::default();
+        }
+        for revision in self.revisions.iter().rev() {
             if let Ok(content) = self.content(cluster, revision).await {
-                return content.adopted.into_iter().collect();
+                return Adoptions::noted_in(content, revision.number == newest.number);
             }
         }
-        HashSet::new()
+        Adoptions::unknown()
     }
 
-    async fn content(&self, cluster: &Cluster, revision: &Revision) -> Result<Content<'static>, Problem> {
+    async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));
@@ -128,7 +108,7 @@ impl History {
 
     /// Deletes what `retention` does not keep. Revisions newer than those read are never touched.
     pub async fn prune(&self, cluster: &Cluster, retention: Retention) -> Result<(), Error> {
-        remove(cluster, choose::expired(&self.revisions, retention)).await
+        remove(cluster, expired(&self.revisions, retention)).await
     }
 
     pub async fn remove_all(&self, cluster: &Cluster) -> Result<(), Error> {

@@ -1,0 +1,66 @@
+//! A tag's revisions: how they are stored, and which of them matter for what. There is no I/O here.
+
+mod adoptions;
+mod choose;
+mod revision;
+
+pub use adoptions::Adoptions;
+pub use choose::{back_to_complete, expired, rollback_target};
+pub use revision::{Content, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary};
+
+use crate::api::Error;
+use crate::encode::sha256;
+use crate::object::marks;
+use crate::problem::Problem;
+
+/// Where a tag's Lease and revisions are.
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub tag: String,
+    pub namespace: String,
+}
+
+impl Home {
+    /// `My_Tag` is a valid tag and no valid name, so the name is a readable part and a digest.
+    pub fn name(&self) -> String {
+        let readable: String = self.tag.to_lowercase().replace(['_', '.'], "-").chars().take(32).collect();
+        format!("deploy-{readable}-{}", &sha256(&self.tag)[..10])
+    }
+
+    pub fn selector(&self) -> String {
+        format!("{}={}", marks::RELEASE_OF, self.tag)
+    }
+}
+
+/// How many revisions of each outcome are kept. `None` keeps all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retention {
+    pub succeeded: Option<usize>,
+    pub failed: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct History {
+    pub home: Home,
+    /// The oldest first.
+    pub revisions: Vec<Revision>,
+    /// Why the account cannot see the revisions, if it cannot.
+    pub forbidden: Option<Error>,
+}
+
+impl History {
+    /// Whether the newest revision did not succeed, so that even a run without changes has something to record.
+    pub fn is_unsettled(&self) -> bool {
+        self.revisions.last().is_some_and(|newest| newest.status != Status::Succeeded)
+    }
+
+    /// For commands that cannot do without it.
+    pub fn readable(&self) -> Result<&Self, Problem> {
+        self.forbidden.as_ref().map_or(Ok(self), |error| Err(error.during("cannot read the tag's history")))
+    }
+
+    /// 0 if there is none.
+    pub fn newest_number(&self) -> u64 {
+        self.revisions.last().map_or(0, |revision| revision.number)
+    }
+}

@@ -1,0 +1,121 @@
+//! A plan in the making. Each stage of planning takes in some facts, and the last turns the draft into steps.
+
+use std::collections::{HashMap, HashSet};
+
+use super::change::{self, Change};
+use super::guards::Fates;
+use super::order::{self, Graph};
+use super::steps::{self, Wave};
+use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects};
+use crate::object::{Catalog, Id, Object};
+use crate::problem::{Problem, Result};
+
+/// How much of a plan is put to the server as dry runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Depth {
+    /// Only what decides an action.
+    #[default]
+    Run,
+    /// Every change, so that a rejection stops the run before its first write.
+    Preflight,
+    /// Every change, for someone to read.
+    Preview,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    pub facts: Facts,
+    pub(super) depth: Depth,
+    pub(super) waves: Vec<Wave>,
+    /// The candidates that no guard has spared so far.
+    pub(super) going: Vec<Candidate>,
+    pub(super) fates: Fates,
+    pub(super) side_effects: HashMap<Id, SideEffects>,
+    pub(super) warnings: Vec<Problem>,
+    pub(super) refusals: Vec<Problem>,
+    pub(super) failures: Vec<Problem>,
+    pub(super) owned: usize,
+    pub(super) is_partial: bool,
+}
+
+impl Input {
+    /// The order of creation. Objects of a kind that nothing serves or defines go last.
+    pub fn order(&self, served: &Catalog) -> Result<Graph> {
+        let defined = self.defined_kinds();
+        let is_unknown =
+            |it: &Object| [&defined, served].iter().all(|kinds| kinds.exact(it.api_version(), it.kind()).is_none());
+        order::creation(&self.objects.iter().map(|desired| &desired.config).collect::<Vec<_>>(), is_unknown)
+    }
+}
+
+impl Draft {
+    /// A draft that changes nothing yet.
+    pub(super) fn new(facts: Facts, depth: Depth) -> Self {
+        let request = facts.request.clone();
+        let fates = Fates::new([], request.approved.iter().flat_map(|it| it.spared.clone()).collect());
+        Self {
+            facts,
+            depth,
+            fates,
+            warnings: request.warnings.clone(),
+            is_partial: request.is_partial,
+            ..Self::default()
+        }
+    }
+
+    /// Merges each object of the input with its live state.
+    pub fn merge(facts: Facts, depth: Depth, graph: Graph, mut reading: Reading) -> Self {
+        let mut draft = Self::new(facts, depth);
+        let (facts, input) = (&draft.facts, &draft.facts.request.input);
+        let defined = input.defined_kinds();
+        let is_vanishing = |(id, live): &(&Id, &Object)| (id.is_namespace() || id.is_crd()) && live.is_terminating();
+        let vanishing: HashSet<Id> = reading.live.iter().filter(is_vanishing).map(|(id, _)| id.clone()).collect();
+        let mut decide = |at: usize| {
+            let desired = input.objects[at].clone();
+            let prerequisites: Vec<Id> =
+                graph.prerequisites[at].iter().map(|&(other, _)| input.objects[other].id.clone()).collect();
+            // What a terminating Namespace or CRD still holds will be gone before that can be created again.
+            let live = reading.live.remove(&desired.id);
+            let live = live.filter(|_| !prerequisites.iter().any(|id| vanishing.contains(id)));
+            let (change, check) = match reading.forbidden.contains(&desired.id) && desired.role == Role::Applied {
+                true => (Change { action: Action::Update, ..Change::default() }, Check::Unreadable),
+                false => (change::decide(&desired, live.as_ref(), facts), Check::NotAsked),
+            };
+            let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
+            let resource = defined.exact(api_version, kind).or_else(|| facts.catalog.exact(api_version, kind)).cloned();
+            Apply { desired, resource, live, change, check, prerequisites }
+        };
+        for (phase, members) in graph.waves {
+            let selected = members.into_iter().filter(|&at| input.objects[at].role != Role::LeftOut);
+            draft.waves.push(Wave { phase, applies: selected.map(&mut decide).collect() });
+        }
+        draft.warnings.extend(graph.warnings);
+        draft
+    }
+
+    pub fn applies(&self) -> impl Iterator<Item = &Apply> {
+        self.waves.iter().flat_map(|wave| &wave.applies)
+    }
+
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Apply> {
+        self.applies().filter(|apply| apply.change.action != Action::Unchanged)
+    }
+
+    /// The candidates that need a request. Those already on their way out are only waited for.
+    pub(super) fn deletions(&self) -> impl Iterator<Item = &Candidate> {
+        self.going.iter().filter(|candidate| !candidate.object.is_terminating())
+    }
+
+    pub fn finish(mut self) -> Result<Plan> {
+        self.going.sort_by(|a, b| a.id.cmp(&b.id));
+        if self.facts.purpose().is_release() {
+            self.review();
+        }
+        let Self { facts, waves, going, fates, side_effects, warnings, refusals, failures, owned, is_partial, .. } =
+            self;
+        let mut spared = fates.spared;
+        spared.sort_by(|a, b| a.candidate.id.cmp(&b.candidate.id));
+        let steps = steps::arrange(waves, order::deletion(going)?, &facts);
+        Ok(Plan { steps, spared, side_effects, warnings, refusals, failures, owned, is_partial, facts })
+    }
+}

@@ -1,0 +1,77 @@
+//! What a plan is decided on. The survey gathers it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::guards::Rules;
+use super::{Policy, Purpose, Request};
+use crate::object::{Catalog, Id, Object, Resource};
+use crate::problem::{Problem, some_of};
+use crate::schema::Schemas;
+
+/// A plan keeps these, so that it can be asked to decide again on a fresh read.
+#[derive(Default)]
+pub struct Facts {
+    pub request: Arc<Request>,
+    pub catalog: Arc<Catalog>,
+    pub schemas: Schemas,
+    /// Objects whose replica count belongs to an autoscaler.
+    pub autoscaled: HashSet<Id>,
+    pub rules: Rules,
+}
+
+impl Facts {
+    pub fn policy(&self) -> &Policy {
+        &self.request.policy
+    }
+
+    pub fn purpose(&self) -> &Purpose {
+        &self.request.purpose
+    }
+
+    pub fn is_approved(&self) -> bool {
+        self.request.approved.is_some()
+    }
+}
+
+/// Objects that were read by name. Those that are in neither collection do not exist.
+#[derive(Default)]
+pub struct Reading {
+    pub live: HashMap<Id, Object>,
+    pub forbidden: HashSet<Id>,
+}
+
+impl Reading {
+    pub fn absorb(&mut self, other: Self) {
+        self.live.extend(other.live);
+        self.forbidden.extend(other.forbidden);
+    }
+
+    pub fn is_gone(&self, id: &Id) -> bool {
+        !self.live.contains_key(id) && !self.forbidden.contains(id)
+    }
+}
+
+/// What the tag search found, and where it could not look.
+#[derive(Default)]
+pub struct Found {
+    pub objects: Vec<(Arc<Resource>, Object)>,
+    /// Kinds, by why they were not fully searched.
+    pub gaps: BTreeMap<String, Vec<String>>,
+}
+
+impl Found {
+    pub fn has_gap(&self, resource: &Resource) -> bool {
+        self.gaps.values().any(|kinds| kinds.contains(&resource.full_name()))
+    }
+
+    /// One warning for all that could not be searched.
+    pub fn warning(&self) -> Option<Problem> {
+        let problem = Problem::new("some kinds could not be searched, so objects of the tag may be left there");
+        let add = |problem: Problem, (why, kinds): (&String, &Vec<String>)| {
+            tracing::info!("search {why}: {}", kinds.join(", "));
+            problem.detail(format!("{why}: {}", some_of(kinds)))
+        };
+        (!self.gaps.is_empty()).then(|| self.gaps.iter().fold(problem, add))
+    }
+}

@@ -1,0 +1,69 @@
+//! Decides again on a fresh read, when the cluster has moved on since planning. The rules are the plan's own.
+
+use super::approval::{breach, fingerprint};
+use super::change::Change;
+use super::guards::{self, Reason};
+use super::trial::Verdict;
+use super::{Action, Apply, Basis, Candidate, Facts, refusal};
+use crate::object::Object;
+use crate::problem::Problem;
+
+/// Whether `change`, which was merged afresh with `live`, may stand in for the planned one. Returns a warning.
+pub fn change(
+    planned: &Apply,
+    live: Option<&Object>,
+    change: &mut Change,
+    facts: &Facts,
+) -> Result<Option<Problem>, Problem> {
+    let warning = refusal::permit(&planned.desired, change, facts)?;
+    let is_as_planned = match (&planned.live, live) {
+        (Some(old), Some(new)) if old.api_version() != new.api_version() => {
+            old.resource_version() == new.resource_version()
+        }
+        (old, new) => old.as_ref().filter(|it| !it.is_terminating()).map(fingerprint) == new.map(fingerprint),
+    };
+    if is_as_planned && change.action == Action::Update && planned.change.action == Action::Replace {
+        (change.action, change.renewal) = (Action::Replace, planned.change.renewal);
+    }
+    match facts.is_approved() && !is_as_planned && change.action != Action::Unchanged {
+        true => Err(breach(&planned.desired.id)),
+        false => Ok(warning),
+    }
+}
+
+/// What to do about an object that the update, as it stands, cannot change.
+pub enum Remedy {
+    /// The object already is as a new one would be.
+    Nothing,
+    Update(Object),
+    Replace,
+}
+
+pub fn remedy(planned: &Apply, verdict: Verdict, facts: &Facts) -> Result<Remedy, Problem> {
+    let desired = &planned.desired;
+    match verdict {
+        Verdict::Unchanged | Verdict::Moot | Verdict::Accepted { fitted: None, .. } => Ok(Remedy::Nothing),
+        Verdict::Accepted { fitted: Some(body), .. } => Ok(Remedy::Update(body)),
+        Verdict::Replace { .. } if facts.is_approved() && planned.change.action != Action::Replace => {
+            let problem = desired.problem("it has to be replaced, which the approved plan does not say");
+            Err(problem.hint("make a new plan and review it again"))
+        }
+        Verdict::Replace { .. } => Ok(Remedy::Replace),
+        Verdict::Rejected(problem) => Err(problem),
+        Verdict::Unknown(error) => Err(desired.own(error.during("cannot check that it can be created again"))),
+        Verdict::Excused(why) => Err(desired.problem(why)),
+    }
+}
+
+/// Why a candidate stays after all, now that it has changed to `latest`.
+pub fn deletion(latest: &Candidate, is_status_only: bool, facts: &Facts) -> Option<Reason> {
+    match guards::judge(latest, facts) {
+        _ if latest.object.is_terminating() || (latest.basis == Basis::Replacement && is_status_only) => None,
+        guards::Verdict::Stays(reason) => Some(reason),
+        guards::Verdict::Goes if facts.is_approved() && !is_status_only => {
+            Some(Reason::unasked("it has changed since the plan was made"))
+        }
+        guards::Verdict::Goes if facts.policy().filter.matches(&latest.object) => None,
+        _ => Some(Reason::unasked("it changed during the run, and is no longer this run's to delete")),
+    }
+}

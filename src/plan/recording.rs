@@ -1,0 +1,93 @@
+//! What a run has to record in its tag's history.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
+
+use super::{Action, Plan, Purpose, Role, change};
+use crate::history::{Adoptions, Content, History, Summary};
+use crate::merge;
+use crate::object::{Id, Object, record};
+use crate::schema::Schemas;
+
+impl Plan {
+    /// After a revision that did not succeed, even a release without changes records one.
+    pub fn records_revision(&self, history: &History) -> bool {
+        self.facts.purpose().is_release() && (self.has_writes() || history.is_unsettled())
+    }
+
+    /// Whether the run writes anything, to its objects or to the tag's state.
+    pub fn needs_lock(&self, history: &History, has_lease: bool) -> bool {
+        let has_state_to_see_to = match self.facts.purpose() {
+            Purpose::Delete { .. } => self.facts.request.uninstalls() && (has_lease || !history.revisions.is_empty()),
+            _ => history.is_unsettled(),
+        };
+        self.refusals.is_empty() && (self.has_writes() || has_state_to_see_to)
+    }
+
+    /// Whether the tag has objects and no history, so that there would be nothing to roll back to.
+    pub fn needs_baseline(&self, history: &History) -> bool {
+        self.records_revision(history) && history.revisions.is_empty() && history.forbidden.is_none() && self.owned > 0
+    }
+
+    /// What the tag's objects were last given, from their records. `schemas` are those of `owned`.
+    pub fn baseline(&self, owned: &[Object], schemas: &Schemas) -> (Summary, Content<'static>) {
+        let uids: HashSet<&str> = owned.iter().map(Object::uid).collect();
+        // What this run adopts was there before it, so going back must not delete it.
+        let taken = self.applies().filter(|apply| apply.change.held_by.is_none() && !owned.is_empty());
+        let adopted = taken.filter_map(|apply| apply.live.as_ref()).filter(|live| !uids.contains(live.uid()));
+        let objects = owned.iter().map(|live| (live, schemas)).chain(adopted.map(|live| (live, &self.facts.schemas)));
+        let objects = objects.map(|(live, schemas)| Cow::Owned(change::recorded_config(live, schemas.of(live))));
+        let summary = Summary {
+            baseline: true,
+            partial: self.facts.purpose().deploy_options().only_default_namespace,
+            secret_values: self.facts.policy().history_secrets,
+            ..Summary::default()
+        };
+        (summary, Content { objects: objects.collect(), adopted: Vec::new() })
+    }
+
+    /// The revision of this run. `earlier` is what the tag has adopted so far.
+    pub fn revision(&self, history: &History, earlier: &Adoptions) -> (Summary, Content<'_>) {
+        let request = &self.facts.request;
+        let mut objects: Vec<Cow<Object>> = Vec::new();
+        for apply in self.applies() {
+            let config = &apply.desired.config;
+            let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
+            objects.push(match &apply.live {
+                _ if !has_lost_values || !request.policy.history_secrets => Cow::Borrowed(config),
+                Some(live) => Cow::Owned(Object(merge::fill_in(config, live, self.facts.schemas.of(config)))),
+                None => continue,
+            });
+        }
+        // A rollback leaves Jobs alone, but they are still part of the release.
+        let left_out = request.input.objects.iter().filter(|it| it.role == Role::LeftOut && !request.is_partial);
+        objects.extend(left_out.map(|desired| Cow::Borrowed(&desired.config)));
+        let mut summary = Summary {
+            partial: self.is_partial,
+            commit: request.commit.clone(),
+            secret_values: request.policy.history_secrets,
+            ..Summary::default()
+        };
+        if let Purpose::Rollback(undoing) = &request.purpose {
+            (summary.rollback_from, summary.rollback_to) = (Some(undoing.from), Some(undoing.to));
+        }
+        // No rollback goes back past the first revision, so what that adopts needs no note.
+        let adopted = if history.revisions.is_empty() { Vec::new() } else { self.adopted(earlier) };
+        (summary, Content { objects, adopted })
+    }
+
+    /// What this run adopts, and those of the `earlier` adoptions that still exist.
+    fn adopted(&self, earlier: &Adoptions) -> Vec<Id> {
+        let live =
+            || self.applies().filter_map(|it| Some((it, it.live.as_ref().filter(|live| !live.is_terminating())?)));
+        let candidates = self.deletions().chain(self.spared.iter().map(|it| &it.candidate)).map(|it| &it.id);
+        let existing = live().map(|(apply, _)| &apply.desired.id).chain(candidates);
+        let mut adopted: BTreeSet<&Id> = existing.filter(|id| earlier.may_include(id)).collect();
+        // A partial run does not see all that exists.
+        adopted.extend(earlier.adopted.iter().filter(|_| self.is_partial));
+        let tagged = live().filter(|(apply, _)| apply.change.action != Action::Unchanged);
+        let new = tagged.filter(|(_, live)| record::carried_tag(live) != self.facts.policy().tag);
+        adopted.extend(new.map(|(apply, _)| &apply.desired.id));
+        adopted.into_iter().cloned().collect()
+    }
+}

@@ -1,0 +1,5 @@
+//! The planner, from facts to steps, against a cluster in memory.
+
+mod cases;
+mod laws;
+mod world;

@@ -1,0 +1,69 @@
+//! Checks the input against the server's kinds and schemas, and its own CRDs.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::{Desired, Input, Request, Role};
+use crate::object::kinds::is_built_in;
+use crate::object::{Catalog, Object, text};
+use crate::problem::{Problem, some_of};
+use crate::schema::{self, Schemas};
+
+/// The versions whose schemas have to come from the server.
+pub fn versions_in_use<'a>(input: &'a Input, served: &Catalog) -> BTreeSet<&'a str> {
+    let defined = input.defined_kinds();
+    let is_needed = |config: &&Object| {
+        let (api_version, kind) = (config.api_version(), config.kind());
+        defined.exact(api_version, kind).is_none() && served.exact(api_version, kind).is_some()
+    };
+    input.selected().map(|it| &it.config).filter(is_needed).map(Object::api_version).collect()
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub faults: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Everything that is wrong with the input.
+pub fn check(request: &Request, served: &Catalog, schemas: &Schemas) -> Findings {
+    let input = &request.input;
+    let mut found = Findings { faults: input.faults.clone(), warnings: Vec::new() };
+    let unknown = unknown_kinds(input, served).into_iter();
+    match request.purpose.deploy_options().ignore_unknown {
+        true => found.warnings.extend(unknown.map(|problem| Problem { hint: None, ..problem })),
+        false => found.faults.extend(unknown),
+    }
+    for desired in input.selected().filter(|desired| !request.policy.skip_validation && desired.role == Role::Applied) {
+        let faults = schema::validate(&desired.config, schemas.of(&desired.config));
+        found.faults.extend(faults.into_iter().map(|it| desired.own(it)).filter(|it| !input.faults.contains(it)));
+    }
+    found
+}
+
+/// Objects of kinds that neither the server nor the input defines.
+fn unknown_kinds(input: &Input, served: &Catalog) -> Vec<Problem> {
+    let defined = input.defined_kinds();
+    let services = input.selected().filter(|desired| desired.id.is("apiregistration.k8s.io", "APIService"));
+    let promised: HashSet<&str> = services.map(|service| text(&service.config["spec"]["group"])).collect();
+    let check = |desired: &Arc<Desired>| {
+        let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
+        // A CRD in the input decides, also about the versions that it takes away.
+        let catalog: &Catalog = if defined.preferred(&desired.id).is_some() { &defined } else { served };
+        if catalog.exact(api_version, kind).is_some() || promised.contains(desired.config.group()) {
+            return None;
+        }
+        let problem = desired.problem(format!("the server does not serve {api_version} {kind}"));
+        let kinds: Vec<&str> = served.all().map(|resource| resource.kind.as_str()).collect();
+        let similar = similar::get_close_matches(kind, &kinds, 1, 0.8).first().copied().unwrap_or(kind);
+        let elsewhere = some_of(catalog.named(similar).iter().map(|it| format!("{} {}", it.api_version, it.kind)));
+        let define_it = "add its CRD to the input, or pass --ignore-unknown if this run installs it another way";
+        Some(problem.hint(match () {
+            () if served.dead.contains(api_version) => "its APIService is not available".to_owned(),
+            () if elsewhere.is_empty() => define_it.to_owned(),
+            () if is_built_in(desired.config.group()) => format!("did you mean {elsewhere}?"),
+            () => format!("did you mean {elsewhere}? If not, {define_it}"),
+        }))
+    };
+    input.selected().filter_map(check).collect()
+}

@@ -1,0 +1,52 @@
+//! A release and an intent: all that a run needs to know, as plain values.
+
+use std::time::Duration;
+
+use super::saved::SavedPlan;
+use crate::cluster;
+use crate::history::Retention;
+use crate::plan::{CleanOptions, DeleteOptions, DeployOptions, Policy};
+use crate::source::Source;
+
+/// What goes where.
+#[derive(Clone)]
+pub struct Release {
+    pub target: cluster::Settings,
+    /// `None` where the tag or a saved plan says which objects are meant.
+    pub input: Option<Source>,
+    /// The tag, and the choices that shape a plan.
+    pub policy: Policy,
+    pub options: Options,
+}
+
+/// How a plan is run and recorded.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// The limit of each wait.
+    pub timeout: Duration,
+    /// Put every change to the server as a dry run before the first write.
+    pub preflight: bool,
+    pub require_lock: bool,
+    pub retention: Retention,
+}
+
+/// What to do with a release.
+pub enum Intent {
+    Deploy {
+        options: DeployOptions,
+        previous: Option<Previous>,
+    },
+    /// To this revision, or else to the last good one.
+    Rollback(Option<u64>),
+    RunPlan(Box<SavedPlan>),
+    /// The input's objects, or without an input, all that the tag owns.
+    Delete(DeleteOptions),
+    Clean(CleanOptions),
+}
+
+/// Where the manifests of the release before are.
+#[derive(Clone)]
+pub enum Previous {
+    Paths(Vec<String>),
+    GitRevision(String),
+}

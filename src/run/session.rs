@@ -1,0 +1,96 @@
+//! A connection, and what is read once at the start of a run.
+
+use std::sync::Arc;
+
+use super::planning::Planning;
+use super::requests::Work;
+use super::{Process, Release};
+use crate::cluster::Cluster;
+use crate::event::{Event, Events};
+use crate::history::History;
+use crate::object::Catalog;
+use crate::plan::{Depth, Plan, Purpose};
+use crate::problem::{Problem, Result};
+use crate::state::State;
+
+#[derive(Clone)]
+pub struct Session {
+    pub cluster: Cluster,
+    pub events: Events,
+    pub catalog: Arc<Catalog>,
+    /// The tag's Lease and history, if there is a tag.
+    pub state: Option<State>,
+}
+
+impl Session {
+    pub async fn open(release: &Release, process: &Process) -> Result<Self> {
+        let cluster = Cluster::connect(&release.target, process.cancellation.clone()).await?;
+        let tag = release.policy.tag.as_deref();
+        Self::read(cluster, tag, process.events.of_release(tag.unwrap_or_default())).await
+    }
+
+    /// Connects while the input loads. A fault in the input is told first, since it is the user's to mend.
+    pub async fn open_with<T>(
+        release: &Release,
+        process: &Process,
+        loading: impl Future<Output = Result<T>>,
+    ) -> Result<(Self, T)> {
+        let (loaded, session) = futures::try_join!(loading, async { Ok(Self::open(release, process).await) })?;
+        Ok((session?, loaded))
+    }
+
+    /// The Lease is read before anything is listed, so a run that slips in between is noticed.
+    pub(super) async fn read(cluster: Cluster, tag: Option<&str>, events: Events) -> Result<Self> {
+        let state = async {
+            match tag {
+                Some(tag) => State::read(&cluster, tag, &cluster.state_namespace).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        let opened = cluster.unless_stopped(async { futures::try_join!(cluster.discover(), state) }).await;
+        let (catalog, state) = opened.map_err(Problem::new)??;
+        Ok(Self { cluster, events, catalog: Arc::new(catalog), state })
+    }
+
+    pub fn tag_state(&self) -> Result<&State> {
+        Ok(self.state.as_ref().ok_or_else(|| Problem::new("this command needs --gc-tag"))?)
+    }
+
+    /// For commands that cannot do without it.
+    pub fn history(&self) -> Result<&History> {
+        Ok(self.tag_state()?.history.readable()?)
+    }
+
+    /// Runs reads, which an interruption may cut short at any point.
+    pub(super) async fn reading<T>(&self, reads: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cluster.unless_stopped(reads).await.map_err(Problem::new)?
+    }
+
+    pub(super) fn planning(&self) -> Planning<'_, Cluster> {
+        let history = self.state.as_ref().map(|state| &state.history);
+        Planning { cluster: &self.cluster, catalog: &self.catalog, history, events: &self.events }
+    }
+
+    pub(super) async fn plan(&self, work: &Work, depth: Depth) -> Result<Plan> {
+        let planning = self.planning();
+        let plan = async {
+            let request = match work {
+                Work::Fixed(request) => request.clone(),
+                Work::Rollback(number, policy) => Arc::new(
+                    planning.rollback(self.history()?, *number, policy.clone(), &self.cluster.namespace).await?,
+                ),
+            };
+            planning.plan(request, depth).await
+        };
+        self.reading(plan).await
+    }
+
+    /// Tells the user of a plan that is final.
+    pub(super) fn announce(&self, plan: &Plan) {
+        plan.warnings.iter().for_each(|warning| self.events.warn(warning.clone()));
+        if let (Purpose::Rollback(undoing), false) = (plan.facts.purpose(), plan.facts.is_approved()) {
+            let note = format!("rolling back from revision {} to revision {}", undoing.from, undoing.to);
+            self.events.send(Event::Note(note));
+        }
+    }
+}

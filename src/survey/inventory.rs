@@ -1,0 +1,60 @@
+//! What is live of the input, and what else the tag has.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::search::Search;
+use crate::cluster::Reader;
+use crate::history::History;
+use crate::object::{Catalog, Id, Object, Resource};
+use crate::plan::guards::{Ownership, Rules, ownership};
+use crate::plan::{Basis, Desired, Found, Reading, Request};
+use crate::problem::Problem;
+use crate::schema::Schemas;
+
+/// The live objects of the input, and what else the tag search found.
+pub async fn inventory(
+    cluster: &impl Reader,
+    catalog: &Catalog,
+    request: &Request,
+    history: Option<&History>,
+) -> Result<(Reading, Found), Problem> {
+    // A version that this run adds cannot be read yet, but the object may exist under another.
+    let readable =
+        |it: &Desired| catalog.exact(it.config.api_version(), &it.id.kind).or_else(|| catalog.preferred(&it.id));
+    let mut unread: HashMap<&Id, &Arc<Resource>> =
+        request.input.selected().filter_map(|it| Some((&it.id, readable(it)?))).collect();
+    let mut reading = Reading::default();
+    let mut found = Found::default();
+    if request.searches() {
+        let search = Search::new(request, history);
+        // The search lists the input's kinds anyway, so it reads most of the input on the way.
+        let kinds: HashMap<_, _> = unread.iter().map(|(id, resource)| ((&*id.group, &*id.kind), *resource)).collect();
+        let whole = |it: &Arc<Resource>| {
+            kinds.get(&(it.group(), &*it.kind)).filter(|_| !search.full_scan).map(|it| Arc::clone(it))
+        };
+        found = search.run(cluster, catalog, whole).await?;
+        let is_read = |(resource, object): &mut (Arc<Resource>, Object)| {
+            !search.full_scan && unread.get(&object.id()).is_some_and(|wanted| *wanted == resource)
+        };
+        reading.live.extend(found.objects.extract_if(.., is_read).map(|(_, object)| (object.id(), object)));
+        unread.retain(|id, _| !reading.live.contains_key(*id));
+    }
+    reading.absorb(super::read(cluster, unread.into_iter().map(|(id, resource)| (&**resource, id))).await?);
+    Ok((reading, found))
+}
+
+/// The whole live objects that the request's own tag owns, and their schemas.
+pub async fn owned(
+    cluster: &impl Reader,
+    catalog: &Catalog,
+    request: &Request,
+    history: Option<&History>,
+) -> Result<(Found, Schemas), Problem> {
+    let mut found = Search::new(request, history).run(cluster, catalog, |resource| Some(resource.clone())).await?;
+    let rules = Rules { tags: request.policy.tag.iter().cloned().collect(), ..Rules::of_owner(request) };
+    found.objects.retain(|(_, object)| ownership(object, Basis::Tag, &rules) == Ownership::Ours);
+    let versions: BTreeSet<&str> = found.objects.iter().map(|(_, object)| object.api_version()).collect();
+    let schemas = cluster.schemas(&versions).await.map_err(|error| error.during("cannot read the server's OpenAPI"))?;
+    Ok((found, schemas))
+}
