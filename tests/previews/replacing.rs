@@ -229,3 +229,71 @@ fn an_object_that_a_fresh_create_would_only_repeat_is_neither_replaced_nor_refus
         }
     }
 }
+
+#[test]
+fn a_replacement_is_refused_for_a_marked_dependent_and_shows_the_others() {
+    let site = Site::new();
+    let rule = json!([{"rule": "self == oldSelf", "message": "size is immutable"}]);
+    let crd = widget_crd(&site.name, json!({"size": {"x-kubernetes-validations": rule}}));
+    let [old, new] = [1, 2].map(|size| replaceable(&widget(&site.name, "db", json!({"size": size}))));
+    site.update(&[&crd, &old]);
+    let settings = site.create(&owned_by(&config_map("settings"), &site.live(&old)));
+    let disk = site.create(&owned_by(&annotated(&claim("data"), "helm.sh/resource-policy", "keep"), &settings));
+    for line in ["diff", "update"] {
+        site.without_writes(|| site.with(line, &[&crd, &new]))
+            .exits(1)
+            .says("it owns PersistentVolumeClaim")
+            .says("/data");
+    }
+
+    site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
+    insta::assert_snapshot!(site.with("diff", &[&crd, &new]).exits(10).stdout.replace(&site.name, "SITE"), @r"
+    ± Widget SITE/db  (deleted and created again, without what others have set: an immutable field changes)  (Kubernetes also deletes ConfigMap SITE/settings)
+        spec
+    -     size: 1
+    +     size: 2
+
+    1 to replace, 1 unchanged
+    ");
+    assert_eq!(site.with("diff -o json", &[&crd, &new]).json()["changes"][0]["dependents"][0]["name"], "settings");
+    // The guards run again just before the deletion.
+    let (late, owner) = (disk.clone(), settings.clone());
+    let proxy = Proxy::once(&site, "PATCH", "/leases/", move |site| {
+        site.edit(
+            &late,
+            json!({"metadata": {"ownerReferences": owned_by(&late, &owner)["metadata"]["ownerReferences"]}}),
+        );
+        Fault::None
+    });
+    site.sorts(&[&old, &disk], &[], || proxy.site.with("update", &[&crd, &new]).exits(1).says("cannot be replaced"));
+    site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
+    site.sorts(&[&disk], &[], || site.update(&[&crd, &new]).says("1 replaced"));
+}
+
+#[test]
+fn the_endpoints_of_a_replaced_service_are_there_afterwards() {
+    let endpoints = |port: u16| {
+        // Nothing dials these, and Kubernetes refuses loopback here, so the address is one reserved for examples.
+        object(
+            "v1",
+            "Endpoints",
+            "a",
+            json!({"subsets": [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": port}]}]}),
+        )
+    };
+    let [old, new] = [json!({"clusterIP": "None", "selector": null}), json!({"selector": null})]
+        .map(|spec| replaceable(&service("a", spec)));
+    for (port, is_in_input) in [(80, true), (81, true), (80, false)] {
+        let site = Site::new();
+        let (before, after) = (endpoints(80), endpoints(port));
+        let [first, second] = [[&old, &before], [&new, &after]].map(|it| it[..1 + usize::from(is_in_input)].to_vec());
+        site.update(&first);
+        if !is_in_input {
+            site.create(&before);
+        }
+        site.with("diff --save-plan plan", &second).exits(10).says("/a goes with it, and is created again");
+        site.run("update --plan plan").ok().says("1 replaced");
+        assert_eq!(site.live(&after)["subsets"][0]["ports"][0]["port"], port);
+        site.assert_settled(&second);
+    }
+}

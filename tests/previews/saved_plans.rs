@@ -134,3 +134,12 @@ fn a_plan_does_not_undo_a_newer_release_or_pass_for_a_picture_of_it() {
     site.run("update --plan plan --wait --timeout 1s").exits(1).says("/same is not ready after 1s: it does not exist");
     assert_eq!(site.on_tag("history -o json").json()["revisions"][3]["partial"], true);
 }
+
+#[test]
+fn a_partial_release_does_not_hide_the_newer_one_that_wants_a_deleted_object() {
+    let site = planned();
+    let (app, old, same) = (deployment("app"), config_map("old"), config_map("same"));
+    site.update(&[&app, &old, &same, &config_map("newer")]);
+    site.with("update -t ConfigMap/newest", &[&app, &old, &same, &config_map("newest")]).ok();
+    site.without_writes(|| site.run("update --plan plan")).exits(1).says("/old is part of revision 2");
+}

@@ -96,3 +96,15 @@ fn admission_that_this_run_changes_does_not_fail_the_preview() {
     site.with("diff", &[&class, &user]).exits(10).says("(unchecked: it needs PriorityClass");
     site.with("diff", &[&user]).exits(1);
 }
+
+#[test]
+fn preflight_finds_a_rejection_before_the_first_write() {
+    let site = Site::new();
+    let (first, invalid) = (config_map("first"), with(&deployment("a"), json!({"spec": {"replicas": -1}})));
+    for line in ["diff", "update --preflight"] {
+        site.without_writes(|| site.with(line, &[&first, &invalid])).exits(1).says("spec.replicas");
+    }
+    site.with("update", &[&first, &invalid]).exits(1).says("/first  created");
+    site.with("update --preflight", &[&first, &deployment("a")]).ok().says("1 created");
+    site.without_writes(|| site.with("update --preflight", &[&first, &deployment("a")])).ok();
+}

@@ -1,9 +1,13 @@
 //! A rollback is an ordinary plan, made from a revision.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 
-use crate::support::Site;
 use crate::support::objects::*;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{Run, Site, eventually};
 
 fn release(number: u32) -> Value {
     config_map_of("a", json!({"release": number.to_string()}))
@@ -126,4 +130,44 @@ fn it_never_takes_a_keep_mark_away() {
     site.sorts(&[&claim("disk")], &[], || site.update(&[&release(2)]));
     site.on_tag("rollback 1").ok();
     site.sorts(&[&claim("disk")], &[], || site.update(&[&release(2)]));
+}
+
+#[test]
+fn one_that_queues_for_the_lock_runs_as_if_it_had_started_afterwards() {
+    let site = Site::new();
+    let (adopted, app) = (site.create(&config_map("adopted")), deployment("app"));
+    (1..=2).for_each(|number| drop(site.update(&[&release(number)])));
+    // The update has the lock, and records its revision only once the rollback has read the history.
+    let polls = Arc::new(AtomicUsize::new(0));
+    let (seen, counted) = (polls.clone(), polls);
+    let slow = Proxy::once(&site, "POST", "/secrets", move |_| {
+        eventually("the rollback queues", || seen.load(Ordering::SeqCst) > 1);
+        Fault::None
+    });
+    let watched = Proxy::new(&site, move |request| {
+        counted.fetch_add(request.target.contains("/leases?").into(), Ordering::SeqCst);
+        Fault::None
+    });
+    let update = slow.site.start("update", &[&release(3), &config_map("adopted"), &app]);
+    eventually("the update has the lock", || site.state("Lease")[0]["spec"]["holderIdentity"].is_string());
+    let rollback = watched.site.on_tag("rollback").ok();
+    Run::of_child(update).ok();
+    rollback.says("from revision 3 to revision 2").never_says("to revision 1").says("adopted it");
+    assert_eq!((site.uid(&adopted).as_deref(), site.uid(&app)), (adopted["metadata"]["uid"].as_str(), None));
+    assert_eq!(site.live(&release(2))["data"], release(2)["data"]);
+}
+
+#[test]
+fn a_damaged_revision_does_not_make_it_delete_what_was_adopted() {
+    for damage in
+        [json!({"data": {"content": "AAAA"}}), json!({"metadata": {"annotations": {"deploy.gitops/summary": "?"}}})]
+    {
+        let site = Site::new();
+        let adopted = site.create(&claim("adopted"));
+        site.update(&[&release(1)]);
+        site.update(&[&release(2), &claim("adopted")]);
+        site.edit(&site.state("Secret")[1], damage);
+        site.sorts(&[&adopted], &[], || site.on_tag("rollback").ok().says("may have adopted it"));
+        site.sorts(&[&adopted], &[], || site.on_tag("rollback 1").ok());
+    }
 }
