@@ -144,8 +144,8 @@ impl Item {
             view::hunks(apply, &plan.facts.schemas)
         };
         if !options.show_secrets {
-            let versions = || apply.live.iter().chain([&apply.desired.config]);
-            item.hunks.iter_mut().for_each(|hunk| secrets::mask_difference(&item.id, &mut hunk.difference, versions()));
+            let versions = apply.live.iter().chain([&apply.desired.config]);
+            secrets::mask_differences(&item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
         item.side_effects = plan.side_effects.get(&item.id).cloned().unwrap_or_default();

@@ -53,11 +53,6 @@ impl Secrets {
     }
 }
 
-/// For a single difference. An object with several needs [`mask_differences`], which reads its versions only once.
-pub fn mask_difference<'a>(id: &Id, difference: &mut Difference, versions: impl Iterator<Item = &'a Object>) {
-    mask_differences(id, [difference], versions);
-}
-
 /// Masks the differences in the object `id`. `versions` are that object before and after.
 pub fn mask_differences<'a, 'd>(
     id: &Id,
