@@ -83,7 +83,9 @@ impl<'a> Guard<'a> {
         if let Some(wanted) = doomed.flat_map(|object| self.wanted_with(object)).find(is_lost) {
             return Some(Reason::unasked(format!("it owns {wanted}, which is in the input")));
         }
-        dependents.into_iter().filter(|it| !self.fates.is_going(it.uid())).find_map(|dependent| {
+        // A dependent that is replaced is going too, and is wanted all the same.
+        let stays = |it: &&Object| !self.fates.is_going(it.uid()) || self.facts.rules.is_wanted(&it.id(), it);
+        dependents.into_iter().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it owns {id}, which {}", reason.text), ..reason })

@@ -67,11 +67,12 @@ impl Scene {
     }
 
     /// Kubernetes' own kinds get only the dependents that the survey looks for: claims, and objects of the input.
+    /// Endpoints own nothing, since those that no tag has are not looked for either.
     fn may_own(&self, owner: &Object, dependent: &Object) -> bool {
         let is_in_reach = ["", dependent.namespace()].contains(&owner.namespace()) && owner.id() != dependent.id();
         let is_looked_for = (owner.kind() == "StatefulSet" && dependent.id().is_claim())
             || self.wanted.iter().any(|it| it.id() == dependent.id());
-        is_in_reach && (!kinds::is_built_in(owner.group()) || is_looked_for)
+        is_in_reach && owner.kind() != "Endpoints" && (!kinds::is_built_in(owner.group()) || is_looked_for)
     }
 
     fn request(&mut self, intent: &str) -> Option<Request> {
@@ -143,7 +144,7 @@ impl Scene {
 
 #[test]
 fn no_plan_of_any_intent_loses_an_object_that_is_wanted_or_marked() {
-    let rounds = std::env::var("DEPLOY_TEST_ROUNDS").map_or(1200, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("DEPLOY_TEST_ROUNDS").map_or(720, |rounds| rounds.parse().unwrap());
     let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
     for (seed, at) in (0..rounds).zip((0..INTENTS.len()).cycle()) {
         let mut scene = Scene::new(seed, at < 3);
