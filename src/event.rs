@@ -8,6 +8,11 @@ use crate::plan::Action;
 use crate::problem::Problem;
 
 pub enum Event<'a> {
+    /// Where the release goes. It comes before any request, and lacks what is not known or not used.
+    Destination {
+        context: Option<&'a str>,
+        server: Option<&'a str>,
+    },
     /// This many writes are ahead.
     Started(usize),
     /// An object has been dealt with. The action is `Unchanged` if a fresh read left nothing to write.

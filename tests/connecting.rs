@@ -23,7 +23,8 @@ fn as_user(site: &Site, user: Value) -> Site {
 #[track_caller]
 fn one_sentence(run: Run) -> Run {
     let run = run.exits(1);
-    assert_eq!((run.stdout.as_str(), run.stderr.lines().count()), ("", 1), "{}", run.stderr);
+    let sentences = run.stderr.lines().filter(|line| !line.starts_with("context lab, server "));
+    assert_eq!((run.stdout.as_str(), sentences.count()), ("", 1), "{}", run.stderr);
     run
 }
 
@@ -179,4 +180,62 @@ fn concurrency_and_a_rate_limit_leave_the_result_alone() {
     site.with("update --concurrency 1 --qps-limit 200", &input.each_ref()).ok().says("3 created");
     site.with("diff --qps-limit -1", &input.each_ref()).ok();
     site.run("version --server-version").ok().says("Kubernetes v1.");
+}
+
+fn destination(run: &Run) -> Value {
+    let document = run.json();
+    ["context", "server", "tag"].iter().map(|field| document.get(field).expect(field).clone()).collect()
+}
+
+#[test]
+fn every_diff_and_result_names_its_context_server_and_tag() {
+    let site = Site::new();
+    let [one, two] = ["one", "two"].map(|name| site.input(&[&config_map(name)]));
+    site.write("bad.yaml", "a: [");
+    let (server, tag) = (site.lab.server(), &site.tag);
+    let (first, second, diff) = (format!("update {one}"), format!("update {two}"), format!("diff {one}"));
+    let failing = ["update bad.yaml", "diff bad.yaml", "rollback 9", "rollback --expect-context other"];
+    for line in [&first, &second, &diff, "rollback", "status", "history", "delete"].into_iter().chain(failing) {
+        let run = site.on_tag(&format!("{line} -o json"));
+        assert_eq!(destination(&run), json!(["lab", server, tag]), "{line}");
+        assert!(run.stderr.starts_with(&format!("context lab, server {server}, tag {tag}\n")), "{}", run.stderr);
+        assert_eq!(run.stderr.matches("context lab,").count(), 1);
+    }
+    let clean = site.run("clean --kind ConfigMap -l a=b -o json").ok().says(&format!("server {server}, no tag\n"));
+    assert_eq!(destination(&clean), json!(["lab", server, null]));
+    let offline = site.on_tag(&format!("diff --offline --previous {one} {two} -o json"));
+    assert_eq!((destination(&offline), offline.stderr.as_str()), (json!([null, null, tag]), ""));
+    assert!(!site.on_tag(&first).ok().stdout.contains("context"));
+}
+
+#[test]
+fn the_question_and_the_comment_name_the_destination_as_inert_text() {
+    let name = "a\n```\n@all ##[error]\u{1b}[2J";
+    let site = with_kubeconfig(&Site::new(), |config| {
+        (config["current-context"], config["contexts"][0]["name"]) = (json!(name), json!(name));
+    });
+    let rest = format!(", server {}, tag {}\n", site.lab.server(), site.tag);
+    let line = format!(r"context a\n```\n@all ##\[error]\u{{1b}}[2J{rest}");
+    let asked = Run::with_stdin(&mut site.command(&site.tagged_line("update -i", &[&config_map("a")])), b"n\n");
+    assert!(asked.stderr.starts_with(&line), "{}", asked.stderr);
+    asked.exits(1).says(&format!("{line}Carry out this plan?"));
+    let fenced = format!("\n````diff\n  {}````\n", line.replace(r"\[error", "[error"));
+    for input in [site.input(&[&config_map("a")]), "absent.yaml".to_owned()] {
+        site.on_tag(&format!("diff -o markdown {input}")).says(&fenced);
+    }
+}
+
+#[test]
+fn credentials_in_a_servers_url_are_never_printed() {
+    let site = Site::new();
+    let closed = format!("https://127.0.0.1:{}", free_ports::<1>()[0]);
+    for server in [site.lab.server(), closed] {
+        let url = server.replace("://", "://me:hunter22@");
+        let expecting = |url: &str| format!("diff --expect-server {url}");
+        for line in ["diff -v -o json", "diff -o markdown", &expecting(&url), &expecting(&format!("{url}/other"))] {
+            let run = site.through(&url).with(line, &[&config_map("a")]);
+            run.says(&format!("server {server}, tag")).never_says("hunter22");
+        }
+    }
+    site.through(&site.lab.server().replace("://", "://me:hunter22@")).update(&[&config_map("a")]);
 }

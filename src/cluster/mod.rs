@@ -26,7 +26,7 @@ pub use cancellation::Cancellation;
 pub use fence::WriteFence;
 pub use reader::{DryRun, Listing, Query, Reader};
 pub use request::{Patience, backoff};
-pub use settings::Settings;
+pub use settings::{Resolved, Settings, without_credentials};
 pub use write::{Deletion, Mode, Patch};
 
 pub use crate::api::{Error, Stop, Written};
@@ -64,11 +64,17 @@ struct Connection {
 impl Cluster {
     /// Reads the settings and credentials. No request is sent yet.
     pub async fn connect(settings: &Settings, cancellation: Cancellation) -> Result<Self> {
-        let (config, user) = settings.resolve().await?;
+        Self::connect_to(settings.resolve().await?, settings, cancellation)
+    }
+
+    /// The second half of `connect`, for a caller that has resolved `settings` itself.
+    pub fn connect_to(resolved: Resolved, settings: &Settings, cancellation: Cancellation) -> Result<Self> {
+        settings.check_expectations(&resolved)?;
+        let Resolved { server, config, user, .. } = resolved;
         let pause =
             settings.qps_limit.filter(|qps| *qps > 0.0).and_then(|qps| Duration::try_from_secs_f64(1.0 / qps).ok());
         Ok(Self {
-            server: settings::server_of(&config),
+            server,
             namespace: config.default_namespace.clone(),
             state_namespace: settings.state_namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
             user,

@@ -46,8 +46,25 @@ pub struct Settings {
     pub expect_server: Option<String>,
 }
 
-pub fn server_of(config: &Config) -> String {
-    config.cluster_url.to_string().trim_end_matches('/').to_owned()
+/// The cluster and the account that the settings stand for.
+pub struct Resolved {
+    pub context: Option<String>,
+    /// Without credentials, so it may be printed and stored.
+    pub server: String,
+    pub(super) config: Config,
+    /// A name for the account.
+    pub(super) user: String,
+}
+
+/// A server's URL without its user, password, query and fragment.
+pub fn without_credentials(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let port = authority.rsplit(['@', ']']).next().and_then(|host| host.split_once(':')).map(|(_, port)| port);
+    // A slash in a password ends the authority early, and leaves the password's start in place of a port.
+    let searched = if port.is_some_and(|port| port.parse::<u16>().is_err()) { rest } else { authority };
+    let address = &rest[searched.rfind('@').map_or(0, |at| at + 1)..];
+    format!("{scheme}{}", address.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/'))
 }
 
 impl Settings {
@@ -77,7 +94,9 @@ impl Settings {
     /// The `Authorization` header that the API server gets, if it is a token that alone says who is asking.
     pub async fn bearer_token(&self) -> Result<Option<HeaderValue>, Problem> {
         let unusable = |error: BoxError| Problem::new(format!("the credentials are not usable: {}", describe(&*error)));
-        let (config, _) = self.resolve().await?;
+        let resolved = self.resolve().await?;
+        self.check_expectations(&resolved)?;
+        let config = resolved.config;
         let layer = config.auth_layer().map_err(|error| unusable(error.into()))?;
         let Some(layer) = layer.filter(|_| config.auth_info.impersonate.is_none()) else { return Ok(None) };
         // kube hands out the token of a file or a plugin only by putting it on a request.
@@ -88,8 +107,8 @@ impl Settings {
         Ok(answer.into_body().filter(|header| header.as_bytes().starts_with(b"Bearer ")))
     }
 
-    /// The configuration, and a name for the account.
-    pub(super) async fn resolve(&self) -> Result<(Config, String), Problem> {
+    /// Reads the kubeconfig. No credential plugin runs yet.
+    pub async fn resolve(&self) -> Result<Resolved, Problem> {
         let file = self.read_kubeconfig()?;
         let context_name = given(&self.context).or(given(&file.current_context)).map(str::to_owned);
         let context = match &context_name {
@@ -117,8 +136,11 @@ impl Settings {
         if let Some(namespace) = given(&self.namespace) {
             config.default_namespace = namespace.to_owned();
         }
-        self.check_expectations(context_name.as_deref(), &server_of(&config))?;
-        Ok((config, given(&self.as_user).or(user_name).unwrap_or_default().to_owned()))
+        let user = given(&self.as_user).or(user_name).unwrap_or_default().to_owned();
+        let server = without_credentials(&config.cluster_url.to_string());
+        // A URL's credentials are never used, and an HTTP/2 server resets every request that has them.
+        config.cluster_url = server.parse().map_err(|_| Problem::new("the server's URL is not valid"))?;
+        Ok(Resolved { context: context_name, server, config, user })
     }
 
     fn read_kubeconfig(&self) -> Result<Kubeconfig, Problem> {
@@ -172,10 +194,11 @@ impl Settings {
         }
     }
 
-    fn check_expectations(&self, context: Option<&str>, server: &str) -> Result<(), Problem> {
-        let expected_server = self.expect_server.as_deref().map(|url| url.trim_end_matches('/'));
+    pub(super) fn check_expectations(&self, resolved: &Resolved) -> Result<(), Problem> {
+        let (context, server) = (resolved.context.as_deref(), resolved.server.as_str());
+        let expected_server = self.expect_server.as_deref().map(without_credentials);
         for (noun, expected, found) in
-            [("context", self.expect_context.as_deref(), context), ("server", expected_server, Some(server))]
+            [("context", self.expect_context.as_deref(), context), ("server", expected_server.as_deref(), Some(server))]
         {
             if let Some(expected) = expected.filter(|expected| Some(*expected) != found) {
                 let found = found.unwrap_or("not set");
@@ -239,4 +262,25 @@ async fn build(cluster: Cluster, user: AuthInfo, namespace: Option<&str>) -> Res
     };
     let config = Config::from_custom_kubeconfig(chosen, &KubeConfigOptions::default()).await;
     config.map_err(|error| Problem::new(format!("the connection settings are not usable: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn a_url_keeps_its_address_and_loses_its_credentials() {
+        for (url, shown) in [
+            ("https://a.test:6443/", "https://a.test:6443"),
+            ("https://[::1]:6443/clusters/me@home", "https://[::1]:6443/clusters/me@home"),
+            ("https://me:hunter22@a.test/k8s", "https://a.test/k8s"),
+            ("https://hunter22@[::1]", "https://[::1]"),
+            ("https://me:hunter@22@a.test:1", "https://a.test:1"),
+            ("https://me:hunter/22@a.test", "https://a.test"),
+            ("https://a.test/?token=hunter22#hunter22", "https://a.test"),
+            ("me:hunter22@a.test", "a.test"),
+        ] {
+            assert_eq!(without_credentials(url), shown);
+        }
+    }
 }

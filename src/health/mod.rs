@@ -42,6 +42,8 @@ pub struct Standing {
     /// `None` if the latest release has the object and the cluster does not.
     pub health: Option<Health>,
     pub has_drifted: bool,
+    /// The revision that last released the object, if it has since been given something else.
+    pub differs_from: Option<u64>,
 }
 
 pub fn of(object: &Object) -> Health {

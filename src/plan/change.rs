@@ -161,7 +161,7 @@ fn base_from(record: Record, live: &Object) -> Object {
     secret::without_values(base)
 }
 
-fn is_recorded(base: &Object, config: &Object, live: &Object, node: Node) -> bool {
+pub(super) fn is_recorded(base: &Object, config: &Object, live: &Object, node: Node) -> bool {
     if base.annotation(ABRIDGED).is_some() {
         return *base == merge::record_that_fits(config, room_for_record(live), node).0;
     }

@@ -9,6 +9,7 @@ pub mod change;
 pub mod claims;
 pub mod clean;
 mod consequences;
+pub mod divergence;
 mod draft;
 mod facts;
 pub mod guards;

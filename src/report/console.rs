@@ -8,10 +8,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anstyle::{AnsiColor, Style};
 use serde_json::{Value, json};
 
+use super::destination::Destination;
 use super::outcome::done_line;
 use super::progress::Progress;
 use super::secrets::Secrets;
-use super::text::{self, Line, escape_control};
+use super::text::{self, Line, escape_control, inert};
 use crate::event::{Event, Listener};
 use crate::object::secret;
 use crate::problem::{Problem, Result};
@@ -27,6 +28,8 @@ pub struct Console {
 struct State {
     secrets: Secrets,
     progress: Progress,
+    /// Of the release that started last.
+    destination: Destination,
     /// As printed, so that none is printed twice.
     warnings: Vec<String>,
     warned: HashSet<String>,
@@ -39,7 +42,17 @@ impl Console {
         // A bar would be torn by log lines.
         let progress = Progress::new(is_capable(&io::stderr()) && !is_verbose);
         let (secrets, warnings, warned) = Default::default();
-        Self { is_verbose, state: Mutex::new(State { secrets, progress, warnings, warned, is_stdout_reserved: false }) }
+        Self {
+            is_verbose,
+            state: Mutex::new(State {
+                secrets,
+                progress,
+                destination: Destination::default(),
+                warnings,
+                warned,
+                is_stdout_reserved: false,
+            }),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -79,15 +92,27 @@ impl Console {
 
     /// Shows `text` on stderr and asks. Anything but a yes is a no.
     pub fn confirm(&self, text: impl FnOnce(bool) -> String, question: &str) -> fn() -> bool {
-        self.state().log(&format!("{}\n{question} [y/N] ", text(wants_colour(&io::stderr()))));
+        // A long plan has scrolled the first mention away.
+        let destination = self.destination().map(|line| inert(&line) + "\n").unwrap_or_default();
+        self.state().log(&format!("{}\n{destination}{question} [y/N] ", text(wants_colour(&io::stderr()))));
         || {
             let answer = io::stdin().lock().lines().next().and_then(io::Result::ok).unwrap_or_default();
             matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
         }
     }
 
+    pub(super) fn destination(&self) -> Option<String> {
+        self.state().destination.sentence()
+    }
+
     pub(super) fn scrub(&self, text: &str) -> String {
         self.state().secrets.scrub(text)
+    }
+
+    /// Like `json_with_problems`, and names the context, the server and the tag.
+    pub(super) fn json_of_release(&self, mut document: Value, errors: &[Problem]) -> String {
+        self.state().destination.add_to(&mut document);
+        self.json_with_problems(document, errors)
     }
 
     pub(super) fn json_with_problems(&self, mut document: Value, errors: &[Problem]) -> String {
@@ -128,12 +153,18 @@ impl State {
 }
 
 impl Listener for Console {
-    fn hear(&self, _release: &str, event: Event) {
+    fn hear(&self, release: &str, event: Event) {
         if matches!(event, Event::Secret(object) if !secret::may_hold_values(object)) {
             return;
         }
         let state = &mut *self.state();
         match event {
+            Event::Destination { context, server } => {
+                let tag = Some(release).filter(|name| !name.is_empty());
+                let [context, server, tag] = [context, server, tag].map(|it| it.map(str::to_owned));
+                state.destination = Destination { context, server, tag };
+                state.destination.sentence().into_iter().for_each(|line| state.log(&(inert(&line) + "\n")));
+            }
             Event::Secret(object) => state.secrets.learn(object),
             Event::Started(writes) => state.progress.start(writes),
             Event::Done(id, action) => {

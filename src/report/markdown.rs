@@ -1,6 +1,8 @@
 //! A plan as a pull-request comment. All text from objects stays inside code fences.
 
+use super::Console;
 use super::text::Line;
+use crate::problem::Problem;
 
 /// GitHub allows a comment 65,536 characters. The rest is left for what a pipeline adds.
 const BUDGET: usize = 60_000;
@@ -11,9 +13,16 @@ const OBJECT_BUDGET: usize = 8_000;
 const LINE_CHARACTERS: usize = 300;
 
 /// `headings` and `details` have an entry for each object.
-pub fn plan(summary: &str, headings: Vec<Line>, details: Vec<Vec<Line>>, problems: &[Line]) -> String {
+pub fn plan(
+    summary: &str,
+    headings: Vec<Line>,
+    details: Vec<Vec<Line>>,
+    errors: &[Problem],
+    console: &Console,
+) -> String {
     let mut comment = format!("### deploy: {summary}\n");
-    comment += &fenced(&within(PROBLEMS_BUDGET, problems.iter().map(shortened), "lines"));
+    comment.extend(console.destination().map(|sentence| fenced(&shortened(&Line::new(' ', sentence)))));
+    comment += &fenced(&within(PROBLEMS_BUDGET, console.problem_lines(errors).iter().map(shortened), "lines"));
     // If the list has to be cut, what a reviewer must not miss comes first.
     let weight = |line: &Line| "-±!~+".find(line.sign);
     let mut overview: Vec<&Line> = headings.iter().collect();

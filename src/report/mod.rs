@@ -1,6 +1,7 @@
 //! Plans, events and results as text, JSON and Markdown.
 
 mod console;
+mod destination;
 pub mod export;
 pub mod graph;
 mod hunks;

@@ -29,7 +29,7 @@ pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()>
             outcome.entries.iter().filter(|entry| entry.action != Action::Unchanged).map(entry_json).collect();
         let document =
             json!({"version": JSON_VERSION, "summary": summary, "changes": changes, "revision": outcome.revision});
-        return console.print(&console.json_with_problems(document, &outcome.problems));
+        return console.print(&console.json_of_release(document, &outcome.problems));
     }
 
     let spared = with_status(Status::Done)

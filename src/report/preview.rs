@@ -77,11 +77,11 @@ impl Preview {
             Format::Json => {
                 let changes: Vec<Value> = self.items.iter().map(Item::json).collect();
                 let document = json!({"version": JSON_VERSION, "summary": self.tally.json(), "changes": changes});
-                console.json_with_problems(document, errors)
+                console.json_of_release(document, errors)
             }
             Format::Markdown => {
                 let (headings, details) = self.items.iter().map(|item| (item.heading(), item.details())).unzip();
-                markdown::plan(&self.summary(errors), headings, details, &console.problem_lines(errors))
+                markdown::plan(&self.summary(errors), headings, details, errors, console)
             }
             Format::Text | Format::Summary => self.text(format == Format::Text, errors, console.colours_stdout()),
         })
@@ -112,8 +112,8 @@ impl Preview {
 /// Stands in for a plan that could not be made, so that a failed diff never looks like an empty one.
 pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
     let _ = console.print(&match format {
-        Format::Json => console.json_with_problems(json!({"version": JSON_VERSION}), errors),
-        Format::Markdown => markdown::plan("the diff failed", Vec::new(), Vec::new(), &console.problem_lines(errors)),
+        Format::Json => console.json_of_release(json!({"version": JSON_VERSION}), errors),
+        Format::Markdown => markdown::plan("the diff failed", Vec::new(), Vec::new(), errors, console),
         Format::Text | Format::Summary => return,
     });
 }

@@ -12,8 +12,8 @@ use crate::problem::Result;
 pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
     if format == Format::Json {
         let revisions: Vec<Value> = history.revisions.iter().map(revision_json).collect();
-        let document = json!({"version": JSON_VERSION, "tag": history.home.tag, "revisions": revisions});
-        return console.print(&console.json_with_problems(document, &[]));
+        let document = json!({"version": JSON_VERSION, "revisions": revisions});
+        return console.print(&console.json_of_release(document, &[]));
     }
     if history.revisions.is_empty() {
         return console.print(&format!("tag {:?} has no history\n", history.home.tag));
@@ -73,30 +73,34 @@ pub fn print_status(
     };
     let ready = standings.iter().filter(|standing| standing.health == Some(Health::Ready)).count();
     let drifted = standings.iter().filter(|standing| standing.has_drifted).count();
+    let differing = standings.iter().filter(|standing| standing.differs_from.is_some()).count();
     let (tag, latest) = (&history.home.tag, history.revisions.last());
     if format == Format::Json {
         let object = |standing: &Standing| {
             let (mut object, (status, reason)) = (identify(&standing.id, &standing.api_version), state(standing));
             (object["status"], object["reason"]) = (json!(status), json!(reason));
             (object["ready"], object["drifted"]) = (json!(status == "Ready"), json!(standing.has_drifted));
+            object["differsFromRelease"] = json!(standing.differs_from.is_some());
             object
         };
         let document = json!({
             "version": JSON_VERSION,
-            "tag": tag,
             "revision": latest.map(revision_json),
             "lockedBy": holder,
-            "summary": {"objects": standings.len(), "ready": ready, "drifted": drifted},
+            "summary": {"objects": standings.len(), "ready": ready, "drifted": drifted, "differsFromRelease": differing},
             "objects": standings.iter().map(object).collect::<Vec<_>>(),
         });
-        return console.print(&console.json_with_problems(document, &[]));
+        return console.print(&console.json_of_release(document, &[]));
     }
     let row = |standing: &Standing| {
         let (status, reason) = state(standing);
+        let differs = standing.differs_from.map(|number| format!("differs from revision {number}"));
+        let reason = differs.into_iter().chain(Some(reason).filter(|it| !it.is_empty())).collect::<Vec<_>>().join("; ");
         [standing.id.to_string(), status.to_owned(), if standing.has_drifted { "yes" } else { "no" }.to_owned(), reason]
     };
     let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
     let mut text = format!("tag {tag:?}: {ready} of {} ready, {drifted} drifted", standings.len());
+    text.extend((differing > 0).then(|| format!(", {differing} changed outside a release")));
     text.extend(latest.map(|revision| format!("; revision {} is {}", revision.number, revision.status)));
     text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
     let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use anstyle::{AnsiColor, Style};
+use regex::Regex;
 
 pub use crate::encode::escape_control;
 
@@ -49,6 +51,13 @@ impl Line {
     }
 }
 
+/// One line that no terminal and no CI runner acts on. Runners look for `::` at the start, and `##[` anywhere.
+pub fn inert(line: &str) -> String {
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(\s*:)(:)|(##[A-Za-z]*)(\[)").expect("the literal is a regular expression"));
+    COMMAND.replace_all(&escape_control(line, false), r"$1$3\$2$4").into_owned()
+}
+
 pub fn render<'a>(lines: impl IntoIterator<Item = &'a Line>, colour: bool) -> String {
     lines.into_iter().map(|line| line.render(colour)).collect()
 }
@@ -77,4 +86,22 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::inert;
+
+    #[test]
+    fn an_inert_line_is_no_command_and_other_text_stays() {
+        for (line, shown) in [
+            ("::error::x", r":\:error::x"),
+            (" \t::stop-commands::x", " \t:\\:stop-commands::x"),
+            ("a ##[group]b ###vso[task.complete]", r"a ##\[group]b ###vso\[task.complete]"),
+            ("a\r::error::\u{1b}[2J\n", r"a\r::error::\u{1b}[2J\n"),
+            ("std::io [::1] ## [x]", "std::io [::1] ## [x]"),
+        ] {
+            assert_eq!(inert(line), shown);
+        }
+    }
 }

@@ -55,6 +55,7 @@ pub fn offline_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy,
 
 /// The plan from the previous manifests to the input.
 pub async fn offline_plan(release: &Release, intent: &Intent, process: &Process) -> Result<Plan> {
+    release.events(process).send(Event::Destination { context: None, server: None });
     let Loaded { manifests, previous, .. } = load(release, intent, process).await?;
     let resolve =
         |manifests| offline_input(manifests, release.target.offline_namespace(), &release.policy, &process.events);

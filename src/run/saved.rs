@@ -133,16 +133,14 @@ impl Session {
     /// The request that runs a saved plan as it stands. The plan overrules `policy` in all that it stores.
     pub(super) async fn resume(&self, saved: &SavedPlan, policy: Policy) -> Result<Request> {
         let here = self.identity().await?;
-        let is_same_cluster = saved
-            .cluster
-            .uid
-            .as_ref()
-            .zip(here.uid.as_ref())
-            .map_or(saved.cluster.server == here.server, |(a, b)| a == b);
+        // An earlier release saved the URL whole.
+        let planned_for = crate::cluster::without_credentials(&saved.cluster.server);
+        let is_same_cluster =
+            saved.cluster.uid.as_ref().zip(here.uid.as_ref()).map_or(planned_for == here.server, |(a, b)| a == b);
         if !is_same_cluster {
             let what = format!(
                 "the plan was made for another cluster, at {}, and this one is at {}",
-                saved.cluster.server, here.server
+                planned_for, here.server
             );
             return Err(Problem::new(what)
                 .hint("choose that cluster with --context, or make a plan for this one")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::planning::Planning;
 use super::requests::Work;
 use super::{Process, Release};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Resolved};
 use crate::event::{Event, Events};
 use crate::history::History;
 use crate::object::Catalog;
@@ -22,11 +22,29 @@ pub struct Session {
     pub state: Option<State>,
 }
 
+impl Release {
+    pub(super) fn events(&self, process: &Process) -> Events {
+        process.events.of_release(self.policy.tag.as_deref().unwrap_or_default())
+    }
+}
+
 impl Session {
     pub async fn open(release: &Release, process: &Process) -> Result<Self> {
-        let cluster = Cluster::connect(&release.target, process.cancellation.clone()).await?;
-        let tag = release.policy.tag.as_deref();
-        Self::read(cluster, tag, process.events.of_release(tag.unwrap_or_default())).await
+        Self::connect(Self::resolve(release, process).await?, release, process).await
+    }
+
+    /// Tells where the release goes before anything else can fail.
+    async fn resolve(release: &Release, process: &Process) -> Result<Resolved> {
+        let resolved = release.target.resolve().await;
+        let known = resolved.as_ref().ok();
+        let (context, server) = (known.and_then(|it| it.context.as_deref()), known.map(|it| it.server.as_str()));
+        release.events(process).send(Event::Destination { context, server });
+        Ok(resolved?)
+    }
+
+    async fn connect(resolved: Resolved, release: &Release, process: &Process) -> Result<Self> {
+        let cluster = Cluster::connect_to(resolved, &release.target, process.cancellation.clone())?;
+        Self::read(cluster, release.policy.tag.as_deref(), release.events(process)).await
     }
 
     /// Connects while the input loads. A fault in the input is told first, since it is the user's to mend.
@@ -35,7 +53,9 @@ impl Session {
         process: &Process,
         loading: impl Future<Output = Result<T>>,
     ) -> Result<(Self, T)> {
-        let (loaded, session) = futures::try_join!(loading, async { Ok(Self::open(release, process).await) })?;
+        let resolved = Self::resolve(release, process).await;
+        let connecting = async { Self::connect(resolved?, release, process).await };
+        let (loaded, session) = futures::try_join!(loading, async { Ok(connecting.await) })?;
         Ok((session?, loaded))
     }
 

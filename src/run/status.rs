@@ -1,4 +1,4 @@
-//! What a tag owns, how ready it is, and whether it has drifted from its records.
+//! What a tag owns, how ready it is, and whether it has left its record or its release.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::Session;
 use super::requests::Work;
 use crate::health::{self, Health, Standing};
-use crate::history::Status;
 use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
+use crate::plan::divergence::{self, Released};
 use crate::plan::replace::Cause;
 use crate::plan::{Apply, DeployOptions, Depth, Input, Policy, Purpose, Request, change};
 use crate::problem::Result;
@@ -33,28 +33,42 @@ impl Session {
         let is_drift = |apply: &&Apply| apply.change.renewal != Some(Cause::FailedJob);
         let drifted: HashSet<&Id> = plan.changes().filter(is_drift).map(|apply| &apply.desired.id).collect();
 
-        let standing = |object: &Object, health: Option<Health>| {
-            let (id, api_version) = (object.id(), object.api_version().to_owned());
-            Standing { has_drifted: health.is_none() || drifted.contains(&id), id, api_version, health }
+        let released = self.reading(async { Ok(self.released().await) }).await?;
+        let standing = |object: &Object, health: Option<Health>| Standing {
+            id: object.id(),
+            api_version: object.api_version().to_owned(),
+            has_drifted: health.is_none() || drifted.contains(&object.id()),
+            differs_from: health.as_ref().and_then(|_| released.differs(object, schemas.of(object))),
+            health,
         };
         let mut standings: Vec<Standing> = owned.iter().map(|live| standing(live, Some(health::of(live)))).collect();
-        standings.extend(self.reading(self.missing(&owned)).await?.iter().map(|object| standing(object, None)));
+        standings.extend(self.reading(self.missing(&released, &owned)).await?.into_iter().map(|it| standing(it, None)));
         standings.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(standings)
     }
 
+    async fn released(&self) -> Released<'_> {
+        let mut released = Released::default();
+        let Some(history) = self.state.as_ref().map(|state| &state.history) else { return released };
+        for revision in divergence::witnesses(&history.revisions) {
+            match history.load(&self.cluster, revision).await {
+                Ok(objects) => released.add(revision, objects),
+                Err(problem) => {
+                    self.events.warn(problem);
+                    break;
+                }
+            }
+        }
+        released
+    }
+
     /// The objects of the latest release that are no longer in the cluster.
-    async fn missing(&self, owned: &[Object]) -> Result<Vec<Object>> {
-        let Some(history) = self.state.as_ref().map(|state| &state.history) else { return Ok(Vec::new()) };
-        let Some(latest) = history.revisions.last().filter(|it| it.status == Status::Succeeded) else {
-            return Ok(Vec::new());
-        };
-        let mut objects =
-            history.load(&self.cluster, latest).await.map_err(|problem| self.events.warn(problem)).unwrap_or_default();
+    async fn missing<'a>(&self, released: &'a Released<'_>, owned: &[Object]) -> Result<Vec<&'a Object>> {
         let owned: HashSet<Id> = owned.iter().map(Object::id).collect();
         // A finished Job is often cleaned up on purpose.
-        objects.retain(|object| !owned.contains(&object.id()) && !object.id().is_job());
-        let ids: Vec<Id> = objects.iter().map(Object::id).collect();
+        let mut objects: Vec<&Object> =
+            released.latest().filter(|object| !owned.contains(&object.id()) && !object.id().is_job()).collect();
+        let ids: Vec<Id> = objects.iter().map(|object| object.id()).collect();
         let reading = survey::read_served(&self.cluster, &self.catalog, &ids).await?;
         objects.retain(|object| reading.is_gone(&object.id()));
         Ok(objects)

@@ -14,7 +14,7 @@ fn a_typo_in_the_last_of_many_objects_stops_the_run_before_any_write() {
     let run = site.without_writes(|| site.on_tag("update app.yaml")).exits(1);
     let expected =
         "unknown field spec.replcas\n  --> app.yaml:61\n  hint: did you mean spec.replicas? Nothing was changed.";
-    assert_eq!(run.stderr, format!("error: Deployment {}/api: {expected}\n", site.name));
+    assert_eq!(run.stderr.split_once('\n').unwrap().1, format!("error: Deployment {}/api: {expected}\n", site.name));
 }
 
 #[test]

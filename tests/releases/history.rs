@@ -130,3 +130,66 @@ fn the_baseline_also_holds_what_the_first_run_adopts() {
     site.sorts(&[&hand_made], &[&config_map("new")], || site.on_tag("rollback").ok());
     assert_eq!(site.live(&hand_made)["data"], hand_made["data"]);
 }
+
+/// The names of the objects that `status` finds to differ from the release.
+#[track_caller]
+fn differing(site: &Site) -> String {
+    let status = site.on_tag("status -o json").ok().json();
+    let objects = status["objects"].as_array().unwrap().iter().filter(|it| it["differsFromRelease"].as_bool().unwrap());
+    let names: Vec<_> = objects.map(|it| it["name"].as_str().unwrap()).collect();
+    assert_eq!(status["summary"]["differsFromRelease"], names.len());
+    names.join(" ")
+}
+
+#[test]
+fn status_shows_what_a_run_without_the_tag_has_changed() {
+    let site = Site::new();
+    let large = |key: &str| config_map_of("large", json!({key: noise(1, 400_000)}));
+    let key = |key: &str| secret("key", json!({key: "hunter22"}));
+    let first = [&release(1), &large("one"), &key("one"), &config_map("same")];
+    site.update(&first);
+    site.edit(&config_map("same"), json!({"data": {"key": "only drift"}}));
+    assert_eq!(differing(&site), "");
+    site.run(&format!("update {}", site.input(&[&release(2), &large("two"), &key("two"), &config_map("same")]))).ok();
+    assert_eq!(differing(&site), "a large key");
+    site.on_tag("status").says("differs from revision 1").says("0 drifted, 3 changed outside a release;");
+    site.with("update --skip-gc", &[&key("three")]).ok();
+    assert_eq!(differing(&site), "a large");
+    site.update(&first);
+    assert_eq!(differing(&site), "");
+}
+
+#[test]
+fn what_a_release_left_alone_on_purpose_does_not_differ_from_it() {
+    let site = Site::new();
+    let shared = config_map("shared");
+    site.with_tag("other").update(&[&shared]);
+    site.create(&as_kubecfg_left_it(&release(0), &site.tag));
+    let version = |number: u32| {
+        let numbered = |name| config_map_of(name, json!({"release": number.to_string()}));
+        [
+            release(number),
+            annotated(&numbered("once"), "deploy.gitops/create-only", "true"),
+            annotated(&numbered("ignored"), "deploy.gitops/ignore-fields", "/data/release"),
+            config_map_of("large", json!({format!("key-{number}"): noise(1, 400_000)})),
+            secret("key", json!({format!("key-{number}"): "hunter22"})),
+            labelled(&job("migrate", "example.test/job:1"), "release", &number.to_string()),
+            shared.clone(),
+        ]
+    };
+    let late = annotated(&release(9), "kots.io/creation-phase", "1");
+    let steps: [(&str, &dyn Fn()); 8] = [
+        ("a partial one after a baseline", &|| drop(site.with("update --skip-gc", &[&config_map("b")]).ok())),
+        ("the first", &|| drop(site.update(&version(1).each_ref()))),
+        ("the second", &|| drop(site.update(&version(2).each_ref()))),
+        ("a rollback", &|| drop(site.on_tag("rollback").ok())),
+        ("a failure before the object", &|| drop(site.with("update", &[&late, &invalid()]).exits(1))),
+        ("a failure after it", &|| drop(site.with("update", &[&release(3), &invalid()]).exits(1))),
+        ("a partial one", &|| drop(site.with("update --skip-gc", &[&release(4)]).ok())),
+        ("its pruning", &|| drop(site.with("update --skip-gc --keep-succeeded 1", &[&config_map("c")]).ok())),
+    ];
+    for (step, run) in steps {
+        run();
+        assert_eq!(differing(&site), "", "{step}");
+    }
+}
