@@ -152,7 +152,7 @@ impl Imports {
             }
             // Code could turn ciphertext into something that no check of the result would recognise.
             _ => match self.reader.read(location)? {
-                content if self.reader.refuses_ciphertext() && sops::is_encrypted_file(&content) => {
+                content if self.reader.refuses_ciphertext() && sops::is_refused_file(&content) => {
                     Err(io::Error::other("it is encrypted with SOPS; decrypt it first, with `sops decrypt`"))
                 }
                 content => Ok(content),

@@ -207,7 +207,7 @@ impl Loader {
             }
             Kind::Jsonnet(_) => unreachable!("jsonnet has no documents"),
         };
-        if self.reader.refuses_ciphertext() && sops::is_encrypted_file(text.as_bytes()) {
+        if self.reader.refuses_ciphertext() && sops::is_refused_file(text.as_bytes()) {
             return Err(sops::refusal().at(name));
         }
         let mut documents = documents::parse(&text, &name, &self.reader.warn)?;

@@ -40,7 +40,7 @@ impl Found {
                     origin.path.truncate(length);
                 }
             }
-            Value::Object(_) if self.refuses_ciphertext && sops::has_metadata(&value) => {
+            Value::Object(_) if self.refuses_ciphertext && sops::has_refused_metadata(&value) => {
                 self.problems.push(sops::refusal().at(origin))
             }
             Value::Object(map) if !claims_to_be_object(&map) => {
@@ -61,7 +61,7 @@ impl Found {
                 self.visit(list_items(value), origin, enough);
                 origin.path.truncate(length);
             }
-            Value::Object(_) if self.refuses_ciphertext && sops::holds_ciphertext(&value) => {
+            Value::Object(_) if self.refuses_ciphertext && sops::holds_refused_ciphertext(&value) => {
                 self.problems.push(sops::refusal().at(origin))
             }
             Value::Object(_) => match check(&value) {

@@ -1,9 +1,10 @@
-//! What SOPS has encrypted is refused on every route. The real sops wrote the files in testdata/input/sops.
+//! What SOPS has encrypted is refused on every route, unless it is decrypted in the cluster. The real sops wrote
+//! the files in testdata/input/sops.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{HEAD, Project, config_map, in_repository, names, only_program};
-use crate::support::objects::{base64, secret};
+use super::{HEAD, Project, config_map, in_repository, names, objects, only_program};
+use crate::support::objects::{annotated, base64, config_map_of, secret, with};
 use crate::support::{Run, Site};
 
 const FILES: [&str; 7] =
@@ -74,7 +75,7 @@ fn ciphertext_out_of_a_kustomization_is_refused() {
         "resources: [list.yaml]",
         "secretGenerator: [{name: a, envs: [values.env]}]",
         "secretGenerator: [{name: a, files: [key.pem]}]",
-        "configMapGenerator: [{name: a, files: [values.ini]}]",
+        "configMapGenerator: [{name: a, envs: [values.env]}]",
     ] {
         let project = project().with("kustomization.yaml", kustomization);
         assert_refused(Run::of(project.command(&["show", "."]).env("PATH", path.path())));
@@ -86,4 +87,70 @@ fn a_mere_mention_of_sops_is_no_ciphertext() {
     let policy = format!("{HEAD}spec: {{sops: {{mac: a}}, pattern: 'ENC[AES256_GCM,data:*'}}");
     let project = Project::new().with("a.yaml", policy).with("b.jsonnet", format!("{{ sops: {} }}", config_map("b")));
     assert_eq!(names(project.show(&["."])), ["a", "b"]);
+}
+
+fn sops_secret() -> Value {
+    objects(Project::new().with("a.yaml", encrypted("sops-secret.yaml")).show(&["a.yaml"])).remove(0)
+}
+
+#[test]
+fn a_sops_secret_passes_whole_as_a_manifest_on_every_route() {
+    let (text, object, path) = (encrypted("sops-secret.yaml"), sops_secret(), only_program("kustomize"));
+    for value in [&object["sops"]["mac"], &object["spec"]["secretTemplates"][0]["stringData"]["password"]] {
+        assert!(value.as_str().is_some_and(|value| value.starts_with("ENC[") && text.contains(value)), "{value}");
+    }
+    let project = Project::new()
+        .with("a.yaml", &text)
+        .with("list.json", json!({"apiVersion": "v1", "kind": "List", "items": [object]}).to_string())
+        .with("kustomization.yaml", "resources: [a.yaml]");
+    for run in [
+        project.show(&["list.json"]),
+        project.show(&["-e", "import 'list.json'"]),
+        project.show(&["-e", "std.parseYaml(importstr 'a.yaml')"]),
+        Run::with_stdin(&mut project.command(&["show", "-o", "jsonl", "-"]), text.as_bytes()),
+        Run::of(project.command(&["show", "-o", "jsonl", "."]).env("PATH", path.path())),
+    ] {
+        assert_eq!(objects(run), std::slice::from_ref(&object));
+    }
+}
+
+#[test]
+fn a_config_map_may_hold_whole_encrypted_files() {
+    let files: Value = FILES.iter().map(|name| (*name, encrypted(name))).collect();
+    let files = with(&config_map_of("files", files), json!({"binaryData": {"a": base64(&encrypted("key.pem"))}}));
+    let site = Site::new();
+    site.update(&[&files]);
+    assert_eq!(site.live(&files)["data"], files["data"]);
+    site.write("files.yaml", &site.run(&format!("show {}", site.input(&[&files]))).ok().stdout);
+    site.run(&format!("diff --gc-tag {} files.yaml", site.tag)).ok();
+
+    let project = project().with("kustomization.yaml", "configMapGenerator: [{name: a, files: [values.ini]}]");
+    let path = only_program("kustomize");
+    let generated = objects(Run::of(project.command(&["show", "-o", "jsonl", "."]).env("PATH", path.path())));
+    assert_eq!(generated[0]["data"]["values.ini"], encrypted("values.ini"));
+}
+
+#[test]
+fn other_ciphertext_is_refused_beside_what_the_cluster_decrypts() {
+    let (allowed, file) = (sops_secret(), encrypted("values.env"));
+    let (value, holder) = (allowed["sops"]["mac"].as_str().unwrap(), config_map_of("a", json!({"file": file})));
+    let refused = [
+        with(&allowed, json!({"apiVersion": "example.test/v1"})),
+        with(&allowed, json!({"kind": "Secret"})),
+        with(&allowed, json!({"sops": null})),
+        annotated(&allowed, "note", value),
+        annotated(&holder, "note", &file),
+        with(&holder, json!({"data": {"password": value}})),
+        with(&holder, json!({"data": {"part": format!("hmac: {value}")}})),
+        with(&holder, json!({"sops": allowed["sops"]})),
+        secret("a", json!({"file": file})),
+    ];
+    for document in refused.iter().map(Value::to_string).chain([encrypted("secret.yaml")]) {
+        let project = Project::new()
+            .with("alone.yaml", &document)
+            .with("both.yaml", format!("{}---\n{document}", encrypted("sops-secret.yaml")));
+        assert_refused(project.show(&["alone.yaml"]));
+        assert_refused(project.show(&["both.yaml"]));
+        assert_refused(project.show(&["-e", "std.parseYaml(importstr 'both.yaml')[0]"]));
+    }
 }
