@@ -1,7 +1,26 @@
 //! Holds a release's writes back while its lock is in doubt, and for good once the lock is lost.
 
+use std::time::{Duration, Instant, SystemTime};
+
 use tokio::sync::watch;
-use tokio::time::Instant;
+
+/// A moment by both clocks. The monotonic one stands still while the machine is suspended, and the wall clock can be
+/// set back, so an age is the greater of the two.
+#[derive(Clone, Copy, PartialEq)]
+struct Moment {
+    monotonic: Instant,
+    wall: SystemTime,
+}
+
+impl Moment {
+    fn now() -> Self {
+        Self { monotonic: Instant::now(), wall: SystemTime::now() }
+    }
+
+    fn elapsed(self) -> Duration {
+        self.monotonic.elapsed().max(self.wall.elapsed().unwrap_or_default())
+    }
+}
 
 /// Each lock has its own. The default belongs to no lock, and lets every write through.
 #[derive(Clone, Default)]
@@ -11,8 +30,8 @@ pub struct WriteFence(watch::Sender<State>);
 enum State {
     #[default]
     Open,
-    /// After this moment the lock may be someone else's.
-    OpenUntil(Instant),
+    /// After that, the lock may be someone else's.
+    OpenFor(Duration, Moment),
     Lost,
 }
 
@@ -20,15 +39,20 @@ impl State {
     fn is_open(&self) -> bool {
         match self {
             Self::Open => true,
-            Self::OpenUntil(deadline) => Instant::now() < *deadline,
+            Self::OpenFor(duration, since) => since.elapsed() < *duration,
             Self::Lost => false,
         }
     }
 }
 
 impl WriteFence {
-    pub fn open_until(&self, deadline: Instant) {
-        self.0.send_replace(State::OpenUntil(deadline));
+    /// Call this before a renewal is sent, and the returned function once it has succeeded. The fence is then open
+    /// for what is left of `duration`, however late the reply came.
+    pub fn opener(&self, duration: Duration) -> impl FnOnce() + use<> {
+        let (fence, state) = (self.clone(), State::OpenFor(duration, Moment::now()));
+        move || {
+            fence.0.send_replace(state);
+        }
     }
 
     /// For a lock that the run has deleted itself, with its namespace.
@@ -40,7 +64,7 @@ impl WriteFence {
         self.0.send_replace(State::Lost);
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.0.borrow().is_open()
     }
 
@@ -54,5 +78,22 @@ impl WriteFence {
 
     pub(super) async fn lost(&self) {
         let _ = self.0.subscribe().wait_for(|state| *state == State::Lost).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fence_shuts_when_either_clock_says_that_its_time_is_up() {
+        let (hour, now) = (Duration::from_secs(3600), Moment::now());
+        assert!(State::OpenFor(hour, now).is_open());
+        let before_a_suspend = Moment { wall: now.wall - 2 * hour, ..now };
+        assert!(!State::OpenFor(hour, before_a_suspend).is_open());
+        let second = Duration::from_secs(1);
+        let before_the_clock_was_set_back = Moment { wall: now.wall + hour, monotonic: now.monotonic - second };
+        assert!(!State::OpenFor(second, before_the_clock_was_set_back).is_open());
+        assert!(State::OpenFor(hour, before_the_clock_was_set_back).is_open());
     }
 }

@@ -135,7 +135,7 @@ impl ApprovedChange {
         let before = apply.live.as_ref().filter(|live| !live.is_terminating());
         // The record is left out, since its compressed bytes may differ between builds.
         let bare = |object: &Object| {
-            let mut object = object.clone().without_server_fields();
+            let mut object = content(object);
             object.remove_annotation(marks::RECORD);
             object
         };
@@ -145,12 +145,20 @@ impl ApprovedChange {
     }
 }
 
-/// Changes whenever the object does, its status aside.
+/// Changes whenever the object does, its status and a fencing touch aside.
 pub fn fingerprint(live: &Object) -> String {
     // A digest of a Secret's values would let a reader of the plan test guesses. Secrets have no status.
     let content = match secret::is_secret(live) {
         true => live.resource_version().to_owned(),
-        false => live.clone().without_server_fields().to_string(),
+        false => content(live).to_string(),
     };
     sha256(format!("{} {content}", live.uid()))
+}
+
+fn content(object: &Object) -> Object {
+    let mut content = object.clone().without_server_fields();
+    if content.annotation(marks::FENCED_BY).is_some() {
+        content.remove_annotation(marks::FENCED_BY);
+    }
+    content
 }

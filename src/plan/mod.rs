@@ -12,6 +12,7 @@ mod consequences;
 pub mod divergence;
 mod draft;
 mod facts;
+pub mod fencing;
 pub mod guards;
 mod input;
 pub mod offline;

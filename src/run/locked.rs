@@ -62,13 +62,19 @@ impl Session {
             Some(_) => Self { cluster: lock.cluster.clone(), ..self.clone() },
             None => Self::read(lock.cluster.clone(), Some(&lock.home.tag), self.events.clone()).await?,
         };
-        let plan = session.plan_unless(early, work, options).await?;
+        let plan = if session.has_run_to_fence(lock) {
+            let work = session.fence(work, lock).await?;
+            session.plan(&work, options.depth()).await?
+        } else {
+            session.plan_unless(early, work, options).await?
+        };
         session.run_recorded(&plan, options, lock).await
     }
 
     /// Keeps the session's history up to date, so one hold of the lock can run several plans.
     async fn run_recorded(&mut self, plan: &Plan, options: Options, lock: &Lock) -> Result<Outcome> {
         self.admit(plan)?;
+        self.note_deletions(plan, lock).await?;
         let history = self.open_revision(plan, lock, options).await?;
         let deletes_home = plan.removals().any(|it| it.id == Id::of_namespace(&lock.home.namespace));
         if deletes_home {

@@ -1,5 +1,6 @@
 //! Runs an intent on a release: load, connect, plan, lock, execute, record.
 
+mod fencing;
 mod loading;
 mod locked;
 pub mod planning;

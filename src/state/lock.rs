@@ -4,27 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::lease::{self, DURATION, holder, rewrite};
+use super::renewal::{TRUSTED, renew};
 use super::{State, find_leases, leases};
-use crate::cluster::{Cluster, Deletion, Error, Mode, Reader, WriteFence, backoff};
+use crate::cluster::{Cluster, Deletion, Error, Mode, Reader, Stop, WriteFence, backoff};
 use crate::event::{Event, Events};
 use crate::history::Home;
-use crate::object::{Object, marks, text};
+use crate::object::{Id, Object, marks};
 use crate::problem::Problem;
 
-/// How long others leave a Lease alone after its last renewal.
-const DURATION: Duration = Duration::from_secs(15);
-/// How long the holder trusts a renewal. The rest of `DURATION` is for writes in flight and clock error.
-const TRUSTED: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(3);
-/// How long writes stay paused, waiting for a renewal to get through, before the lock counts as lost.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 const POLL_EVERY: Duration = Duration::from_millis(250);
+/// A Lease that someone has given a longer duration than this is not watched beyond the run's timeout.
+const LONGEST_WATCH: Duration = Duration::from_secs(60);
 
 pub struct Lock {
     pub home: Home,
@@ -32,8 +28,13 @@ pub struct Lock {
     pub holder: String,
     /// Whether the Lease was still as first read, and free, so that what was read since still holds.
     pub was_undisturbed: bool,
+    /// The run that had the lock and never released it. It may only be paused, with writes on their way.
+    pub abandoned_by: Option<String>,
     /// For the writes that the lock guards.
     pub cluster: Cluster,
+    /// As it was when this run took it.
+    lease: Object,
+    is_fenced: AtomicBool,
     is_doomed: Arc<AtomicBool>,
     stop: oneshot::Sender<()>,
     renewal: JoinHandle<Option<Object>>,
@@ -43,20 +44,6 @@ pub struct Lock {
 pub enum Unavailable {
     Forbidden(Error),
     NoNamespace,
-}
-
-pub fn holder(lease: &Object) -> Option<&str> {
-    lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty())
-}
-
-pub fn has_expired(lease: &Object, cluster: &Cluster) -> bool {
-    let renewed = text(&lease["spec"]["renewTime"]).parse::<Timestamp>();
-    renewed
-        .is_ok_and(|renewed| cluster.now().duration_since(renewed).as_secs_f64() > duration(lease).as_secs_f64() + 1.0)
-}
-
-fn duration(lease: &Object) -> Duration {
-    lease["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs)
 }
 
 impl Lock {
@@ -70,18 +57,20 @@ impl Lock {
     ) -> Result<Result<Self, Unavailable>, Problem> {
         let me = format!("{who} #{:08x}", fastrand::u32(..));
         let (mut home, mut lease) = (state.home.clone(), state.lease.clone());
-        let mut was_undisturbed = lease.as_ref().and_then(holder).is_none();
-        let (started, mut unchanged_since) = (Instant::now(), Instant::now());
+        let (mut was_undisturbed, mut has_moved, mut abandoned_by) = (!state.is_claimed(), false, None);
+        let started = Instant::now();
+        let (mut queued_since, mut unchanged_since) = (started, started);
         loop {
-            // The server's clock usually tells. Watching the Lease stand still needs no clock at all.
+            // Any clock may be wrong, so a lock has expired only once this run has seen it stand still.
             let is_held = |lease: &&Object| {
-                holder(lease).is_some_and(|holder| holder != me)
-                    && !has_expired(lease, cluster)
-                    && unchanged_since.elapsed() <= duration(lease)
+                holder(lease).is_some_and(|holder| holder != me) && unchanged_since.elapsed() <= lease::duration(lease)
             };
             let pause = if let Some(held) = lease.as_ref().filter(is_held) {
                 let why = format!("held by {}", holder(held).unwrap_or_default());
-                if started.elapsed() >= patience {
+                if !has_moved && looks_dead(held, cluster) {
+                    // Watching a dead lock does not count, or a short timeout could never get past one.
+                    queued_since = Instant::now();
+                } else if queued_since.elapsed() >= patience {
                     let what = format!("the lock of tag {:?} is still {why}", home.tag);
                     return Err(Problem::new(what).hint("wait for that run to end, or raise --timeout"));
                 }
@@ -89,11 +78,20 @@ impl Lock {
                 events.send(Event::Waiting { what: "the tag's lock", pending, total: 1, elapsed });
                 POLL_EVERY
             } else {
-                let sent = Instant::now();
+                // If the Lease is ours already, the reply to the last claim was lost.
+                if lease.as_ref().and_then(holder) != Some(&me) {
+                    abandoned_by = lease.as_ref().and_then(lease::last_writer).map(str::to_owned);
+                }
+                let fence = WriteFence::default();
+                let open = fence.opener(TRUSTED);
                 match claim(cluster, &home, lease.as_ref(), &me).await? {
-                    Claim::Won(lease) => return Ok(Ok(Self::hold(cluster, home, me, lease, sent, was_undisturbed))),
+                    Claim::Won(lease) => {
+                        open();
+                        let lock = Self::hold(cluster, fence, home, me, lease);
+                        return Ok(Ok(Self { was_undisturbed, abandoned_by, ..lock }));
+                    }
                     Claim::Unavailable(why) => return Ok(Err(why)),
-                    Claim::Lost if started.elapsed() > patience + DURATION => {
+                    Claim::Lost if queued_since.elapsed() > patience + DURATION => {
                         return Err(Problem::new(format!("the lock of tag {:?} keeps changing hands", home.tag)));
                     }
                     Claim::Lost => backoff(4),
@@ -107,28 +105,21 @@ impl Lock {
                 found => found,
             };
             if latest.as_ref().map(Object::resource_version) != lease.as_ref().map(Object::resource_version) {
-                unchanged_since = Instant::now();
+                (unchanged_since, has_moved) = (Instant::now(), true);
             }
             home.namespace = latest.as_ref().map_or(home.namespace.clone(), |lease| lease.namespace().to_owned());
             lease = latest;
         }
     }
 
-    fn hold(
-        cluster: &Cluster,
-        home: Home,
-        holder: String,
-        lease: Object,
-        sent: Instant,
-        was_undisturbed: bool,
-    ) -> Self {
-        let fence = WriteFence::default();
-        fence.open_until(sent + TRUSTED);
+    fn hold(cluster: &Cluster, fence: WriteFence, home: Home, holder: String, lease: Object) -> Self {
         let (stop, stopped) = oneshot::channel();
         let is_doomed = Arc::<AtomicBool>::default();
-        let renewal = renew(cluster.unqueued(), fence.clone(), lease, holder.clone(), is_doomed.clone(), stopped);
+        let renewal =
+            renew(cluster.unqueued(), fence.clone(), lease.clone(), holder.clone(), is_doomed.clone(), stopped);
         let (cluster, renewal) = (cluster.behind(fence), tokio::spawn(renewal));
-        Self { home, holder, was_undisturbed, cluster, is_doomed, stop, renewal }
+        let (was_undisturbed, abandoned_by, is_fenced) = Default::default();
+        Self { home, holder, was_undisturbed, abandoned_by, cluster, lease, is_fenced, is_doomed, stop, renewal }
     }
 
     /// The run deletes the Lease's own namespace, so the Lease's end is no reason to stop.
@@ -136,29 +127,59 @@ impl Lock {
         self.is_doomed.store(true, Ordering::Relaxed);
     }
 
-    /// Stops renewing, and returns the Lease if it is still ours.
-    async fn let_go(self) -> Option<(Cluster, Object, String)> {
-        let _ = self.stop.send(());
-        Some((self.cluster, self.renewal.await.ok().flatten()?, self.holder))
+    /// Leaves word for a successor of deletions that it could not work out from the tag.
+    pub async fn note_deletions(&self, ids: &[&Id]) -> Result<(), Error> {
+        let noted = rewrite(&self.cluster, self.lease.clone(), &self.holder, |lease| lease::set_deleting(lease, ids));
+        let noted = self.cluster.unless_stopped(noted).await.map_err(Error::Stopped)??;
+        noted.map(drop).ok_or(Error::Stopped(Stop::LockLost))
     }
 
-    /// Clears the holder. If that fails, the Lease expires by itself.
+    /// What the abandoned run gave to [`Self::note_deletions`].
+    pub fn noted_deletions(&self) -> Vec<Id> {
+        lease::deleting(&self.lease)
+    }
+
+    /// The abandoned run's writes can no longer land. Until this is called, releasing the lock passes that duty on.
+    pub fn set_fenced(&self) {
+        self.is_fenced.store(true, Ordering::Relaxed);
+    }
+
+    /// Stops renewing and clears the holder. Returns the Lease, unless it was no longer ours.
+    async fn let_go(self) -> Result<Option<Object>, Error> {
+        let _ = self.stop.send(());
+        let Ok(Some(lease)) = self.renewal.await else { return Ok(None) };
+        let unfenced = self.abandoned_by.filter(|_| !self.is_fenced.into_inner());
+        let free = |lease: &mut Object| {
+            lease.set(&["spec", "holderIdentity"], Value::Null);
+            match &unfenced {
+                Some(run) => lease.set_annotation(lease::UNFENCED, run.as_str()),
+                None => lease.remove_annotation(lease::DELETING),
+            }
+        };
+        rewrite(&self.cluster, lease, &self.holder, free).await
+    }
+
+    /// If this fails, the Lease expires by itself.
     pub async fn release(self) -> Result<(), Error> {
-        let Some((ref cluster, lease, me)) = self.let_go().await else { return Ok(()) };
-        let rewritten = timeout(DURATION, rewrite(cluster, lease, &me, "holderIdentity", Value::Null)).await;
-        rewritten.unwrap_or_else(|_| Err(Error::Lost("the lock could not be released in time".to_owned()))).map(drop)
+        let released = timeout(DURATION, self.let_go()).await;
+        released.unwrap_or_else(|_| Err(Error::Lost("the lock could not be released in time".to_owned()))).map(drop)
     }
 
     /// Deletes the Lease, when the tag itself is gone.
     pub async fn remove(self) -> Result<(), Error> {
-        let Some((ref cluster, lease, me)) = self.let_go().await else { return Ok(()) };
-        let Some(lease) = rewrite(cluster, lease, &me, "holderIdentity", Value::Null).await? else { return Ok(()) };
+        let cluster = self.cluster.clone();
+        let Some(lease) = self.let_go().await? else { return Ok(()) };
         match cluster.delete(&leases(), &lease, Deletion::default(), Mode::ALWAYS).await {
             // The next run has taken it already.
             Err(error) if error.is_conflict() => Ok(()),
             deleted => deleted.map(drop),
         }
     }
+}
+
+/// Whether the Lease is worth watching until it expires. A time far in the future is no sign of life either.
+fn looks_dead(lease: &Object, cluster: &Cluster) -> bool {
+    lease::age(lease, cluster.now()).is_some_and(|age| age.abs() > 1.0) && lease::duration(lease) <= LONGEST_WATCH
 }
 
 enum Claim {
@@ -172,10 +193,12 @@ async fn claim(cluster: &Cluster, home: &Home, existing: Option<&Object>, me: &s
         let metadata = json!({"name": home.name(), "namespace": home.namespace});
         Object(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}))
     });
-    let now = micro_time(cluster);
+    let now = lease::timestamp(cluster);
     let spec =
         json!({"holderIdentity": me, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now, "renewTime": now});
     lease.set(&["spec"], spec);
+    // If this run dies before it has fenced, it leaves no revision, so its successor fences everything.
+    lease.remove_annotation(lease::UNFENCED);
     lease.set(&["metadata", "labels", marks::RELEASE_OF], home.tag.as_str());
     let written = match existing {
         Some(existing) => cluster.update(&leases(), existing, &lease, Mode::default()).await,
@@ -196,78 +219,4 @@ async fn claim(cluster: &Cluster, home: &Home, existing: Option<&Object>, me: &s
         }
     }
     Ok(Claim::Won(lease))
-}
-
-/// Returns the Lease when told to stop, or `None` once it is no longer ours.
-async fn renew(
-    cluster: Cluster,
-    fence: WriteFence,
-    mut lease: Object,
-    me: String,
-    is_doomed: Arc<AtomicBool>,
-    mut stopped: oneshot::Receiver<()>,
-) -> Option<Object> {
-    let mut renewed = Instant::now();
-    loop {
-        let attempt = async {
-            sleep(RENEW_EVERY).await;
-            let sent = Instant::now();
-            (
-                sent,
-                timeout(TRUSTED, rewrite(&cluster, lease.clone(), &me, "renewTime", micro_time(&cluster).into())).await,
-            )
-        };
-        let (sent, outcome) = tokio::select! {
-            _ = &mut stopped => return Some(lease),
-            attempt = attempt => attempt,
-        };
-        match outcome {
-            Ok(Ok(Some(latest))) => {
-                (lease, renewed) = (latest, sent);
-                fence.open_until(sent + TRUSTED);
-            }
-            Ok(Err(_)) | Err(_) if renewed.elapsed() < GIVE_UP_AFTER => {}
-            Ok(Ok(None)) if is_doomed.load(Ordering::Relaxed) && is_gone(&cluster, &lease).await => {
-                fence.open_for_good();
-                return None;
-            }
-            _ => {
-                fence.close();
-                return None;
-            }
-        }
-    }
-}
-
-async fn is_gone(cluster: &Cluster, lease: &Object) -> bool {
-    cluster.get_by_id(&leases(), &lease.id()).await.is_ok_and(|found| found.is_none())
-}
-
-/// Sets a field of the Lease's spec for as long as `me` holds it. `None` if that is over.
-async fn rewrite(
-    cluster: &Cluster,
-    mut lease: Object,
-    me: &str,
-    field: &str,
-    value: Value,
-) -> Result<Option<Object>, Error> {
-    for _ in 0..10 {
-        let mut wanted = lease.clone();
-        wanted.set(&["spec", field], value.clone());
-        match cluster.update(&leases(), &lease, &wanted, Mode::ALWAYS).await {
-            Ok(written) => return Ok(Some(written.object)),
-            Err(error) if error.is_conflict() || error.is_not_found() => {}
-            Err(error) => return Err(error),
-        }
-        // The reply to an earlier write of our own may have been lost.
-        match cluster.get_by_id(&leases(), &lease.id()).await? {
-            Some(latest) if holder(&latest) == Some(me) => lease = latest,
-            _ => break,
-        }
-    }
-    Ok(None)
-}
-
-fn micro_time(cluster: &Cluster) -> String {
-    format!("{:.6}", cluster.now())
 }

@@ -1,6 +1,8 @@
 //! Reads and writes a tag's lock and history in the cluster.
 
+mod lease;
 mod lock;
+mod renewal;
 mod revisions;
 
 pub use lock::{Lock, Unavailable};
@@ -29,15 +31,15 @@ impl State {
         Ok(Self { history: History::read(cluster, &home).await?, home, lease })
     }
 
-    /// Whether the Lease names a holder, be that run alive or not.
+    /// Whether the Lease names a run that has not finished, be it alive or not.
     pub fn is_claimed(&self) -> bool {
-        self.lease.as_ref().and_then(lock::holder).is_some()
+        self.lease.as_ref().and_then(lease::last_writer).is_some()
     }
 
-    /// Who is deploying this tag right now.
+    /// Who is deploying this tag right now, going by the server's clock. It is only for display.
     pub fn holder(&self, cluster: &Cluster) -> Option<&str> {
-        lock::holder(self.lease.as_ref()?)
-            .filter(|_| !self.lease.as_ref().is_some_and(|it| lock::has_expired(it, cluster)))
+        let lease = self.lease.as_ref()?;
+        lease::holder(lease).filter(|_| lease::age(lease, cluster.now()).is_none_or(|age| age <= 1.0))
     }
 }
 

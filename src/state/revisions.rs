@@ -1,12 +1,16 @@
 //! Reads and writes a tag's revisions.
 
+use std::borrow::Cow;
+
 use futures::future::try_join_all;
 
-use crate::cluster::{Cluster, Deletion, Error, Mode, Query, Reader};
+use crate::cluster::{Cluster, Deletion, Error, Mode, Patch, Query, Reader, Stop};
 use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Status, Summary, expired};
 use crate::history::{FINISHED_ANNOTATION, STATUS_LABEL};
-use crate::object::{Object, kinds};
+use crate::object::{Object, kinds, marks};
 use crate::problem::Problem;
+
+const MAX_CONFLICTS: u32 = 5;
 
 impl History {
     pub async fn read(cluster: &Cluster, home: &Home) -> Result<Self, Problem> {
@@ -23,7 +27,7 @@ impl History {
     }
 
     pub async fn load(&self, cluster: &impl Reader, revision: &Revision) -> Result<Vec<Object>, Problem> {
-        Ok(self.content(cluster, revision).await?.objects.into_iter().map(std::borrow::Cow::into_owned).collect())
+        Ok(self.content(cluster, revision).await?.objects.into_iter().map(Cow::into_owned).collect())
     }
 
     /// What the tag has adopted, by the newest revision that can be read.
@@ -57,51 +61,49 @@ impl History {
         summary: Summary,
         content: Content<'_>,
     ) -> Result<(), Error> {
-        let number = self.revisions.last().map_or(1, |newest| newest.number + 1);
-        // The head goes first, so a killed run never leaves parts that nothing describes.
-        for (index, part) in Revision::pack(&self.home, number, status, summary, content).into_iter().enumerate() {
-            let stored = match cluster.create(&kinds::secrets(), &part, Mode::default()).await {
-                // The reply to our own request may have been lost.
-                Err(error) if error.already_exists() => {
-                    let found = cluster.get_by_id(&kinds::secrets(), &part.id()).await?;
-                    let is_ours = |it: &Object| {
-                        it["data"] == part["data"] && it["metadata"]["annotations"] == part["metadata"]["annotations"]
-                    };
-                    found.filter(is_ours).ok_or(error)?
+        let mut late: Vec<Revision> = Vec::new();
+        loop {
+            let number = late.last().map_or(self.newest_number(), |late| late.number) + 1;
+            let objects = content.objects.iter().map(|object| Cow::Borrowed(&**object)).collect();
+            let content = Content { objects, adopted: content.adopted.clone() };
+            let parts = Revision::pack(&self.home, number, status, summary.clone(), content);
+            // The head goes first, so a killed run never leaves parts that nothing describes.
+            let Some((head, rest)) = parts.split_first() else { return Ok(()) };
+            let mut revision = match create(cluster, head).await? {
+                Stored::Ours(head) => Revision::from_head(number, head),
+                // A paused run's request has landed since the history was read.
+                Stored::Another(head, _) if head.label(marks::RELEASE_OF) == Some(&self.home.tag) => {
+                    late.push(Revision::from_head(number, head));
+                    continue;
                 }
-                created => created?.object,
+                Stored::Another(_, error) => return Err(error),
             };
-            match self.revisions.last_mut().filter(|_| index > 0) {
-                Some(revision) => revision.secrets.push(stored.into_metadata()),
-                None => self.revisions.push(Revision::from_head(number, stored)),
-            }
+            // A head went through the write fence after them, which shows that they are not a successor's.
+            let store_rest = async {
+                for late in late.iter_mut().filter(|late| late.status == Status::InProgress) {
+                    close(cluster, late, Status::Abandoned).await?;
+                }
+                for part in rest {
+                    match create(cluster, part).await? {
+                        Stored::Ours(part) => revision.secrets.push(part.into_metadata()),
+                        Stored::Another(_, error) => return Err(error),
+                    }
+                }
+                Ok(())
+            };
+            let stored = store_rest.await;
+            self.revisions.extend(late.into_iter().chain([revision]));
+            return stored;
         }
-        Ok(())
     }
 
     /// Gives every revision that is in progress this status. The caller holds the lock.
     pub async fn settle(&mut self, cluster: &Cluster, status: Status) -> Result<(), Error> {
         for revision in self.revisions.iter_mut().filter(|revision| revision.status == Status::InProgress) {
-            let mut head = revision.secrets[0].clone();
-            let mut change = Object::default();
-            change.set(&["metadata", "uid"], head.uid());
-            change.set(&["metadata", "labels", STATUS_LABEL], status.to_string());
-            if status != Status::Abandoned {
-                change.set_annotation(FINISHED_ANNOTATION, format!("{:.0}", cluster.now()));
+            close(cluster, revision, status).await?;
+            if revision.status == Status::Abandoned && status != Status::Abandoned {
+                return Err(Error::Stopped(Stop::LockLost));
             }
-            let patched = cluster
-                .patch(&kinds::secrets(), &head, &crate::cluster::Patch::Merge(change.0.clone()), Mode::ALWAYS)
-                .await;
-            match patched {
-                // The account may only update.
-                Err(error) if error.lacks_permission() => {
-                    head = cluster.get_by_id(&kinds::secrets(), &head.id()).await?.ok_or(error)?;
-                    json_patch::merge(&mut head.0, &change);
-                    cluster.put(&kinds::secrets(), &head, Mode::ALWAYS).await?;
-                }
-                patched => drop(patched?),
-            }
-            revision.status = status;
         }
         Ok(())
     }
@@ -116,12 +118,81 @@ impl History {
     }
 }
 
+enum Stored {
+    Ours(Object),
+    /// What has the name already, and the server's refusal.
+    Another(Object, Error),
+}
+
+async fn create(cluster: &Cluster, part: &Object) -> Result<Stored, Error> {
+    let error = match cluster.create(&kinds::secrets(), part, Mode::default()).await {
+        Ok(written) => return Ok(Stored::Ours(written.object)),
+        // The reply to our own request may have been lost.
+        Err(error) if error.already_exists() || matches!(error, Error::Stopped(_)) => error,
+        Err(error) => return Err(error),
+    };
+    let is_ours = |found: &Object| {
+        found["data"] == part["data"] && found["metadata"]["annotations"] == part["metadata"]["annotations"]
+    };
+    match cluster.get_by_id(&kinds::secrets(), &part.id()).await? {
+        Some(found) if is_ours(&found) => Ok(Stored::Ours(found)),
+        Some(found) if error.already_exists() => Ok(Stored::Another(found, error)),
+        _ => Err(error),
+    }
+}
+
+/// Ends a revision that is in progress. If another run has ended it first, that run's word stands.
+async fn close(cluster: &Cluster, revision: &mut Revision, status: Status) -> Result<(), Error> {
+    let (resource, mut conflicts) = (kinds::secrets(), 0);
+    while revision.status == Status::InProgress && conflicts <= MAX_CONFLICTS {
+        let (head, mut change) = (&revision.secrets[0], Object::default());
+        change.set(&["metadata", "resourceVersion"], head.resource_version());
+        change.set(&["metadata", "labels", STATUS_LABEL], status.to_string());
+        if status != Status::Abandoned {
+            change.set_annotation(FINISHED_ANNOTATION, format!("{:.0}", cluster.now()));
+        }
+        let written = match cluster.patch(&resource, head, &Patch::Merge(change.0.clone()), Mode::ALWAYS).await {
+            // The account may only update.
+            Err(error) if error.lacks_permission() => {
+                let mut whole = read_again(cluster, head).await?.ok_or(error)?;
+                json_patch::merge(&mut whole.0, &change);
+                cluster.put(&resource, &whole, Mode::ALWAYS).await
+            }
+            patched => patched,
+        };
+        let latest = match written {
+            Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => {
+                read_again(cluster, head).await?.ok_or(error)?
+            }
+            written => written?.object,
+        };
+        conflicts += 1;
+        let Revision { status, finished, mut secrets, .. } = Revision::from_head(revision.number, latest);
+        (revision.status, revision.finished, revision.secrets[0]) = (status, finished, secrets.remove(0));
+    }
+    Ok(())
+}
+
+/// `None` if the Secret is gone, even if another has its name.
+async fn read_again(cluster: &Cluster, part: &Object) -> Result<Option<Object>, Error> {
+    Ok(cluster.get_by_id(&kinds::secrets(), &part.id()).await?.filter(|latest| latest.uid() == part.uid()))
+}
+
 async fn remove(cluster: &Cluster, revisions: Vec<&Revision>) -> Result<(), Error> {
+    // The resourceVersion is required, so that a successor can fence these deletions like any other.
+    let delete =
+        async |part: &Object| cluster.delete(&kinds::secrets(), part, Deletion::default(), Mode::default()).await;
     let remove_one = async |revision: &Revision| {
         // The head goes last, so that a later run can finish the job.
         for part in revision.secrets.iter().rev() {
-            let how = Deletion { despite_changes: true, ..Deletion::default() };
-            cluster.delete(&kinds::secrets(), part, how, Mode::default()).await?;
+            match delete(part).await {
+                Err(error) if error.is_conflict() => {
+                    if let Some(latest) = read_again(cluster, part).await? {
+                        delete(&latest).await?;
+                    }
+                }
+                deleted => drop(deleted?),
+            }
         }
         Ok::<_, Error>(())
     };

@@ -96,6 +96,50 @@ fn a_killed_runs_lock_expires_and_its_revision_is_marked_abandoned() {
 }
 
 #[test]
+fn a_clock_that_is_ahead_does_not_take_a_live_lock() {
+    let site = Site::new();
+    let first = waiting_run(&site, "first");
+    let (ahead, before) = (Proxy::new(&site, |_| Fault::Skew(20)), holder(&site));
+    // By this clock the lock has expired, which shows that the skew is in force.
+    ahead.site.on_tag("status").ok().never_says("locked by");
+    for timeout in ["1s", "17s"] {
+        ahead.site.with(&format!("update --timeout {timeout}"), &[&config_map("a")]).exits(1).says("is still held by");
+    }
+    assert_eq!(holder(&site), before);
+    site.make_ready(&deployment("first"));
+    Run::of_child(first).ok();
+}
+
+#[test]
+fn a_holder_whose_clock_is_behind_does_not_look_expired_to_others() {
+    let site = Site::new();
+    let behind = Proxy::new(&site, |_| Fault::Skew(-60));
+    let run = waiting_run(&behind.site, "a");
+    let spec = || site.state("Lease")[0]["spec"].take();
+    site.on_tag("status").ok().says("locked by");
+    eventually("it has renewed", || spec()["renewTime"] != spec()["acquireTime"]);
+    site.on_tag("status").ok().says("locked by");
+    site.make_ready(&deployment("a"));
+    Run::of_child(run).ok();
+}
+
+#[test]
+fn a_short_timeout_gets_past_a_dead_lock_and_not_past_one_that_is_meant_to_last() {
+    let site = Site::new();
+    site.update(&[&config_map("a")]);
+    let lock = |seconds: u32, renewed: &str| {
+        let spec = json!({"holderIdentity": "someone", "leaseDurationSeconds": seconds, "renewTime": renewed});
+        site.edit(&site.state("Lease")[0], json!({"spec": spec}));
+    };
+    for renewed in ["2001-01-01T00:00:00.000000Z", "2201-01-01T00:00:00.000000Z"] {
+        lock(3, renewed);
+        site.with("update --timeout 1s", &[&config_map("a")]).ok().says("taking over from someone");
+    }
+    lock(3600, &format!("{:.6}", jiff::Timestamp::now()));
+    site.with("update --timeout 1s", &[&config_map("a")]).exits(1).says("is still held by someone");
+}
+
+#[test]
 fn a_run_that_loses_the_lock_stops_writing() {
     let site = Site::new();
     site.update(&[&config_map("old")]);

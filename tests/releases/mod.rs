@@ -2,8 +2,10 @@
 
 mod chaos;
 mod faults;
+mod fencing;
 mod history;
 mod locking;
 mod ordering;
+mod process;
 mod readiness;
 mod rollback;

@@ -1,13 +1,13 @@
 //! A proxy in front of the real API server, which fails requests or acts just before them.
 
 use std::io::Write;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
-use super::Site;
 use super::http::{Request, Server, respond};
+use super::{Site, eventually};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -22,11 +22,14 @@ pub enum Fault {
     DropAfter,
     /// Ask as a client would that knows no aggregated discovery.
     PlainJson,
+    /// The answer's Date is this many seconds ahead.
+    Skew(i64),
 }
 
 pub struct Proxy {
     /// The same site, reached through the proxy.
     pub site: Site,
+    writes_in_flight: Arc<AtomicUsize>,
     _server: Server,
     _expected: Option<Expected>,
 }
@@ -47,7 +50,7 @@ impl Drop for Expected {
 impl Proxy {
     pub fn new(site: &Site, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Self {
         let api = site.lab.api.acting_as(&site.account);
-        let server = Server::start(0, None, move |request, out| {
+        let pass_on = move |request: Request, out: &mut dyn Write| {
             let fault = decide(&request);
             match fault {
                 Fault::Answer(code) => return fail(out, code, ""),
@@ -75,14 +78,36 @@ impl Proxy {
                         .headers()
                         .iter()
                         .filter(|(name, _)| ["date", "etag", "warning", "retry-after"].contains(&name.as_str()));
+                    let line = |name: &str, value: &str| match fault {
+                        Fault::Skew(seconds) if name == "date" => {
+                            let date = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds);
+                            format!("date: {}\r\n", date.strftime("%a, %d %b %Y %H:%M:%S GMT"))
+                        }
+                        _ => format!("{name}: {value}\r\n"),
+                    };
                     let headers: String =
-                        kept.map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap())).collect();
+                        kept.map(|(name, value)| line(name.as_str(), value.to_str().unwrap())).collect();
                     let code = answer.status().as_u16();
                     answer.bytes().into_iter().for_each(|body| respond(out, code, &headers, &body));
                 }
             }
+        };
+        let writes_in_flight = Arc::<AtomicUsize>::default();
+        let writes = writes_in_flight.clone();
+        let server = Server::start(0, None, move |request, out| {
+            let count = usize::from(request.method != "GET");
+            writes.fetch_add(count, Ordering::SeqCst);
+            pass_on(request, out);
+            writes.fetch_sub(count, Ordering::SeqCst);
         });
-        Self { site: site.through(&format!("http://127.0.0.1:{}", server.port)), _server: server, _expected: None }
+        let site = site.through(&format!("http://127.0.0.1:{}", server.port));
+        Self { site, writes_in_flight, _server: server, _expected: None }
+    }
+
+    /// Waits until the server has answered every write that has reached the proxy, even if its sender is gone.
+    #[track_caller]
+    pub fn await_writes(&self) {
+        eventually("the proxy has passed on all writes", || self.writes_in_flight.load(Ordering::SeqCst) == 0);
     }
 
     /// Calls `act` once, just before the first real request of this method whose target holds `part`.
@@ -101,6 +126,31 @@ impl Proxy {
             if is_it && !has_come.swap(true, Ordering::SeqCst) { act(&direct) } else { Fault::None }
         });
         Self { _expected: Some(expected), ..proxy }
+    }
+}
+
+/// Holds back a run's writes from some point on, its renewals too, so that they reach the server late.
+#[derive(Clone, Default)]
+pub struct Hold {
+    has_begun: Arc<AtomicBool>,
+    has_ended: Arc<OnceLock<()>>,
+}
+
+impl Hold {
+    /// For a proxy to call with each request. The first write for which `begins` is true starts the hold.
+    pub fn pass(&self, request: &Request, begins: bool) {
+        let is_write = request.method != "GET" && !request.target.contains("dryRun");
+        if is_write && (self.has_begun.fetch_or(begins, Ordering::SeqCst) || begins) {
+            self.has_ended.wait();
+        }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::SeqCst)
+    }
+
+    pub fn end(&self) {
+        let _ = self.has_ended.set(());
     }
 }
 
