@@ -47,11 +47,15 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     if args.input.is_empty() && args.gc_tag.is_none() {
         usage_error("name the files whose objects to delete, or a tag with --gc-tag");
     }
+    if args.delete_pvcs && args.containers.keep_pvcs {
+        usage_error("--delete-pvcs and --keep-pvcs contradict each other");
+    }
     let policy = Policy { tag: args.gc_tag.clone(), filter: args.input.filter(), ..args.containers.policy() };
     let intent = Intent::Delete(DeleteOptions {
         delete_claims: args.delete_pvcs,
         for_restore: args.for_restore.then(|| args.restore_selector.clone().unwrap_or_default()),
         grace_seconds: args.grace_period.try_into().ok(),
+        names_namespace: context.connection.namespace.as_deref().is_some_and(|name| !name.is_empty()),
     });
     let input = (!args.input.is_empty()).then(|| args.input.source(context)).transpose();
     let release = input.map(|input| args.waiting.apply_to(Release { input, ..context.release(policy) }));

@@ -41,6 +41,9 @@ pub struct Args {
     /// Compare with --previous or --previous-rev, without a cluster or a kubeconfig
     #[arg(long, help_heading = "Output")]
     offline: bool,
+    /// Show the plan of `update --wait`, which also deletes what only the old pods of a rollout name
+    #[arg(long, help_heading = "Deleting")]
+    wait: bool,
     #[command(flatten)]
     deployment: Deployment,
 }
@@ -79,7 +82,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// The plan, and why it cannot run or could not be saved.
 async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
-    let (release, intent) = (args.deployment.release(context)?, args.deployment.intent());
+    let (mut release, intent) = (args.deployment.release(context)?, args.deployment.intent());
+    release.policy.wait = args.wait;
     if args.offline {
         let plan = run::offline_plan(&release, &intent, &context.process).await?;
         let errors = plan.errors();

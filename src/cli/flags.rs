@@ -56,8 +56,11 @@ pub struct Deployment {
     /// Go on although the input is empty and everything would be deleted
     #[arg(long, help_heading = "Deleting")]
     allow_empty: bool,
+    /// Go on although the update destroys data and looks like a mistake
+    #[arg(long, help_heading = "Deleting")]
+    allow_data_loss: bool,
     #[command(flatten)]
-    collection: Collection,
+    pub collection: Collection,
 
     /// Create objects that do not exist; if false, a missing one is an error
     #[arg(long, default_value_t = true, help_heading = "Applying")]
@@ -104,6 +107,9 @@ pub struct Containers {
     /// Never delete this Namespace (repeatable)
     #[arg(long, value_name = "NAME", help_heading = "Deleting")]
     keep_namespace: Vec<String>,
+    /// Never delete a bound PVC or a volume with the policy Delete, nor what would take one with it
+    #[arg(long, help_heading = "Deleting")]
+    pub keep_pvcs: bool,
     /// Delete a Namespace or CRD although it holds objects that no tag owns
     #[arg(long, help_heading = "Deleting")]
     allow_cascade: bool,
@@ -111,7 +117,12 @@ pub struct Containers {
 
 impl Containers {
     pub fn policy(&self) -> Policy {
-        Policy { keep_namespaces: self.keep_namespace.clone(), allow_cascade: self.allow_cascade, ..Policy::default() }
+        Policy {
+            keep_namespaces: self.keep_namespace.clone(),
+            allow_cascade: self.allow_cascade,
+            keep_data: self.keep_pvcs,
+            ..Policy::default()
+        }
     }
 }
 
@@ -157,6 +168,7 @@ impl Deployment {
             forbid_create: !self.create,
             ignore_unknown: self.ignore_unknown,
             allow_empty: self.allow_empty,
+            allow_data_loss: self.allow_data_loss,
         };
         let paths = (!self.previous.is_empty()).then(|| Previous::Paths(self.previous.clone()));
         Intent::Deploy { options, previous: self.previous_rev.clone().map(Previous::GitRevision).or(paths) }

@@ -21,6 +21,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     #[arg(conflicts_with_all = [
         "skip_gc", "gc_tags_from_input", "gc_all_namespaces", "gc_scan", "previous", "previous_rev", "allow_empty",
+        "allow_data_loss",
         "max_deletions", "keep_namespace", "allow_cascade", "take_over", "validate", "create", "ignore_unknown",
     ])]
     plan: Option<PathBuf>,
@@ -53,7 +54,7 @@ fn saved_plan(path: &Path, args: &Args, context: &Context) -> Result<(Release, I
     if let Some(tag) = args.deployment.tag().filter(|tag| Some(*tag) != saved.tag.as_deref()) {
         return Err(Problem::new(format!("the plan was not made for tag {tag:?}")).at(path.display()).into());
     }
-    let mut release = context.release(Policy { tag: saved.tag.clone(), ..Policy::default() });
+    let mut release = context.release(Policy { tag: saved.tag.clone(), ..args.deployment.collection.policy() });
     release.target.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
     Ok((release, Intent::RunPlan(Box::new(saved))))
 }

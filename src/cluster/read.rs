@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use super::parse::{self, Item, Page};
 use super::request::{Request, path};
-use super::{Cluster, DryRun, Error, Listing, Mode, Query, Reader, Written};
+use super::{Cluster, Deletion, DryRun, Error, Listing, Mode, Query, Reader, Written};
 use crate::object::{Object, Resource};
 use crate::schema::Schemas;
 
@@ -67,6 +67,12 @@ impl Reader for Cluster {
     async fn dry_run(&self, resource: &Resource, write: DryRun<'_>, strict: bool) -> Result<Written, Error> {
         let mode = Mode { dry_run: true, strict, ..Mode::default() };
         match write {
+            DryRun::Delete(live) => {
+                // A preview stores nothing, so it need not lose a race with a controller.
+                let lingering =
+                    self.delete(resource, live, Deletion { despite_changes: true, ..Deletion::default() }, mode);
+                Ok(Written { object: lingering.await?.unwrap_or_default(), warnings: Vec::new() })
+            }
             DryRun::Create(body) => self.create(resource, body, mode).await,
             DryRun::Update { live, body } => self.update(resource, live, body, mode).await,
         }

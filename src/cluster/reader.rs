@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use super::{Error, Patience, Written};
-use crate::object::{Id, Object, Resource};
+use crate::object::{Id, Object, Resource, kinds};
 use crate::schema::Schemas;
 
 /// Planning sees a cluster only through this, so it cannot write, and its tests can answer from memory.
@@ -51,6 +51,7 @@ pub trait Reader {
 /// A write that the server tries and does not store.
 #[derive(Clone, Copy)]
 pub enum DryRun<'a> {
+    Delete(&'a Object),
     Create(&'a Object),
     Update { live: &'a Object, body: &'a Object },
 }
@@ -72,6 +73,11 @@ impl<'a> Query<'a> {
 
     pub fn labelled(self, labels: &'a str) -> Self {
         Self { labels, ..self }
+    }
+
+    /// As much of each object as the deletion guards need.
+    pub fn for_guards(self, resource: &Resource) -> Self {
+        Self { metadata_only: !kinds::can_hold_data(resource.group(), &resource.kind), ..self }
     }
 
     pub fn metadata(self) -> Self {

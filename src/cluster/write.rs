@@ -93,6 +93,8 @@ impl Cluster {
             "preconditions": {"uid": live.uid(), "resourceVersion": version},
             "propagationPolicy": if how.foreground { "Foreground" } else { "Background" },
             "gracePeriodSeconds": how.grace_seconds,
+            // When a deletion has a body, the server ignores the options in its URL.
+            "dryRun": mode.dry_run.then_some(["All"]),
         });
         let target = path(resource, live.namespace(), live.name());
         match self.send(&request(Method::DELETE, target, "application/json", &options, mode)).await {

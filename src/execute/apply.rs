@@ -194,12 +194,11 @@ impl<'a> Executor<'a> {
         let (desired, facts) = (&*apply.desired, &self.plan.facts);
         live.into_iter().for_each(|live| self.events.send(Event::Secret(live)));
         let mut change = change::decide(desired, live, facts);
-        if let Some(live) = live.filter(|_| change.in_doubt && !is_status_only)
-            && let Verdict::Unchanged = self.try_out(desired, resource, live, &change, Answers::default()).await
-        {
-            change.action = Action::Unchanged;
-        }
-        let warning = reconsider::change(apply, live, &mut change, facts).map_err(Setback::Final)?;
+        let verdict = match live.filter(|_| change.in_doubt && !is_status_only) {
+            Some(live) => Some(self.try_out(desired, resource, live, &change, Answers::default()).await),
+            None => None,
+        };
+        let warning = reconsider::change(apply, live, &mut change, verdict, facts).map_err(Setback::Final)?;
         warning.into_iter().for_each(|warning| self.events.warn(warning));
         Ok(change)
     }

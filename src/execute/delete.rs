@@ -6,7 +6,7 @@ use super::Executor;
 use super::apply::STATUS_CONFLICTS;
 use crate::cluster::{Deletion, Error, Mode, Reader};
 use crate::plan::approval::fingerprint;
-use crate::plan::guards::{Fates, Reason};
+use crate::plan::guards::{Fates, Look, Reason};
 use crate::plan::{Basis, Candidate, reconsider};
 use crate::problem::Problem;
 use crate::survey;
@@ -30,7 +30,7 @@ impl Executor<'_> {
         mut note: impl FnMut(&'c Candidate, Result<Removal, Error>),
     ) -> Result<(), Problem> {
         let facts = &self.plan.facts;
-        let around = survey::surroundings(self.cluster, &facts.catalog, candidates, fates);
+        let around = survey::surroundings(self.cluster, facts, candidates, fates, Look::Again);
         let around = self.cluster.unless_stopped(around).await.map_err(Problem::new)??;
         fates.guard(candidates.to_vec(), facts, &around);
         let going: Vec<&Candidate> = candidates.iter().filter(|it| fates.is_going(it.object.uid())).collect();

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use delete::Removal;
@@ -20,7 +21,7 @@ use wait::{Goal, Target};
 
 use crate::cluster::{Cluster, Error, backoff};
 use crate::event::{Event, Events};
-use crate::object::{Id, Resource};
+use crate::object::{Id, Object, Resource, kinds};
 use crate::plan::guards::Fates;
 use crate::plan::{Action, Apply, Candidate, Plan, Step, Until, Wait, steps};
 
@@ -30,6 +31,8 @@ struct Executor<'a> {
     /// The limit of each wait.
     timeout: Duration,
     events: &'a Events,
+    /// The Endpoints that the current step has put back, as create requests.
+    restored: Mutex<Vec<Object>>,
 }
 
 /// What the steps so far have left for the later ones.
@@ -45,7 +48,7 @@ struct Progress<'a> {
 }
 
 pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Events) -> Outcome {
-    let executor = Executor { cluster, plan, timeout, events };
+    let executor = Executor { cluster, plan, timeout, events, restored: Mutex::default() };
     let waits = plan.steps.iter().flat_map(|step| if let Step::Wait(waits) = step { &waits[..] } else { &[] });
     let mut progress = Progress {
         outcome: Outcome::before(plan),
@@ -97,11 +100,14 @@ impl<'a> Executor<'a> {
                 progress.applied.insert(id, (resource, is_ready));
             }
         }
+        progress.outcome.problems.extend(self.keep_endpoints().await.err());
     }
 
     async fn wait_step(&self, waits: &'a [Wait], progress: &mut Progress<'a>) {
+        let pods = Arc::new(kinds::pods());
         let target = |Wait { id, until }: &'a Wait| {
             let (resource, goal) = match until {
+                Until::Replaced(uid) => (&pods, Goal::Gone(uid.clone())),
                 Until::Gone => {
                     progress.lingering.get(id).map(|it| (&it.resource, Goal::Gone(it.object.uid().to_owned())))?
                 }
@@ -114,9 +120,16 @@ impl<'a> Executor<'a> {
             };
             Some(Target { id, resource: resource.clone(), goal })
         };
-        let what = if waits.iter().all(|wait| wait.until == Until::Gone) { "deletion" } else { "readiness" };
+        let until = waits.first().map(|wait| &wait.until);
+        let what = match until {
+            Some(Until::Gone) => "deletion",
+            Some(Until::Replaced(_)) => "old pods to go",
+            _ => "readiness",
+        };
         let problems = self.wait_for(what, waits.iter().filter_map(target).collect()).await;
-        progress.outcome.problems.extend(problems);
+        if !matches!(until, Some(Until::Replaced(_))) || self.cluster.stop_reason().is_some() {
+            progress.outcome.problems.extend(problems);
+        }
     }
 
     async fn delete_step(&self, candidates: &'a [Candidate], progress: &mut Progress<'a>) {

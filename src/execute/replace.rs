@@ -1,6 +1,10 @@
 //! Deletes an object and creates it again, and puts the old one back if that fails.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio::time::sleep;
 
 use super::Executor;
 use super::apply::Setback;
@@ -10,6 +14,10 @@ use crate::cluster::{Error, Mode, Reader};
 use crate::object::{Object, Resource, kinds, marks};
 use crate::plan::guards::Fates;
 use crate::plan::{Apply, Basis, Candidate, replace};
+use crate::problem::Problem;
+
+const CONTROLLER_LAG: Duration = Duration::from_secs(1);
+const MAX_RESTORATIONS: usize = 60;
 
 impl<'a> Executor<'a> {
     /// For an object whose trial has just ended in a replacement.
@@ -26,16 +34,37 @@ impl<'a> Executor<'a> {
         };
         self.delete_old(apply, Candidate::new(resource, live.clone(), Basis::Replacement)).await?;
         let created = self.create_or_restore(apply, resource, live).await;
-        let restored = match endpoints.filter(|endpoints| !endpoints.is_terminating()) {
-            Some(old) => self.create_without_fail(&kinds::endpoints(), &replace::restoration(&old)).await.err(),
-            None => None,
-        };
-        match restored.filter(|error| !error.already_exists()) {
-            Some(error) if created.is_ok() => {
-                Err(Setback::Final(desired.own(error.during("it was replaced, and its Endpoints cannot be put back"))))
-            }
-            _ => created,
+        if let Some(old) = endpoints.filter(|endpoints| !endpoints.is_terminating()) {
+            let body = replace::restoration(&old);
+            // If this fails, so that they are missing, `keep_endpoints` tries again and reports it.
+            let _ = self.create_without_fail(&kinds::endpoints(), &body).await;
+            self.restored.lock().await.push(body);
         }
+        created
+    }
+
+    /// The endpoints controller also deletes the Endpoints of a Service that it saw go, and its request can come
+    /// after they were put back. So they are looked at until a pause has passed without a loss.
+    pub(super) async fn keep_endpoints(&self) -> Result<(), Problem> {
+        let (restored, resource) = (std::mem::take(&mut *self.restored.lock().await), kinds::endpoints());
+        let restore = async |body: &Object| {
+            let failed =
+                |error: Error| error.during(format!("{} went with its Service, and cannot be put back", body.id()));
+            if self.cluster.get_by_id(&resource, &body.id()).await.map_err(failed)?.is_some() {
+                return Ok(false);
+            }
+            let error = self.create_without_fail(&resource, body).await.err().filter(|error| !error.already_exists());
+            error.map_or(Ok(true), |error| Err(failed(error)))
+        };
+        for _ in (0..MAX_RESTORATIONS).filter(|_| !restored.is_empty()) {
+            sleep(CONTROLLER_LAG).await;
+            if !try_join_all(restored.iter().map(restore)).await?.contains(&true) {
+                return Ok(());
+            }
+        }
+        restored.first().map_or(Ok(()), |body| {
+            Err(Problem::new(format!("something keeps deleting Endpoints, such as {}", body.id())))
+        })
     }
 
     async fn delete_old(&self, apply: &'a Apply, old: Candidate) -> Result<(), Setback> {

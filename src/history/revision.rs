@@ -58,18 +58,25 @@ pub struct Summary {
     pub rollback_to: Option<u64>,
     pub secret_values: bool,
     pub objects: usize,
+    /// The entries of `adopted`, and one more for `accountedFor`. At 0 the content need not be read for either.
     pub adopted: usize,
+    /// The digest of its objects' identities. Older releases of deploy wrote none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<String>,
     pub namespaces: BTreeSet<String>,
     pub parts: usize,
     pub sha256: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Content<'a> {
     pub objects: Vec<Cow<'a, Object>>,
     /// What this release or an earlier one gave the tag without creating it, for as long as it exists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopted: Vec<Id>,
+    /// Set if an earlier revision could not be read, and this one is partial. Anything but these may be adopted too.
+    #[serde(default, rename = "accountedFor", skip_serializing_if = "Option::is_none")]
+    pub accounted_for: Option<Vec<Id>>,
 }
 
 #[derive(Clone, Debug)]
@@ -128,9 +135,11 @@ impl Revision {
         }
         let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
         summary.format = FORMAT;
-        (summary.objects, summary.adopted) = (content.objects.len(), content.adopted.len());
+        (summary.objects, summary.adopted) =
+            (content.objects.len(), content.adopted.len() + usize::from(content.accounted_for.is_some()));
         summary.namespaces =
             content.objects.iter().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
+        summary.members = Some(members_digest(content.objects.iter().map(|object| object.id())));
         summary.parts = bytes.len().div_ceil(PART_BYTES);
         summary.sha256 = sha256(&bytes);
         let part = |(index, bytes): (usize, &[u8])| {
@@ -168,4 +177,8 @@ impl Revision {
             .and_then(|it| record::gunzip(it, MAX_CONTENT_BYTES));
         json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or("its content is damaged")
     }
+}
+
+pub fn members_digest(ids: impl Iterator<Item = Id>) -> String {
+    sha256(json!(BTreeSet::from_iter(ids)).to_string())
 }

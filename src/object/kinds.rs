@@ -113,3 +113,13 @@ pub fn endpoints() -> Resource {
 pub fn endpoints_of(service: &Id) -> Option<Id> {
     service.is("", "Service").then(|| Id { kind: "Endpoints".to_owned(), ..service.clone() })
 }
+
+/// Whether objects of this kind can be data. Their metadata does not tell if they are, so they are always read whole.
+pub fn can_hold_data(group: &str, kind: &str) -> bool {
+    group.is_empty() && matches!(kind, "PersistentVolumeClaim" | "PersistentVolume")
+}
+
+/// Whether a controller may make claims for an object of this kind, and have it own them.
+pub fn may_make_claims(id: &Id) -> bool {
+    id.is("apps", "StatefulSet") || !is_built_in(&id.group)
+}

@@ -1,6 +1,6 @@
 //! The labels and annotations that `deploy` reads and writes. Their names are a public interface.
 
-use super::Object;
+use super::{Object, text};
 
 /// Both a label and an annotation.
 pub const TAG: &str = "kubecfg.ksonnet.io/garbage-collect-tag";
@@ -23,14 +23,68 @@ pub const DELETION_PHASE: &str = "kots.io/deletion-phase";
 pub const WAIT_FOR_READY: &str = "kots.io/wait-for-ready";
 pub const WAIT_FOR_PROPERTIES: &str = "kots.io/wait-for-properties";
 
-const KEEP: [(&str, &str); 2] = [("kots.io/keep", "true"), ("helm.sh/resource-policy", "keep")];
-/// The annotations that can stand between an object and its deletion.
-pub const PROTECTIONS: [&str; 3] = [KEEP[0].0, KEEP[1].0, STRATEGY];
+/// Why an object is to be deleted. Argo CD has a keep mark for each.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// The input no longer has it.
+    Prune,
+    /// Someone has asked for its deletion.
+    Uninstall,
+}
 
-/// The annotation that forbids deleting `object`, as `key: value`.
-pub fn keep_mark(object: &Object) -> Option<String> {
-    let (key, value) = KEEP.into_iter().find(|(key, value)| has(object, key, value))?;
-    Some(format!("{key}: {value}"))
+struct KeepMark {
+    /// `annotations` or `labels`.
+    place: &'static str,
+    key: &'static str,
+    /// One entry of a comma-separated list.
+    value: &'static str,
+    only_on: Option<Occasion>,
+}
+
+const fn always(key: &'static str, value: &'static str) -> KeepMark {
+    KeepMark { place: "annotations", key, value, only_on: None }
+}
+
+const fn argo_cd(value: &'static str, occasion: Occasion) -> KeepMark {
+    KeepMark { only_on: Some(occasion), ..always("argocd.argoproj.io/sync-options", value) }
+}
+
+const KEEP: [KeepMark; 15] = [
+    always("kots.io/keep", "true"),
+    always("helm.sh/resource-policy", "keep"),
+    argo_cd("Prune=false", Occasion::Prune),
+    argo_cd("Prune=confirm", Occasion::Prune),
+    argo_cd("Delete=false", Occasion::Uninstall),
+    argo_cd("Delete=confirm", Occasion::Uninstall),
+    always("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    KeepMark { place: "labels", ..always("kustomize.toolkit.fluxcd.io/prune", "disabled") },
+    always("kapp.k14s.io/delete-strategy", "orphan"),
+    always("cli-utils.sigs.k8s.io/on-remove", "keep"),
+    always("client.lifecycle.config.k8s.io/deletion", "detach"),
+    always("kluctl.io/skip-delete", "true"),
+    always("werf.io/resource-policy", "keep"),
+    always("werf.io/resource-policy", "skip-delete"),
+    always("directives.qbec.io/delete-policy", "never"),
+];
+
+/// Case and spacing are forgiven, since a missed mark can lose data.
+fn keep_marks(object: &Object) -> impl Iterator<Item = &'static KeepMark> {
+    KEEP.iter().filter(|mark| {
+        let mut entries = text(&object["metadata"][mark.place][mark.key]).split(',');
+        entries.any(|entry| entry.trim().eq_ignore_ascii_case(mark.value))
+    })
+}
+
+/// The mark that forbids deleting `object` on any of these occasions, as `key: value`.
+pub fn keep_mark(object: &Object, occasions: &[Occasion]) -> Option<String> {
+    let mark = keep_marks(object).find(|mark| mark.only_on.is_none_or(|occasion| occasions.contains(&occasion)))?;
+    Some(format!("{}: {}", mark.key, mark.value))
+}
+
+/// The fields of `object` that stand between it and its deletion.
+pub fn protective_fields(object: &Object) -> impl Iterator<Item = [&'static str; 3]> {
+    let strategy = strategy_mark(object).map(|_| ["metadata", "annotations", STRATEGY]);
+    keep_marks(object).map(|mark| ["metadata", mark.place, mark.key]).chain(strategy)
 }
 
 /// kubecfg's annotation that takes `object` out of garbage collection, as `key: value`.
@@ -39,9 +93,9 @@ pub fn strategy_mark(object: &Object) -> Option<String> {
     Some(format!("{STRATEGY}: {strategy}"))
 }
 
-/// A mark of either kind.
+/// A mark that holds on every occasion, and so against a replacement too.
 pub fn protection(object: &Object) -> Option<String> {
-    keep_mark(object).or_else(|| strategy_mark(object))
+    keep_mark(object, &[]).or_else(|| strategy_mark(object))
 }
 
 /// Whether the annotation has this value. Case and spacing are forgiven, since a missed mark can lose data.

@@ -85,6 +85,14 @@ impl Object {
         items(&self.0["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
     }
 
+    /// Whether deleting this object destroys data: it is a bound claim, or a volume that is deleted with its storage.
+    pub fn is_data(&self) -> bool {
+        let spec = &self.0["spec"];
+        let is_bound = self.0["status"]["phase"] == "Bound" || !text(&spec["volumeName"]).is_empty();
+        (self.is("", "PersistentVolumeClaim") && is_bound)
+            || (self.is("", "PersistentVolume") && spec["persistentVolumeReclaimPolicy"] == "Delete")
+    }
+
     /// Drops all but the type and the metadata.
     pub fn into_metadata(mut self) -> Self {
         if let Some(fields) = self.0.as_object_mut() {

@@ -92,11 +92,6 @@ pub fn makes_claim(workload: &Object, claim: &Id) -> bool {
         && items(&workload["spec"]["volumeClaimTemplates"]).iter().any(is_made_from)
 }
 
-/// Whether a pod has stopped for good, or is on its way out.
-pub fn is_finished(pod: &Object) -> bool {
-    pod.is_terminating() || matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

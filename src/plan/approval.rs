@@ -1,6 +1,6 @@
 //! What a reviewer approved, in a form that can be checked against a later plan.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,9 @@ pub struct Approval {
     pub revision: u64,
     pub changes: Vec<ApprovedChange>,
     pub deletions: Vec<ApprovedDeletion>,
+    /// The data that the plan showed as lost. Plans of older releases of deploy do not say.
+    #[serde(default)]
+    pub data: Option<Vec<Id>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +56,14 @@ impl Approval {
             basis: *basis,
             before: fingerprint(whole),
         });
-        Ok(Self { revision, changes: plan.changes().map(ApprovedChange::of).collect(), deletions: deletions.collect() })
+        let data =
+            plan.facts.rules.doomed_data.as_ref().map(|data| BTreeSet::from_iter(data).into_iter().cloned().collect());
+        Ok(Self {
+            revision,
+            changes: plan.changes().map(ApprovedChange::of).collect(),
+            deletions: deletions.collect(),
+            data,
+        })
     }
 
     /// Where `applies`, decided afresh for the same objects, are not what was approved. `found` is what is live of

@@ -104,13 +104,14 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
 fn update_marks(config: &Object, live: &Object, node: Node) -> Change {
     let (mut body, mut record) = (live.clone(), base_of(live));
     let is_recorded = !record.is_null();
-    for key in marks::PROTECTIONS {
-        match config.annotation(key) {
-            Some(value) => [&mut body, &mut record].into_iter().for_each(|it| it.set_annotation(key, value)),
-            None if record.annotation(key).is_some() => {
-                [&mut body, &mut record].into_iter().for_each(|it| it.remove_annotation(key))
+    let fields: Vec<_> = marks::protective_fields(config).chain(marks::protective_fields(&record)).collect();
+    for path @ [_, place, key] in fields {
+        for object in [&mut body, &mut record] {
+            match config["metadata"][place][key].as_str() {
+                Some(value) => object.set(&path, value),
+                None if place == "annotations" => object.remove_annotation(key),
+                None => drop(object.remove(&path)),
             }
-            None => {}
         }
     }
     if let Some(tag) = marks::tag(config).filter(|_| record::carried_tag(live).is_some()) {

@@ -1,10 +1,11 @@
 //! Warnings about deletions that do more, or less, than a reader of the plan would think.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fmt::Display;
 
 use super::guards::{Fates, Surroundings};
-use super::{Action, Candidate, Draft};
-use crate::object::{Id, Object};
+use super::{Action, Candidate, Draft, Purpose};
+use crate::object::{Id, Object, kinds, marks};
 use crate::problem::{Problem, some_of};
 
 /// `unasked_claims` are those of the deleted workloads, without `--delete-pvcs`.
@@ -18,10 +19,7 @@ pub fn of_removals(unasked_claims: Vec<Candidate>, fates: &Fates, around: &Surro
     }
     let taken_along =
         around.dependents.iter().filter(|it| it.id().is_claim() && fates.takes_along(it) && !fates.is_going(it.uid()));
-    let taken_along = some_of(taken_along.map(Object::id));
-    if !taken_along.is_empty() {
-        warnings.push(Problem::new(format!("Kubernetes deletes these claims along with their owners: {taken_along}")));
-    }
+    warnings.extend(of_claims_going_along(taken_along.map(Object::id)));
     let staying = unasked_claims
         .iter()
         .filter(|claim| claim.object.owners().is_empty() && !fates.deletes_namespace(&claim.id.namespace));
@@ -31,6 +29,11 @@ pub fn of_removals(unasked_claims: Vec<Candidate>, fates: &Fates, around: &Surro
         warnings.push(problem.hint("--delete-pvcs deletes them along with their workloads"));
     }
     warnings
+}
+
+pub fn of_claims_going_along(claims: impl Iterator<Item = impl Display>) -> Option<Problem> {
+    let claims = Some(some_of(claims)).filter(|claims| !claims.is_empty())?;
+    Some(Problem::new(format!("Kubernetes deletes these claims along with their owners: {claims}")))
 }
 
 /// A wrong or forgotten `-n` looks like this: what is created in the default namespace is deleted in another.
@@ -43,4 +46,44 @@ pub fn of_moving(draft: &Draft) -> Option<Problem> {
     let what =
         format!("objects of the same names are deleted in {} and created in {default_namespace}", some_of(&left));
     (!left.is_empty()).then(|| Problem::new(what).hint("if they are not meant to move, check -n and the context"))
+}
+
+/// Deletions that reach further than the run can see, or than the user may think.
+pub fn of_blind_spots(draft: &Draft, around: &Surroundings) -> Vec<Problem> {
+    let deleted = |test: &dyn Fn(&Id) -> bool| {
+        Some(some_of(draft.deletions().map(|it| &it.id).filter(|id| test(id)))).filter(|ids| !ids.is_empty())
+    };
+    let mut warnings = Vec::new();
+    let dead = &draft.facts.catalog.dead;
+    if let Some(namespaces) = deleted(&|id| id.is_namespace() && !dead.is_empty()) {
+        let what =
+            format!("{} is not answering, so what it holds in {namespaces} is not known, and goes too", some_of(dead));
+        warnings.push(Problem::new(what).hint("--keep-namespace spares a Namespace"));
+    }
+    if let Some(owners) = deleted(&|id| kinds::may_make_claims(id) && around.unseen_claims.contains(&id.namespace)) {
+        let what = format!("PVCs cannot be listed, so it is not known whether any go along with {owners}");
+        warnings.push(Problem::new(what).hint("grant list on persistentvolumeclaims"));
+    }
+    let home = &draft.facts.request.input.default_namespace;
+    let seems_bounded =
+        matches!(draft.facts.purpose(), Purpose::Delete { options, named: None } if options.names_namespace);
+    if let Some(elsewhere) = deleted(&|id| seems_bounded && id.namespace != *home && *id != Id::of_namespace(home)) {
+        let what = format!("-n {home} does not limit the deletion of a tag, which also takes {elsewhere}");
+        warnings.push(Problem::new(what).hint("to delete a part of the tag, name its files, or use -t or -l"));
+    }
+    warnings
+}
+
+/// A run without a tag records no revision.
+pub fn of_bypassing_history(draft: &Draft) -> Option<Problem> {
+    let changed = || draft.changes().filter_map(|it| Some((&it.desired.id, marks::tag(it.live.as_ref()?)?)));
+    let tag = changed().map(|(_, tag)| tag).min().filter(|_| draft.facts.request.tags.is_empty())?;
+    let objects = some_of(changed().filter(|(_, owner)| *owner == tag).map(|(id, _)| id));
+    let what = format!(
+        "this run changes {objects} of tag {tag:?} and records no revision, so a rollback will skip this version"
+    );
+    Some(
+        Problem::new(what)
+            .hint(format!("pass --gc-tag {tag}, with -t or --skip-gc if the input is only a part of the tag")),
+    )
 }

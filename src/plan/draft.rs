@@ -6,7 +6,7 @@ use super::change::{self, Change};
 use super::guards::Fates;
 use super::order::{self, Graph};
 use super::steps::{self, Wave};
-use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects};
+use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects, Wait};
 use crate::object::{Catalog, Id, Object};
 use crate::problem::{Problem, Result};
 
@@ -30,6 +30,13 @@ pub struct Draft {
     /// The candidates that no guard has spared so far.
     pub(super) going: Vec<Candidate>,
     pub(super) fates: Fates,
+    /// The candidates that are spared only until a rollout is done.
+    pub(super) postponed: Vec<Id>,
+    /// The pods that the deletions wait for.
+    pub(super) leaving: Vec<Wait>,
+    pub(super) deletion_checks: HashMap<Id, Check>,
+    /// How many objects the tag owns, those that a filter leaves out included.
+    pub(super) tag_size: usize,
     pub(super) side_effects: HashMap<Id, SideEffects>,
     pub(super) warnings: Vec<Problem>,
     pub(super) refusals: Vec<Problem>,
@@ -111,11 +118,23 @@ impl Draft {
         if self.facts.purpose().is_release() {
             self.review();
         }
-        let Self { facts, waves, going, fates, side_effects, warnings, refusals, failures, owned, is_partial, .. } =
-            self;
-        let mut spared = fates.spared;
+        let mut spared = self.fates.spared;
         spared.sort_by(|a, b| a.candidate.id.cmp(&b.candidate.id));
-        let steps = steps::arrange(waves, order::deletion(going)?, &facts);
-        Ok(Plan { steps, spared, side_effects, warnings, refusals, failures, owned, is_partial, facts })
+        // From here on the guards go by what is, and no other data may be lost than the plan shows.
+        self.facts.rules.expects_rollouts = false;
+        let lost = self.side_effects.iter().filter(|(id, _)| !self.postponed.contains(id)).flat_map(|(_, it)| &it.data);
+        self.facts.rules.doomed_data = Some(lost.cloned().collect());
+        Ok(Plan {
+            steps: steps::arrange(self.waves, self.leaving, order::deletion(self.going)?, &self.facts),
+            spared,
+            side_effects: self.side_effects,
+            deletion_checks: self.deletion_checks,
+            warnings: self.warnings,
+            refusals: self.refusals,
+            failures: self.failures,
+            owned: self.owned,
+            is_partial: self.is_partial,
+            facts: self.facts,
+        })
     }
 }

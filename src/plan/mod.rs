@@ -9,6 +9,7 @@ pub mod change;
 pub mod claims;
 pub mod clean;
 mod consequences;
+mod deletion_trial;
 pub mod divergence;
 mod draft;
 mod facts;
@@ -25,6 +26,7 @@ pub mod removals;
 pub mod replace;
 mod request;
 pub mod rollback;
+mod slips;
 pub mod steps;
 #[cfg(test)]
 mod tests;
@@ -55,6 +57,8 @@ pub struct Plan {
     pub spared: Vec<Spared>,
     /// By the object that is deleted or replaced.
     pub side_effects: HashMap<Id, SideEffects>,
+    /// What the server says to each deletion, if it was asked.
+    pub deletion_checks: HashMap<Id, Check>,
     pub warnings: Vec<Problem>,
     /// Why the plan must not run. A preview still shows the rest.
     pub refusals: Vec<Problem>,
@@ -74,6 +78,8 @@ pub struct SideEffects {
     pub dependents: Vec<Id>,
     /// The Endpoints that the server deletes with a replaced Service, and that the run puts back.
     pub restored: Option<Id>,
+    /// The bound claims and volumes that are lost. For a spared object, those that `--wait` or a later run would lose.
+    pub data: Vec<Id>,
 }
 
 /// What happens to one object of the input.

@@ -50,6 +50,8 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
         let mut object = object.clone();
         let uid = format!("{:?}", object.id());
         object.set(&["metadata", "uid"], uid);
+        // Without a cluster, a claim has to be taken for bound.
+        object.set(&["status", "phase"], "Bound");
         object
     };
     for old in previous.objects.iter().filter(|_| !request.policy.skip_gc) {
@@ -66,6 +68,7 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
     }
     draft.screen(candidates, Vec::new(), Found::default());
     draft.guard(&around);
+    draft.guard_old_pods(&around);
     draft.owned = previous.objects.len();
     draft.finish()
 }

@@ -17,6 +17,8 @@ pub struct Policy {
     pub take_over: TakeOver,
     pub max_deletions: Option<DeletionLimit>,
     pub keep_namespaces: Vec<String>,
+    /// Spare all data, and whatever would take it along.
+    pub keep_data: bool,
     /// Revisions hold the values of Secrets.
     pub history_secrets: bool,
     /// Wait until every object is ready, and every deleted one is gone.
@@ -33,6 +35,7 @@ pub struct DeployOptions {
     pub forbid_create: bool,
     pub ignore_unknown: bool,
     pub allow_empty: bool,
+    pub allow_data_loss: bool,
 }
 
 /// The choices that only `delete` has.
@@ -42,6 +45,8 @@ pub struct DeleteOptions {
     /// Delete only what a backup taken with this selector will bring back.
     pub for_restore: Option<Selector>,
     pub grace_seconds: Option<u32>,
+    /// The command line has `-n`, which a user may take for a bound on the deletion.
+    pub names_namespace: bool,
 }
 
 /// The choices that only `clean` has. Its selector is the policy's filter.

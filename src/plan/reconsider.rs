@@ -9,12 +9,17 @@ use crate::object::Object;
 use crate::problem::Problem;
 
 /// Whether `change`, which was merged afresh with `live`, may stand in for the planned one. Returns a warning.
+/// `verdict` is that of its trial, if it was in doubt.
 pub fn change(
     planned: &Apply,
     live: Option<&Object>,
     change: &mut Change,
+    verdict: Option<Verdict>,
     facts: &Facts,
 ) -> Result<Option<Problem>, Problem> {
+    if let Some(Verdict::Unchanged) = verdict {
+        change.action = Action::Unchanged;
+    }
     let warning = refusal::permit(&planned.desired, change, facts)?;
     let is_as_planned = match (&planned.live, live) {
         (Some(old), Some(new)) if old.api_version() != new.api_version() => {

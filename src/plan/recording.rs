@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Action, Plan, Purpose, Role, change};
-use crate::history::{Adoptions, Content, History, Summary};
+use crate::history::{Adoptions, Content, History, Summary, members_digest};
 use crate::merge;
 use crate::object::{Id, Object, record};
 use crate::schema::Schemas;
@@ -12,14 +12,25 @@ use crate::schema::Schemas;
 impl Plan {
     /// After a revision that did not succeed, even a release without changes records one.
     pub fn records_revision(&self, history: &History) -> bool {
-        self.facts.purpose().is_release() && (self.has_writes() || history.is_unsettled())
+        self.facts.purpose().is_release()
+            && (self.has_writes() || history.is_unsettled() || self.has_other_members(history))
+    }
+
+    /// Adding or dropping an object that another tag owns writes nothing, but that tag's guards go by our revision.
+    fn has_other_members(&self, history: &History) -> bool {
+        let latest =
+            history.revisions.last().filter(|it| it.is_complete() && !self.is_partial && !self.facts.is_approved());
+        let Some(members) = latest.and_then(|revision| revision.summary.members.as_ref()) else { return false };
+        let wanted = || self.facts.request.input.objects.iter().map(|desired| desired.id.clone());
+        let spared = self.spared.iter().map(|spared| spared.candidate.id.clone());
+        members_digest(wanted()) != *members && members_digest(wanted().chain(spared)) != *members
     }
 
     /// Whether the run writes anything, to its objects or to the tag's state.
     pub fn needs_lock(&self, history: &History, has_lease: bool) -> bool {
         let has_state_to_see_to = match self.facts.purpose() {
             Purpose::Delete { .. } => self.facts.request.uninstalls() && (has_lease || !history.revisions.is_empty()),
-            _ => history.is_unsettled(),
+            _ => self.records_revision(history),
         };
         self.refusals.is_empty() && (self.has_writes() || has_state_to_see_to)
     }
@@ -43,7 +54,7 @@ impl Plan {
             secret_values: self.facts.policy().history_secrets,
             ..Summary::default()
         };
-        (summary, Content { objects: objects.collect(), adopted: Vec::new() })
+        (summary, Content { objects: objects.collect(), ..Content::default() })
     }
 
     /// The revision of this run. `earlier` is what the tag has adopted so far.
@@ -73,7 +84,10 @@ impl Plan {
         }
         // No rollback goes back past the first revision, so what that adopts needs no note.
         let adopted = if history.revisions.is_empty() { Vec::new() } else { self.adopted(earlier) };
-        (summary, Content { objects, adopted })
+        // A complete run settles a doubt by counting all that it sees as adopted. A partial one has to pass it on.
+        let doubt = earlier.accounted_for.as_ref().filter(|_| self.is_partial);
+        let accounted_for = doubt.map(|ids| BTreeSet::from_iter(ids).into_iter().cloned().collect());
+        (summary, Content { objects, adopted, accounted_for })
     }
 
     /// What this run adopts, and those of the `earlier` adoptions that still exist.

@@ -45,10 +45,11 @@ impl Draft {
         if self.depth == Depth::Preview && policy.tag.is_none() && !policy.tags_from_input {
             self.warnings.extend(tags_met(self.applies()));
         }
-        self.warnings.extend(consequences::of_moving(self));
+        self.warnings.extend(consequences::of_moving(self).into_iter().chain(consequences::of_bypassing_history(self)));
         // The limits were checked against the plan that was approved.
         if !self.facts.is_approved() {
             self.check_limits();
+            self.refusals.extend(self.slip());
         }
     }
 

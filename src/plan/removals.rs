@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::guards::{self, Dependents, Fates, Surroundings, User};
 use super::steps::Wave;
-use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, Reading, SideEffects};
+use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, Reading, SideEffects, Until, Wait};
 use super::{claims, consequences, replace};
 use crate::api::Error;
 use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Id, Object, Resource, group_of, kinds};
+use crate::object::{Id, Object, Resource, group_of, kinds, marks};
 use crate::problem::{Problem, some_of};
 
 /// The claims of some namespaces, and the pods and workloads there that use any.
@@ -80,10 +80,17 @@ impl Draft {
             }
         }
         let tagged =
-            found.objects.into_iter().map(|(resource, it)| Candidate::new(&resource, it.into_metadata(), Basis::Tag));
+            found.objects.into_iter().map(|(resource, it)| Candidate::new(&resource, for_guards(it), Basis::Tag));
         candidates.extend(tagged);
         self.facts.rules = guards::Rules::new(&self.facts.request, self.applies(), &candidates);
+        let is_tagged = |object: &Object| marks::tag(object).is_some_and(|tag| self.facts.rules.tags.contains(tag));
+        let live = self.applies().filter_map(|apply| apply.live.as_ref());
+        let by_name = matches!(self.facts.purpose(), Purpose::Deploy { previous, .. } if !previous.is_empty());
+        let mut ours: HashSet<Id> = live.filter(|live| by_name || is_tagged(live)).map(Object::id).collect();
+        let found = candidates.iter().filter(|it| is_tagged(&it.object) && it.object.controller().is_none());
+        ours.extend(found.filter(|it| !self.facts.policy().filter.matches(&it.object)).map(|it| it.id.clone()));
         self.going = self.fates.screen(candidates, &self.facts);
+        self.tag_size = ours.len() + self.deletions().count() + self.fates.spared.len();
         let applied = self.applies().filter(|apply| apply.live.is_some()).count();
         self.owned = applied + self.going.len() + self.fates.spared.len();
     }
@@ -159,9 +166,29 @@ impl Draft {
         self.guard(around);
     }
 
+    /// Notes the data that each deletion destroys. What an old pod names is then waited for, or else spared.
+    pub fn guard_old_pods(&mut self, around: &Surroundings) {
+        let dependents = Dependents::new(around, &self.facts.rules.dependents);
+        let effects = self
+            .deletions()
+            .map(|it| (it.id.clone(), SideEffects { data: dependents.data(&it.object), ..SideEffects::default() }));
+        self.side_effects = effects.filter(|(_, effects)| !effects.data.is_empty()).collect();
+        if self.facts.policy().wait {
+            let pods = guards::leaving_pods(&self.going, &self.fates, &self.facts, around).into_iter();
+            self.leaving =
+                pods.map(|pod| Wait { id: pod.id(), until: Until::Replaced(pod.uid().to_owned()) }).collect();
+        } else {
+            let before = self.fates.spared.len();
+            self.facts.rules.expects_rollouts = false;
+            self.guard(around);
+            self.postponed = self.fates.spared[before..].iter().map(|it| it.candidate.id.clone()).collect();
+        }
+    }
+
     /// Warns of what the deletions do and do not do. `left_claims` are those of [`Self::add_claims`].
     pub fn note_consequences(&mut self, left_claims: Vec<Candidate>, around: &Surroundings, history: Option<&History>) {
         self.warnings.extend(consequences::of_removals(left_claims, &self.fates, around));
+        self.warnings.extend(consequences::of_blind_spots(self, around));
         let is_release = self.facts.purpose().is_release();
         let terminating = some_of(self.going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));
         if !terminating.is_empty() && !is_release {
@@ -203,9 +230,15 @@ impl Draft {
             if let Some(endpoints) = &restored {
                 apply_first(&mut self.waves, endpoints, &id);
             }
-            self.side_effects.insert(id, SideEffects { dependents: taken.into_iter().collect(), restored });
+            self.warnings.extend(consequences::of_claims_going_along(taken.iter().filter(|id| id.is_claim())));
+            let data = dependents.data(&object);
+            self.side_effects.insert(id, SideEffects { dependents: taken.into_iter().collect(), restored, data });
         }
     }
+}
+
+fn for_guards(object: Object) -> Object {
+    if kinds::can_hold_data(object.group(), object.kind()) { object } else { object.into_metadata() }
 }
 
 /// Moves the change to `endpoints` ahead of the replacement of `service`, which puts back what it finds.

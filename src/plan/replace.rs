@@ -48,7 +48,7 @@ pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Probl
     let hint = if id.is_namespace() || id.is_crd() || id.is_claim() || id.is_volume() {
         format!("a {} is never replaced, since its data would go with it; undo the change or use a new name", id.kind)
     } else if let Some(mark) = marks::protection(live).or_else(|| marks::protection(&desired.config)) {
-        format!("it is never replaced while it has the annotation {mark}")
+        format!("it is never replaced while it is marked {mark}")
     } else if live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
         "it is never replaced while whenDeleted is Delete, since its claims would go with it; set Retain first"
             .to_owned()
@@ -63,7 +63,7 @@ pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Probl
 /// The refusal of a replacement that a deletion guard objects to.
 pub fn refusal(desired: &Desired, reason: &Reason) -> Problem {
     let problem = desired.problem(format!("it cannot be replaced, since {}", reason.text));
-    problem.hint("undo the change, or first remove that object's owner reference, so that Kubernetes leaves it alone")
+    problem.hint("undo the change, or see to that first. Kubernetes leaves a dependent alone once its owner reference is removed")
 }
 
 /// Whether the run puts back the Endpoints of a replaced Service. With a selector, a controller makes new ones.

@@ -20,6 +20,8 @@ pub struct Request {
     pub tags: BTreeSet<String>,
     /// The run may leave objects of the tag that its input lacks.
     pub is_partial: bool,
+    /// The paths of the input that gave no objects.
+    pub empty_paths: Vec<String>,
     pub approved: Option<Approved>,
     pub commit: Option<String>,
     pub warnings: Vec<Problem>,

@@ -81,9 +81,8 @@ fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mu
 /// Gives `object` the keep marks that it was last deployed with, since the next update may count on them.
 fn carry_keep_marks(object: &mut Object, reading: &Reading) {
     let recorded = reading.live.get(&object.id()).map(change::base_of).unwrap_or_default();
-    if marks::protection(&recorded).is_some() {
-        let marks = marks::PROTECTIONS.into_iter().filter_map(|key| Some((key, recorded.annotation(key)?)));
-        marks.for_each(|(key, value)| object.set_annotation(key, value));
+    for path @ [_, place, key] in marks::protective_fields(&recorded) {
+        object.set(&path, recorded["metadata"][place][key].clone());
     }
 }
 

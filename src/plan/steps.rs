@@ -18,12 +18,14 @@ pub struct Wait {
     pub until: Until,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Until {
     Ready,
     /// It has the values that its annotation lists.
     Properties,
     Gone,
+    /// The old pod with this UID has gone. If it stays, so does what it names, and the run goes on.
+    Replaced(String),
 }
 
 /// Objects that have no order among themselves.
@@ -32,8 +34,9 @@ pub struct Wave {
     pub applies: Vec<Apply>,
 }
 
-pub(super) fn arrange(waves: Vec<Wave>, removals: Vec<Vec<Candidate>>, facts: &Facts) -> Vec<Step> {
+pub(super) fn arrange(waves: Vec<Wave>, leaving: Vec<Wait>, removals: Vec<Vec<Candidate>>, facts: &Facts) -> Vec<Step> {
     let mut steps = applying(waves, facts);
+    steps.push(Step::Wait(leaving));
     steps.extend(deleting(removals, facts.policy().wait));
     steps.retain(|step| match step {
         Step::Apply(applies) => !applies.is_empty(),

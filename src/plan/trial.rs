@@ -215,6 +215,12 @@ impl Draft {
     }
 
     pub fn take_verdict(&mut self, due: &Due, verdict: Verdict) {
+        let verdict = match verdict {
+            Verdict::Unknown(error) if self.is_forbidden_for_good(&error) => Verdict::Rejected(
+                self.waves[due.wave].applies[due.at].desired.own(error.during("the server rejects it")),
+            ),
+            verdict => verdict,
+        };
         let apply = &mut self.waves[due.wave].applies[due.at];
         let replaced_for = match &verdict {
             Verdict::Replace { cause, .. } => Some(*cause),

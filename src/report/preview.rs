@@ -1,5 +1,7 @@
 //! A plan, as a reviewer sees it.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::text::{self, Line};
@@ -59,9 +61,9 @@ impl Preview {
                 || item.unchecked.is_some()
         });
         let (hidden, unchanged) = (changes - items.len(), plan.applies().count() - items.len());
-        items.extend(plan.deletions().map(|it| Item::new(&it.id, it.object.api_version(), Action::Delete)));
+        items.extend(plan.deletions().map(|it| Item::new(&it.id, it.object.api_version(), Action::Delete, plan)));
         for spared in &plan.spared {
-            let item = Item::new(&spared.candidate.id, spared.candidate.object.api_version(), Action::Spare);
+            let item = Item::new(&spared.candidate.id, spared.candidate.object.api_version(), Action::Spare, plan);
             items.push(Item { reason: Some(spared.reason.text.clone()), ..item });
         }
         Self { tally: Tally::of(items.iter().map(|item| item.action), unchanged), items, hidden }
@@ -101,8 +103,15 @@ impl Preview {
     fn summary(&self, errors: &[Problem]) -> String {
         let unchecked = self.items.iter().filter(|item| item.unchecked.is_some()).count();
         let unchecked = if unchecked > 0 { format!(" ({unchecked} unchecked)") } else { String::new() };
+        let lost: BTreeSet<&Id> =
+            self.items.iter().filter(|it| it.destroys_data()).flat_map(|it| &it.side_effects.data).collect();
+        let lost = if lost.is_empty() {
+            String::new()
+        } else {
+            format!("; DESTROYS DATA in {} {}", lost.len(), if lost.len() == 1 { "volume" } else { "volumes" })
+        };
         format!(
-            "{}{unchecked}{}",
+            "{}{unchecked}{lost}{}",
             self.tally.sentence(false),
             if errors.is_empty() { "" } else { "; the run would fail" }
         )
@@ -119,9 +128,11 @@ pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
 }
 
 impl Item {
-    fn new(id: &Id, api_version: &str, action: Action) -> Self {
+    fn new(id: &Id, api_version: &str, action: Action, plan: &Plan) -> Self {
+        let (side_effects, check) =
+            (plan.side_effects.get(id).cloned().unwrap_or_default(), plan.deletion_checks.get(id));
         let (id, api_version) = (id.clone(), api_version.to_owned());
-        Self {
+        let mut item = Self {
             id,
             api_version,
             action,
@@ -129,12 +140,36 @@ impl Item {
             reason: None,
             unchecked: None,
             is_rejected: false,
-            side_effects: SideEffects::default(),
+            side_effects,
+        };
+        check.into_iter().for_each(|check| item.note(check));
+        item
+    }
+
+    fn note(&mut self, check: &Check) {
+        match check {
+            Check::Rejected => self.is_rejected = true,
+            Check::Unchecked(why) => self.unchecked = Some(why.clone()),
+            Check::Unreadable => {
+                self.unchecked = Some("this account may not read it, so it may or may not change".to_owned())
+            }
+            Check::NotAsked | Check::Passed(_) => {}
         }
     }
 
+    fn destroys_data(&self) -> bool {
+        self.action != Action::Spare && !self.side_effects.data.is_empty()
+    }
+
+    fn data_note(&self) -> Option<String> {
+        let data = &self.side_effects.data;
+        let others = if data[..] == [self.id.clone()] { String::new() } else { format!(": {}", some_of(data)) };
+        let verb = if self.action == Action::Spare { "that DESTROYS DATA" } else { "DESTROYS DATA" };
+        (!data.is_empty()).then(|| format!("({verb}{others})"))
+    }
+
     fn of(apply: &Apply, plan: &Plan, options: Options) -> Self {
-        let mut item = Self::new(&apply.desired.id, apply.desired.config.api_version(), apply.change.action);
+        let mut item = Self::new(&apply.desired.id, apply.desired.config.api_version(), apply.change.action, plan);
         item.hunks = if item.action == Action::Create {
             let difference = Difference { path: Vec::new(), before: None, after: Some(view::created(apply).0) };
             vec![Hunk { difference, is_drift: false }]
@@ -148,13 +183,7 @@ impl Item {
             secrets::mask_differences(&item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
-        item.side_effects = plan.side_effects.get(&item.id).cloned().unwrap_or_default();
-        item.is_rejected = apply.check == Check::Rejected;
-        item.unchecked = match &apply.check {
-            Check::Unchecked(why) => Some(why.clone()),
-            Check::Unreadable => Some("this account may not read it, so it may or may not change".to_owned()),
-            _ => None,
-        };
+        item.note(&apply.check);
         if item.hunks.is_empty() && item.reason.is_none() && apply.live.is_some() {
             item.reason = Some("only its last-applied record changes".to_owned());
         }
@@ -172,6 +201,7 @@ impl Item {
                 Action::Replace => format!("(deleted and created again, without what others have set: {reason})"),
                 _ => format!("({reason})"),
             }),
+            self.data_note(),
             Some(some_of(&self.side_effects.dependents))
                 .filter(|it| !it.is_empty())
                 .map(|it| format!("(Kubernetes also deletes {it})")),
@@ -196,13 +226,19 @@ impl Item {
         if let Some(reason) = &self.reason {
             item["reason"] = json!(reason);
         }
-        if matches!(self.action, Action::Delete | Action::Spare) {
+        if self.action == Action::Spare {
             return item;
+        }
+        if matches!(self.action, Action::Delete | Action::Replace) {
+            (item["destroysData"], item["data"]) = (json!(self.destroys_data()), json!(self.side_effects.data));
         }
         item["unchecked"] = json!(self.unchecked.is_some());
         item["rejected"] = json!(self.is_rejected);
         if let Some(why) = &self.unchecked {
             item["uncheckedReason"] = json!(why);
+        }
+        if self.action == Action::Delete {
+            return item;
         }
         if self.action == Action::Create {
             item["object"] = json!(self.hunks.first().map(|hunk| &hunk.difference.after));

@@ -3,13 +3,14 @@
 use super::{Intent, Previous, Process, Release};
 use crate::event::{Event, Events};
 use crate::object::{Catalog, Manifest};
-use crate::plan::{Input, Plan, Policy, Purpose, Request, Role, offline};
+use crate::plan::{DeployOptions, Input, Plan, Policy, Purpose, Request, Role, offline};
 use crate::problem::{Problem, Result};
 use crate::source;
 
 #[derive(Default)]
 pub struct Loaded {
     pub manifests: Vec<Manifest>,
+    pub empty_paths: Vec<String>,
     pub previous: Vec<Manifest>,
     pub commit: Option<String>,
 }
@@ -25,13 +26,13 @@ pub async fn load(release: &Release, intent: &Intent, process: &Process) -> Resu
     };
     let (previous, wants_commit) = (previous.clone(), release.policy.tag.is_some());
     let load = move || {
-        let manifests = source.load()?;
+        let source::Loaded { manifests, empty_paths } = source.load_input()?;
         let previous = match previous {
             Some(Previous::GitRevision(revision)) => source.load_at_revision(&revision)?,
             Some(Previous::Paths(paths)) => source.with_paths(paths).load()?,
             None => Vec::new(),
         };
-        Ok(Loaded { manifests, previous, commit: wants_commit.then(|| source.git_commit()).flatten() })
+        Ok(Loaded { manifests, empty_paths, previous, commit: wants_commit.then(|| source.git_commit()).flatten() })
     };
     process.spawn(load).await
 }
@@ -61,6 +62,8 @@ pub async fn offline_plan(release: &Release, intent: &Intent, process: &Process)
         |manifests| offline_input(manifests, release.target.offline_namespace(), &release.policy, &process.events);
     let (input, previous) = (resolve(manifests)?, resolve(previous)?);
     let options = if let Intent::Deploy { options, .. } = intent { *options } else { Default::default() };
+    // What is bound, and what the tag owns, is only a guess here, so no slip is refused.
+    let options = DeployOptions { allow_data_loss: true, ..options };
     let purpose = Purpose::Deploy { options, previous: Vec::new() };
     let plan = offline::plan(Request::new(purpose, input, release.policy.clone()), &previous)?;
     plan.warnings.iter().for_each(|warning| process.events.warn(warning.clone()));

@@ -9,6 +9,7 @@ use crate::cluster::Reader;
 use crate::event::{Event, Events};
 use crate::history::{History, Revision};
 use crate::object::{Catalog, Id, Object};
+use crate::plan::guards::Look;
 use crate::plan::removals::Loaded;
 use crate::plan::rollback::{self, Earlier};
 use crate::plan::trial::Answers;
@@ -31,6 +32,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         self.gather_candidates(&mut draft, found).await?;
         self.guard_deletions(&mut draft).await?;
         self.guard_replacements(&mut draft).await?;
+        self.try_deletions(&mut draft).await;
         draft.finish()
     }
 
@@ -91,20 +93,30 @@ impl<'a, R: Reader> Planning<'a, R> {
         let claims = survey::claims_in_use(self.cluster, self.catalog, &draft.namespaces_with_workloads()).await?;
         let left_claims = draft.add_claims(claims);
         let (going, fates) = draft.going();
-        let around = survey::surroundings(self.cluster, self.catalog, going, fates).await?;
+        let around = survey::surroundings(self.cluster, &draft.facts, going, fates, Look::First).await?;
         draft.guard(&around);
         if let Some(predecessors) = draft.predecessors(self.history) {
             draft.guard_rollback(self.load(predecessors).await, self.history, &around);
         }
+        draft.guard_old_pods(&around);
         draft.note_consequences(left_claims, &around, self.history);
         Ok(())
     }
 
     async fn guard_replacements(&self, draft: &mut Draft) -> Result<()> {
         let replacements = draft.replacements();
-        let around = survey::surroundings(self.cluster, self.catalog, &replacements, draft.going().1).await?;
+        let around =
+            survey::surroundings(self.cluster, &draft.facts, &replacements, draft.going().1, Look::First).await?;
         draft.guard_replacements(replacements, &around);
         Ok(())
+    }
+
+    async fn try_deletions(&self, draft: &mut Draft) {
+        let candidates = draft.deletions_to_try();
+        let errors = stream::iter(&candidates).map(async |it| (&it.id, survey::try_deletion(self.cluster, it).await));
+        for (id, error) in errors.buffered(self.cluster.concurrency()).collect::<Vec<_>>().await {
+            error.into_iter().for_each(|error| draft.take_deletion_error(id, &error));
+        }
     }
 
     async fn load(&self, revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<Loaded<'a>> {

@@ -32,13 +32,12 @@ impl History {
 
     /// What the tag has adopted, by the newest revision that can be read.
     pub async fn adoptions(&self, cluster: &impl Reader) -> Adoptions {
-        let Some(newest) = self.revisions.last() else { return Adoptions::default() };
-        if newest.status != Status::Unreadable && newest.summary.adopted == 0 {
+        if Adoptions::are_ruled_out(&self.revisions) {
             return Adoptions::default();
         }
         for revision in self.revisions.iter().rev() {
             if let Ok(content) = self.content(cluster, revision).await {
-                return Adoptions::noted_in(content, revision.number == newest.number);
+                return Adoptions::noted_in(content, revision.number == self.newest_number());
             }
         }
         Adoptions::unknown()

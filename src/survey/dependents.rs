@@ -7,56 +7,20 @@ use futures::future::{join_all, try_join_all};
 use super::list_in_each;
 use crate::cluster::{Patience, Query, Reader};
 use crate::object::{Catalog, Id, Object, Resource, kinds};
-use crate::plan::guards::{Contents, Dependents, Surroundings};
-use crate::plan::{Basis, Candidate};
+use crate::plan::Candidate;
+use crate::plan::guards::{Contents, Dependents, Look, Scopes, Surroundings};
 use crate::problem::Problem;
-
-/// Where to look. A dependent is in its owner's namespace, or anywhere if that is empty.
-#[derive(Default)]
-struct Scopes {
-    /// An operator can make objects of any kind, so finding them takes a list of each.
-    every_kind: BTreeSet<String>,
-    claims: BTreeSet<String>,
-    containers: BTreeSet<Id>,
-}
-
-impl Scopes {
-    fn cover(&mut self, owner: Id, is_replaced: bool) {
-        let is_custom = !kinds::is_built_in(&owner.group);
-        if is_custom || (is_replaced && !owner.namespace.is_empty()) {
-            self.every_kind.insert(owner.namespace.clone());
-        }
-        if is_custom || is_replaced || owner.is("apps", "StatefulSet") {
-            self.claims.insert(owner.namespace.clone());
-        }
-        self.containers.extend((owner.is_namespace() || owner.is_crd()).then_some(owner));
-    }
-
-    /// Leaves what `done` does not cover, and adds that to it.
-    fn beyond(mut self, done: &mut Self) -> Self {
-        for (new, done) in [(&mut self.every_kind, &mut done.every_kind), (&mut self.claims, &mut done.claims)] {
-            new.retain(|namespace| !done.contains("") && done.insert(namespace.clone()));
-        }
-        self.containers.retain(|id| done.containers.insert(id.clone()));
-        self
-    }
-}
 
 /// Fills in `dependents` and `contents`. A dependent can be a Namespace or CRD in turn, so this goes on in rounds.
 pub async fn dependents(
     cluster: &impl Reader,
     catalog: &Catalog,
     candidates: Vec<&Candidate>,
+    look: Look,
 ) -> Result<Surroundings, Problem> {
     let (mut around, mut done) = (Surroundings::default(), Scopes::default());
     loop {
-        let (index, mut scopes) = (Dependents::new(&around, []), Scopes::default());
-        candidates.iter().for_each(|it| scopes.cover(it.id.clone(), it.basis == Basis::Replacement));
-        let taken = candidates.iter().flat_map(|candidate| index.all(&candidate.object));
-        // The contents of a Namespace include all the dependents of what is in it.
-        let is_covered = |it: &&Object| around.contents.contains_key(&Id::of_namespace(it.namespace()));
-        taken.filter(|it| !is_covered(it)).for_each(|dependent| scopes.cover(dependent.id(), false));
-        let Scopes { every_kind, claims, containers } = scopes.beyond(&mut done);
+        let Scopes { every_kind, claims, containers } = done.widen(&candidates, &around, look);
         if every_kind.is_empty() && claims.is_empty() && containers.is_empty() {
             return Ok(around);
         }
@@ -66,7 +30,10 @@ pub async fn dependents(
         });
         let contents = containers.iter().map(async |id| (id.clone(), contents(cluster, catalog, id).await));
         let (listed, contents) = futures::join!(try_join_all(lists), join_all(contents));
-        around.dependents.extend(listed?.into_iter().flatten());
+        for (objects, unseen_claims) in listed? {
+            around.dependents.extend(objects);
+            around.unseen_claims.extend(unseen_claims);
+        }
         around.contents.extend(contents);
         let mut seen = BTreeSet::new();
         around.dependents.retain(|object| seen.insert(object.id()));
@@ -78,19 +45,21 @@ fn listed_kinds(catalog: &Catalog) -> impl Iterator<Item = &Resource> {
     catalog.collectable().map(|kind| &**kind).filter(|kind| kind.full_name() != "events")
 }
 
-/// A kind that fails is passed over unless it `is_needed`, so that one broken API does not stop every deletion.
+/// Also returns where claims may not be listed. Any other kind that fails is passed over, so that one broken API
+/// does not stop every deletion.
 async fn list(
     cluster: &impl Reader,
     kind: &Resource,
     namespaces: &BTreeSet<String>,
-    is_needed: bool,
-) -> Result<Vec<Object>, Problem> {
-    let query =
-        Query { patience: if is_needed { Patience::Full } else { Patience::Brief }, ..Query::default().metadata() };
+    is_claims: bool,
+) -> Result<(Vec<Object>, Vec<String>), Problem> {
+    let patience = if is_claims { Patience::Full } else { Patience::Brief };
+    let query = Query { patience, ..Query::default().for_guards(kind) };
     let namespaces = namespaces.iter().filter(|namespace| kind.namespaced || namespace.is_empty());
     match list_in_each(cluster, kind, namespaces, query, Dependents::can_include).await {
-        Err(error) if is_needed => Err(error.during(format!("cannot list {}", kind.full_name()))),
-        listed => Ok(listed.unwrap_or_default().0),
+        Ok((objects, forbidden)) => Ok((objects, forbidden.into_iter().filter(|_| is_claims).cloned().collect())),
+        Err(error) if is_claims => Err(error.during(format!("cannot list {}", kind.full_name()))),
+        Err(_) => Ok(Default::default()),
     }
 }
 
@@ -105,8 +74,10 @@ async fn contents(cluster: &impl Reader, catalog: &Catalog, container: &Id) -> C
     if kinds.is_empty() && may_hold_objects(cluster, catalog, container).await {
         contents.unlisted.push("it serves no version".to_owned());
     }
-    let query = Query { patience: Patience::Brief, ..Query::within(namespace).metadata() };
-    for (resource, listed) in kinds.iter().zip(join_all(kinds.iter().map(|it| cluster.list(it, query))).await) {
+    let query = Query { patience: Patience::Brief, ..Query::within(namespace) };
+    for (resource, listed) in
+        kinds.iter().zip(join_all(kinds.iter().map(|it| cluster.list(it, query.for_guards(it)))).await)
+    {
         match listed {
             Ok(objects) => contents.objects.extend(objects),
             Err(error) if error.is_not_found() && container.is_namespace() => {}

@@ -2,6 +2,7 @@
 
 use crate::cluster::{DryRun, Error, Query, Reader};
 use crate::object::{Object, Resource};
+use crate::plan::Candidate;
 use crate::plan::addresses::{self, Pins};
 use crate::plan::trial::{Answers, Question, Trial, Verdict};
 
@@ -47,4 +48,9 @@ pub async fn address_holders(cluster: &impl Reader, pins: &Pins) -> Result<Vec<O
         }
         listed => listed,
     }
+}
+
+/// Why the server would not delete the candidate, if it would not.
+pub async fn try_deletion(cluster: &impl Reader, candidate: &Candidate) -> Option<Error> {
+    cluster.dry_run(&candidate.resource, DryRun::Delete(&candidate.object), false).await.err()
 }

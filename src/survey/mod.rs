@@ -4,6 +4,7 @@ mod dependents;
 mod dry_run;
 mod inventory;
 mod live;
+mod other_tags;
 mod search;
 mod surroundings;
 mod users;
@@ -12,7 +13,7 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-pub use dry_run::{address_holders, put_to_server};
+pub use dry_run::{address_holders, put_to_server, try_deletion};
 pub use inventory::{inventory, owned};
 pub use live::{read, read_served};
 pub use surroundings::surroundings;
@@ -72,6 +73,10 @@ pub async fn autoscalers(
 pub async fn sweep<'a>(cluster: &impl Reader, request: &'a Request) -> Vec<Swept<'a>> {
     let Some(sweep) = request.sweep() else { return Vec::new() };
     let labels = request.policy.filter.selector.to_string();
-    let query = Query { patience: Patience::Brief, ..Query::within(&sweep.namespace).labelled(&labels).metadata() };
-    sweep.kinds.iter().zip(join_all(sweep.kinds.iter().map(|kind| cluster.list(kind, query))).await).collect()
+    let query = Query { patience: Patience::Brief, ..Query::within(&sweep.namespace).labelled(&labels) };
+    sweep
+        .kinds
+        .iter()
+        .zip(join_all(sweep.kinds.iter().map(|kind| cluster.list(kind, query.for_guards(kind)))).await)
+        .collect()
 }

@@ -47,7 +47,8 @@ impl<'a> Search<'a> {
             let whole = whole(preferred);
             // What backs another kind may be down for good, and must not stall every run.
             let patience = if kinds::is_built_in(preferred.group()) { Patience::Full } else { Patience::Brief };
-            let query = Query { labels: &labels, metadata_only: whole.is_none(), patience, ..Query::default() };
+            let query = Query { labels: &labels, patience, ..Query::default() };
+            let query = if whole.is_some() { query } else { query.for_guards(preferred) };
             let resource = whole.unwrap_or_else(|| preferred.clone());
             let listed = self.list(cluster, &resource, query).await;
             (resource, listed)

@@ -3,20 +3,22 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::dependents::dependents;
+use super::other_tags::declared;
 use super::users::users;
 use crate::cluster::Reader;
-use crate::object::{Catalog, Id, Object, kinds, pod, text};
-use crate::plan::Basis;
-use crate::plan::Candidate;
-use crate::plan::guards::{Fates, Surroundings};
+use crate::object::{Id, Object, kinds, pod, text};
+use crate::plan::guards::{Fates, Look, Surroundings};
+use crate::plan::{Basis, Candidate, Facts};
 use crate::problem::Problem;
 
 pub async fn surroundings(
     cluster: &impl Reader,
-    catalog: &Catalog,
+    facts: &Facts,
     candidates: &[Candidate],
     fates: &Fates,
+    look: Look,
 ) -> Result<Surroundings, Problem> {
+    let catalog = &facts.catalog;
     let open = || candidates.iter().filter(|candidate| !candidate.object.is_terminating());
     let for_good = open().filter(|candidate| candidate.basis != Basis::Replacement);
     let nameable: HashSet<&Id> = for_good.map(|candidate| &candidate.id).filter(|id| pod::can_be_named(id)).collect();
@@ -31,12 +33,15 @@ pub async fn surroundings(
     };
 
     let volumes: Vec<&Candidate> = open().filter(|it| it.id.is_volume()).collect();
-    let ((users, unlisted), bound, around) = futures::try_join!(
+    // Another tag may well release while this run waits, and hardly in the moment between two of its steps.
+    let shared = open().filter(|it| it.basis != Basis::Replacement && (look == Look::First || facts.policy().wait));
+    let ((users, unlisted), bound, declared, around) = futures::try_join!(
         users(cluster, catalog, &with_pods, &with_workloads, names_one),
         bound_claims(cluster, &volumes),
-        dependents(cluster, catalog, open().collect()),
+        declared(cluster, &facts.rules, shared.map(|it| &it.id).collect()),
+        dependents(cluster, catalog, open().collect(), look),
     )?;
-    Ok(Surroundings { users, unlisted, bound, ..around })
+    Ok(Surroundings { users, unlisted, bound, declared, ..around })
 }
 
 async fn bound_claims(cluster: &impl Reader, volumes: &[&Candidate]) -> Result<HashMap<Id, Option<Object>>, Problem> {

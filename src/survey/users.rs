@@ -21,7 +21,7 @@ pub async fn claims_in_use(
     catalog: &Catalog,
     namespaces: &BTreeSet<String>,
 ) -> Result<ClaimsInUse, Problem> {
-    let listed = list_in_each(cluster, &kinds::claims(), namespaces, Query::default().metadata(), |_| true).await;
+    let listed = list_in_each(cluster, &kinds::claims(), namespaces, Query::default(), |_| true).await;
     let (claims, forbidden) = listed.map_err(|error| error.during("cannot list claims"))?;
     let with_claims: BTreeSet<String> = claims.iter().map(|claim| claim.namespace().to_owned()).collect();
     let uses_claims =
@@ -49,7 +49,7 @@ pub async fn users(
         forbidden.into_iter().for_each(|it| unlisted.entry(it.clone()).or_default().push(resource.plural.clone()));
     }
     let ancestry = Ancestry::trace(cluster, catalog, &objects).await?;
-    Ok((objects.into_iter().filter_map(|object| ancestry.user(object)).collect(), unlisted))
+    Ok((objects.into_iter().map(|object| ancestry.user(object)).collect(), unlisted))
 }
 
 /// What is known of each controller, by UID.
@@ -84,7 +84,7 @@ impl Ancestry {
         Ok(known)
     }
 
-    fn user(&self, object: Object) -> Option<User> {
+    fn user(&self, object: Object) -> User {
         let mut ancestors = Vec::new();
         let mut next = object.controller();
         while let Some(uid) = next.map(|owner| text(&owner["uid"])).filter(|_| ancestors.len() < MAX_ANCESTORS) {
@@ -93,11 +93,11 @@ impl Ancestry {
                     ancestors.push((id.clone(), uid.to_owned()));
                     next = owner.as_ref();
                 }
-                Some(Ancestor::Gone) => return None,
+                Some(Ancestor::Gone) => return User { object, ancestors, is_orphan: true },
                 None => break,
             }
         }
-        Some(User { object, ancestors })
+        User { object, ancestors, is_orphan: false }
     }
 }
 

@@ -61,8 +61,11 @@ fn a_dead_api_service_costs_one_warning_and_no_retries() {
     eventually("discovery knows of it", || site.with("diff", &[&config_map("a")]).stderr.contains("dead.test/v1"));
 
     let (run, requests) =
-        site.requests(|| site.sorts(&[], &[&config_map("b"), &home], || site.update(&[&config_map("a")])));
+        site.requests(|| site.sorts(&[], &[&config_map("b")], || site.update(&[&config_map("a"), &home])));
     assert_eq!(run.stderr.matches("warning:").count(), 1, "{}", run.stderr);
     assert!(requests.iter().all(|request| request.code < 500), "{requests:#?}");
+    site.sorts(&[], &[&home], || {
+        site.update(&[&config_map("a")]).says("dead.test/v1 is not answering, so what it holds in")
+    });
     site.with("update --wait --timeout 1s --skip-gc", &[&dead]).exits(1).says("Available is False");
 }

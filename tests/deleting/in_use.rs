@@ -29,7 +29,7 @@ fn a_reference_that_someone_else_added_to_our_workload_counts() {
 }
 
 #[test]
-fn a_foreign_pod_protects_what_it_names_and_our_own_old_pods_do_not() {
+fn a_live_pod_protects_what_it_names_unless_the_run_deletes_its_workload() {
     let site = Site::new();
     let [theirs, finished, updated, deleted] = ["theirs", "finished", "updated", "deleted"].map(config_map);
     let apps =
@@ -42,7 +42,7 @@ fn a_foreign_pod_protects_what_it_names_and_our_own_old_pods_do_not() {
     }
     site.create(&pod("theirs", mounting(&theirs)));
     site.set_status(&site.create(&pod("finished", mounting(&finished))), json!({"phase": "Succeeded"}));
-    site.sorts(&[&theirs], &[&finished, &updated, &deleted], || site.update(&[&deployment("updated")]).says("Pod "));
+    site.sorts(&[&theirs, &updated], &[&finished, &deleted], || site.update(&[&deployment("updated")]).says("Pod "));
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Immutable fields: predicted, refused, or replaced without loss.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
 use serde_json::{Value, json};
 
 use crate::support::Site;
@@ -245,6 +248,8 @@ fn a_replacement_is_refused_for_a_marked_dependent_and_shows_the_others() {
             .says("it owns PersistentVolumeClaim")
             .says("/data");
     }
+    let rules = json!([{"apiGroups": [format!("{}.test", site.name)], "resources": ["widgets"], "verbs": ["*"]}]);
+    site.restricted(rules).with("update --skip-gc", &[&new]).exits(1).says("may not list them");
 
     site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
     insta::assert_snapshot!(site.with("diff", &[&crd, &new]).exits(10).stdout.replace(&site.name, "SITE"), @r"
@@ -296,4 +301,42 @@ fn the_endpoints_of_a_replaced_service_are_there_afterwards() {
         assert_eq!(site.live(&after)["subsets"][0]["ports"][0]["port"], port);
         site.assert_settled(&second);
     }
+}
+
+#[test]
+fn endpoints_are_put_back_again_after_a_late_deletion_and_never_left_to_a_finalizer() {
+    let site = Site::new();
+    let [old, new] = [json!({"clusterIP": "None", "selector": null}), json!({"selector": null})]
+        .map(|spec| replaceable(&service("a", spec)));
+    site.update(&[&old]);
+    let endpoints = site.create(&labelled(&object("v1", "Endpoints", "a", json!({})), "made", "by-hand"));
+    site.edit(&old, json!({"metadata": {"finalizers": ["example.test/hold"]}}));
+    site.without_writes(|| site.with("update", &[&new])).exits(1).says("it has a finalizer");
+    site.edit(&old, json!({"metadata": {"finalizers": null}}));
+
+    // As a throttled endpoints controller does, once the run has put them back.
+    let (direct, late, step) = (site.clone(), endpoints.clone(), AtomicUsize::new(0));
+    let proxy = Proxy::new(&site, move |request| {
+        let is_next = |method, number| {
+            request.method == method && step.compare_exchange(number, number + 1, SeqCst, SeqCst).is_ok()
+        };
+        if request.target.contains("/endpoints") && !is_next("POST", 0) && is_next("GET", 1) {
+            direct.lab.api.send(reqwest::Method::DELETE, &direct.path(&late), &Value::Null);
+        }
+        Fault::None
+    });
+    let (_, requests) = site.requests(|| proxy.site.update(&[&new]));
+    assert!(requests.iter().filter(|it| it.verb == "create" && it.uri.contains("/endpoints")).count() >= 2);
+    assert_eq!(site.live(&endpoints)["metadata"]["labels"]["made"], "by-hand");
+}
+
+#[test]
+fn the_dependents_of_a_cluster_scoped_object_are_looked_for_everywhere() {
+    let site = Site::new();
+    let [old, new] = ["view", "edit"].map(|role| {
+        replaceable(&with(&binding(role), json!({"kind": "ClusterRoleBinding", "metadata": {"name": site.name}})))
+    });
+    site.update(&[&old]);
+    site.create(&owned_by(&annotated(&config_map("kept"), "kots.io/keep", "true"), &site.live(&old)));
+    site.without_writes(|| site.with("update", &[&new])).exits(1).says("/kept, which stays");
 }

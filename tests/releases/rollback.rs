@@ -167,7 +167,9 @@ fn a_damaged_revision_does_not_make_it_delete_what_was_adopted() {
         site.update(&[&release(1)]);
         site.update(&[&release(2), &claim("adopted")]);
         site.edit(&site.state("Secret")[1], damage);
-        site.sorts(&[&adopted], &[], || site.on_tag("rollback").ok().says("may have adopted it"));
+        site.on_tag("rollback --dry-run").ok().says("may have adopted it");
+        site.with("update -t ConfigMap/a", &[&release(3), &claim("adopted")]).ok();
+        site.sorts(&[&adopted], &[], || site.on_tag("rollback 1").ok().says("may have adopted it"));
         site.sorts(&[&adopted], &[], || site.on_tag("rollback 1").ok());
     }
 }

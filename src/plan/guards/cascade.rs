@@ -105,7 +105,7 @@ impl<'a> Guard<'a> {
             return Some((if reason.asked { Hold::Asked } else { Hold::Firm }, "stays".to_owned()));
         }
         let is_going = self.fates.is_going(object.uid());
-        if marked::mark(object, if is_going { Basis::Named } else { Basis::Tag }).is_some() {
+        if marked::mark(object, if is_going { Basis::Named } else { Basis::Tag }, self.facts).is_some() {
             return Some((Hold::Asked, "is marked to be kept".to_owned()));
         }
         if is_going || self.is_ambient(&id, object, contents) {

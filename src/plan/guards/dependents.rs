@@ -1,12 +1,12 @@
 //! An object is not deleted if Kubernetes would delete something protected along with it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cascade::is_inside;
-use super::{Contents, Fates, Ownership, Reason, Surroundings, marked, ownership};
+use super::{Contents, Fates, Ownership, Reason, Surroundings, data, marked, ownership};
 use crate::object::record::{Record, carried_tag};
-use crate::object::{Id, Object, kinds, text};
-use crate::plan::{Basis, Candidate, Facts, Purpose};
+use crate::object::{Id, Object, items, kinds, text};
+use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
 
 /// What goes along with what: an owner's dependents, a Namespace's or CRD's contents, and a Service's Endpoints.
 ///
@@ -47,6 +47,12 @@ impl<'a> Dependents<'a> {
         owned.chain(contents).chain(endpoints).collect()
     }
 
+    /// The data that is destroyed when `object` is deleted.
+    pub fn data(&self, object: &Object) -> Vec<Id> {
+        let all = self.all(object).into_iter().chain([object]);
+        BTreeSet::from_iter(all.filter(|it| it.is_data()).map(Object::id)).into_iter().collect()
+    }
+
     /// Everything that goes with `object`, the nearest first.
     pub fn all(&self, object: &Object) -> Vec<&'a Object> {
         let mut seen = HashSet::from([object.uid()]);
@@ -63,6 +69,7 @@ impl<'a> Dependents<'a> {
 pub struct Guard<'a> {
     fates: &'a Fates,
     facts: &'a Facts,
+    around: &'a Surroundings,
     dependents: Dependents<'a>,
     spared: HashMap<&'a Id, &'a Reason>,
 }
@@ -71,7 +78,7 @@ impl<'a> Guard<'a> {
     pub fn new(fates: &'a Fates, facts: &'a Facts, around: &'a Surroundings) -> Self {
         let known = fates.spared.iter().map(|it| &it.candidate.object).chain(&facts.rules.dependents);
         let spared = fates.spared.iter().map(|it| (&it.candidate.id, &it.reason)).collect();
-        Self { fates, facts, dependents: Dependents::new(around, known), spared }
+        Self { fates, facts, around, dependents: Dependents::new(around, known), spared }
     }
 
     pub fn check(&self, candidate: &Candidate) -> Option<Reason> {
@@ -83,12 +90,23 @@ impl<'a> Guard<'a> {
         if let Some(wanted) = doomed.flat_map(|object| self.wanted_with(object)).find(is_lost) {
             return Some(Reason::unasked(format!("it owns {wanted}, which is in the input")));
         }
+        // A run that ends while a finalizer holds the Service cannot put them back, and the next does not know them.
+        let is_slow = !items(&candidate.object["metadata"]["finalizers"]).is_empty();
+        let only_copy = restored
+            .as_ref()
+            .filter(|id| !self.facts.rules.wanted.contains_key(id) && self.dependents.endpoints.contains_key(id));
+        if let Some(id) = only_copy.filter(|_| is_slow && replace::restores_endpoints(&candidate.object, self.facts)) {
+            return Some(Reason::unasked(format!(
+                "it has a finalizer, so {id} could be lost unless it is in the input"
+            )));
+        }
+        let verb = if candidate.id.is_namespace() { "holds" } else { "owns" };
         // A dependent that is replaced is going too, and is wanted all the same.
         let stays = |it: &&Object| !self.fates.is_going(it.uid()) || self.facts.rules.is_wanted(&it.id(), it);
         dependents.into_iter().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
-            Some(Reason { text: format!("it owns {id}, which {}", reason.text), ..reason })
+            Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
         })
     }
 
@@ -102,8 +120,9 @@ impl<'a> Guard<'a> {
     }
 
     fn mark(&self, dependent: &Object) -> Option<Reason> {
-        let mark = marked::mark(dependent, Basis::Tag).filter(|_| !has_inherited_marks(dependent))?;
-        Some(Reason::asked(format!("stays, as {}", mark.text)))
+        let mark = marked::mark(dependent, Basis::Tag, self.facts).filter(|_| !has_inherited_marks(dependent));
+        let reason = mark.or_else(|| data::check(dependent, self.facts))?;
+        Some(Reason { text: format!("stays, as {}", reason.text), ..reason })
     }
 
     /// Any other reason why `dependent` must stay.
@@ -116,6 +135,9 @@ impl<'a> Guard<'a> {
         let is_free = dependent.controller().is_none();
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
+        }
+        if let Some(tag) = self.around.declared.tag_of(id).filter(|_| !rules.tags.is_empty()) {
+            return Some(Reason::unasked(format!("the latest release of tag {tag:?} has")));
         }
         if !id.is_claim() {
             let is_anothers = |tag: &String| !rules.tags.is_empty() && !rules.tags.contains(tag);

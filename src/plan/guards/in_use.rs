@@ -1,17 +1,67 @@
 //! What an object of the input, a workload or a pod still names.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Fates, Reason, Rules, Surroundings};
-use crate::object::{Id, Object, kinds, pod};
+use crate::object::{Id, Object, kinds, pod, text};
 use crate::plan::claims::has_made;
-use crate::plan::{Basis, Candidate};
+use crate::plan::{Basis, Candidate, Facts};
 
 /// A live pod or workload.
 pub struct User {
     pub object: Object,
     /// Its controller, that one's controller and so on, by identity and UID, as far as they could be read.
     pub ancestors: Vec<(Id, String)>,
+    /// One of its controllers is gone, so Kubernetes is about to delete it.
+    pub is_orphan: bool,
+}
+
+impl User {
+    /// Whether this is a pod that ends without anyone's help, at the latest once the run's rollouts are done.
+    fn is_leaving(&self, rules: &Rules) -> bool {
+        let workload = self.ancestors.iter().find(|(id, _)| rules.is_applied(id)).map(|(id, _)| &rules.wanted[id]);
+        let is_replaced = workload.is_some_and(|workload| replaces_its_pods(&workload.config));
+        self.object.is("", "Pod") && (self.object.is_terminating() || self.is_orphan || is_replaced)
+    }
+}
+
+fn replaces_its_pods(workload: &Object) -> bool {
+    let (spec, strategy) = (&workload["spec"], &workload["spec"]["updateStrategy"]);
+    let is_held_back = spec["paused"] == true
+        || strategy["type"] == "OnDelete"
+        || strategy["rollingUpdate"]["partition"].as_u64().is_some_and(|partition| partition > 0);
+    ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| workload.is("apps", kind)) && !is_held_back
+}
+
+/// The pods that have to be gone before `going` can be deleted.
+pub fn leaving_pods<'a>(
+    going: &[Candidate],
+    fates: &Fates,
+    facts: &Facts,
+    around: &'a Surroundings,
+) -> Vec<&'a Object> {
+    let doomed: HashSet<&Id> = going.iter().map(|candidate| &candidate.id).collect();
+    let users = around.users.iter().filter(|user| counts(user, fates, facts) && user.is_leaving(&facts.rules));
+    users.map(|user| &user.object).filter(|it| pod::references(it).iter().any(|it| doomed.contains(&it.id))).collect()
+}
+
+/// Whether what `user` names is in use.
+fn counts(user: &User, fates: &Fates, facts: &Facts) -> bool {
+    let (User { object, ancestors, is_orphan }, rules) = (user, &facts.rules);
+    let id = object.id();
+    let lineage = || [(&id, object.uid())].into_iter().chain(ancestors.iter().map(|(id, uid)| (id, uid.as_str())));
+    if matches!(text(&object["status"]["phase"]), "Succeeded" | "Failed")
+        || lineage().any(|(_, uid)| fates.is_going(uid))
+    {
+        return false;
+    }
+    if id.is("", "Pod") && facts.purpose().is_release() {
+        // An orphan may be the pod of a workload that an earlier step of this run has deleted.
+        return !(*is_orphan && fates.deletes_workload_in(&id.namespace));
+    }
+    // The input decides for a workload that it has. One that an operator made from it is not in the input.
+    let holds_pods = |id: &Id| kinds::is_workload(id) || !pod::specs(&rules.wanted[id].config).is_empty();
+    !object.is_terminating() && !is_orphan && !lineage().any(|(id, _)| rules.is_applied(id) && holds_pods(id))
 }
 
 pub struct Guard<'a> {
@@ -28,33 +78,29 @@ struct Holder<'a> {
     protects_all: bool,
     /// An old revision of a rollout, such as a ReplicaSet at zero. Its owner tells what is in use today.
     is_history: bool,
+    is_leaving: bool,
     asked: bool,
 }
 
 impl<'a> Guard<'a> {
-    pub fn new(fates: &Fates, rules: &'a Rules, around: &'a Surroundings) -> Self {
+    pub fn new(fates: &Fates, facts: &'a Facts, around: &'a Surroundings) -> Self {
+        let rules = &facts.rules;
         let mut guard = Self { rules, around, named: HashMap::new(), claim_makers: Vec::new() };
         let spared: HashMap<&Id, bool> = fates.spared.iter().map(|it| (&it.candidate.id, it.reason.asked)).collect();
-        for User { object, ancestors } in &around.users {
-            let id = object.id();
-            let lineage =
-                || [(&id, object.uid())].into_iter().chain(ancestors.iter().map(|(id, uid)| (id, uid.as_str())));
-            // The input decides for a workload that it has. One that an operator made from it is not in the input.
-            let is_handled = |(id, uid): (&Id, &str)| {
-                let holds_pods = || kinds::is_workload(id) || !pod::specs(&rules.wanted[id].config).is_empty();
-                fates.is_going(uid) || (rules.is_applied(id) && holds_pods())
-            };
+        for user @ User { object, ancestors, .. } in around.users.iter().filter(|user| counts(user, fates, facts)) {
+            let (id, is_leaving) = (object.id(), user.is_leaving(rules));
             let is_spent_job = id.is_job()
                 && !spared.contains_key(&id)
                 && ["Complete", "Failed"].iter().any(|it| object.condition(it)["status"] == "True");
-            if pod::is_finished(object) || is_spent_job || lineage().any(is_handled) {
+            if is_spent_job || (is_leaving && rules.expects_rollouts) {
                 continue;
             }
             let holder = Holder {
                 object,
                 protects_all: id.is("", "Pod") || spared.contains_key(&id),
                 is_history: id.is("apps", "ReplicaSet") && object["spec"]["replicas"] == 0 && !ancestors.is_empty(),
-                asked: lineage().any(|(id, _)| spared.get(id) == Some(&true)),
+                is_leaving,
+                asked: ancestors.iter().map(|(id, _)| id).chain([&id]).any(|id| spared.get(id) == Some(&true)),
             };
             pod::references(object).into_iter().for_each(|it| guard.named.entry(it.id).or_default().push(holder));
             guard.claim_makers.extend(id.is("apps", "StatefulSet").then_some(holder));
@@ -79,9 +125,13 @@ impl<'a> Guard<'a> {
             Basis::Named | Basis::Replacement => false,
             Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
         };
-        let holder = holders.filter(protects).min_by_key(|it| it.asked);
-        if let Some(holder) = holder {
-            return Some(Reason { text: format!("{} still names it", holder.object.id()), asked: holder.asked });
+        if let Some(holder) = holders.filter(protects).min_by_key(|it| (it.is_leaving, it.asked)) {
+            let when = if holder.is_leaving {
+                "; once that pod has gone, the next run deletes it, and one with --wait waits for that"
+            } else {
+                ""
+            };
+            return Some(Reason { text: format!("{} still names it{when}", holder.object.id()), asked: holder.asked });
         }
         let is_unknown = candidate.basis == Basis::Claim && self.around.unlisted.contains_key(&id.namespace);
         is_unknown.then(|| Reason::unasked("the workloads that might use it cannot be listed"))

@@ -1,8 +1,9 @@
 //! Objects that the user marked or asked to keep, and Kubernetes' own namespaces.
 
-use super::Reason;
-use crate::object::{Object, marks};
-use crate::plan::{Basis, Candidate, Facts};
+use super::{Reason, data};
+use crate::object::Object;
+use crate::object::marks::{self, Occasion};
+use crate::plan::{Basis, Candidate, Facts, Purpose};
 
 const NOT_BACKED_UP: &str = "velero.io/exclude-from-backup";
 
@@ -12,15 +13,21 @@ pub fn check(candidate: &Candidate, facts: &Facts) -> Option<Reason> {
         return Some(Reason::asked("--keep-namespace names it"));
     }
     let is_system = candidate.id.is_namespace() && (name == "default" || name.starts_with("kube-"));
-    mark(&candidate.object, candidate.basis)
+    mark(&candidate.object, candidate.basis, facts)
         .or_else(|| not_restorable(&candidate.object, facts))
+        .or_else(|| data::check(&candidate.object, facts))
         .or_else(|| is_system.then(|| Reason::unasked("Kubernetes' own namespaces are never deleted")))
 }
 
-pub fn mark(object: &Object, basis: Basis) -> Option<Reason> {
+pub fn mark(object: &Object, basis: Basis, facts: &Facts) -> Option<Reason> {
     // As in kubecfg, the strategy speaks of garbage collection, and not of a deletion by name.
     let strategy = || marks::strategy_mark(object).filter(|_| basis != Basis::Named);
-    marks::keep_mark(object).or_else(strategy).map(|mark| Reason::asked(format!("it is marked {mark}")))
+    let occasions: &[Occasion] = match facts.purpose() {
+        Purpose::Deploy { .. } | Purpose::Rollback(_) => &[Occasion::Prune],
+        Purpose::Delete { .. } => &[Occasion::Uninstall],
+        Purpose::Clean(_) => &[Occasion::Prune, Occasion::Uninstall],
+    };
+    marks::keep_mark(object, occasions).or_else(strategy).map(|mark| Reason::asked(format!("it is marked {mark}")))
 }
 
 pub fn not_restorable(object: &Object, facts: &Facts) -> Option<Reason> {

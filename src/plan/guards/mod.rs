@@ -1,24 +1,29 @@
 //! What keeps an object from being deleted. Each guard is a file, and gives its reason.
 
 mod cascade;
+mod data;
+mod declared;
 mod dependents;
 mod in_use;
 mod marked;
 mod ownership;
 mod rollback;
+mod scopes;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use cascade::Contents;
+pub use declared::Declared;
 pub use dependents::Dependents;
-pub use in_use::User;
+pub use in_use::{User, leaving_pods};
 pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
+pub use scopes::{Look, Scopes};
 
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared};
-use crate::object::{Id, Object, references, text};
+use crate::object::{Id, Object, kinds, references, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
@@ -52,6 +57,10 @@ pub struct Rules {
     /// The candidates that can go along with another, whatever becomes of them as candidates.
     pub dependents: Vec<Object>,
     pub for_rollback: RollbackNeeds,
+    /// The pods that the run's rollouts replace count as gone already.
+    pub expects_rollouts: bool,
+    /// The data that may be destroyed, once a plan has settled that.
+    pub doomed_data: Option<HashSet<Id>>,
 }
 
 impl Rules {
@@ -59,7 +68,9 @@ impl Rules {
         let mut rules = Self::of_owner(request);
         rules.want(request, applies);
         let dependents = candidates.iter().map(|it| &it.object).filter(|it| Dependents::can_include(it));
-        Self { dependents: dependents.cloned().collect(), ..rules }
+        let doomed_data =
+            request.approved.as_ref().and_then(|it| Some(it.approval.data.as_ref()?.iter().cloned().collect()));
+        Self { dependents: dependents.cloned().collect(), expects_rollouts: true, doomed_data, ..rules }
     }
 
     /// Enough to tell what the run's tags own.
@@ -105,6 +116,9 @@ pub struct Surroundings {
     pub bound: HashMap<Id, Option<Object>>,
     /// What lies where the candidates may have dependents, and can go along with another object.
     pub dependents: Vec<Object>,
+    /// The namespaces whose claims may not be listed.
+    pub unseen_claims: BTreeSet<String>,
+    pub declared: Declared,
     /// What each Namespace and CRD holds.
     pub contents: HashMap<Id, Contents>,
 }
@@ -143,6 +157,11 @@ impl Fates {
         self.going_ids.contains(&Id::of_namespace(name))
     }
 
+    fn deletes_workload_in(&self, namespace: &str) -> bool {
+        let runs_pods = |id: &Id| kinds::is_workload(id) || !kinds::is_built_in(&id.group);
+        self.going_ids.iter().any(|id| runs_pods(id) && [namespace, ""].contains(&id.namespace.as_str()))
+    }
+
     /// Whether Kubernetes deletes `object` because all of its owners go.
     pub fn takes_along(&self, object: &Object) -> bool {
         !object.owners().is_empty() && object.owners().iter().all(|owner| self.is_going(text(&owner["uid"])))
@@ -176,17 +195,19 @@ impl Fates {
     pub fn guard(&mut self, mut going: Vec<Candidate>, facts: &Facts, around: &Surroundings) -> Vec<Candidate> {
         // Each object that stays can be a reason for another to stay.
         loop {
-            let in_use = in_use::Guard::new(self, &facts.rules, around);
+            let in_use = in_use::Guard::new(self, facts, around);
             let dependents = dependents::Guard::new(self, facts, around);
             let cascade = cascade::Guard::new(self, facts, around);
             let check = |it: &Candidate| {
                 // A replaced object is back a moment later, so only what goes with it is lost.
                 if it.basis == Basis::Replacement {
-                    return dependents.check(it);
+                    return dependents.check(it).or_else(|| data::check_unseen(it, facts, around));
                 }
                 let by_workload = in_use.check(it).or_else(|| rollback::check(it, facts));
-                let by_user = by_workload.or_else(|| volumes::check(it, self, around));
-                by_user.or_else(|| cascade.check(it)).or_else(|| dependents.check(it))
+                let by_user = by_workload.or_else(|| volumes::check(it, self, facts, around));
+                let by_cascade = by_user.or_else(|| cascade.check(it)).or_else(|| dependents.check(it));
+                let by_doubt = by_cascade.or_else(|| data::check_unseen(it, facts, around));
+                by_doubt.or_else(|| around.declared.check(&it.id, it.basis, &facts.rules))
             };
             let reasons: Vec<_> =
                 going.iter().map(|it| if it.object.is_terminating() { None } else { check(it) }).collect();

@@ -171,7 +171,9 @@ fn after_a_conflict_a_change_meets_the_rules_of_its_plan() {
     let again = |plan: &Plan, live: &Object| {
         let apply = plan.changes().next().unwrap();
         let mut change: Change = change::decide(&apply.desired, Some(live), &plan.facts);
-        reconsider::change(apply, Some(live), &mut change, &plan.facts).map(|_| change.action).map_err(|it| it.what)
+        reconsider::change(apply, Some(live), &mut change, None, &plan.facts)
+            .map(|_| change.action)
+            .map_err(|it| it.what)
     };
     let edited = with(world.objects[0].clone(), json!({"data": {"theirs": "1"}}));
     assert_eq!(again(&update, &edited), Ok(Action::Update));

@@ -38,6 +38,8 @@ impl Scene {
         let (density, eagerness) = (scene.random.u8(2..10), scene.random.u8(..6));
         for config in universe() {
             let is_container = config.id().is_namespace() || config.id().is_crd();
+            let is_bound = config.id().is_claim() && scene.random.bool();
+            let config = if is_bound { with(config, json!({"spec": {"volumeName": "volume"}})) } else { config };
             let is_wanted = is_release && scene.random.u8(..10) < eagerness;
             match scene.random.u8(..8) {
                 _ if !is_container && scene.random.u8(..10) >= density => &mut scene.world,
@@ -70,15 +72,20 @@ impl Scene {
     /// Endpoints own nothing, since those that no tag has are not looked for either.
     fn may_own(&self, owner: &Object, dependent: &Object) -> bool {
         let is_in_reach = ["", dependent.namespace()].contains(&owner.namespace()) && owner.id() != dependent.id();
-        let is_looked_for = (owner.kind() == "StatefulSet" && dependent.id().is_claim())
-            || self.wanted.iter().any(|it| it.id() == dependent.id());
+        let is_looked_for = dependent.id().is_claim() || self.wanted.iter().any(|it| it.id() == dependent.id());
         is_in_reach && owner.kind() != "Endpoints" && (!kinds::is_built_in(owner.group()) || is_looked_for)
     }
 
     fn request(&mut self, intent: &str) -> Option<Request> {
         let targets = if self.random.u8(..5) == 0 { vec!["*/a".parse().unwrap()] } else { Vec::new() };
         let filter = Filter { targets, ..Filter::default() };
-        let policy = Policy { allow_cascade: self.random.bool(), wait: self.random.bool(), filter, ..tagged() };
+        let policy = Policy {
+            allow_cascade: self.random.bool(),
+            wait: self.random.bool(),
+            keep_data: self.random.u8(..4) == 0,
+            filter,
+            ..tagged()
+        };
         let options = DeleteOptions { delete_claims: self.random.bool(), ..DeleteOptions::default() };
         Some(match intent {
             "update" => request(Purpose::default(), &self.wanted, policy),
@@ -138,12 +145,16 @@ impl Scene {
                 outline(plan)
             );
         }
+        for data in self.world.objects.iter().filter(|it| it.is_data() && lost.contains(&it.id())).map(Object::id) {
+            let is_shown = plan.side_effects.values().any(|effects| effects.data.contains(&data));
+            assert!(is_shown && !plan.facts.policy().keep_data, "{data} is lost\n{story}\n{}", outline(plan));
+        }
         lost.len()
     }
 }
 
 #[test]
-fn no_plan_of_any_intent_loses_an_object_that_is_wanted_or_marked() {
+fn no_plan_of_any_intent_loses_an_object_that_is_wanted_or_marked_or_data_that_it_does_not_show() {
     let rounds = std::env::var("DEPLOY_TEST_ROUNDS").map_or(720, |rounds| rounds.parse().unwrap());
     let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
     for (seed, at) in (0..rounds).zip((0..INTENTS.len()).cycle()) {

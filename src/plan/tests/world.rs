@@ -125,7 +125,8 @@ impl World {
         let history = self.history();
         let objects = request(Purpose::default(), objects, tagged()).input.objects;
         let objects = objects.iter().map(|it| std::borrow::Cow::Owned(it.config.clone())).collect();
-        let content = Content { objects, adopted: adopted.iter().map(|object| object.id()).collect() };
+        let content =
+            Content { objects, adopted: adopted.iter().map(|object| object.id()).collect(), accounted_for: None };
         let parts = Revision::pack(&history.home, history.newest_number() + 1, Status::Succeeded, summary, content);
         parts.into_iter().fold(self, Self::add)
     }
@@ -216,6 +217,7 @@ impl Reader for World {
     async fn dry_run(&self, resource: &Resource, write: DryRun<'_>, _: bool) -> Result<Written, Error> {
         let refusal = |code, reason: &str| Error::Api { code, reason: reason.to_owned(), message: reason.to_owned() };
         match write {
+            DryRun::Delete(live) => Ok(Written { object: live.clone(), warnings: Vec::new() }),
             DryRun::Create(body) if self.of_kind(resource).any(|it| it.id() == body.id()) => {
                 Err(refusal(409, "AlreadyExists"))
             }

@@ -1,0 +1,4 @@
+//! Seeded sequences of runs, each checked against a model of what may go.
+
+mod ownership;
+mod slips;
