@@ -64,7 +64,8 @@ impl History {
         loop {
             let number = late.last().map_or(self.newest_number(), |late| late.number) + 1;
             let objects = content.objects.iter().map(|object| Cow::Borrowed(&**object)).collect();
-            let content = Content { objects, adopted: content.adopted.clone() };
+            let content =
+                Content { objects, adopted: content.adopted.clone(), accounted_for: content.accounted_for.clone() };
             let parts = Revision::pack(&self.home, number, status, summary.clone(), content);
             // The head goes first, so a killed run never leaves parts that nothing describes.
             let Some((head, rest)) = parts.split_first() else { return Ok(()) };
