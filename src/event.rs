@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::health::story::Fact;
 use crate::object::{Id, Object};
 use crate::plan::Action;
 use crate::problem::Problem;
@@ -24,6 +25,16 @@ pub enum Event<'a> {
         total: usize,
         elapsed: Duration,
     },
+    /// What now holds of an object that is waited for, in place of what was said before. It is masked.
+    Facts(&'a Id, &'a [Fact]),
+    /// More masked lines from a container of a hook.
+    Log {
+        id: &'a Id,
+        source: &'a str,
+        lines: &'a [String],
+    },
+    /// These objects are no longer waited for, for whatever reason.
+    WaitEnded(&'a [&'a Id]),
     Note(String),
     Warning(Problem),
     /// A Secret was read, whose values must never be printed.
@@ -34,6 +45,11 @@ pub enum Event<'a> {
 pub trait Listener: Send + Sync {
     /// `release` is empty for what belongs to none, and for a run without a tag.
     fn hear(&self, release: &str, event: Event);
+
+    /// The same lines without the values of the Secrets that it has heard of. One that keeps none hides everything.
+    fn mask(&self, lines: &[String]) -> Vec<String> {
+        vec![String::new(); lines.len()]
+    }
 }
 
 /// Sends events in the name of one release.
@@ -41,15 +57,30 @@ pub trait Listener: Send + Sync {
 pub struct Events {
     listener: Arc<dyn Listener>,
     release: Arc<str>,
+    wants_logs: bool,
 }
 
 impl Events {
     pub fn new(listener: Arc<dyn Listener>) -> Self {
-        Self { listener, release: "".into() }
+        Self { listener, release: "".into(), wants_logs: true }
     }
 
     pub fn of_release(&self, name: &str) -> Self {
-        Self { listener: self.listener.clone(), release: name.into() }
+        Self { release: name.into(), ..self.clone() }
+    }
+
+    pub fn with_logs(self, wants_logs: bool) -> Self {
+        Self { wants_logs, ..self }
+    }
+
+    /// Whether the logs of containers are to be read.
+    pub fn wants_logs(&self) -> bool {
+        self.wants_logs
+    }
+
+    /// Text from a container is masked as soon as it is read, so no error or revision can carry a value on.
+    pub fn mask(&self, lines: &[String]) -> Vec<String> {
+        self.listener.mask(lines)
     }
 
     pub fn send(&self, event: Event) {

@@ -215,6 +215,9 @@ pub struct Releasing {
     pub output: Output,
     #[command(flatten)]
     waiting: Waiting,
+    /// Show the logs of hooks and of crashing containers, with the values of known Secrets masked
+    #[arg(long, default_value_t = true, help_heading = "Running")]
+    logs: bool,
     /// Refuse to run without the tag's lock and history
     #[arg(long, help_heading = "History")]
     require_lock: bool,
@@ -236,6 +239,7 @@ impl Releasing {
         let retention =
             Retention { succeeded: self.keep_succeeded.try_into().ok(), failed: self.keep_failed.try_into().ok() };
         release.options = Options { require_lock: self.require_lock, retention, ..release.options };
+        release.options.hides_logs = !self.logs;
         release.policy.history_secrets = self.history_secrets;
         self.waiting.apply_to(release)
     }

@@ -11,10 +11,14 @@ use crate::report::releases;
 pub struct Args {
     #[command(flatten)]
     inspection: Inspection,
+    /// Show the last lines of crashing containers, with the values of known Secrets masked
+    #[arg(long, default_value_t = true)]
+    logs: bool,
 }
 
-pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
-    let session = context.session(&inspection.gc_tag).await?;
+pub async fn run(Args { inspection, logs }: Args, context: &Context) -> Result<()> {
+    let mut session = context.session(&inspection.gc_tag).await?;
+    session.events = session.events.with_logs(logs);
     let (standings, state) = (session.status(&inspection.gc_tag).await?, session.tag_state()?);
     releases::print_status(
         &state.history,

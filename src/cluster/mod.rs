@@ -4,6 +4,7 @@ mod cancellation;
 mod discovery;
 mod fence;
 mod leaf_trust;
+mod logs;
 mod openapi;
 mod parse;
 mod read;
@@ -24,9 +25,11 @@ use tokio::time::Instant;
 
 pub use cancellation::Cancellation;
 pub use fence::WriteFence;
+pub use logs::{Log, LogQuery};
 pub use reader::{DryRun, Listing, Query, Reader};
 pub use request::{Patience, backoff};
 pub use settings::{Resolved, Settings, without_credentials};
+pub use watch::Sighting;
 pub use write::{Deletion, Mode, Patch};
 
 pub use crate::api::{Error, Stop, Written};
@@ -56,6 +59,8 @@ struct Connection {
     slots: Semaphore,
     /// The pause between requests, and when the next may go.
     pace: Option<(Duration, Mutex<Instant>)>,
+    /// When the polls so far would have ended, had they been evenly spaced.
+    polls_due: Mutex<Instant>,
     has_answered: AtomicBool,
     /// How many milliseconds the server's clock is ahead of ours.
     clock_lead: AtomicI64,
@@ -83,6 +88,7 @@ impl Cluster {
                 request_timeout: settings.request_limit(),
                 slots: Semaphore::new(settings.concurrency.into()),
                 pace: pause.map(|pause| (pause.min(settings::LONGEST_REQUEST), Mutex::new(Instant::now()))),
+                polls_due: Mutex::new(Instant::now()),
                 has_answered: AtomicBool::new(false),
                 clock_lead: AtomicI64::new(0),
                 transport: transport::Transport::new(config)?,

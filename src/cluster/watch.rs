@@ -1,12 +1,14 @@
-//! Follows named objects as they change.
+//! Follows objects as they change.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::parse::{self, Item};
 use super::{Cluster, Error, Query, Reader, backoff};
@@ -15,6 +17,9 @@ use crate::object::{Id, Object, Resource};
 /// The server ends each watch after this long, so that one which has silently died is not trusted for ever.
 const WATCH_SECONDS: u64 = 60;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// The requests that waits repeat go at 20 a second, all together, after a burst of 10.
+const POLL_SPACING: Duration = Duration::from_millis(50);
+const POLL_BURST: u32 = 10;
 
 #[derive(Deserialize)]
 struct WatchEvent {
@@ -22,53 +27,111 @@ struct WatchEvent {
     object: Item,
 }
 
+/// What has been seen of an object.
+pub enum Sighting {
+    Present(Object),
+    /// Its last state.
+    Deleted(Object),
+    Absent,
+}
+
 impl Cluster {
-    /// Calls `seen` with the state of each object, then with every change, until dropped. `None` is gone.
+    /// Waits for the turn of a request that a wait makes again and again.
+    pub async fn poll_turn(&self) {
+        let mut due = self.connection.polls_due.lock().await;
+        *due = (*due).max(Instant::now()) + POLL_SPACING;
+        sleep(due.saturating_duration_since(Instant::now()).saturating_sub(POLL_SPACING * POLL_BURST)).await;
+    }
+
+    /// Calls `seen` with the state of each object, then with every change, until dropped. With `version`, it starts
+    /// with the changes since that resourceVersion, so an object that has come and gone meanwhile is still seen.
     ///
     /// It ends only if the objects cannot be read at all.
-    pub async fn follow(&self, resource: &Resource, ids: &HashSet<&Id>, seen: impl Fn(&Id, Option<Object>)) -> Error {
+    pub async fn follow(
+        &self,
+        resource: &Resource,
+        ids: &HashSet<&Id>,
+        version: Option<&str>,
+        seen: impl Fn(&Id, Sighting),
+    ) -> Error {
         let namespaces: HashSet<&str> = ids.iter().map(|id| id.namespace.as_str()).collect();
         let only = ids.iter().next().filter(|_| ids.len() == 1);
         let fields =
             only.filter(|id| !id.name.contains([',', '=', '\\'])).map(|id| format!("metadata.name={}", id.name));
         let namespace = namespaces.iter().next().filter(|_| namespaces.len() == 1).copied().unwrap_or_default();
         let query = Query { fields: fields.as_deref().unwrap_or_default(), ..Query::within(namespace) };
+        let changed = |object: Object, is_deleted| {
+            if let Some(id) = ids.get(&object.id()) {
+                seen(id, if is_deleted { Sighting::Deleted(object) } else { Sighting::Present(object) });
+            }
+        };
+        if let Some(version) = version {
+            // However this watch ends, a list makes up for it.
+            let _ = self.watch(resource, query, version, &changed).await;
+        }
+        let list_and_watch = async || {
+            let is_followed = |object: &Object| ids.contains(&object.id());
+            let listing = self.scan(resource, query, is_followed, |_, _| ControlFlow::Continue(())).await?;
+            let present: HashSet<Id> = listing.objects.iter().map(Object::id).collect();
+            listing.objects.into_iter().for_each(|object| changed(object, false));
+            ids.iter().filter(|id| !present.contains(id)).for_each(|id| seen(id, Sighting::Absent));
+            self.watch(resource, query, &listing.resource_version, &changed).await
+        };
         for failures in 0.. {
-            match self.list_and_watch(resource, query, ids, &seen).await {
-                Err(error) if error.is_forbidden() || matches!(error.code(), 401 | 404 | 405) => break,
+            match list_and_watch().await {
+                Err(error) if is_final(&error) => break,
                 // An expired or dropped watch starts again from a fresh list.
                 _ => sleep(backoff(failures)).await,
             }
         }
         // The account may only get, or the kind itself is gone.
+        let get = async |id: &&Id| {
+            seen(id, self.get_by_id(resource, id).await?.map_or(Sighting::Absent, Sighting::Present));
+            Ok::<_, Error>(())
+        };
+        let poll = async {
+            try_join_all(ids.iter().map(get)).await?;
+            loop {
+                sleep(POLL_INTERVAL).await;
+                for id in ids {
+                    self.poll_turn().await;
+                    get(id).await?;
+                }
+            }
+        };
+        let Err(error): Result<Infallible, Error> = poll.await;
+        error
+    }
+
+    /// Calls `seen` with every state of the objects that `query` finds, until dropped or until they cannot be listed.
+    pub async fn follow_all(&self, resource: &Resource, query: Query<'_>, seen: impl Fn(Object)) -> Error {
+        let mut may_watch = true;
         loop {
-            let poll = |id| async move { self.get_by_id(resource, id).await.map(|object| (id, object)) };
-            match futures::future::try_join_all(ids.iter().copied().map(poll)).await {
-                Ok(states) => states.into_iter().for_each(|(id, object)| seen(id, object)),
-                Err(error) => return error,
+            self.poll_turn().await;
+            match self.scan(resource, query, |_| true, |_, _| ControlFlow::Continue(())).await {
+                Err(error) if is_final(&error) => return error,
+                Err(_) => {}
+                Ok(listing) => {
+                    listing.objects.into_iter().for_each(&seen);
+                    if may_watch {
+                        let ended = self.watch(resource, query, &listing.resource_version, &|it, _| seen(it)).await;
+                        may_watch = !ended.is_err_and(|error| is_final(&error));
+                    }
+                }
             }
             sleep(POLL_INTERVAL).await;
         }
     }
 
-    async fn list_and_watch(
+    /// Gives `changed` each object that changes after `version`, and whether the change is its deletion.
+    async fn watch(
         &self,
         resource: &Resource,
         query: Query<'_>,
-        ids: &HashSet<&Id>,
-        seen: &impl Fn(&Id, Option<Object>),
+        version: &str,
+        changed: &impl Fn(Object, bool),
     ) -> Result<(), Error> {
-        let listing = self.scan(resource, query, |it| ids.contains(&it.id()), |_, _| ControlFlow::Continue(())).await?;
-        let mut absent = ids.clone();
-        for object in listing.objects {
-            let id = object.id();
-            absent.remove(&id);
-            seen(&id, Some(object));
-        }
-        absent.into_iter().for_each(|id| seen(id, None));
-
-        let request =
-            query.request(resource).query("watch", "true").query("resourceVersion", &listing.resource_version);
+        let request = query.request(resource).query("watch", "true").query("resourceVersion", version);
         let mut body = self.stream(&request.query("timeoutSeconds", &WATCH_SECONDS.to_string())).await?;
         let mut buffer = Vec::new();
         while let Ok(Some(Ok(frame))) = timeout(Duration::from_secs(WATCH_SECONDS + 5), body.frame()).await {
@@ -77,12 +140,15 @@ impl Cluster {
             for line in buffer[..complete].split_inclusive(|byte| *byte == b'\n') {
                 let event: WatchEvent = parse::json(line)?;
                 let Some(object) = event.object.unless_status(resource) else { return Ok(()) };
-                if let Some(id) = ids.get(&object.id()) {
-                    seen(id, (event.r#type != "DELETED").then_some(object));
-                }
+                changed(object, event.r#type == "DELETED");
             }
             buffer.drain(..complete);
         }
         Ok(())
     }
+}
+
+/// Whether asking again would get the same answer.
+fn is_final(error: &Error) -> bool {
+    error.is_forbidden() || matches!(error.code(), 401 | 404 | 405)
 }

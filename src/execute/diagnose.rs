@@ -1,81 +1,67 @@
-//! Explains a wait that failed: what is not ready, its pods' troubles and recent warning events.
+//! Explains a wait that failed: what is not ready, and the facts about its pods.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::future::join_all;
+use tokio::time::timeout;
 
 use super::Executor;
-use super::wait::Straggler;
-use crate::cluster::Reader;
-use crate::cluster::{Patience, Query};
-use crate::health::{Health, pod_trouble};
-use crate::object::{Object, Resource, entries, kinds, text};
+use super::evidence::{LAST_LINES, Round};
+use super::wait::{Goal, Straggler};
+use crate::health::Health;
+use crate::health::story::{self, Fact};
+use crate::object::{Id, Object};
 use crate::problem::{Problem, some_of};
 
 /// The rest are only named.
 const EXPLAINED: usize = 10;
-const LINES_OF_EACH: usize = 3;
-const TIME_LIMIT: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 impl Executor<'_> {
-    pub(super) async fn diagnose(&self, stragglers: Vec<Straggler<'_>>) -> Vec<Problem> {
+    /// `told` are the last facts that the wait had of each object.
+    pub(super) async fn diagnose(
+        &self,
+        mut stragglers: Vec<Straggler<'_>>,
+        mut told: HashMap<Id, Vec<Fact>>,
+    ) -> Vec<Problem> {
+        stragglers.sort_by_key(|it| told.get(it.id).is_none_or(|facts| facts.iter().all(|fact| fact.is_routine)));
         let (first, rest) = stragglers.split_at(stragglers.len().min(EXPLAINED));
-        let mut problems = join_all(first.iter().map(|straggler| self.explain(straggler))).await;
-        if !rest.is_empty() {
-            problems
-                .push(Problem::new(format!("the wait also timed out for {}", some_of(rest.iter().map(|it| it.id)))));
+        let objects: Vec<&Object> = first.iter().filter_map(Straggler::to_explain).collect();
+        let fresh = RefCell::new(HashMap::new());
+        let note = |object: &Object, facts| drop(fresh.borrow_mut().insert(object.id(), facts));
+        let gather = timeout(TIME_LIMIT, self.memory.evidence.gather(&objects, Round::Last, note));
+        if let Err(stop) = self.cluster.unless_stopped(gather).await {
+            return vec![Problem::new(stop)];
         }
+        let explain = |straggler: &Straggler| {
+            let (earlier, fresh) =
+                (told.remove(straggler.id).unwrap_or_default(), fresh.borrow_mut().remove(straggler.id));
+            let facts = match fresh {
+                // A Job deletes the pods that it gives up on, so only the wait has seen them.
+                Some(fresh) if straggler.id.is_job() || matches!(straggler.goal, Goal::Finished) => {
+                    story::supplemented(fresh, earlier)
+                }
+                fresh => fresh.unwrap_or(earlier),
+            };
+            self.explain(straggler, &facts)
+        };
+        let mut problems: Vec<Problem> = first.iter().map(explain).collect();
+        let rest = some_of(rest.iter().map(|it| it.id));
+        problems.extend((!rest.is_empty()).then(|| Problem::new(format!("the wait also timed out for {rest}"))));
         problems
     }
 
-    async fn explain(&self, straggler: &Straggler<'_>) -> Problem {
-        let (id, timeout) = (straggler.id, humantime::format_duration(self.timeout));
-        let mut lines = vec![straggler.health.why().to_owned()];
-        if let Some(object) = straggler.object.as_ref().filter(|_| !straggler.is_deletion) {
-            lines.extend(tokio::time::timeout(TIME_LIMIT, self.evidence(object)).await.unwrap_or_default());
-        }
-        let problem = match straggler.health {
-            Health::Failed(_) => Problem::new(format!("{id} has failed")),
-            _ if straggler.is_deletion => Problem::new(format!("{id} is still there after {timeout}")).hint(
+    fn explain(&self, straggler: &Straggler, facts: &[Fact]) -> Problem {
+        let (id, why, timeout) = (straggler.id, straggler.health.why(), humantime::format_duration(self.timeout));
+        let problem = match (&straggler.health, straggler.goal) {
+            (Health::Failed(_), _) => Problem::new(format!("{id} has failed")),
+            (_, Goal::Gone(_)) => Problem::new(format!("{id} is still there after {timeout}")).hint(
                 "see to the controller behind the finalizer, or raise --timeout; deploy never removes a finalizer",
             ),
+            (_, Goal::Finished) => Problem::new(format!("{id} has not finished after {timeout}")),
             _ => Problem::new(format!("{id} is not ready after {timeout}")),
         };
-        problem.relaying(lines.join("\n  "))
-    }
-
-    /// Whatever can be read. An account without access to pods or events just gets less.
-    async fn evidence(&self, object: &Object) -> Vec<String> {
-        let query = Query { patience: Patience::Brief, ..Query::within(object.namespace()) };
-        let labels =
-            entries(&object["spec"]["selector"]["matchLabels"]).map(|(key, value)| format!("{key}={}", text(value)));
-        let labels = labels.collect::<Vec<_>>().join(",");
-        let pods = match labels.is_empty() {
-            true => Vec::new(),
-            false => self.cluster.list(&kinds::pods(), query.labelled(&labels)).await.unwrap_or_default(),
-        };
-        let troubles = pods.iter().filter_map(|pod| Some(format!("pod {}: {}", pod.name(), pod_trouble(pod)?)));
-
-        let subjects: HashSet<(&str, &str)> = pods.iter().chain([object]).map(|it| (it.kind(), it.name())).collect();
-        let is_relevant = |event: &Object| {
-            let (kind, name) = (text(&event["involvedObject"]["kind"]), text(&event["involvedObject"]["name"]));
-            let is_replica_set =
-                kind == "ReplicaSet" && name.rsplit_once('-').is_some_and(|(owner, _)| owner == object.name());
-            is_replica_set || subjects.contains(&(kind, name))
-        };
-        let (resource, warnings) =
-            (Resource::namespaced("v1", "Event", "events"), Query { fields: "type=Warning", ..query });
-        let mut events = self.cluster.list_where(&resource, warnings, is_relevant).await.unwrap_or_default();
-        events.sort_by_key(|it| text(&it["lastTimestamp"]).max(text(&it["metadata"]["creationTimestamp"])).to_owned());
-        let events = events.iter().rev().map(|event| {
-            format!(
-                "event on {}: {}: {}",
-                text(&event["involvedObject"]["name"]),
-                text(&event["reason"]),
-                text(&event["message"])
-            )
-        });
-        troubles.take(LINES_OF_EACH).chain(events.take(LINES_OF_EACH)).collect()
+        problem.relaying([vec![why.to_owned()], story::lines(why, facts, LAST_LINES)].concat().join("\n  "))
     }
 }

@@ -1,9 +1,12 @@
 //! Carries out a plan, step by step. Where the cluster has moved on, it asks the planner again.
 
 mod apply;
+mod claims;
 mod delete;
 mod diagnose;
+mod evidence;
 mod outcome;
+mod relay;
 mod replace;
 mod wait;
 
@@ -15,7 +18,9 @@ use futures::{StreamExt, stream};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
+pub use claims::StorageClasses;
 use delete::Removal;
+pub use evidence::{Evidence, Round};
 pub use outcome::{Entry, Outcome, Status};
 use wait::{Goal, Target};
 
@@ -33,6 +38,7 @@ struct Executor<'a> {
     events: &'a Events,
     /// The Endpoints that the current step has put back, as create requests.
     restored: Mutex<Vec<Object>>,
+    memory: wait::Memory<'a>,
 }
 
 /// What the steps so far have left for the later ones.
@@ -48,7 +54,14 @@ struct Progress<'a> {
 }
 
 pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Events) -> Outcome {
-    let executor = Executor { cluster, plan, timeout, events, restored: Mutex::default() };
+    let executor = Executor {
+        cluster,
+        plan,
+        timeout,
+        events,
+        restored: Mutex::default(),
+        memory: wait::Memory::new(cluster, events),
+    };
     let waits = plan.steps.iter().flat_map(|step| if let Step::Wait(waits) = step { &waits[..] } else { &[] });
     let mut progress = Progress {
         outcome: Outcome::before(plan),
@@ -93,6 +106,7 @@ impl<'a> Executor<'a> {
                 self.events.send(Event::Done(id, applied.action));
             }
             if let Some(resource) = applied.resource.filter(|_| progress.awaited.contains(id)) {
+                applied.object.iter().for_each(|answer| self.memory.remember(answer));
                 let is_ready = match &applied.object {
                     Some(object) => steps::stays_ready(object) || self.binds_on_first_use(object).await,
                     None => false,
@@ -112,7 +126,8 @@ impl<'a> Executor<'a> {
                     progress.lingering.get(id).map(|it| (&it.resource, Goal::Gone(it.object.uid().to_owned())))?
                 }
                 Until::Ready => {
-                    progress.applied.get(id).filter(|(_, is_ready)| !is_ready).map(|it| (&it.0, Goal::Ready))?
+                    let goal = if self.is_hook(id) { Goal::Finished } else { Goal::Ready };
+                    progress.applied.get(id).filter(|(_, is_ready)| !is_ready).map(|it| (&it.0, goal))?
                 }
                 Until::Properties => {
                     (&progress.applied.get(id)?.0, Goal::Properties(&self.plan.facts.rules.wanted.get(id)?.config))
@@ -130,6 +145,12 @@ impl<'a> Executor<'a> {
         if !matches!(until, Some(Until::Replaced(_))) || self.cluster.stop_reason().is_some() {
             progress.outcome.problems.extend(problems);
         }
+    }
+
+    fn is_hook(&self, id: &Id) -> bool {
+        let config =
+            self.plan.facts.rules.wanted.get(id).map(|it| &it.config).filter(|_| id.is_job() || id.is("", "Pod"));
+        config.is_some_and(|it| it.annotation("helm.sh/hook").or(it.annotation("argocd.argoproj.io/hook")).is_some())
     }
 
     async fn delete_step(&self, candidates: &'a [Candidate], progress: &mut Progress<'a>) {

@@ -1,12 +1,17 @@
 //! Whether an object is ready, by what its controller reports.
 
 mod custom;
+mod finishing;
 mod pods;
 mod property;
+mod scene;
+pub mod story;
 mod workloads;
 
-pub use pods::pod_trouble;
+pub use finishing::{Attempt, attempts, finished};
+pub use pods::Crash;
 pub use property::Property;
+pub use scene::{Scene, selectors};
 
 use serde_json::Value;
 
@@ -41,6 +46,8 @@ pub struct Standing {
     pub api_version: String,
     /// `None` if the latest release has the object and the cluster does not.
     pub health: Option<Health>,
+    /// Why it is not ready, from its pods and events.
+    pub facts: Vec<story::Fact>,
     pub has_drifted: bool,
     /// The revision that last released the object, if it has since been given something else.
     pub differs_from: Option<u64>,
@@ -102,6 +109,12 @@ fn join<const N: usize>(parts: [&str; N]) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
+/// The words of `text`, without the counts, addresses and digests in which the messages about replicas differ.
+fn without_numbers(text: &str) -> String {
+    let is_number = |word: &&str| word.bytes().all(|it| it.is_ascii_hexdigit()) && word.contains(char::is_numeric);
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_number(word)).collect()
+}
+
 fn is_true(object: &Object, name: &str) -> bool {
     object.condition(name)["status"] == "True"
 }
@@ -123,6 +136,17 @@ fn claim(claim: &Object) -> Health {
         "Lost" => Health::Failed("its volume is lost".to_owned()),
         _ => Health::pending("it is not bound to a volume"),
     }
+}
+
+/// The class that decides whether a pending claim is ready. `None` for any other object.
+pub fn class_of_pending_claim(object: &Object) -> Option<&str> {
+    let is_pending = object.id().is_claim() && object["status"]["phase"] == "Pending" && !object.is_terminating();
+    object["spec"]["storageClassName"].as_str().filter(|name| is_pending && !name.is_empty())
+}
+
+/// A claim of such a class is pending until a pod mounts it, so there is nothing to wait for.
+pub fn binds_on_first_use(class: &Object) -> bool {
+    class["volumeBindingMode"] == "WaitForFirstConsumer"
 }
 
 fn service(service: &Object) -> Health {

@@ -12,6 +12,7 @@ use super::destination::Destination;
 use super::outcome::done_line;
 use super::progress::Progress;
 use super::secrets::Secrets;
+use super::story::Story;
 use super::text::{self, Line, escape_control, inert};
 use crate::event::{Event, Listener};
 use crate::object::secret;
@@ -28,6 +29,7 @@ pub struct Console {
 struct State {
     secrets: Secrets,
     progress: Progress,
+    story: Story,
     /// Of the release that started last.
     destination: Destination,
     /// As printed, so that none is printed twice.
@@ -41,12 +43,13 @@ impl Console {
     pub fn new(is_verbose: bool) -> Self {
         // A bar would be torn by log lines.
         let progress = Progress::new(is_capable(&io::stderr()) && !is_verbose);
-        let (secrets, warnings, warned) = Default::default();
+        let (secrets, story, warnings, warned) = Default::default();
         Self {
             is_verbose,
             state: Mutex::new(State {
                 secrets,
                 progress,
+                story,
                 destination: Destination::default(),
                 warnings,
                 warned,
@@ -133,9 +136,14 @@ impl Console {
 
 impl State {
     fn spell(&self, problem: &Problem) -> String {
-        // A server's later lines are indented, so that none can pass for a message of ours or a CI command.
+        // A server's later lines are indented and inert, so that none can pass for a message of ours or a CI command.
         let relay = |text: &String| {
-            self.secrets.scrub(text).lines().map(|line| without_middle(line.trim())).collect::<Vec<_>>().join("\n  ")
+            self.secrets
+                .scrub(text)
+                .lines()
+                .map(|line| inert(&without_middle(line.trim())))
+                .collect::<Vec<_>>()
+                .join("\n  ")
         };
         escape_control(&Problem { relayed: problem.relayed.as_ref().map(relay), ..problem.clone() }.to_string(), true)
             .into_owned()
@@ -153,6 +161,10 @@ impl State {
 }
 
 impl Listener for Console {
+    fn mask(&self, lines: &[String]) -> Vec<String> {
+        self.state().secrets.scrub_lines(lines)
+    }
+
     fn hear(&self, release: &str, event: Event) {
         if matches!(event, Event::Secret(object) if !secret::may_hold_values(object)) {
             return;
@@ -178,15 +190,32 @@ impl Listener for Console {
                 }
             }
             Event::Waiting { what, pending, total, elapsed } => {
-                let secrets = &state.secrets;
+                let (secrets, count) = (&state.secrets, (total - pending.len(), total));
+                if state.progress.is_live {
+                    let rows = state.story.view(pending, |why| secrets.scrub(why));
+                    return state.progress.show(what, count, elapsed, &rows);
+                }
                 let shown = pending.iter().take(if self.is_verbose { usize::MAX } else { 3 });
                 let detail = || {
                     let reasons: Vec<String> =
                         shown.map(|(id, why)| format!("{id}: {}", without_middle(&secrets.scrub(why)))).collect();
-                    escape_control(&reasons.join("; "), false).into_owned()
+                    inert(&reasons.join("; "))
                 };
-                let beat = state.progress.waiting(what, total - pending.len(), total, elapsed, detail);
-                beat.into_iter().for_each(|line| state.log(&line));
+                state.progress.heartbeat(what, count, elapsed, detail).into_iter().for_each(|line| state.log(&line));
+            }
+            Event::Facts(id, facts) => {
+                let news = state.story.update(id, facts);
+                if !state.progress.is_live {
+                    state.log(&news);
+                }
+            }
+            Event::Log { id, source, lines } => {
+                let text = state.story.log(id, source, lines);
+                state.log(&text);
+            }
+            Event::WaitEnded(ids) => {
+                ids.iter().for_each(|id| state.story.forget(id));
+                state.progress.finish();
             }
             Event::Note(text) => state.log(&format!("{}\n", escape_control(&text, false))),
             Event::Warning(problem) => {

@@ -12,6 +12,7 @@ pub mod preview;
 mod progress;
 pub mod releases;
 mod secrets;
+mod story;
 mod text;
 
 pub use console::Console;

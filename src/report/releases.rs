@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::outcome::Format;
-use super::text::{escape_control, table};
+use super::story::LINE_CHARACTERS;
+use super::text::{escape_control, inert, shortened, table};
 use super::{Console, JSON_VERSION, identify};
-use crate::health::{Health, Standing};
+use crate::health::{Health, Standing, story};
 use crate::history::{History, Revision};
 use crate::problem::Result;
 
@@ -71,6 +72,10 @@ pub fn print_status(
         Some(Health::Failed(why)) => ("Failed", console.scrub(why)),
         None => ("Missing", "the latest release has it, and the cluster does not".to_owned()),
     };
+    let details = |standing: &Standing| {
+        let lines = story::lines(standing.health.as_ref().map_or("", Health::why), &standing.facts, usize::MAX);
+        lines.iter().map(|line| inert(&shortened(line, LINE_CHARACTERS))).collect::<Vec<_>>()
+    };
     let ready = standings.iter().filter(|standing| standing.health == Some(Health::Ready)).count();
     let drifted = standings.iter().filter(|standing| standing.has_drifted).count();
     let differing = standings.iter().filter(|standing| standing.differs_from.is_some()).count();
@@ -80,6 +85,7 @@ pub fn print_status(
             let (mut object, (status, reason)) = (identify(&standing.id, &standing.api_version), state(standing));
             (object["status"], object["reason"]) = (json!(status), json!(reason));
             (object["ready"], object["drifted"]) = (json!(status == "Ready"), json!(standing.has_drifted));
+            object["details"] = json!(details(standing));
             object["differsFromRelease"] = json!(standing.differs_from.is_some());
             object
         };
@@ -96,7 +102,12 @@ pub fn print_status(
         let (status, reason) = state(standing);
         let differs = standing.differs_from.map(|number| format!("differs from revision {number}"));
         let reason = differs.into_iter().chain(Some(reason).filter(|it| !it.is_empty())).collect::<Vec<_>>().join("; ");
-        [standing.id.to_string(), status.to_owned(), if standing.has_drifted { "yes" } else { "no" }.to_owned(), reason]
+        [
+            standing.id.to_string(),
+            status.to_owned(),
+            if standing.has_drifted { "yes" } else { "no" }.to_owned(),
+            inert(&reason),
+        ]
     };
     let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
     let mut text = format!("tag {tag:?}: {ready} of {} ready, {drifted} drifted", standings.len());
@@ -104,5 +115,14 @@ pub fn print_status(
     text.extend(latest.map(|revision| format!("; revision {} is {}", revision.number, revision.status)));
     text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
     let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();
-    console.print(&if standings.is_empty() { format!("{text}\n") } else { format!("{}\n{text}\n", table(&rows)) })
+    let explain = |standing: &Standing| {
+        let lines: String = details(standing).iter().map(|line| format!("  {line}\n")).collect();
+        (!lines.is_empty()).then(|| format!("{}\n{lines}\n", inert(&standing.id.to_string())))
+    };
+    let stories: String = standings.iter().filter_map(explain).collect();
+    console.print(&if standings.is_empty() {
+        format!("{text}\n")
+    } else {
+        format!("{}\n{stories}{text}\n", table(&rows))
+    })
 }

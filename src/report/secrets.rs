@@ -1,9 +1,11 @@
 //! The one place that masks Secret values: by structure in objects, and by value in what a server said.
 
 mod index;
+mod lines;
 mod nested;
 
 use std::cell::LazyCell;
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use regex::Regex;
@@ -40,17 +42,21 @@ impl Secrets {
         }
         let mut ranges = self.index.lock().unwrap_or_else(PoisonError::into_inner).find(text);
         ranges.extend(PACKED.find_iter(text).map(|found| found.range()));
-        ranges.sort_unstable_by_key(|range| range.start);
-        // Ranges that overlap or touch share one mask.
-        let (mut scrubbed, mut copied) = (String::new(), 0);
-        for range in ranges {
-            if range.start > copied || scrubbed.is_empty() {
-                scrubbed.extend([&text[copied..range.start], MASK]);
-            }
-            copied = copied.max(range.end);
-        }
-        scrubbed + &text[copied..]
+        masked(text, ranges)
     }
+}
+
+fn masked(text: &str, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.sort_unstable_by_key(|range| range.start);
+    // Ranges that overlap or touch share one mask.
+    let (mut scrubbed, mut copied) = (String::new(), 0);
+    for range in ranges {
+        if range.start > copied || scrubbed.is_empty() {
+            scrubbed.extend([&text[copied..range.start], MASK]);
+        }
+        copied = copied.max(range.end);
+    }
+    scrubbed + &text[copied..]
 }
 
 /// Masks the differences in the object `id`. `versions` are that object before and after.

@@ -58,6 +58,14 @@ pub fn inert(line: &str) -> String {
     COMMAND.replace_all(&escape_control(line, false), r"$1$3\$2$4").into_owned()
 }
 
+/// At most `characters` of `text`, ending in dots if it had more.
+pub fn shortened(text: &str, characters: usize) -> String {
+    match text.chars().nth(characters) {
+        Some(_) => text.chars().take(characters.saturating_sub(3)).chain("...".chars()).collect(),
+        None => text.to_owned(),
+    }
+}
+
 pub fn render<'a>(lines: impl IntoIterator<Item = &'a Line>, colour: bool) -> String {
     lines.into_iter().map(|line| line.render(colour)).collect()
 }

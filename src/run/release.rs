@@ -26,6 +26,8 @@ pub struct Options {
     pub timeout: Duration,
     /// Put every change to the server as a dry run before the first write.
     pub preflight: bool,
+    /// Read no container's log.
+    pub hides_logs: bool,
     pub require_lock: bool,
     pub retention: Retention,
 }

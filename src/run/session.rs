@@ -24,7 +24,7 @@ pub struct Session {
 
 impl Release {
     pub(super) fn events(&self, process: &Process) -> Events {
-        process.events.of_release(self.policy.tag.as_deref().unwrap_or_default())
+        process.events.of_release(self.policy.tag.as_deref().unwrap_or_default()).with_logs(!self.options.hides_logs)
     }
 }
 

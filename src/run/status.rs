@@ -1,10 +1,13 @@
 //! What a tag owns, how ready it is, and whether it has left its record or its release.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Session;
 use super::requests::Work;
+use crate::execute::{Evidence, Round, StorageClasses};
+use crate::health::story::Fact;
 use crate::health::{self, Health, Standing};
 use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
@@ -39,12 +42,36 @@ impl Session {
             api_version: object.api_version().to_owned(),
             has_drifted: health.is_none() || drifted.contains(&object.id()),
             differs_from: health.as_ref().and_then(|_| released.differs(object, schemas.of(object))),
+            facts: Vec::new(),
             health,
         };
-        let mut standings: Vec<Standing> = owned.iter().map(|live| standing(live, Some(health::of(live)))).collect();
+        let healths = self.reading(async { Ok(self.healths(&owned).await) }).await?;
+        let with_health = |(live, (health, facts))| Standing { facts, ..standing(live, Some(health)) };
+        let mut standings: Vec<Standing> = owned.iter().zip(healths).map(with_health).collect();
         standings.extend(self.reading(self.missing(&released, &owned)).await?.into_iter().map(|it| standing(it, None)));
         standings.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(standings)
+    }
+
+    /// The verdict and the facts that a wait would give for each object.
+    async fn healths(&self, owned: &[Object]) -> Vec<(Health, Vec<Fact>)> {
+        let (classes, mut healths) = (StorageClasses::default(), Vec::new());
+        for live in owned {
+            let awaits_use = classes.binds_on_first_use(live, |_| None, &self.cluster, &self.events).await;
+            healths.push(if awaits_use { Health::Ready } else { health::of(live) });
+        }
+        let late = owned.iter().zip(&healths).filter(|(_, health)| **health != Health::Ready).map(|(live, _)| live);
+        let latest = self.state.as_ref().and_then(|state| state.history.revisions.last());
+        let since = latest.and_then(|revision| revision.summary.started.parse().ok()).unwrap_or_default();
+        let facts = RefCell::new(HashMap::new());
+        let note = |object: &Object, found| drop(facts.borrow_mut().insert(object.id(), found));
+        Evidence::new(&self.cluster, &self.events, since).gather(&late.collect::<Vec<_>>(), Round::Last, note).await;
+        let mut facts = facts.take();
+        healths
+            .into_iter()
+            .zip(owned)
+            .map(|(health, live)| (health, facts.remove(&live.id()).unwrap_or_default()))
+            .collect()
     }
 
     async fn released(&self) -> Released<'_> {

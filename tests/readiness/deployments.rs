@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{await_condition, await_status, becomes_ready, stays_unready};
+use super::{Watched, await_condition, await_status, becomes_ready, stays_unready};
 use crate::support::freeze::{freeze_statuses, thaw_all};
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
@@ -46,6 +46,19 @@ fn a_recreate_does_not_fail_on_the_deadline_that_the_release_before_exceeded() {
         Fault::None
     });
     becomes_ready(&proxy.site, &good);
+}
+
+#[test]
+fn a_return_to_the_earlier_template_does_not_fail_on_the_deadline_of_the_bad_one() {
+    let (site, good) = (site_past_its_deadline("RollingUpdate"), release("RollingUpdate", "1", 600));
+    let mut run = Watched::start(&site, "update --wait --timeout 90s", &[&good]);
+    eventually("the template is back", || site.live(&good)["spec"]["progressDeadlineSeconds"] == 600);
+    let generation = site.live(&good)["metadata"]["generation"].take();
+    let status = await_status(&site, &good, "/observedGeneration", generation);
+    assert!(status.to_string().contains("ProgressDeadlineExceeded"), "{status}");
+    run.hears("1 old replicas are still running");
+    thaw_all(&site);
+    run.finish().ok();
 }
 
 #[test]

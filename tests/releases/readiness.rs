@@ -126,6 +126,11 @@ fn a_claim_that_binds_on_first_use_is_not_waited_for() {
     site.create(&object("storage.k8s.io/v1", "StorageClass", &site.name, class));
     site.with("update --wait --timeout 5s", &[&with(&claim("a"), json!({"spec": {"storageClassName": site.name}}))])
         .ok();
+    assert_eq!(site.live(&claim("a"))["status"]["phase"], "Pending");
+    site.on_tag("status").ok().says("1 of 1 ready");
+    let classless = with(&claim("b"), json!({"spec": {"storageClassName": "absent"}}));
+    site.with("update --skip-gc --wait --timeout 1s", &[&classless]).exits(1).says("it is not bound");
+    site.on_tag("status").ok().says("1 of 2 ready").says("it is not bound");
 }
 
 #[test]

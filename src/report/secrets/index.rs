@@ -43,6 +43,31 @@ impl Index {
         whole.filter(|range| range.len() >= DISTINCTIVE || is_word(text, range)).collect()
     }
 
+    /// The ranges of `text` that hold at least the first `HEAD` bytes of a value, each as far as it agrees with one.
+    pub fn find_starts(&mut self, text: &str) -> Vec<Range<usize>> {
+        self.index_pending();
+        let hits = self.automata.iter().flat_map(|automaton| automaton.searcher.find_overlapping_iter(text));
+        let extend = |start: usize| start..text.floor_char_boundary(start + self.agreement(&text.as_bytes()[start..]));
+        hits.filter(|hit| hit.len() == HEAD).map(|hit| extend(hit.start())).collect()
+    }
+
+    /// The end of a line, before any ellipsis, if it is the start of a value and too short for `find_starts`.
+    pub fn cut_end(&mut self, line: &str) -> Option<Range<usize>> {
+        self.index_pending();
+        let end = line.trim_end_matches(['.', '…', ' ', '\u{fffd}']).len();
+        let starts = (DISTINCTIVE..HEAD).rev().filter_map(|length| end.checked_sub(length));
+        let mut ranges = starts.filter(|start| line.is_char_boundary(*start)).map(|start| start..end);
+        ranges.find(|range| self.agreement(line[range.clone()].as_bytes()) == range.len())
+    }
+
+    /// How many bytes at the start of `text` are also the start of a spelling.
+    fn agreement(&self, text: &[u8]) -> usize {
+        let before = self.spellings.range::<[u8], _>((Bound::Unbounded, Bound::Included(text))).next_back();
+        let after = self.spellings.range::<[u8], _>((Bound::Included(text), Bound::Unbounded)).next();
+        let shared = |spelling: &Vec<u8>| spelling.iter().zip(text).take_while(|(a, b)| a == b).count();
+        before.into_iter().chain(after).map(shared).max().unwrap_or(0)
+    }
+
     /// An automaton cannot grow, so late values get one of their own, which takes in those of about its size. A
     /// pattern is thus rebuilt only a logarithmic number of times, however adding and searching alternate.
     fn index_pending(&mut self) {
