@@ -4,6 +4,7 @@ mod command_line;
 mod compatibility;
 mod connecting;
 mod deleting;
+mod hooks;
 mod images;
 mod input;
 mod lab;

@@ -58,6 +58,7 @@ pub struct Summary {
     pub rollback_to: Option<u64>,
     pub secret_values: bool,
     pub objects: usize,
+    pub hooks: usize,
     /// The entries of `adopted`, and one more for `accountedFor`. At 0 the content need not be read for either.
     pub adopted: usize,
     /// The digest of its objects' identities. Older releases of deploy wrote none.
@@ -68,15 +69,24 @@ pub struct Summary {
     pub sha256: String,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Content<'a> {
     pub objects: Vec<Cow<'a, Object>>,
+    /// Its hooks, and the metadata of what it never applies. A release of deploy that knows neither applies neither.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Cow<'a, Object>>,
     /// What this release or an earlier one gave the tag without creating it, for as long as it exists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopted: Vec<Id>,
     /// Set if an earlier revision could not be read, and this one is partial. Anything but these may be adopted too.
     #[serde(default, rename = "accountedFor", skip_serializing_if = "Option::is_none")]
     pub accounted_for: Option<Vec<Id>>,
+}
+
+impl Content<'_> {
+    pub fn all(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().chain(&self.hooks).map(|object| &**object)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -130,16 +140,20 @@ impl Revision {
 
     /// The Secrets that store a new revision, the head first.
     pub fn pack(home: &Home, number: u64, status: Status, mut summary: Summary, mut content: Content) -> Vec<Object> {
-        for object in content.objects.iter_mut().filter(|object| !summary.secret_values && secret::is_secret(object)) {
+        for object in content
+            .objects
+            .iter_mut()
+            .chain(&mut content.hooks)
+            .filter(|object| !summary.secret_values && secret::is_secret(object))
+        {
             *object = Cow::Owned(secret::without_values(object.as_ref().clone()));
         }
         let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
-        summary.format = FORMAT;
+        (summary.format, summary.hooks) = (FORMAT, content.hooks.len());
         (summary.objects, summary.adopted) =
             (content.objects.len(), content.adopted.len() + usize::from(content.accounted_for.is_some()));
-        summary.namespaces =
-            content.objects.iter().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
-        summary.members = Some(members_digest(content.objects.iter().map(|object| object.id())));
+        summary.namespaces = content.all().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
+        summary.members = Some(members_digest(content.all().map(Object::id)));
         summary.parts = bytes.len().div_ceil(PART_BYTES);
         summary.sha256 = sha256(&bytes);
         let part = |(index, bytes): (usize, &[u8])| {

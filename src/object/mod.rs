@@ -2,6 +2,7 @@
 
 mod catalog;
 mod filter;
+pub mod hook;
 mod id;
 pub mod kinds;
 mod manifest;

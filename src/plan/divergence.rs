@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::change;
+use super::{Role, change};
 use crate::history::{Revision, Status, back_to_complete};
 use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Id, Object, marks};
@@ -22,7 +22,9 @@ pub struct Released<'a>(Vec<(&'a Revision, HashMap<Id, Object>)>);
 
 impl<'a> Released<'a> {
     pub fn add(&mut self, revision: &'a Revision, objects: Vec<Object>) {
-        self.0.push((revision, objects.into_iter().map(|object| (object.id(), object)).collect()));
+        // A hook's leftover may be gone, or be that of an earlier release.
+        let ordinary = objects.into_iter().filter(|object| Role::of(object, false) == Role::Applied);
+        self.0.push((revision, ordinary.map(|object| (object.id(), object)).collect()));
     }
 
     /// The objects of the newest revision, if that succeeded.

@@ -93,7 +93,7 @@ impl Draft {
             Apply { desired, resource, live, change, check, prerequisites }
         };
         for (phase, members) in graph.waves {
-            let selected = members.into_iter().filter(|&at| input.objects[at].role != Role::LeftOut);
+            let selected = members.into_iter().filter(|&at| input.objects[at].role.is_ordinary());
             draft.waves.push(Wave { phase, applies: selected.map(&mut decide).collect() });
         }
         draft.warnings.extend(graph.warnings);

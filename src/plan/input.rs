@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Policy;
 use crate::health::Property;
+use crate::object::hook::{self, Moment};
 use crate::object::{
     Catalog, Id, Manifest, Object, Origin, Resource, entries, is_label_key, is_label_value, items, kinds, marks, secret,
 };
@@ -44,6 +45,28 @@ pub enum Role {
     Frozen,
     /// Not even read, as when a filter leaves it out.
     LeftOut,
+    /// Created only when its moment comes.
+    Hook,
+    /// Marked not to be applied.
+    Never,
+}
+
+impl Role {
+    /// The role that an object's annotations give it. If `is_plain`, the hooks of an update are ordinary objects.
+    pub fn of(object: &Object, is_plain: bool) -> Self {
+        match () {
+            () if hook::is_never_applied(object) => Self::Never,
+            () if !hook::is_hook(object) || (is_plain && hook::moments(object).any(Moment::is_in_update)) => {
+                Self::Applied
+            }
+            () => Self::Hook,
+        }
+    }
+
+    /// Whether the run reads the object, and waits for it.
+    pub fn is_ordinary(self) -> bool {
+        matches!(self, Self::Applied | Self::Frozen)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,7 +102,7 @@ impl Input {
         let prepare = |Manifest { object, origin }: Manifest| {
             let role = if policy.filter.matches(&object) { role(&object) } else { Role::LeftOut };
             let mut config = clean(object);
-            let faults = faults(&config);
+            let faults = if role == Role::Never { Vec::new() } else { faults(&config) };
             // An annotation without the label would hide the object from the search that should collect it.
             let own_tag = || marks::tag(&config).filter(|_| policy.tags_from_input).map(str::to_owned);
             if let Some(tag) = policy.tag.clone().or_else(own_tag) {
@@ -98,9 +121,9 @@ impl Input {
         Self { default_namespace: default_namespace.to_owned(), ..Self::default() }
     }
 
-    /// The objects that this run reads or writes.
+    /// The objects that this run may read or write, hooks included.
     pub fn selected(&self) -> impl Iterator<Item = &Arc<Desired>> {
-        self.objects.iter().filter(|desired| desired.role != Role::LeftOut)
+        self.objects.iter().filter(|desired| desired.role.is_ordinary() || desired.role == Role::Hook)
     }
 
     /// The kinds that the run's own CRDs define.

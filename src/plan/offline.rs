@@ -20,7 +20,11 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
     let facts = Facts { request: request.clone(), catalog: catalog.clone(), ..Facts::default() };
     let mut draft = Draft::new(facts, Depth::Run);
     for (phase, members) in graph.waves {
-        let selected = members.into_iter().map(|at| &input.objects[at]).filter(|it| it.role != Role::LeftOut);
+        // Which hooks run hangs on the history, so here their manifests are compared like any others.
+        let selected = members
+            .into_iter()
+            .map(|at| &input.objects[at])
+            .filter(|it| !matches!(it.role, Role::LeftOut | Role::Never));
         let applies = selected.map(|desired| {
             let live = before.remove(&desired.id).cloned();
             let action = match &live {

@@ -73,6 +73,11 @@ impl Plan {
         // A rollback leaves Jobs alone, but they are still part of the release.
         let left_out = request.input.objects.iter().filter(|it| it.role == Role::LeftOut && !request.is_partial);
         objects.extend(left_out.map(|desired| Cow::Borrowed(&desired.config)));
+        let hooks = request.input.objects.iter().filter_map(|desired| match desired.role {
+            Role::Hook => Some(Cow::Borrowed(&desired.config)),
+            Role::Never => Some(Cow::Owned(desired.config.clone().into_metadata())),
+            _ => None,
+        });
         let mut summary = Summary {
             partial: self.is_partial,
             commit: request.commit.clone(),
@@ -87,7 +92,7 @@ impl Plan {
         // A complete run settles a doubt by counting all that it sees as adopted. A partial one has to pass it on.
         let doubt = earlier.accounted_for.as_ref().filter(|_| self.is_partial);
         let accounted_for = doubt.map(|ids| BTreeSet::from_iter(ids).into_iter().cloned().collect());
-        (summary, Content { objects, adopted, accounted_for })
+        (summary, Content { objects, hooks: hooks.collect(), adopted, accounted_for })
     }
 
     /// What this run adopts, and those of the `earlier` adoptions that still exist.

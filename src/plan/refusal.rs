@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::change::{self, Change};
-use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, TakeOver, consequences};
+use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, Role, TakeOver, consequences};
 use crate::object::marks;
 use crate::problem::{Problem, some_of};
 
@@ -60,7 +60,8 @@ impl Draft {
             let problem = Problem::new("the filter matches no object");
             self.warnings.push(problem.hint("a target names the kind in full, as in ConfigMap/settings"));
         }
-        if input.objects.is_empty() && !self.facts.purpose().deploy_options().allow_empty {
+        if !input.objects.iter().any(|it| it.role != Role::Never) && !self.facts.purpose().deploy_options().allow_empty
+        {
             if count == 0 {
                 self.warnings.push(Problem::new("the input holds no objects"));
             } else {

@@ -31,6 +31,7 @@ pub fn request(earlier: Earlier, mut policy: Policy, catalog: &Catalog, namespac
     let origin = Origin::new(&format!("revision {}", target.number));
     let mut manifests: Vec<_> = objects.into_iter().map(|object| Manifest { object, origin: origin.clone() }).collect();
     let role = |object: &Object| match object.id() {
+        _ if Role::of(object, true) != Role::Applied => Role::of(object, true),
         id if id.is_job() => Role::LeftOut,
         id if id.is_secret() && !target.summary.secret_values => Role::Frozen,
         _ => Role::Applied,

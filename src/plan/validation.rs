@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Desired, Input, Request, Role};
 use crate::object::kinds::is_built_in;
-use crate::object::{Catalog, Object, text};
+use crate::object::{Catalog, Object, hook, text};
 use crate::problem::{Problem, some_of};
 use crate::schema::{self, Schemas};
 
@@ -29,12 +29,17 @@ pub struct Findings {
 pub fn check(request: &Request, served: &Catalog, schemas: &Schemas) -> Findings {
     let input = &request.input;
     let mut found = Findings { faults: input.faults.clone(), warnings: Vec::new() };
+    for desired in input.objects.iter().filter(|desired| desired.role != Role::LeftOut) {
+        let effect = if desired.role == Role::Never { "so the object is not applied" } else { "which is ignored" };
+        let unknown = |(key, entry)| desired.problem(format!("{key} has the unknown value {entry:?}, {effect}"));
+        found.warnings.extend(hook::unknown_entries(&desired.config).map(unknown));
+    }
     let unknown = unknown_kinds(input, served).into_iter();
     match request.purpose.deploy_options().ignore_unknown {
         true => found.warnings.extend(unknown.map(|problem| Problem { hint: None, ..problem })),
         false => found.faults.extend(unknown),
     }
-    for desired in input.selected().filter(|desired| !request.policy.skip_validation && desired.role == Role::Applied) {
+    for desired in input.selected().filter(|desired| !request.policy.skip_validation && desired.role != Role::Frozen) {
         let faults = schema::validate(&desired.config, schemas.of(&desired.config));
         found.faults.extend(faults.into_iter().map(|it| desired.own(it)).filter(|it| !input.faults.contains(it)));
     }

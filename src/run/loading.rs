@@ -47,7 +47,7 @@ pub fn input(
 ) -> Result<Input> {
     manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
     Input::scope(&mut manifests, catalog, namespace);
-    Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, |_| Role::Applied))
+    Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, |object| Role::of(object, true)))
 }
 
 pub fn offline_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy, events: &Events) -> Result<Input> {

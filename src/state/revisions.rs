@@ -26,8 +26,10 @@ impl History {
         Ok(Self { home: home.clone(), revisions: Revision::from_secrets(home, secrets), forbidden })
     }
 
+    /// All that the revision has, hooks included.
     pub async fn load(&self, cluster: &impl Reader, revision: &Revision) -> Result<Vec<Object>, Problem> {
-        Ok(self.content(cluster, revision).await?.objects.into_iter().map(Cow::into_owned).collect())
+        let Content { objects, hooks, .. } = self.content(cluster, revision).await?;
+        Ok(objects.into_iter().chain(hooks).map(Cow::into_owned).collect())
     }
 
     /// What the tag has adopted, by the newest revision that can be read.
@@ -43,7 +45,7 @@ impl History {
         Adoptions::unknown()
     }
 
-    async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
+    pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));
@@ -63,10 +65,7 @@ impl History {
         let mut late: Vec<Revision> = Vec::new();
         loop {
             let number = late.last().map_or(self.newest_number(), |late| late.number) + 1;
-            let objects = content.objects.iter().map(|object| Cow::Borrowed(&**object)).collect();
-            let content =
-                Content { objects, adopted: content.adopted.clone(), accounted_for: content.accounted_for.clone() };
-            let parts = Revision::pack(&self.home, number, status, summary.clone(), content);
+            let parts = Revision::pack(&self.home, number, status, summary.clone(), content.clone());
             // The head goes first, so a killed run never leaves parts that nothing describes.
             let Some((head, rest)) = parts.split_first() else { return Ok(()) };
             let mut revision = match create(cluster, head).await? {

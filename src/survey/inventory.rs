@@ -22,8 +22,12 @@ pub async fn inventory(
     // A version that this run adds cannot be read yet, but the object may exist under another.
     let readable =
         |it: &Desired| catalog.exact(it.config.api_version(), &it.id.kind).or_else(|| catalog.preferred(&it.id));
-    let mut unread: HashMap<&Id, &Arc<Resource>> =
-        request.input.selected().filter_map(|it| Some((&it.id, readable(it)?))).collect();
+    let mut unread: HashMap<&Id, &Arc<Resource>> = request
+        .input
+        .selected()
+        .filter(|it| it.role.is_ordinary())
+        .filter_map(|it| Some((&it.id, readable(it)?)))
+        .collect();
     let mut reading = Reading::default();
     let mut found = Found::default();
     if request.searches() {

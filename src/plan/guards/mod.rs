@@ -80,7 +80,11 @@ impl Rules {
 
     fn want<'a>(&mut self, Request { input, .. }: &Request, applies: impl Iterator<Item = &'a Apply>) {
         self.wanted = input.objects.iter().map(|desired| (desired.id.clone(), desired.clone())).collect();
-        input.objects.iter().for_each(|desired| self.note_references(&desired.id, &desired.config));
+        input
+            .objects
+            .iter()
+            .filter(|it| it.role != Role::Never)
+            .for_each(|desired| self.note_references(&desired.id, &desired.config));
         for apply in applies {
             self.wanted_uids.extend(apply.live.as_ref().map(|live| live.uid().to_owned()));
             // The merge keeps what others added, such as an injected volume.
@@ -102,7 +106,7 @@ impl Rules {
     }
 
     fn is_applied(&self, id: &Id) -> bool {
-        self.wanted.get(id).is_some_and(|desired| desired.role != Role::LeftOut)
+        self.wanted.get(id).is_some_and(|desired| desired.role.is_ordinary())
     }
 }
 

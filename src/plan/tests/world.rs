@@ -126,7 +126,7 @@ impl World {
         let objects = request(Purpose::default(), objects, tagged()).input.objects;
         let objects = objects.iter().map(|it| std::borrow::Cow::Owned(it.config.clone())).collect();
         let content =
-            Content { objects, adopted: adopted.iter().map(|object| object.id()).collect(), accounted_for: None };
+            Content { objects, adopted: adopted.iter().map(|object| object.id()).collect(), ..Content::default() };
         let parts = Revision::pack(&history.home, history.newest_number() + 1, Status::Succeeded, summary, content);
         parts.into_iter().fold(self, Self::add)
     }

@@ -1,0 +1,101 @@
+//! Helm's and Argo CD's hook annotations, read as their owners mean them, and the marks of what is never applied.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Object, marks};
+
+const HELM: &str = "helm.sh/hook";
+const ARGO_CD: &str = "argocd.argoproj.io/hook";
+
+/// When a hook runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Moment {
+    PreInstall,
+    PreUpgrade,
+    PreSync,
+    Sync,
+    PostInstall,
+    PostUpgrade,
+    PostSync,
+    SyncFail,
+    PreRollback,
+    PostRollback,
+    PreDelete,
+    PostDelete,
+    Test,
+}
+
+/// Each moment with its annotation and value. The first of a moment is its name in messages.
+const SPELLINGS: [(Moment, &str, &str); 16] = [
+    (Moment::PreInstall, HELM, "pre-install"),
+    (Moment::PreUpgrade, HELM, "pre-upgrade"),
+    (Moment::PostInstall, HELM, "post-install"),
+    (Moment::PostUpgrade, HELM, "post-upgrade"),
+    (Moment::PreRollback, HELM, "pre-rollback"),
+    (Moment::PostRollback, HELM, "post-rollback"),
+    (Moment::PreDelete, HELM, "pre-delete"),
+    (Moment::PostDelete, HELM, "post-delete"),
+    (Moment::Test, HELM, "test"),
+    (Moment::Test, HELM, "test-success"),
+    (Moment::PreSync, ARGO_CD, "PreSync"),
+    (Moment::Sync, ARGO_CD, "Sync"),
+    (Moment::PostSync, ARGO_CD, "PostSync"),
+    (Moment::SyncFail, ARGO_CD, "SyncFail"),
+    (Moment::PreDelete, ARGO_CD, "PreDelete"),
+    (Moment::PostDelete, ARGO_CD, "PostDelete"),
+];
+
+impl Moment {
+    /// Whether it is part of an install or an upgrade that goes well.
+    pub fn is_in_update(self) -> bool {
+        use Moment::*;
+        matches!(self, PreInstall | PreUpgrade | PreSync | Sync | PostInstall | PostUpgrade | PostSync)
+    }
+}
+
+impl Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(SPELLINGS.iter().find(|(moment, ..)| moment == self).map_or("", |(.., name)| name))
+    }
+}
+
+/// The hook annotation that counts, and its entries. Argo CD's wins over Helm's.
+fn entries(object: &Object) -> impl Iterator<Item = (&'static str, &str)> {
+    let key = if marks::list(object, ARGO_CD).next().is_some() { ARGO_CD } else { HELM };
+    // Helm 2 had this hook for CRDs, which come first anyway.
+    marks::list(object, key).filter(|entry| *entry != "crd-install").map(move |entry| (key, entry))
+}
+
+fn moment((key, entry): (&str, &str)) -> Option<Moment> {
+    SPELLINGS.iter().find(|it| it.1 == key && it.2.eq_ignore_ascii_case(entry)).map(|it| it.0)
+}
+
+pub fn moments(object: &Object) -> impl Iterator<Item = Moment> {
+    entries(object).filter_map(moment)
+}
+
+pub fn is_hook(object: &Object) -> bool {
+    moments(object).next().is_some() && !is_never_applied(object)
+}
+
+/// As in Helm, that includes an object whose hook annotation names no known moment.
+pub fn is_never_applied(object: &Object) -> bool {
+    let is_local = object.annotation("config.kubernetes.io/local-config").is_some_and(|value| value.trim() != "false");
+    is_local
+        || marks::has(object, "kots.io/exclude", "true")
+        || marks::has(object, "kots.io/when", "false")
+        || entries(object).any(is_skip)
+        || (entries(object).next().is_some() && moments(object).next().is_none())
+}
+
+fn is_skip((key, entry): (&str, &str)) -> bool {
+    key == ARGO_CD && entry.eq_ignore_ascii_case("Skip")
+}
+
+/// The entries of the hook annotation that mean nothing, each with that annotation.
+pub fn unknown_entries(object: &Object) -> impl Iterator<Item = (&'static str, &str)> {
+    entries(object).filter(|entry| moment(*entry).is_none() && !is_skip(*entry))
+}
