@@ -26,6 +26,7 @@ pub mod removals;
 pub mod replace;
 mod request;
 pub mod rollback;
+mod scale_down;
 mod slips;
 pub mod steps;
 #[cfg(test)]

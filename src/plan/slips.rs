@@ -18,6 +18,17 @@ impl Draft {
         }
         let deleted: Vec<&Id> = self.deletions().map(|candidate| &candidate.id).chain(&self.postponed).collect();
         let mut lost: BTreeSet<&Id> = self.side_effects.values().flat_map(|effects| &effects.data).collect();
+        // The same goes for a claim that someone else's pod happens to use, if this run deletes what is around it.
+        let in_use = self
+            .fates
+            .spared
+            .iter()
+            .filter(|it| !it.reason.asked && it.candidate.object.is_data())
+            .map(|it| &it.candidate.id);
+        let is_abandoned = |id: &&Id| {
+            self.deletions().any(|it| it.id.namespace == id.namespace) && !self.facts.rules.named_by.contains_key(id)
+        };
+        lost.extend(in_use.filter(is_abandoned));
         let mut signs = Vec::from_iter(self.empty_path());
         if !lost.is_empty() {
             signs.extend(self.move_between_namespaces(&deleted).into_iter().chain(self.mass_deletion(deleted.len())));
@@ -46,18 +57,20 @@ impl Draft {
     fn move_between_namespaces(&self, deleted: &[&Id]) -> Option<Sign> {
         // An object that the tag adopts arrives just as one that it creates.
         let tag = &self.facts.policy().tag;
+        // If all the input is in the default namespace, an earlier run with the same wrong `-n` may have made it.
+        let input = &self.facts.request.input;
+        let is_all_at_home =
+            input.objects.iter().all(|it| ["", &input.default_namespace].contains(&it.id.namespace.as_str()));
         let arrives = |apply: &&Apply| {
-            apply.change.action == Action::Create
+            is_all_at_home
+                || apply.change.action == Action::Create
                 || (tag.is_some() && apply.live.as_ref().is_some_and(|live| record::carried_tag(live) != *tag))
         };
         let name = |id: &Id| Id { namespace: String::new(), ..id.clone() };
         let arriving: HashMap<Id, &String> =
-            self.changes().filter(arrives).map(|it| (name(&it.desired.id), &it.desired.id.namespace)).collect();
+            self.applies().filter(arrives).map(|it| (name(&it.desired.id), &it.desired.id.namespace)).collect();
         let (id, to) = deleted.iter().filter_map(|id| Some((id, arriving.get(&name(id))?))).min()?;
-        Some(Sign(
-            format!("it deletes {id}, and creates the same in the namespace {to}"),
-            "-n, the context and the files",
-        ))
+        Some(Sign(format!("it deletes {id}, and has the same in the namespace {to}"), "-n, the context and the files"))
     }
 
     fn mass_deletion(&self, count: usize) -> Option<Sign> {

@@ -229,7 +229,7 @@ impl Item {
         if self.action == Action::Spare {
             return item;
         }
-        if matches!(self.action, Action::Delete | Action::Replace) {
+        if matches!(self.action, Action::Delete | Action::Replace) || self.destroys_data() {
             (item["destroysData"], item["data"]) = (json!(self.destroys_data()), json!(self.side_effects.data));
         }
         item["unchecked"] = json!(self.unchecked.is_some());

@@ -31,7 +31,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         self.try_changes(&mut draft).await;
         self.gather_candidates(&mut draft, found).await?;
         self.guard_deletions(&mut draft).await?;
-        self.guard_replacements(&mut draft).await?;
+        self.guard_changes(&mut draft).await?;
         self.try_deletions(&mut draft).await;
         draft.finish()
     }
@@ -103,11 +103,13 @@ impl<'a, R: Reader> Planning<'a, R> {
         Ok(())
     }
 
-    async fn guard_replacements(&self, draft: &mut Draft) -> Result<()> {
+    /// A replacement deletes, and so can scaling down.
+    async fn guard_changes(&self, draft: &mut Draft) -> Result<()> {
         let replacements = draft.replacements();
         let around =
             survey::surroundings(self.cluster, &draft.facts, &replacements, draft.going().1, Look::First).await?;
         draft.guard_replacements(replacements, &around);
+        draft.guard_scale_downs(&survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use super::{Options, Session};
 use crate::cluster::Error;
+use crate::event::Event;
 use crate::execute::Outcome;
 use crate::history::{Content, History, Status, Summary};
 use crate::object::Object;
@@ -61,7 +62,9 @@ impl Session {
         options: Options,
     ) -> Result<(), Error> {
         if outcome.is_uninstall {
-            return history.remove_all(&self.cluster).await;
+            history.remove_all(&self.cluster).await?;
+            self.events.send(Event::Note("the tag's history has been removed".to_owned()));
+            return Ok(());
         }
         outcome.revision = history.revisions.last().filter(|it| it.status == Status::InProgress).map(|it| it.number);
         let status = if outcome.problems.is_empty() { Status::Succeeded } else { Status::Failed };

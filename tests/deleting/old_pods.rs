@@ -79,3 +79,17 @@ fn what_a_deleted_workload_names_goes_with_it() {
     site.pods().hold_terminating();
     site.sorts(&[], &[&app(&map, "1"), &map], || site.update(&[&config_map("other")]));
 }
+
+#[test]
+fn a_pod_is_not_waited_for_if_no_rollout_is_under_way() {
+    let site = Site::with_workloads();
+    let [old, new] = ["old", "new"].map(|name| secret(name, json!({})));
+    // Admission copies an account's pull Secrets into each new pod, so the pod names one that its Deployment does not.
+    let account = |name: &str| object("v1", "ServiceAccount", "app", json!({"imagePullSecrets": [{"name": name}]}));
+    let app = workload("Deployment", "app", with(&running(json!({})), json!({"serviceAccountName": "app"})));
+    site.with("update --wait --history-secrets", &[&app, &account("old"), &old]).ok();
+    let input = [&app, &account("new"), &new];
+    site.with("update --wait --history-secrets", &input).ok().says("/old  spared: Pod").never_says("old pods");
+    site.without_writes(|| site.with("update --wait", &input)).ok();
+    site.with("diff --wait", &input).ok();
+}

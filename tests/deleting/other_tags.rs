@@ -52,3 +52,14 @@ fn a_release_that_cannot_be_read_or_that_arrives_during_the_wait_counts() {
     });
     site.sorts(&[], &[&shared], || site.run(&format!("delete {}", site.input(&[&shared]))).ok());
 }
+
+#[test]
+fn a_tag_is_renamed_by_taking_its_objects_over_and_deleting_it() {
+    let site = Site::new();
+    let (old, [a, b]) = (site.with_tag("old"), ["a", "b"].map(config_map));
+    old.update(&[&a, &b]);
+    site.with("update --take-over", &[&a, &b]).ok();
+    site.sorts(&[&b], &[], || site.update(&[&a]).says("or delete the tag"));
+    site.sorts(&[&a, &b], &[], || old.on_tag("delete").ok().says("history has been removed"));
+    site.sorts(&[&a], &[&b], || site.update(&[&a]));
+}

@@ -34,7 +34,7 @@ fn a_forgotten_namespace_is_refused_and_the_refusal_gives_the_way_out() {
     let refusal = site.without_writes(|| site.with(&line, &app.each_ref())).exits(1).stderr;
     insta::assert_snapshot!(refusal[refusal.find("error:").unwrap()..].replace(&site.name, "SITE"), @r"
     error: this update would destroy the data in PersistentVolumeClaim SITE/shop-data, and it looks like a mistake
-      it deletes ConfigMap SITE/shop, and creates the same in the namespace SITE-other
+      it deletes ConfigMap SITE/shop, and has the same in the namespace SITE-other
       it deletes 4 of the 4 objects that the tag owns
       hint: check -n, the context and the files. If the update is right, pass --allow-data-loss. With --keep-pvcs, the data stays for as long as every run has that flag. Nothing was changed.
     ");
@@ -153,4 +153,69 @@ fn a_saved_plan_destroys_no_data_that_it_did_not_show() {
     site.sorts(&[&owner, &late], &[], || site.run("update --plan plan").ok().says("did not show as lost"));
     site.with("diff --save-plan plan", &rest.each_ref()).exits(10).says("DESTROYS");
     site.sorts(&[], &[&owner], || site.run("update --plan plan").ok());
+}
+
+#[test]
+fn scaling_down_a_set_that_deletes_its_claims_is_marked_and_heeds_every_protection() {
+    let site = Site::with_workloads();
+    let set = |replicas: u32| {
+        let spec = json!({
+            "replicas": replicas,
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim("")["spec"]}],
+            "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
+        });
+        with(&workload("StatefulSet", "db", running(json!({}))), json!({"spec": spec}))
+    };
+    site.with("update --wait", &[&set(3)]).ok();
+    site.with("diff", &[&set(2)])
+        .exits(10)
+        .says("DESTROYS DATA: PersistentVolumeClaim")
+        .says("/data-db-2")
+        .never_says("db-1");
+    site.without_writes(|| site.with("update --keep-pvcs", &[&set(2)])).exits(1).says("whenScaled");
+    site.edit(&claim("data-db-1"), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
+    site.without_writes(|| site.with("update", &[&set(1)])).exits(1).says("/data-db-1, but it is marked");
+    site.with("update --wait", &[&set(2)]).ok();
+    eventually("Kubernetes has deleted the claim", || site.uid(&claim("data-db-2")).is_none());
+}
+
+#[test]
+fn a_wrong_namespace_does_not_get_through_in_two_steps() {
+    let (site, app) = installed();
+    let other = site.unique("other");
+    site.create_namespace(&other);
+    let refused = || {
+        site.without_writes(|| site.with(&format!("update -n {other}"), &app.each_ref())).exits(1).says("/shop-data")
+    };
+    let backup = site.create(&pod("backup", mounting(&app[3])));
+    refused();
+    site.remove(&backup);
+    site.with(&format!("update -n {other} --skip-gc"), &app.each_ref()).ok();
+    refused();
+}
+
+#[test]
+fn dropping_one_of_several_tenants_is_no_slip() {
+    let site = Site::with_workloads();
+    let tenants =
+        ["a", "b", "c"].map(|name| [namespace(&site.unique(name)), inside(&claim("data"), &site.unique(name))]);
+    let all: Vec<&Value> = tenants.iter().flatten().collect();
+    site.with("update --wait", &all).ok();
+    site.sorts(&all[..4], &all[4..], || site.update(&all[..4]));
+}
+
+#[test]
+fn a_rollback_spares_a_claim_that_is_older_than_the_release_that_lacked_it() {
+    let (site, ours) = installed();
+    let typo = claim("shop-dat");
+    site.update(&[
+        &ours[0],
+        &ours[1],
+        &workload("Deployment", "shop", with(&mounting(&typo), running(image("crash")))),
+        &typo,
+    ]);
+    site.with("update --wait", &ours.each_ref()).ok();
+    site.edit(&ours[2], json!({"spec": {"replicas": 0}}));
+    eventually("no pod is left", || site.live(&pod("", json!({})))["items"] == json!([]));
+    site.sorts(&[&ours[3]], &[], || site.on_tag("rollback").ok().says("did not create it"));
 }

@@ -37,7 +37,9 @@ impl Declared {
             return None;
         }
         let text = match self.objects.get(id) {
-            Some(tag) => format!("the latest release of tag {tag:?} has it too; that tag can take it with --take-over"),
+            Some(tag) => {
+                format!("the latest release of tag {tag:?} has it too; release that tag without it, or delete the tag")
+            }
             None => {
                 let tag = self.unreadable.get(if id.is_namespace() { &id.name } else { &id.namespace })?;
                 format!("the latest release of tag {tag:?} cannot be read, and may have it too")

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cascade::is_inside;
-use super::{Contents, Fates, Ownership, Reason, Surroundings, data, marked, ownership};
+use super::{Contents, Fates, Ownership, Reason, Surroundings, marked, ownership};
 use crate::object::record::{Record, carried_tag};
 use crate::object::{Id, Object, items, kinds, text};
 use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
@@ -120,8 +120,7 @@ impl<'a> Guard<'a> {
     }
 
     fn mark(&self, dependent: &Object) -> Option<Reason> {
-        let mark = marked::mark(dependent, Basis::Tag, self.facts).filter(|_| !has_inherited_marks(dependent));
-        let reason = mark.or_else(|| data::check(dependent, self.facts))?;
+        let reason = marked::protection(dependent, self.facts).filter(|_| !has_inherited_marks(dependent))?;
         Some(Reason { text: format!("stays, as {}", reason.text), ..reason })
     }
 

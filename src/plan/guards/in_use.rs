@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Fates, Reason, Rules, Surroundings};
+use crate::health::{self, Health};
 use crate::object::{Id, Object, kinds, pod, text};
 use crate::plan::claims::has_made;
-use crate::plan::{Basis, Candidate, Facts};
+use crate::plan::{Action, Apply, Basis, Candidate, Facts};
 
 /// A live pod or workload.
 pub struct User {
@@ -19,10 +20,17 @@ pub struct User {
 impl User {
     /// Whether this is a pod that ends without anyone's help, at the latest once the run's rollouts are done.
     fn is_leaving(&self, rules: &Rules) -> bool {
-        let workload = self.ancestors.iter().find(|(id, _)| rules.is_applied(id)).map(|(id, _)| &rules.wanted[id]);
-        let is_replaced = workload.is_some_and(|workload| replaces_its_pods(&workload.config));
+        let is_replaced = self.ancestors.iter().any(|(id, _)| rules.rolling.contains(id));
         self.object.is("", "Pod") && (self.object.is_terminating() || self.is_orphan || is_replaced)
     }
+}
+
+/// Whether a rollout is about to replace the workload's pods, or is under way.
+pub fn is_rolling(Apply { live, change, .. }: &Apply) -> bool {
+    let Some(live) = live.as_ref().filter(|live| live.group() == "apps") else { return false };
+    let result = if change.action == Action::Unchanged { live } else { &change.body };
+    let has_new_pods = change.action == Action::Replace || result["spec"]["template"] != live["spec"]["template"];
+    replaces_its_pods(result) && (has_new_pods || health::of(live) != Health::Ready)
 }
 
 fn replaces_its_pods(workload: &Object) -> bool {

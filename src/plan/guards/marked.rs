@@ -37,3 +37,8 @@ pub fn not_restorable(object: &Object, facts: &Facts) -> Option<Reason> {
     }
     (!selector.matches(object)).then(|| Reason::asked("--restore-selector does not match it"))
 }
+
+/// Why Kubernetes must not delete `object` as a side effect of something that this run does.
+pub fn protection(object: &Object, facts: &Facts) -> Option<Reason> {
+    mark(object, Basis::Tag, facts).or_else(|| data::check(object, facts))
+}

@@ -18,6 +18,7 @@ pub use cascade::Contents;
 pub use declared::Declared;
 pub use dependents::Dependents;
 pub use in_use::{User, leaving_pods};
+pub use marked::protection;
 pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
@@ -57,6 +58,8 @@ pub struct Rules {
     /// The candidates that can go along with another, whatever becomes of them as candidates.
     pub dependents: Vec<Object>,
     pub for_rollback: RollbackNeeds,
+    /// The workloads whose pods are being replaced, by this run or since an earlier one.
+    pub rolling: HashSet<Id>,
     /// The pods that the run's rollouts replace count as gone already.
     pub expects_rollouts: bool,
     /// The data that may be destroyed, once a plan has settled that.
@@ -87,6 +90,7 @@ impl Rules {
             .for_each(|desired| self.note_references(&desired.id, &desired.config));
         for apply in applies {
             self.wanted_uids.extend(apply.live.as_ref().map(|live| live.uid().to_owned()));
+            self.rolling.extend(in_use::is_rolling(apply).then(|| apply.desired.id.clone()));
             // The merge keeps what others added, such as an injected volume.
             let result =
                 if apply.change.action == Action::Unchanged { apply.live.as_ref() } else { Some(&apply.change.body) };

@@ -1,0 +1,58 @@
+//! A StatefulSet with `whenScaled: Delete` deletes the claims of the replicas that an update takes away.
+
+use std::ops::Range;
+
+use serde_json::json;
+
+use super::guards::protection;
+use super::{Action, Apply, Check, Draft, Reading};
+use crate::object::{Id, Object, items, text};
+
+/// Far more replicas than any StatefulSet has, and a bound on the reads that a wild count could cause.
+const MAX_REPLICAS: usize = 10_000;
+
+fn ordinals(set: &Object) -> Range<u64> {
+    let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+    start..start.saturating_add(set["spec"]["replicas"].as_u64().unwrap_or(1))
+}
+
+fn lost_claims(apply: &Apply) -> Vec<Id> {
+    let (Id { namespace, name, .. }, new) = (&apply.desired.id, &apply.change.body);
+    let deletes = matches!(apply.change.action, Action::Update | Action::Replace)
+        && new.is("apps", "StatefulSet")
+        && new["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+    let Some(old) = apply.live.as_ref().filter(|_| deletes) else { return Vec::new() };
+    let lost = ordinals(old).take(MAX_REPLICAS).filter(|ordinal| !ordinals(new).contains(ordinal));
+    let templates = || items(&old["spec"]["volumeClaimTemplates"]).iter().map(|it| text(&it["metadata"]["name"]));
+    let claim =
+        |template, ordinal| Id::new("", "PersistentVolumeClaim", namespace, &format!("{template}-{name}-{ordinal}"));
+    lost.flat_map(|ordinal| templates().map(move |template| claim(template, ordinal))).collect()
+}
+
+impl Draft {
+    pub fn scaled_down_claims(&self) -> Vec<Id> {
+        self.changes().flat_map(lost_claims).collect()
+    }
+
+    /// Notes the data that scaling down destroys, and refuses it for a claim that must stay.
+    pub fn guard_scale_downs(&mut self, claims: &Reading) {
+        for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
+            for id in lost_claims(apply).into_iter().filter(|id| !claims.is_gone(id)) {
+                // One that may not be read is taken for bound.
+                let metadata = json!({"namespace": id.namespace, "name": id.name});
+                let unseen = Object(
+                    json!({"apiVersion": "v1", "kind": id.kind, "metadata": metadata, "status": {"phase": "Bound"}}),
+                );
+                let claim = claims.live.get(&id).unwrap_or(&unseen);
+                if let Some(reason) = protection(claim, &self.facts).filter(|_| !claim.is_terminating()) {
+                    let problem =
+                        apply.desired.problem(format!("scaling it down would delete {id}, but {}", reason.text));
+                    self.refusals.push(problem.hint("set persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));
+                    apply.check = Check::Rejected;
+                } else if claim.is_data() {
+                    self.side_effects.entry(apply.desired.id.clone()).or_default().data.push(id);
+                }
+            }
+        }
+    }
+}
