@@ -65,24 +65,29 @@ impl Cluster {
                 seen(id, if is_deleted { Sighting::Deleted(object) } else { Sighting::Present(object) });
             }
         };
-        if let Some(version) = version {
-            // However this watch ends, a list makes up for it.
-            let _ = self.watch(resource, query, version, &changed).await;
-        }
-        let list_and_watch = async || {
+        let list = async || {
             let is_followed = |object: &Object| ids.contains(&object.id());
             let listing = self.scan(resource, query, is_followed, |_, _| ControlFlow::Continue(())).await?;
             let present: HashSet<Id> = listing.objects.iter().map(Object::id).collect();
             listing.objects.into_iter().for_each(|object| changed(object, false));
             ids.iter().filter(|id| !present.contains(id)).for_each(|id| seen(id, Sighting::Absent));
-            self.watch(resource, query, &listing.resource_version, &changed).await
+            Ok(listing.resource_version)
         };
+        let mut reached = version.unwrap_or_default().to_owned();
         for failures in 0.. {
-            match list_and_watch().await {
+            let list_and_watch = async {
+                if reached.is_empty() {
+                    reached = list().await?;
+                }
+                self.watch(resource, query, &mut reached, &changed).await
+            };
+            match list_and_watch.await {
                 Err(error) if is_final(&error) => break,
-                // An expired or dropped watch starts again from a fresh list.
-                _ => sleep(backoff(failures)).await,
+                // Only an expired watch makes a caller that wants every change start again from a list.
+                ended if version.is_none() || ended.as_ref().is_err_and(|it| !it.is_transient()) => reached.clear(),
+                _ => {}
             }
+            sleep(backoff(failures)).await;
         }
         // The account may only get, or the kind itself is gone.
         let get = async |id: &&Id| {
@@ -111,10 +116,10 @@ impl Cluster {
             match self.scan(resource, query, |_| true, |_, _| ControlFlow::Continue(())).await {
                 Err(error) if is_final(&error) => return error,
                 Err(_) => {}
-                Ok(listing) => {
+                Ok(mut listing) => {
                     listing.objects.into_iter().for_each(&seen);
                     if may_watch {
-                        let ended = self.watch(resource, query, &listing.resource_version, &|it, _| seen(it)).await;
+                        let ended = self.watch(resource, query, &mut listing.resource_version, &|it, _| seen(it)).await;
                         may_watch = !ended.is_err_and(|error| is_final(&error));
                     }
                 }
@@ -124,14 +129,17 @@ impl Cluster {
     }
 
     /// Gives `changed` each object that changes after `version`, and whether the change is its deletion.
+    /// `version` moves on with the changes.
     async fn watch(
         &self,
         resource: &Resource,
         query: Query<'_>,
-        version: &str,
+        version: &mut String,
         changed: &impl Fn(Object, bool),
     ) -> Result<(), Error> {
         let request = query.request(resource).query("watch", "true").query("resourceVersion", version);
+        // Bookmarks keep the version of a quiet watch from expiring.
+        let request = request.query("allowWatchBookmarks", "true");
         let mut body = self.stream(&request.query("timeoutSeconds", &WATCH_SECONDS.to_string())).await?;
         let mut buffer = Vec::new();
         while let Ok(Some(Ok(frame))) = timeout(Duration::from_secs(WATCH_SECONDS + 5), body.frame()).await {
@@ -139,8 +147,14 @@ impl Cluster {
             let complete = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
             for line in buffer[..complete].split_inclusive(|byte| *byte == b'\n') {
                 let event: WatchEvent = parse::json(line)?;
-                let Some(object) = event.object.unless_status(resource) else { return Ok(()) };
-                changed(object, event.r#type == "DELETED");
+                let Some(object) = event.object.unless_status(resource) else {
+                    version.clear();
+                    return Ok(());
+                };
+                object.resource_version().clone_into(version);
+                if event.r#type != "BOOKMARK" {
+                    changed(object, event.r#type == "DELETED");
+                }
             }
             buffer.drain(..complete);
         }

@@ -1,6 +1,6 @@
 //! Reads what explains an object that is not ready. An account that may not read some of it just gets less.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::object::{Id, Object, Resource, kinds, pod};
 pub const LAST_LINES: usize = 10;
 /// The lines before those are read too, since a Secret's value may start in them.
 const READ_LINES: usize = 200;
-/// The logs of further crashes are not read.
+/// So many logs are read while waits go on, and so many again at the end.
 const CRASH_LOGS: usize = 20;
 /// A log may be empty only because its container has just started again.
 const LOG_TRIES: u32 = 3;
@@ -41,6 +41,7 @@ pub struct Evidence<'a> {
     secrets: RefCell<HashSet<Id>>,
     /// By object and key of the fact.
     logs: RefCell<HashMap<(Id, String), CrashLog>>,
+    logs_read_last: Cell<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -52,8 +53,8 @@ struct CrashLog {
 
 impl<'a> Evidence<'a> {
     pub fn new(cluster: &'a Cluster, events: &'a Events, since: Timestamp) -> Self {
-        let (forbidden, secrets, logs) = Default::default();
-        Self { cluster, events, since, forbidden, secrets, logs }
+        let (forbidden, secrets, logs, logs_read_last) = Default::default();
+        Self { cluster, events, since, forbidden, secrets, logs, logs_read_last }
     }
 
     /// Gives `found` the masked facts of each object. The number of lists depends only on that of the namespaces.
@@ -135,7 +136,8 @@ impl<'a> Evidence<'a> {
     async fn crash_log(&self, key: (Id, String), pod: &Object, crash: &Crash, round: Round) -> Vec<String> {
         let known = self.logs.borrow().get(&key).cloned();
         let is_wanted = match &known {
-            Some(CrashLog { tries, lines }) => round == Round::Last || (lines.is_empty() && *tries < LOG_TRIES),
+            _ if round == Round::Last => self.logs_read_last.replace(self.logs_read_last.get() + 1) < CRASH_LOGS,
+            Some(CrashLog { tries, lines }) => lines.is_empty() && *tries < LOG_TRIES,
             None => self.logs.borrow().len() < CRASH_LOGS,
         };
         let CrashLog { tries, lines: known } = known.unwrap_or_default();

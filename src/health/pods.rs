@@ -87,14 +87,15 @@ fn container_trouble(pod: &Object, container: &Value, is_init: bool) -> Option<T
         return Some(Trouble { key, summary: join([&subject, reason]), message, ..Trouble::default() });
     }
     let restarts = container["restartCount"].as_u64().unwrap_or(0);
+    let is_meant_to_end = is_init || pod["spec"]["restartPolicy"] != "Always";
     let exit = match (state.get("terminated"), last_exit) {
         // Only a container that should keep running is at fault for ending well.
-        (Some(exit), _) if exit["exitCode"] == 0 && (is_init || pod["spec"]["restartPolicy"] != "Always") => {
+        (Some(exit), _) if exit["exitCode"] == 0 && is_meant_to_end => {
             return None;
         }
         (Some(exit), _) | (None, Some(exit)) => exit,
         (None, None) => {
-            let running = if is_init { "it is still running" } else { "it is running, and not ready" };
+            let running = if is_meant_to_end { "it is still running" } else { "it is running, and not ready" };
             let summary = join([&subject, if is_starting { reason } else { running }]);
             return Some(Trouble { key: summary.clone(), summary, is_routine: true, ..Trouble::default() });
         }

@@ -65,21 +65,22 @@ impl Story {
         pending.sort_by_key(|(id, _)| facts(id).iter().all(|fact| fact.is_routine));
         let mut rows = Vec::new();
         for (at, (id, why)) in pending.iter().enumerate() {
-            let mut block = wrapped("", &format!("{id}: {}", scrub(why)), ROWS_OF_A_FACT);
-            for line in story::lines(why, facts(id), ROWS_OF_A_LOG) {
-                let is_log = line.starts_with("| ");
-                block.extend(if is_log {
-                    vec![shortened(&row("  ", &line), COLUMNS)]
-                } else {
-                    wrapped("  ", &line, ROWS_OF_A_FACT)
-                });
+            let block = |log_rows| {
+                let mut block = wrapped("", &format!("{id}: {}", scrub(why)), ROWS_OF_A_FACT);
+                for line in story::lines(why, facts(id), log_rows) {
+                    block.extend(wrapped("  ", &line, if line.starts_with("| ") { 1 } else { ROWS_OF_A_FACT }));
+                }
+                block.truncate(ROWS - 1);
+                block
+            };
+            // An object's log gives way before the object does.
+            match (0..=ROWS_OF_A_LOG).rev().map(block).find(|block| rows.len() + block.len() < ROWS) {
+                Some(block) => rows.extend(block),
+                None => {
+                    rows.push(format!("and {} more", pending.len() - at));
+                    break;
+                }
             }
-            block.truncate(ROWS - 1);
-            if rows.len() + block.len() >= ROWS {
-                rows.push(format!("and {} more", pending.len() - at));
-                break;
-            }
-            rows.extend(block);
         }
         rows
     }
@@ -94,15 +95,14 @@ fn quoted(text: &str) -> String {
     line(format!("  | {text}").trim_end())
 }
 
-fn row(indent: &str, text: &str) -> String {
-    format!("{indent}{}", inert(&shortened(text, LINE_CHARACTERS)).replace('\t', "  "))
-}
-
-/// Breaks at spaces where it can, and indents the later rows.
+/// Breaks between clauses, or else between words, and indents the later rows.
 fn wrapped(indent: &str, text: &str, most: usize) -> Vec<String> {
-    let (mut rows, mut rest) = (Vec::new(), row(indent, text));
+    let text = inert(&shortened(text, LINE_CHARACTERS)).replace('\t', "  ");
+    let (mut rows, mut rest) = (Vec::new(), format!("{indent}{text}"));
     while let Some((limit, _)) = rest.char_indices().nth(COLUMNS).filter(|_| rows.len() + 1 < most) {
-        let end = rest[..limit].rfind(' ').filter(|at| *at > COLUMNS / 3).unwrap_or(limit);
+        let (row, is_far_enough) = (&rest[..limit], |at: &usize| *at > COLUMNS / 2);
+        let clause = row.rfind(" (").max(row.rfind(": ").map(|at| at + 1)).filter(is_far_enough);
+        let end = clause.or(row.rfind(' ').filter(is_far_enough)).unwrap_or(limit);
         rows.push(rest[..end].to_owned());
         rest = format!("{indent}    {}", rest[end..].trim_start());
     }

@@ -82,7 +82,12 @@ fn a_failure_or_a_timeout_ends_with_the_last_lines() {
     let log: String = (1..=15).map(|n| format!("step {n}.\n")).collect();
     for (tag, timeout, what) in [("crash", "90s", "has failed"), ("hold", "5s", "has not finished after 5s")] {
         let job = hook_job(printing(tag, &log), json!({"backoffLimit": 0}));
-        let run = Site::with_workloads().with(&format!("update --wait --timeout {timeout} -o json"), &[&job]).exits(1);
+        let site = Site::with_workloads();
+        if tag == "hold" {
+            site.update(&[&job]);
+            site.pods().await_running("a");
+        }
+        let run = site.with(&format!("update --wait --timeout {timeout} -o json"), &[&job]).exits(1);
         let error = run.json()["errors"][0].to_string();
         assert!(error.contains(what) && error.matches("| step").count() == 10 && error.contains("step 15."), "{error}");
         assert_eq!(log_of(&run).len(), 15, "{}", run.stderr);
@@ -114,13 +119,13 @@ fn a_hook_that_vanishes_has_failed_unless_it_had_finished() {
     site.remove(&job);
     run.finish().exits(1).says("has failed: it was deleted before it was seen to finish").never_says("did not come");
 
-    for (tag, code) in [("1", 0), ("crash", 1)] {
+    for (tag, fault, code) in [("1", Fault::None, 0), ("1", Fault::Drop, 0), ("crash", Fault::None, 1)] {
         let site = Site::with_workloads();
         let brief = hook_job(image(tag), json!({"ttlSecondsAfterFinished": 0, "backoffLimit": 0}));
         let path = site.path(&brief);
         let proxy = Proxy::once(&site, "GET", "metadata.name%3Da&watch=true", move |site| {
             eventually("the Job is swept", || site.lab.api.get(&path).is_null());
-            Fault::None
+            fault
         });
         proxy.site.with(WAIT, &[&brief]).exits(code).never_says("before it was seen");
     }

@@ -212,5 +212,11 @@ fn a_job_that_has_deleted_its_crashing_pod_still_gives_its_last_lines() {
         ["BackoffLimitExceeded", "exit code 1", "| no such table"].iter().all(|it| errors.contains(it)),
         "{errors}"
     );
-    stays_unready(&site.with_tag("b"), &pod("b", running(printing("crash", "bare")))).says("| bare");
+}
+
+#[test]
+fn a_bare_pod_gives_its_log() {
+    let (site, bare) = (Site::with_workloads(), pod("a", running(printing("crash", "last words"))));
+    crashing(&site, &[&bare]);
+    stays_unready(&site, &bare).says("| last words");
 }
