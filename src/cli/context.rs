@@ -68,6 +68,27 @@ impl Context {
         Session::open(&self.release(Policy { tag: Some(tag.to_owned()), ..Policy::default() }), &self.process).await
     }
 
+    /// With the flags that choose the cluster and the account, but never a credential.
+    fn rollback_command(&self, number: u64, tag: &str) -> String {
+        let to = &self.connection;
+        let kubeconfig = to.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let server = to.server.clone().filter(|server| !server.contains('@'));
+        let flags = [
+            ("kubeconfig", &kubeconfig),
+            ("context", &to.context),
+            ("cluster", &to.cluster),
+            ("server", &server),
+            ("user", &to.user),
+            ("as", &to.as_user),
+            ("namespace", &to.namespace),
+            ("state-namespace", &to.state_namespace),
+        ];
+        let given = flags
+            .iter()
+            .filter_map(|(flag, value)| Some(format!(" --{flag}={}", shlex::try_quote(value.as_ref()?).ok()?)));
+        format!("deploy rollback {number} --gc-tag {tag} --wait{}", given.collect::<String>())
+    }
+
     /// Runs a command that changes the cluster, and prints its report.
     pub async fn change(&self, output: &Output, asked: Result<(Release, Intent)>) -> Result<()> {
         let format = if output.output == Format::Json { preview::Format::Json } else { preview::Format::Text };
@@ -83,12 +104,19 @@ impl Context {
             Output { interactive: true, .. } => Mode::Ask(&ask),
             _ => Mode::Execute,
         };
+        let tag = asked.as_ref().ok().and_then(|(release, _)| release.policy.tag.clone());
         let report = async {
             let (release, intent) = asked?;
             run::run(&release, &intent, mode, &self.process).await
         };
         match report.await {
-            Ok(Report::Run(outcome)) => {
+            Ok(Report::Run(mut outcome)) => {
+                if let (Some((number, tag)), Some(last)) =
+                    (outcome.rollback_target.zip(tag), outcome.problems.last_mut())
+                {
+                    let way_back = format!("to roll back, run: {}", self.rollback_command(number, &tag));
+                    last.details.extend(last.hint.replace(way_back).map(|hint| format!("hint: {hint}")));
+                }
                 outcome::print(&outcome, output.output, &self.console)?;
                 Failure::check(outcome.problems)
             }

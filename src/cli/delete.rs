@@ -1,7 +1,7 @@
 //! `deploy delete`: remove the input's objects, or all that a tag owns.
 
 use super::context::Context;
-use super::flags::{Containers, Output, Waiting, parse_tag};
+use super::flags::{Containers, Hooks, Output, Waiting, parse_tag};
 use super::input::InputArgs;
 use super::parse::usage_error;
 use crate::object::Selector;
@@ -36,6 +36,8 @@ pub struct Args {
     #[command(flatten)]
     containers: Containers,
     #[command(flatten)]
+    hooks: Hooks,
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     waiting: Waiting,
@@ -50,7 +52,12 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     if args.delete_pvcs && args.containers.keep_pvcs {
         usage_error("--delete-pvcs and --keep-pvcs contradict each other");
     }
-    let policy = Policy { tag: args.gc_tag.clone(), filter: args.input.filter(), ..args.containers.policy() };
+    let policy = Policy {
+        tag: args.gc_tag.clone(),
+        filter: args.input.filter(),
+        hooks: args.hooks.mode(),
+        ..args.containers.policy()
+    };
     let intent = Intent::Delete(DeleteOptions {
         delete_claims: args.delete_pvcs,
         for_restore: args.for_restore.then(|| args.restore_selector.clone().unwrap_or_default()),

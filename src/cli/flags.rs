@@ -10,7 +10,7 @@ use super::input::InputArgs;
 use super::parse::usage_error;
 use crate::history::Retention;
 use crate::object::is_label_value;
-use crate::plan::{DeletionLimit, DeployOptions, Policy, TakeOver};
+use crate::plan::{DeletionLimit, DeployOptions, HookMode, Policy, TakeOver};
 use crate::problem::{Problem, Result};
 use crate::report::outcome::Format;
 use crate::run::{Intent, Options, Previous, Release};
@@ -96,6 +96,8 @@ pub struct Collection {
     #[arg(long, value_name = "TAG", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     #[arg(help_heading = "Applying")]
     take_over: Option<String>,
+    #[command(flatten)]
+    hooks: Hooks,
     /// Check every object against the server's schemas before the first write
     #[arg(long, default_value_t = true, help_heading = "Applying")]
     validate: bool,
@@ -113,6 +115,34 @@ pub struct Containers {
     /// Delete a Namespace or CRD although it holds objects that no tag owns
     #[arg(long, help_heading = "Deleting")]
     allow_cascade: bool,
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Hooks {
+    /// What to do with Helm's and Argo CD's hooks
+    #[arg(long, value_name = "HOW", default_value = "run", help_heading = "Running")]
+    hooks: HookChoice,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum HookChoice {
+    /// Run each at its moment
+    Run,
+    /// Run none
+    Skip,
+    /// Apply the hooks of an install or an upgrade as ordinary objects, as kubecfg does
+    Plain,
+}
+
+impl Hooks {
+    pub fn mode(&self) -> HookMode {
+        match self.hooks {
+            HookChoice::Run => HookMode::Run,
+            HookChoice::Skip => HookMode::Skip,
+            HookChoice::Plain => HookMode::Plain,
+        }
+    }
 }
 
 impl Containers {
@@ -134,7 +164,14 @@ impl Collection {
             Some(tag) => TakeOver::from_flag(tag.to_owned()),
         };
         let (skip_gc, max_deletions) = (self.skip_gc, self.max_deletions);
-        Policy { skip_gc, max_deletions, take_over, skip_validation: !self.validate, ..self.containers.policy() }
+        Policy {
+            skip_gc,
+            max_deletions,
+            take_over,
+            skip_validation: !self.validate,
+            hooks: self.hooks.mode(),
+            ..self.containers.policy()
+        }
     }
 }
 

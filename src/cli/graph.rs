@@ -3,8 +3,9 @@
 use super::context::Context;
 use super::flags::require_input;
 use super::input::InputArgs;
-use crate::plan::{Policy, order};
-use crate::problem::Result;
+use crate::event::Event;
+use crate::plan::{Policy, Role, order};
+use crate::problem::{Result, some_of};
 use crate::report::graph::{self, Format};
 use crate::run;
 
@@ -28,7 +29,17 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let (manifests, namespace) = (args.input.source(context)?.load()?, context.connection.offline_namespace());
     let policy = Policy { filter: args.input.filter(), ..Policy::default() };
     let input = run::offline_input(manifests, namespace, &policy, context.events())?;
-    let (ids, configs): (Vec<_>, Vec<_>) = input.selected().map(|desired| (&desired.id, &desired.config)).unzip();
+    let (ids, configs): (Vec<_>, Vec<_>) = input
+        .selected()
+        .filter(|desired| desired.role.is_ordinary())
+        .map(|desired| (&desired.id, &desired.config))
+        .unzip();
+    let hooks = some_of(input.selected().filter(|desired| desired.role == Role::Hook).map(|desired| &desired.id));
+    if !hooks.is_empty() {
+        context
+            .events()
+            .send(Event::Note(format!("hooks run at their own moments, which `deploy diff` shows: {hooks}")));
+    }
     let order = order::creation(&configs, |_| false)?;
     order.warnings.iter().for_each(|warning| context.events().warn(warning.clone()));
     context.console.print(&graph::render(&order, &ids, args.output))

@@ -16,6 +16,7 @@ mod prune_images;
 mod rollback;
 mod show;
 mod status;
+mod test;
 mod update;
 mod validate;
 mod version;
@@ -55,6 +56,7 @@ enum Command {
     Delete(delete::Args),
     Clean(clean::Args),
     Rollback(rollback::Args),
+    Test(test::Args),
     History(history::Args),
     Status(status::Args),
     PruneImages(prune_images::Args),
@@ -113,6 +115,7 @@ fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::Delete(args) => context.block_on(delete::run(args, context)).map(done),
         Command::Clean(args) => context.block_on(clean::run(args, context)).map(done),
         Command::Rollback(args) => context.block_on(rollback::run(args, context)).map(done),
+        Command::Test(args) => context.block_on(test::run(args, context)).map(done),
         Command::History(args) => context.block_on(history::run(args, context)).map(done),
         Command::Status(args) => context.block_on(status::run(args, context)).map(done),
         Command::PruneImages(args) => context.block_on(prune_images::run(args, context)).map(done),

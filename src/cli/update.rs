@@ -15,19 +15,23 @@ use crate::run::{Intent, Release};
 #[command(after_help = "Examples:
   deploy update --gc-tag web app.jsonnet
   deploy update --gc-tag web --wait --max-deletions 20% -J lib environments/production.jsonnet
+  deploy update --gc-tag web --rollback-on-failure app.jsonnet
   deploy update --plan web.plan")]
 pub struct Args {
     /// Carry out a plan from `diff --save-plan` as it stands, in place of an input
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     #[arg(conflicts_with_all = [
         "skip_gc", "gc_tags_from_input", "gc_all_namespaces", "gc_scan", "previous", "previous_rev", "allow_empty",
-        "allow_data_loss",
+        "allow_data_loss", "hooks",
         "max_deletions", "keep_namespace", "allow_cascade", "take_over", "validate", "create", "ignore_unknown",
     ])]
     plan: Option<PathBuf>,
     /// Put every change to the server as a dry run first, so that a rejection stops the run before any write
     #[arg(long, help_heading = "Running")]
     preflight: bool,
+    /// If the release fails, go back to the last good one and wait for that; implies --wait
+    #[arg(long, help_heading = "Running")]
+    rollback_on_failure: bool,
     #[command(flatten)]
     releasing: Releasing,
     #[command(flatten)]
@@ -39,9 +43,11 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         Some(path) => saved_plan(path, &args, context),
         None => args.deployment.release(context).map(|release| (release, args.deployment.intent())),
     };
-    let asked = asked.map(|(mut release, intent)| {
-        release.options.preflight = args.preflight;
-        (args.releasing.apply_to(release), intent)
+    let asked = asked.map(|(release, intent)| {
+        let mut release = args.releasing.apply_to(release);
+        (release.options.preflight, release.options.rollback_on_failure) = (args.preflight, args.rollback_on_failure);
+        release.policy.wait |= args.rollback_on_failure;
+        (release, intent)
     });
     context.change(&args.releasing.output, asked).await
 }

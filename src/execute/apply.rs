@@ -50,7 +50,7 @@ impl<'a> Executor<'a> {
         }
         let resource = match &apply.resource {
             Some(resource) => resource.clone(),
-            None => self.await_kind(apply).await?,
+            None => self.await_kind(desired).await?,
         };
         let (action, object) = self.write(apply, &resource).await.map_err(|setback| match setback {
             Setback::Final(problem) => problem,
@@ -204,8 +204,8 @@ impl<'a> Executor<'a> {
     }
 
     /// Waits for an APIService or an operator of this run to start serving the object's kind.
-    async fn await_kind(&self, apply: &Apply) -> Result<Arc<Resource>, Problem> {
-        let (desired, started) = (&*apply.desired, Instant::now());
+    pub(super) async fn await_kind(&self, desired: &Desired) -> Result<Arc<Resource>, Problem> {
+        let started = Instant::now();
         loop {
             if let Some(resource) = self.cluster.discover().await?.exact(desired.config.api_version(), &desired.id.kind)
             {

@@ -51,7 +51,8 @@ impl Executor<'_> {
         let facts = &self.plan.facts;
         let is_for_good = planned.basis != Basis::Replacement;
         let mut how = Deletion {
-            foreground: facts.policy().wait && is_for_good,
+            // The pods of a hook's last run have to be gone before its next begins.
+            foreground: (facts.policy().wait && is_for_good) || planned.basis == Basis::Hook,
             grace_seconds: facts.purpose().delete_options().and_then(|options| options.grace_seconds),
             despite_changes: false,
         };
@@ -83,7 +84,7 @@ impl Executor<'_> {
             }
             status_conflicts = if is_status_only { status_conflicts + 1 } else { 0 };
             // A controller that writes status faster than we can read must not make an object immortal.
-            how.despite_changes = status_conflicts > STATUS_CONFLICTS;
+            how.despite_changes = status_conflicts > STATUS_CONFLICTS && reconsider::may_ignore_status(&latest.id);
             fresh = Some(latest);
         }
     }

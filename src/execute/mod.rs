@@ -5,6 +5,7 @@ mod claims;
 mod delete;
 mod diagnose;
 mod evidence;
+mod hook;
 mod outcome;
 mod relay;
 mod replace;
@@ -51,6 +52,8 @@ struct Progress<'a> {
     applied: HashMap<&'a Id, (Arc<Resource>, bool)>,
     /// Deleted, and held by a finalizer.
     lingering: HashMap<&'a Id, &'a Candidate>,
+    /// What each hook has created.
+    hooked: HashMap<&'a Id, Candidate>,
 }
 
 pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Events) -> Outcome {
@@ -69,17 +72,12 @@ pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Eve
         awaited: waits.map(|wait| &wait.id).collect(),
         applied: HashMap::new(),
         lingering: HashMap::new(),
+        hooked: HashMap::new(),
     };
-    events.send(Event::Started(plan.changes().count() + plan.deletions().count()));
-    for step in &plan.steps {
-        match step {
-            Step::Apply(applies) => executor.apply_step(applies, &mut progress).await,
-            Step::Wait(waits) => executor.wait_step(waits, &mut progress).await,
-            Step::Delete(candidates) => executor.delete_step(candidates, &mut progress).await,
-        }
-        if !progress.outcome.problems.is_empty() && !plan.carries_on() {
-            break;
-        }
+    events.send(Event::Started(plan.changes().count() + plan.deletions().count() + plan.hooks().count()));
+    executor.take_steps(&plan.steps, &mut progress).await;
+    if !progress.outcome.problems.is_empty() && cluster.stop_reason().is_none() {
+        executor.take_steps(&plan.on_failure, &mut progress).await;
     }
     let Progress { mut outcome, fates, .. } = progress;
     fates.spared[plan.spared.len()..].iter().for_each(|spared| outcome.spare(spared));
@@ -89,6 +87,22 @@ pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Eve
 }
 
 impl<'a> Executor<'a> {
+    async fn take_steps(&self, steps: &'a [Step], progress: &mut Progress<'a>) {
+        let known = progress.outcome.problems.len();
+        for step in steps {
+            match step {
+                Step::Apply(applies) => self.apply_step(applies, progress).await,
+                Step::Wait(waits) => self.wait_step(waits, progress).await,
+                Step::Delete(candidates) => self.delete_step(candidates, progress).await,
+                Step::Hook(run) => self.hook_step(run, progress).await,
+                Step::CleanUp(hooks) => self.clean_up(hooks, progress).await,
+            }
+            if progress.outcome.problems.len() > known && !self.plan.carries_on() {
+                return;
+            }
+        }
+    }
+
     async fn apply_step(&self, applies: &'a [Apply], progress: &mut Progress<'a>) {
         let start = async |apply: &'a Apply| (apply, self.apply(apply).await);
         let mut results = stream::iter(applies).map(start).buffer_unordered(self.cluster.concurrency);
@@ -118,16 +132,22 @@ impl<'a> Executor<'a> {
     }
 
     async fn wait_step(&self, waits: &'a [Wait], progress: &mut Progress<'a>) {
+        if waits.iter().all(|wait| wait.until == Until::Idle) {
+            return progress
+                .outcome
+                .problems
+                .extend(self.await_idle(waits).await.err().into_iter().flat_map(|it| it.0));
+        }
         let pods = Arc::new(kinds::pods());
         let target = |Wait { id, until }: &'a Wait| {
             let (resource, goal) = match until {
+                Until::Idle => return None,
                 Until::Replaced(uid) => (&pods, Goal::Gone(uid.clone())),
                 Until::Gone => {
                     progress.lingering.get(id).map(|it| (&it.resource, Goal::Gone(it.object.uid().to_owned())))?
                 }
                 Until::Ready => {
-                    let goal = if self.is_hook(id) { Goal::Finished } else { Goal::Ready };
-                    progress.applied.get(id).filter(|(_, is_ready)| !is_ready).map(|it| (&it.0, goal))?
+                    progress.applied.get(id).filter(|(_, is_ready)| !is_ready).map(|it| (&it.0, Goal::Ready))?
                 }
                 Until::Properties => {
                     (&progress.applied.get(id)?.0, Goal::Properties(&self.plan.facts.rules.wanted.get(id)?.config))
@@ -145,12 +165,6 @@ impl<'a> Executor<'a> {
         if !matches!(until, Some(Until::Replaced(_))) || self.cluster.stop_reason().is_some() {
             progress.outcome.problems.extend(problems);
         }
-    }
-
-    fn is_hook(&self, id: &Id) -> bool {
-        let config =
-            self.plan.facts.rules.wanted.get(id).map(|it| &it.config).filter(|_| id.is_job() || id.is("", "Pod"));
-        config.is_some_and(|it| it.annotation("helm.sh/hook").or(it.annotation("argocd.argoproj.io/hook")).is_some())
     }
 
     async fn delete_step(&self, candidates: &'a [Candidate], progress: &mut Progress<'a>) {

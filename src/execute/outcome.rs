@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use crate::cluster::Stop;
-use crate::object::Id;
+use crate::object::hook::Moment;
+use crate::object::{Id, Object};
 use crate::plan::guards::Reason;
-use crate::plan::{Action, Candidate, Plan, Spared};
+use crate::plan::hooks::HookRun;
+use crate::plan::{Action, Candidate, Plan, Spared, Step};
 use crate::problem::Problem;
 
 #[derive(Default)]
@@ -18,7 +20,12 @@ pub struct Outcome {
     pub revision: Option<u64>,
     /// The whole tag is gone, so its history and its Lease go too.
     pub is_uninstall: bool,
-    positions: HashMap<Id, usize>,
+    /// After a failure, the revision that a user would roll back to.
+    pub rollback_target: Option<u64>,
+    /// The revision that the run went back to after it failed, and how that went.
+    pub rollback: Option<(u64, Box<Outcome>)>,
+    /// A hook can run at several moments.
+    positions: HashMap<(Id, Option<Moment>), usize>,
 }
 
 pub struct Entry {
@@ -28,6 +35,7 @@ pub struct Entry {
     pub status: Status,
     /// Why it was spared.
     pub reason: Option<Reason>,
+    pub moment: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -39,30 +47,51 @@ pub enum Status {
     Skipped,
 }
 
+impl Entry {
+    fn new(id: &Id, object: &Object, action: Action) -> Self {
+        let (id, api_version) = (id.clone(), object.api_version().to_owned());
+        Self { id, api_version, action, status: Status::Skipped, reason: None, moment: None }
+    }
+}
+
+/// Enough for a line of `history`.
+const REASON_CHARACTERS: usize = 200;
+
 impl Outcome {
     pub(super) fn before(plan: &Plan) -> Self {
         let mut outcome = Self { unchanged: plan.applies().count() - plan.changes().count(), ..Self::default() };
-        let changes = plan.changes().map(|it| (&it.desired.id, &it.desired.config, it.change.action));
-        for (id, object, action) in changes.chain(plan.deletions().map(|it| (&it.id, &it.object, Action::Delete))) {
-            let api_version = object.api_version().to_owned();
-            outcome.put(Entry { id: id.clone(), api_version, action, status: Status::Skipped, reason: None });
+        for step in &plan.steps {
+            match step {
+                Step::Apply(applies) => {
+                    let changes = applies.iter().filter(|apply| apply.change.action != Action::Unchanged);
+                    changes
+                        .for_each(|it| outcome.put(Entry::new(&it.desired.id, &it.desired.config, it.change.action)));
+                }
+                Step::Delete(candidates) => {
+                    let deletions = candidates.iter().filter(|candidate| !candidate.object.is_terminating());
+                    deletions.for_each(|it| outcome.put(Entry::new(&it.id, &it.object, Action::Delete)));
+                }
+                Step::Hook(run) => outcome.hook(run, Status::Skipped),
+                Step::Wait(_) | Step::CleanUp(_) => {}
+            }
         }
         plan.spared.iter().for_each(|spared| outcome.spare(spared));
         outcome
     }
 
     fn put(&mut self, entry: Entry) {
-        match self.positions.get(&entry.id) {
+        let key = (entry.id.clone(), entry.moment);
+        match self.positions.get(&key) {
             Some(&at) => self.entries[at] = entry,
             None => {
-                self.positions.insert(entry.id.clone(), self.entries.len());
+                self.positions.insert(key, self.entries.len());
                 self.entries.push(entry);
             }
         }
     }
 
     fn entry(&mut self, id: &Id) -> Option<&mut Entry> {
-        self.entries.get_mut(*self.positions.get(id)?)
+        self.entries.get_mut(*self.positions.get(&(id.clone(), None))?)
     }
 
     pub(super) fn done(&mut self, id: &Id, action: Action) {
@@ -80,8 +109,20 @@ impl Outcome {
     }
 
     pub(super) fn spare(&mut self, Spared { candidate: Candidate { id, object, .. }, reason }: &Spared) {
-        let (id, api_version, reason) = (id.clone(), object.api_version().to_owned(), Some(reason.clone()));
-        self.put(Entry { id, api_version, action: Action::Spare, status: Status::Done, reason });
+        self.put(Entry { status: Status::Done, reason: Some(reason.clone()), ..Entry::new(id, object, Action::Spare) });
+    }
+
+    pub(super) fn hook(&mut self, run: &HookRun, status: Status) {
+        self.put(Entry {
+            status,
+            moment: Some(run.moment),
+            ..Entry::new(&run.desired.id, &run.desired.config, Action::Hook)
+        });
+    }
+
+    /// Why the run failed, in our own words. What a server or a container said may hold a Secret's value.
+    pub fn reason(&self) -> Option<String> {
+        Some(self.problems.first()?.what.chars().take(REASON_CHARACTERS).collect())
     }
 
     /// Adds a later round of the same command.

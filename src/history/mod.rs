@@ -6,7 +6,9 @@ mod revision;
 
 pub use adoptions::Adoptions;
 pub use choose::{back_to_complete, expired, rollback_target};
-pub use revision::{Content, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary, members_digest};
+pub use revision::{
+    Content, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary, members_digest,
+};
 
 use crate::api::Error;
 use crate::encode::sha256;

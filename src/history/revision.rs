@@ -20,6 +20,7 @@ const MAX_CONTENT_BYTES: u64 = 4 << 30;
 const NUMBER_LABEL: &str = "deploy.gitops/revision";
 pub const STATUS_LABEL: &str = "deploy.gitops/status";
 const SUMMARY_ANNOTATION: &str = "deploy.gitops/summary";
+pub const FAILURE_ANNOTATION: &str = "deploy.gitops/failure";
 pub const FINISHED_ANNOTATION: &str = "deploy.gitops/finished";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +55,11 @@ pub struct Summary {
     pub partial: bool,
     /// Rebuilt from the records of objects that were deployed before the tag had a history.
     pub baseline: bool,
+    /// The tag had no release that succeeded, and nothing from before its history.
+    pub install: bool,
+    /// Why a run rolled itself back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     pub rollback_from: Option<u64>,
     pub rollback_to: Option<u64>,
     pub secret_values: bool,
@@ -131,6 +137,11 @@ impl Revision {
             finished: head.annotation(FINISHED_ANNOTATION).map(str::to_owned),
             secrets: vec![head.into_metadata()],
         }
+    }
+
+    /// Why it failed, or else why it was made, if it is an automatic rollback.
+    pub fn reason(&self) -> Option<&str> {
+        self.secrets.first().and_then(|head| head.annotation(FAILURE_ANNOTATION)).or(self.summary.reason.as_deref())
     }
 
     /// Whether it is a safe picture of the whole tag.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Object, marks};
+use super::{Id, Object, marks};
 
 const HELM: &str = "helm.sh/hook";
 const ARGO_CD: &str = "argocd.argoproj.io/hook";
@@ -98,4 +98,46 @@ fn is_skip((key, entry): (&str, &str)) -> bool {
 /// The entries of the hook annotation that mean nothing, each with that annotation.
 pub fn unknown_entries(object: &Object) -> impl Iterator<Item = (&'static str, &str)> {
     entries(object).filter(|entry| moment(*entry).is_none() && !is_skip(*entry))
+}
+
+/// Hooks of one moment run by weight, lowest first. As in Helm, one that is no number counts as 0.
+pub fn weight(object: &Object) -> i64 {
+    let mut keys = ["helm.sh/hook-weight", marks::CREATION_PHASES[1]];
+    if entries(object).any(|(key, _)| key == ARGO_CD) {
+        keys.reverse();
+    }
+    keys.iter().find_map(|key| object.annotation(key)).and_then(|weight| weight.trim().parse().ok()).unwrap_or(0)
+}
+
+/// When what a hook has created is deleted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DeletePolicy {
+    pub before_creation: bool,
+    pub on_success: bool,
+    pub on_failure: bool,
+}
+
+pub fn delete_policy(object: &Object) -> DeletePolicy {
+    let keys = ["argocd.argoproj.io/hook-delete-policy", "helm.sh/hook-delete-policy"];
+    let key = keys.into_iter().find(|key| marks::list(object, key).next().is_some());
+    // The two tools differ only in spelling.
+    let has = |name: &str| {
+        key.is_some_and(|key| marks::list(object, key).any(|it| it.replace('-', "").eq_ignore_ascii_case(name)))
+    };
+    DeletePolicy {
+        before_creation: key.is_none() || has("BeforeHookCreation"),
+        on_success: has("HookSucceeded"),
+        on_failure: has("HookFailed"),
+    }
+}
+
+/// The hook that `live` is an instance of, if that hook has only a `generateName`.
+pub fn generator(live: &Object) -> Option<Id> {
+    let prefix = live["metadata"]["generateName"].as_str().filter(|_| live.controller().is_none() && is_hook(live))?;
+    Some(Id { name: prefix.to_owned(), ..live.id() })
+}
+
+/// Whether objects of this kind do their work once, and are waited for.
+pub fn runs_to_an_end(id: &Id) -> bool {
+    id.is_job() || id.is("", "Pod")
 }

@@ -52,8 +52,10 @@ impl Object {
         text(&self.0["metadata"]["namespace"])
     }
 
+    /// A hook that gets a new name on each run goes by its `generateName`.
     pub fn id(&self) -> Id {
-        Id::new(self.group(), self.kind(), self.namespace(), self.name())
+        let name = if self.name().is_empty() { text(&self.0["metadata"]["generateName"]) } else { self.name() };
+        Id::new(self.group(), self.kind(), self.namespace(), name)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

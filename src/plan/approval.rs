@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Apply, Approved, Basis, Candidate, Check, Draft, Plan, Purpose, Reading};
+use super::{Action, Apply, Approved, Basis, Candidate, Check, Draft, HookMode, Plan, Purpose, Reading};
 use crate::encode::sha256;
 use crate::history::{History, Revision, back_to_complete};
 use crate::object::{Id, Object, marks, secret};
@@ -20,6 +20,17 @@ pub struct Approval {
     /// The data that the plan showed as lost. Plans of older releases of deploy do not say.
     #[serde(default)]
     pub data: Option<Vec<Id>>,
+    /// Missing in plans of older releases of deploy, where hooks are ordinary objects.
+    #[serde(default)]
+    pub hooks: Option<ApprovedHooks>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ApprovedHooks {
+    pub mode: HookMode,
+    /// Whether the plan has any hook among its steps.
+    pub run: bool,
+    pub install: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +74,11 @@ impl Approval {
             changes: plan.changes().map(ApprovedChange::of).collect(),
             deletions: deletions.collect(),
             data,
+            hooks: Some(ApprovedHooks {
+                mode: plan.facts.policy().hooks,
+                run: plan.novelty.is_due && plan.has_hooks(),
+                install: plan.novelty.is_install,
+            }),
         })
     }
 
@@ -117,6 +133,11 @@ impl Draft {
             return self
                 .refusals
                 .push(stale(format!("revision {newest} was released after this rollback was planned")));
+        }
+        if approval.hooks.is_some_and(|hooks| hooks.run) {
+            return self
+                .refusals
+                .push(stale(format!("the plan runs hooks, and revision {newest} is newer than the plan")));
         }
         let start = newer.last().filter(|(it, _)| it.is_complete()).map_or(approval.revision + 1, |(it, _)| it.number);
         if !doomed.is_empty() && (newer.len() as u64) <= newest - start {

@@ -25,7 +25,7 @@ impl Draft {
             None if error.lacks_permission() => Check::Unchecked("this account may not delete it".to_owned()),
             None => Check::Unchecked("the server could not try its deletion".to_owned()),
         };
-        self.deletion_checks.insert(id.clone(), check);
+        self.checks.insert(id.clone(), check);
     }
 
     /// Another object of the run that admission may look at when it judges the deletion of `id`.

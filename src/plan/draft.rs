@@ -1,13 +1,15 @@
 //! A plan in the making. Each stage of planning takes in some facts, and the last turns the draft into steps.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::change::{self, Change};
 use super::guards::Fates;
+use super::hooks::{Novelty, Schedule};
 use super::order::{self, Graph};
 use super::steps::{self, Wave};
 use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects, Wait};
-use crate::object::{Catalog, Id, Object};
+use crate::object::{Catalog, Id, Object, Resource};
 use crate::problem::{Problem, Result};
 
 /// How much of a plan is put to the server as dry runs.
@@ -34,9 +36,15 @@ pub struct Draft {
     pub(super) postponed: Vec<Id>,
     /// The pods that the deletions wait for.
     pub(super) leaving: Vec<Wait>,
-    pub(super) deletion_checks: HashMap<Id, Check>,
+    pub(super) checks: HashMap<Id, Check>,
     /// How many objects the tag owns, those that a filter leaves out included.
     pub(super) tag_size: usize,
+    /// What each object of the input needs directly. It is filled in only for an input with hooks.
+    pub(super) prerequisites: HashMap<Id, Vec<Id>>,
+    /// The Jobs and Pods that the tag's hooks have left, also those that the input no longer has.
+    pub(super) hook_leftovers: Vec<Id>,
+    pub(super) novelty: Novelty,
+    pub(super) schedule: Schedule,
     pub(super) side_effects: HashMap<Id, SideEffects>,
     pub(super) warnings: Vec<Problem>,
     pub(super) refusals: Vec<Problem>,
@@ -96,8 +104,20 @@ impl Draft {
             let selected = members.into_iter().filter(|&at| input.objects[at].role.is_ordinary());
             draft.waves.push(Wave { phase, applies: selected.map(&mut decide).collect() });
         }
-        draft.warnings.extend(graph.warnings);
+        if input.objects.iter().any(|desired| desired.role == Role::Hook) {
+            let ids = |others: &Vec<(usize, _)>| others.iter().map(|&(at, _)| input.objects[at].id.clone()).collect();
+            draft.prerequisites =
+                input.objects.iter().map(|it| it.id.clone()).zip(graph.prerequisites.iter().map(ids)).collect();
+        }
+        draft.warnings.extend(graph.warnings.into_iter().filter(|_| facts.purpose().is_release()));
         draft
+    }
+
+    /// `None` while neither the server nor the input defines the kind.
+    pub fn resource_of(&self, config: &Object) -> Option<Arc<Resource>> {
+        let (defined, (api_version, kind)) =
+            (self.facts.request.input.defined_kinds(), (config.api_version(), config.kind()));
+        defined.exact(api_version, kind).or_else(|| self.facts.catalog.exact(api_version, kind)).cloned()
     }
 
     pub fn applies(&self) -> impl Iterator<Item = &Apply> {
@@ -125,10 +145,12 @@ impl Draft {
         let lost = self.side_effects.iter().filter(|(id, _)| !self.postponed.contains(id)).flat_map(|(_, it)| &it.data);
         self.facts.rules.doomed_data = Some(lost.cloned().collect());
         Ok(Plan {
-            steps: steps::arrange(self.waves, self.leaving, order::deletion(self.going)?, &self.facts),
+            on_failure: std::mem::take(&mut self.schedule.on_failure),
+            novelty: self.novelty,
+            steps: steps::arrange(self.waves, self.schedule, self.leaving, order::deletion(self.going)?, &self.facts),
             spared,
             side_effects: self.side_effects,
-            deletion_checks: self.deletion_checks,
+            checks: self.checks,
             warnings: self.warnings,
             refusals: self.refusals,
             failures: self.failures,

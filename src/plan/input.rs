@@ -102,7 +102,13 @@ impl Input {
         let prepare = |Manifest { object, origin }: Manifest| {
             let role = if policy.filter.matches(&object) { role(&object) } else { Role::LeftOut };
             let mut config = clean(object);
-            let faults = if role == Role::Never { Vec::new() } else { faults(&config) };
+            let mut faults = if role == Role::Never { Vec::new() } else { faults(&config) };
+            if role.is_ordinary() && config.name().is_empty() {
+                faults.push(
+                    Problem::new("it has only a generateName, so it cannot be applied as an ordinary object")
+                        .hint("leave out --hooks plain, or give it a name"),
+                );
+            }
             // An annotation without the label would hide the object from the search that should collect it.
             let own_tag = || marks::tag(&config).filter(|_| policy.tags_from_input).map(str::to_owned);
             if let Some(tag) = policy.tag.clone().or_else(own_tag) {
@@ -191,7 +197,7 @@ fn drop_generated_selector(job: &mut Object) {
 fn faults(object: &Object) -> Vec<Problem> {
     let mut found = Vec::new();
     let metadata = &object["metadata"];
-    for field in ["name", "namespace"] {
+    for field in ["name", "generateName", "namespace"] {
         // Names become part of a request's path.
         let is_segment = |name: &str| !matches!(name, "." | "..") && !name.contains(['/', '%']);
         if !metadata[field].is_null() && !metadata[field].as_str().is_some_and(is_segment) {

@@ -15,12 +15,14 @@ mod draft;
 mod facts;
 pub mod fencing;
 pub mod guards;
+pub mod hooks;
 mod input;
 pub mod offline;
 pub mod order;
 mod policy;
 pub mod reconsider;
 pub mod recording;
+pub mod recovery;
 mod refusal;
 pub mod removals;
 pub mod replace;
@@ -43,7 +45,7 @@ use serde::{Deserialize, Serialize};
 pub use draft::{Depth, Draft};
 pub use facts::{Facts, Found, Reading};
 pub use input::{Desired, Input, Role};
-pub use policy::{CleanOptions, DeleteOptions, DeletionLimit, DeployOptions, Policy, TakeOver};
+pub use policy::{CleanOptions, DeleteOptions, DeletionLimit, DeployOptions, HookMode, Policy, TakeOver};
 pub use request::{Approved, Purpose, Request};
 pub use steps::{Step, Until, Wait};
 
@@ -55,11 +57,15 @@ use crate::problem::Problem;
 pub struct Plan {
     /// Each starts once the one before it has succeeded.
     pub steps: Vec<Step>,
+    /// The steps to take if one of those fails.
+    pub on_failure: Vec<Step>,
+    /// What this release is to its tag, as far as hooks go.
+    pub novelty: hooks::Novelty,
     pub spared: Vec<Spared>,
     /// By the object that is deleted or replaced.
     pub side_effects: HashMap<Id, SideEffects>,
-    /// What the server says to each deletion, if it was asked.
-    pub deletion_checks: HashMap<Id, Check>,
+    /// What the server says to each deletion and each hook, if it was asked.
+    pub checks: HashMap<Id, Check>,
     pub warnings: Vec<Problem>,
     /// Why the plan must not run. A preview still shows the rest.
     pub refusals: Vec<Problem>,
@@ -116,6 +122,7 @@ pub enum Action {
     Update,
     Replace,
     Delete,
+    Hook,
     Spare,
     #[default]
     Unchanged,
@@ -154,6 +161,9 @@ pub enum Basis {
     /// It is deleted in order to be created again. No saved plan can ask for that by name.
     #[serde(skip)]
     Replacement,
+    /// A hook created it, and the hook's delete policy or its next run removes it.
+    #[serde(skip)]
+    Hook,
 }
 
 /// A candidate that stays.
@@ -170,6 +180,15 @@ impl Plan {
 
     pub fn changes(&self) -> impl Iterator<Item = &Apply> {
         self.applies().filter(|apply| apply.change.action != Action::Unchanged)
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &hooks::HookRun> {
+        self.steps.iter().filter_map(|step| if let Step::Hook(run) = step { Some(&**run) } else { None })
+    }
+
+    /// Whether it has any, also just for the case that it fails.
+    pub fn has_hooks(&self) -> bool {
+        self.hooks().next().is_some() || !self.on_failure.is_empty()
     }
 
     pub fn removals(&self) -> impl Iterator<Item = &Candidate> {
@@ -192,6 +211,6 @@ impl Plan {
     }
 
     pub fn has_writes(&self) -> bool {
-        self.changes().next().is_some() || self.deletions().next().is_some()
+        self.changes().next().is_some() || self.deletions().next().is_some() || self.hooks().next().is_some()
     }
 }

@@ -154,6 +154,11 @@ impl<'a> Index<'a> {
     }
 }
 
+/// What the `depends-on` annotation of `object` names.
+pub fn dependencies(object: &Object) -> impl Iterator<Item = Id> {
+    marks::list(object, marks::DEPENDS_ON).filter_map(dependency)
+}
+
 fn dependency(entry: &str) -> Option<Id> {
     match entry.split('/').collect::<Vec<_>>()[..] {
         [group, "namespaces", namespace, kind, name] => Some(Id::new(group, kind, namespace, name)),

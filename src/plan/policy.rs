@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::object::{Filter, Selector};
 
 /// What every intent heeds. The default is the most careful choice of each.
@@ -23,6 +25,17 @@ pub struct Policy {
     pub history_secrets: bool,
     /// Wait until every object is ready, and every deleted one is gone.
     pub wait: bool,
+    pub hooks: HookMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HookMode {
+    #[default]
+    Run,
+    Skip,
+    /// The hooks of an install or an upgrade are ordinary objects, as in kubecfg.
+    Plain,
 }
 
 /// The choices that only `update` and `diff` have.

@@ -4,8 +4,8 @@ use super::approval::{breach, fingerprint};
 use super::change::Change;
 use super::guards::{self, Reason};
 use super::trial::Verdict;
-use super::{Action, Apply, Basis, Candidate, Facts, refusal};
-use crate::object::Object;
+use super::{Action, Apply, Basis, Candidate, Facts, hooks, refusal};
+use crate::object::{Id, Object, kinds};
 use crate::problem::Problem;
 
 /// Whether `change`, which was merged afresh with `live`, may stand in for the planned one. Returns a warning.
@@ -62,6 +62,9 @@ pub fn remedy(planned: &Apply, verdict: Verdict, facts: &Facts) -> Result<Remedy
 
 /// Why a candidate stays after all, now that it has changed to `latest`.
 pub fn deletion(latest: &Candidate, is_status_only: bool, facts: &Facts) -> Option<Reason> {
+    if latest.basis == Basis::Hook {
+        return hooks::objection(&latest.object, facts);
+    }
     match guards::judge(latest, facts) {
         _ if latest.object.is_terminating() || (latest.basis == Basis::Replacement && is_status_only) => None,
         guards::Verdict::Stays(reason) => Some(reason),
@@ -71,4 +74,10 @@ pub fn deletion(latest: &Candidate, is_status_only: bool, facts: &Facts) -> Opti
         guards::Verdict::Goes if facts.policy().filter.matches(&latest.object) => None,
         _ => Some(Reason::unasked("it changed during the run, and is no longer this run's to delete")),
     }
+}
+
+/// Whether a deletion may do without its resourceVersion. The next run cannot stop such a request of a paused one, so
+/// it is never sent for data, or for what is made to hold data.
+pub fn may_ignore_status(id: &Id) -> bool {
+    !id.is_namespace() && !id.is_crd() && !kinds::can_hold_data(&id.group, &id.kind)
 }

@@ -13,7 +13,10 @@ impl Plan {
     /// After a revision that did not succeed, even a release without changes records one.
     pub fn records_revision(&self, history: &History) -> bool {
         self.facts.purpose().is_release()
-            && (self.has_writes() || history.is_unsettled() || self.has_other_members(history))
+            && (self.has_writes()
+                || history.is_unsettled()
+                || self.novelty.has_new_hooks
+                || self.has_other_members(history))
     }
 
     /// Adding or dropping an object that another tag owns writes nothing, but that tag's guards go by our revision.
@@ -80,12 +83,14 @@ impl Plan {
         });
         let mut summary = Summary {
             partial: self.is_partial,
+            install: self.novelty.is_install,
             commit: request.commit.clone(),
             secret_values: request.policy.history_secrets,
             ..Summary::default()
         };
         if let Purpose::Rollback(undoing) = &request.purpose {
             (summary.rollback_from, summary.rollback_to) = (Some(undoing.from), Some(undoing.to));
+            summary.reason.clone_from(&undoing.reason);
         }
         // No rollback goes back past the first revision, so what that adopts needs no note.
         let adopted = if history.revisions.is_empty() { Vec::new() } else { self.adopted(earlier) };

@@ -9,7 +9,7 @@ use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, Reading, Sid
 use super::{claims, consequences, replace};
 use crate::api::Error;
 use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Id, Object, Resource, group_of, kinds, marks};
+use crate::object::{Id, Object, Resource, group_of, hook, kinds, marks};
 use crate::problem::{Problem, some_of};
 
 /// The claims of some namespaces, and the pods and workloads there that use any.
@@ -89,6 +89,8 @@ impl Draft {
         let mut ours: HashSet<Id> = live.filter(|live| by_name || is_tagged(live)).map(Object::id).collect();
         let found = candidates.iter().filter(|it| is_tagged(&it.object) && it.object.controller().is_none());
         ours.extend(found.filter(|it| !self.facts.policy().filter.matches(&it.object)).map(|it| it.id.clone()));
+        let leftovers = candidates.iter().filter(|it| hook::runs_to_an_end(&it.id) && hook::is_hook(&it.object));
+        self.hook_leftovers = leftovers.filter(|it| is_tagged(&it.object)).map(|it| it.id.clone()).collect();
         self.going = self.fates.screen(candidates, &self.facts);
         self.tag_size = ours.len() + self.deletions().count() + self.fates.spared.len();
         let applied = self.applies().filter(|apply| apply.live.is_some()).count();

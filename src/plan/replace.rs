@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::guards::Reason;
 use super::{Desired, Facts};
-use crate::object::{Object, entries, items, kinds, marks, text};
+use crate::object::{Object, entries, hook, items, kinds, marks, text};
 use crate::problem::Problem;
 use crate::schema::Schemas;
 
@@ -39,7 +39,8 @@ pub fn cause(base: &Object, config: &Object, live: &Object) -> Option<Cause> {
 }
 
 pub fn is_opted_in(config: &Object) -> bool {
-    marks::has(config, marks::ON_IMMUTABLE, "replace")
+    // Helm creates every hook afresh, so no chart expects its hooks' fields to be immutable.
+    marks::has(config, marks::ON_IMMUTABLE, "replace") || (hook::is_hook(config) && !hook::runs_to_an_end(&config.id()))
 }
 
 /// Why `live` must not be replaced, if it must not.

@@ -13,7 +13,7 @@ use crate::problem::Problem;
 #[derive(Clone, Default)]
 pub struct Request {
     pub purpose: Purpose,
-    /// What is wanted. It is empty for `delete` and `clean`.
+    /// What a release wants. For `delete` and `test` it only supplies hooks, and for `clean` it is empty.
     pub input: Input,
     pub policy: Policy,
     /// The tags whose objects are this run's own.
@@ -42,6 +42,7 @@ pub enum Purpose {
         named: Option<Vec<Id>>,
     },
     Clean(Sweep),
+    Test,
 }
 
 /// Someone has reviewed a plan, and the run may do no more than that said.
@@ -100,7 +101,7 @@ impl Request {
         let collects = match &self.purpose {
             Purpose::Deploy { .. } | Purpose::Rollback(_) => !self.policy.skip_gc,
             Purpose::Delete { named, .. } => named.is_none(),
-            Purpose::Clean(_) => false,
+            Purpose::Clean(_) | Purpose::Test => false,
         };
         collects && !self.tags.is_empty() && self.approved.is_none()
     }

@@ -1,7 +1,9 @@
 //! A rollback: an earlier revision's objects, deployed like any others.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change};
-use crate::history::{Adoptions, History, Revision, Status, rollback_target};
+use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
 use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references};
 use crate::problem::{Failure, Problem, Result, some_of};
 
@@ -13,48 +15,88 @@ pub struct Undoing {
     pub adoptions: Adoptions,
     /// A Secret of the earlier release that is gone, and whose values history does not hold.
     pub lost_secret: Option<Id>,
+    /// What failed, if the run that it failed in is rolling itself back.
+    pub reason: Option<String>,
 }
 
-/// What was read for a rollback.
+/// What a rollback goes back to.
 pub struct Earlier<'a> {
+    /// The newest first. Each adds the objects that those before it lack.
+    pub releases: Vec<(&'a Revision, Content<'static>)>,
+    /// Secrets as they were before a failed run changed them. These take the place of the stored ones.
+    pub secrets: Vec<Object>,
+    pub reason: Option<String>,
+}
+
+impl Earlier<'_> {
+    /// Each object once, with its role.
+    pub fn objects(&self) -> Vec<(&Object, Role)> {
+        let stored = self.releases.iter().flat_map(|(revision, content)| {
+            // The hooks among its ordinary objects were applied as such.
+            let objects = content.objects.iter().map(|object| match (Role::of(object, true), object.id()) {
+                (Role::Applied, id) if id.is_job() => (&**object, Role::LeftOut),
+                (Role::Applied, id) if id.is_secret() && !revision.summary.secret_values => (&**object, Role::Frozen),
+                (role, _) => (&**object, role),
+            });
+            objects.chain(content.hooks.iter().map(|hook| (&**hook, Role::of(hook, false))))
+        });
+        let mut seen = HashSet::new();
+        let all = self.secrets.iter().map(|secret| (secret, Role::Applied)).chain(stored);
+        all.filter(|(object, _)| seen.insert(object.id())).collect()
+    }
+}
+
+/// What was read of the cluster for a rollback.
+pub struct Today<'a> {
     pub history: &'a History,
-    pub target: &'a Revision,
-    pub objects: Vec<Object>,
-    /// Those objects as they are today.
+    /// The earlier objects as they are now.
     pub live: Reading,
     pub adoptions: Adoptions,
+    pub catalog: &'a Catalog,
+    pub namespace: &'a str,
 }
 
-pub fn request(earlier: Earlier, mut policy: Policy, catalog: &Catalog, namespace: &str) -> Result<Request> {
-    let Earlier { history, target, mut objects, live, adoptions } = earlier;
-    objects.iter_mut().for_each(|object| carry_keep_marks(object, &live));
-    let origin = Origin::new(&format!("revision {}", target.number));
-    let mut manifests: Vec<_> = objects.into_iter().map(|object| Manifest { object, origin: origin.clone() }).collect();
-    let role = |object: &Object| match object.id() {
-        _ if Role::of(object, true) != Role::Applied => Role::of(object, true),
-        id if id.is_job() => Role::LeftOut,
-        id if id.is_secret() && !target.summary.secret_values => Role::Frozen,
-        _ => Role::Applied,
+pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Request> {
+    let Today { history, live, adoptions, catalog, namespace } = today;
+    let Some((target, _)) = earlier.releases.first() else {
+        return Err(Problem::new("there is no revision to go back to").into());
     };
-    policy.skip_gc |= target.summary.partial;
+    let origin = Origin::new(&format!("revision {}", target.number));
+    let (mut manifests, roles): (Vec<_>, Vec<_>) = earlier
+        .objects()
+        .into_iter()
+        .map(|(object, role)| (Manifest { object: object.clone(), origin: origin.clone() }, role))
+        .unzip();
+    manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
+    let is_partial = earlier.releases.iter().all(|(revision, _)| revision.summary.partial);
+    policy.skip_gc |= is_partial;
     // History that holds values keeps holding them.
     policy.history_secrets |= target.summary.secret_values;
     if policy.take_over == TakeOver::Refuse {
         policy.take_over = TakeOver::Skip;
     }
     Input::scope(&mut manifests, catalog, namespace);
-    let input = Input::new(manifests, namespace, &policy, role);
+    let roles: HashMap<Id, Role> = manifests.iter().map(|it| it.object.id()).zip(roles).collect();
+    let input = Input::new(manifests, namespace, &policy, |object| roles[&object.id()]);
     let mut warnings = Vec::new();
     let lost_secret = check_secrets(&input, target, &live, &mut warnings)?;
+    // After a failed run, each Secret that it changed is restored, so those that stay are as they should be.
+    warnings.extend(kept_secrets(&input, &live).filter(|_| earlier.reason.is_none()));
 
-    let jobs = some_of(input.objects.iter().filter(|it| it.role == Role::LeftOut).map(|it| &it.id));
+    let jobs = some_of(input.objects.iter().filter(|it| it.role == Role::LeftOut && it.id.is_job()).map(|it| &it.id));
     if !jobs.is_empty() {
         warnings.push(Problem::new(format!("a rollback does not run Jobs again, so it leaves out {jobs}")));
     }
-    if target.summary.partial {
+    if is_partial {
         warnings.push(Problem::new(format!("revision {} is partial, so nothing is collected", target.number)));
     }
-    let undoing = Undoing { from: history.newest_number(), to: target.number, adoptions, lost_secret };
+    let undoing = Undoing {
+        from: history.newest_number(),
+        to: target.number,
+        adoptions,
+        lost_secret,
+        reason: earlier.reason.clone(),
+    };
     let commit = target.summary.commit.clone();
     Ok(Request { commit, warnings, ..Request::new(Purpose::Rollback(undoing), input, policy) })
 }
@@ -62,21 +104,24 @@ pub fn request(earlier: Earlier, mut policy: Policy, catalog: &Catalog, namespac
 /// Secrets whose values were not stored have to be live still. Returns one that is gone and that nothing names.
 fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mut Vec<Problem>) -> Result<Option<Id>> {
     let frozen = input.objects.iter().filter(|it| it.role == Role::Frozen).map(|it| &it.id);
-    let (gone, kept): (Vec<&Id>, Vec<&Id>) = frozen.partition(|id| live.is_gone(id));
+    let gone: Vec<&Id> = frozen.filter(|id| live.is_gone(id)).collect();
     let mut refusals = Vec::new();
     for &id in &gone {
         let names_it = |config: &Object| references(config).iter().any(|it| it.id == *id && !it.optional);
         let problem = Problem::new(format!("{id} is gone, and revision {} holds no Secret values", target.number));
-        match input.selected().find(|desired| names_it(&desired.config)) {
+        match input.selected().find(|desired| desired.role.is_ordinary() && names_it(&desired.config)) {
             Some(user) => refusals.push(problem.hint(format!("{} needs it, so create it again first", user.id))),
             None => warnings.push(problem),
         }
     }
-    if !kept.is_empty() {
-        let what = format!("history holds no Secret values, so these stay as they are: {}", some_of(kept));
-        warnings.push(Problem::new(what).hint("deploy with --history-secrets to make Secrets part of a rollback"));
-    }
     Failure::check(refusals).map(|()| gone.first().copied().cloned())
+}
+
+fn kept_secrets(input: &Input, live: &Reading) -> Option<Problem> {
+    let kept = input.objects.iter().filter(|it| it.role == Role::Frozen && !live.is_gone(&it.id)).map(|it| &it.id);
+    let kept = Some(some_of(kept)).filter(|kept| !kept.is_empty())?;
+    let problem = Problem::new(format!("history holds no Secret values, so these stay as they are: {kept}"));
+    Some(problem.hint("deploy with --history-secrets to make Secrets part of a rollback"))
 }
 
 /// Gives `object` the keep marks that it was last deployed with, since the next update may count on them.

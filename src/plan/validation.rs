@@ -29,6 +29,10 @@ pub struct Findings {
 pub fn check(request: &Request, served: &Catalog, schemas: &Schemas) -> Findings {
     let input = &request.input;
     let mut found = Findings { faults: input.faults.clone(), warnings: Vec::new() };
+    if !request.purpose.is_release() {
+        // Such an input comes from history, and only some of its hooks are used.
+        return found;
+    }
     for desired in input.objects.iter().filter(|desired| desired.role != Role::LeftOut) {
         let effect = if desired.role == Role::Never { "so the object is not applied" } else { "which is ignored" };
         let unknown = |(key, entry)| desired.problem(format!("{key} has the unknown value {entry:?}, {effect}"));

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Action, Apply, Check, change, input, replace};
+use super::hooks::HookRun;
+use super::{Action, Apply, Check, Facts, Purpose, change, input, replace};
 use crate::merge::{self, Difference, Step};
 use crate::object::record::ABRIDGED;
 use crate::object::{Object, marks, secret};
@@ -52,6 +53,22 @@ pub fn against_record(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
         marks::set_tag(&mut config, tag);
     }
     let differences = merge::differences(&recorded, &config, node);
+    differences.into_iter().map(|difference| Hunk { difference, is_drift: false }).collect()
+}
+
+/// How a hook differs from the last good release's. One from history has been seen before, and shows nothing.
+pub fn of_hook(run: &HookRun, facts: &Facts) -> Vec<Hunk> {
+    let config = &run.desired.config;
+    let differences = match &run.previous {
+        _ if !matches!(facts.purpose(), Purpose::Deploy { .. }) => Vec::new(),
+        // History may not hold its values.
+        Some(previous) if secret::is_secret(config) => {
+            let [before, after] = [previous, config].map(|secret| secret::without_values(secret.clone()));
+            merge::differences(&before, &after, facts.schemas.of(config))
+        }
+        Some(previous) => merge::differences(previous, config, facts.schemas.of(config)),
+        None => vec![Difference { path: Vec::new(), before: None, after: Some(config.0.clone()) }],
+    };
     differences.into_iter().map(|difference| Hunk { difference, is_drift: false }).collect()
 }
 

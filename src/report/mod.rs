@@ -31,11 +31,12 @@ fn identify(id: &Id, api_version: &str) -> Value {
 }
 
 /// Every action, with its sign, its words in a plan and its word afterwards.
-const ACTIONS: [(Action, char, &str, &str); 6] = [
+const ACTIONS: [(Action, char, &str, &str); 7] = [
     (Action::Create, '+', "to create", "created"),
     (Action::Update, '~', "to update", "updated"),
     (Action::Replace, '±', "to replace", "replaced"),
     (Action::Delete, '-', "to delete", "deleted"),
+    (Action::Hook, '»', "to run", "run"),
     (Action::Spare, '!', "spared", "spared"),
     (Action::Unchanged, '=', "unchanged", "unchanged"),
 ];
@@ -59,7 +60,16 @@ impl Tally {
     fn sentence(&self, is_done: bool) -> String {
         let counted = ACTIONS.iter().zip(self.0).filter(|(_, count)| *count > 0);
         let parts: Vec<String> = counted
-            .map(|((.., ahead, done), count)| format!("{count} {}", if is_done { done } else { ahead }))
+            .map(|((action, _, ahead, done), count)| {
+                let noun = if *action != Action::Hook {
+                    ""
+                } else if count == 1 {
+                    "hook "
+                } else {
+                    "hooks "
+                };
+                format!("{count} {noun}{}", if is_done { done } else { ahead })
+            })
             .collect();
         if parts.is_empty() { "no changes".to_owned() } else { parts.join(", ") }
     }
@@ -68,6 +78,7 @@ impl Tally {
         ACTIONS
             .iter()
             .zip(self.0)
+            .filter(|((action, ..), count)| *action != Action::Hook || *count > 0)
             .map(|((action, ..), count)| (json!(action).as_str().unwrap_or_default().to_owned(), count))
             .collect()
     }

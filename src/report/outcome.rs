@@ -19,19 +19,47 @@ const LISTED: usize = 50;
 
 /// In text, each finished write has been printed as it happened.
 pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()> {
-    let with_status = |status| outcome.entries.iter().filter(move |entry| entry.status == status);
-    let tally = Tally::of(with_status(Status::Done).map(|entry| entry.action), outcome.unchanged);
-    let (failed, skipped) = (with_status(Status::Failed).count(), with_status(Status::Skipped).count());
     if format == Format::Json {
-        let mut summary = tally.json();
-        (summary["failed"], summary["skipped"]) = (json!(failed), json!(skipped));
-        let changes: Vec<Value> =
-            outcome.entries.iter().filter(|entry| entry.action != Action::Unchanged).map(entry_json).collect();
-        let document =
-            json!({"version": JSON_VERSION, "summary": summary, "changes": changes, "revision": outcome.revision});
+        let mut document = json(outcome);
+        document["version"] = json!(JSON_VERSION);
+        if let Some((to, rollback)) = &outcome.rollback {
+            document["rollback"] = json(rollback);
+            document["rollback"]["to"] = json!(to);
+        }
         return console.print(&console.json_of_release(document, &outcome.problems));
     }
+    let mut all = text(outcome, "", console);
+    all.extend(
+        outcome
+            .rollback
+            .as_ref()
+            .map(|(to, rollback)| text(rollback, &format!("rollback to revision {to}: "), console)),
+    );
+    console.print(&all)
+}
 
+fn with_status(outcome: &Outcome, status: Status) -> impl Iterator<Item = &Entry> {
+    outcome.entries.iter().filter(move |entry| entry.status == status)
+}
+
+/// What was done, and how many entries failed and were skipped.
+fn counts(outcome: &Outcome) -> (Tally, usize, usize) {
+    let tally = Tally::of(with_status(outcome, Status::Done).map(|entry| entry.action), outcome.unchanged);
+    (tally, with_status(outcome, Status::Failed).count(), with_status(outcome, Status::Skipped).count())
+}
+
+fn json(outcome: &Outcome) -> Value {
+    let (tally, failed, skipped) = counts(outcome);
+    let mut summary = tally.json();
+    (summary["failed"], summary["skipped"]) = (json!(failed), json!(skipped));
+    let changes: Vec<Value> =
+        outcome.entries.iter().filter(|entry| entry.action != Action::Unchanged).map(entry_json).collect();
+    json!({"summary": summary, "changes": changes, "revision": outcome.revision})
+}
+
+/// `label` goes before the line that sums it up.
+fn text(outcome: &Outcome, label: &str, console: &Console) -> String {
+    let ((tally, failed, skipped), with_status) = (counts(outcome), |status| with_status(outcome, status));
     let spared = with_status(Status::Done)
         .filter_map(|it| Some(Line::new('!', format!("{}  spared: {}", it.id, it.reason.as_ref()?.text))));
     let failures = with_status(Status::Failed).map(|entry| Line::new('✗', format!("{}  failed", entry.id)));
@@ -39,7 +67,8 @@ pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()>
     let undone = undone.map(|entry| Line::new(' ', format!("{}  not {}", entry.id, past(entry.action))));
     let mut text: String =
         spared.chain(failures).chain(undone).map(|line| line.render(console.colours_stdout())).collect();
-    text += if outcome.entries.is_empty() { "" } else { "\n" };
+    text += if outcome.entries.is_empty() || (text.is_empty() && !label.is_empty()) { "" } else { "\n" };
+    text += label;
     text += &tally.sentence(true);
     text.extend(
         [(failed, "failed"), (skipped, "not attempted")]
@@ -48,7 +77,7 @@ pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()>
             .map(|(count, word)| format!(", {count} {word}")),
     );
     text.extend(outcome.revision.map(|number| format!(" (revision {number})")));
-    console.print(&(text + "\n"))
+    text + "\n"
 }
 
 pub(super) fn done_line(id: &crate::object::Id, action: Action) -> Line {
@@ -62,6 +91,9 @@ fn past(action: Action) -> &'static str {
 fn entry_json(entry: &Entry) -> Value {
     let mut change = identify(&entry.id, &entry.api_version);
     (change["action"], change["status"]) = (json!(entry.action), json!(entry.status));
+    if let Some(moment) = entry.moment {
+        change["hook"] = json!(moment);
+    }
     if let Some(reason) = &entry.reason {
         change["reason"] = json!(reason.text);
     }

@@ -8,8 +8,10 @@ use super::text::{self, Line};
 use super::{Console, JSON_VERSION, Tally, hunks, identify, markdown, secrets, sign};
 use crate::merge::Difference;
 use crate::object::Id;
+use crate::object::hook::Moment;
+use crate::plan::hooks::HookRun;
 use crate::plan::view::{self, Hunk};
-use crate::plan::{Action, Apply, Check, Plan, SideEffects};
+use crate::plan::{Action, Apply, Check, Plan, SideEffects, Step};
 use crate::problem::{Problem, Result, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -48,25 +50,29 @@ struct Item {
     unchecked: Option<String>,
     is_rejected: bool,
     side_effects: SideEffects,
+    moment: Option<Moment>,
 }
 
 impl Preview {
     pub fn new(plan: &Plan, options: Options) -> Self {
-        let mut items: Vec<Item> = plan.changes().map(|apply| Item::of(apply, plan, options)).collect();
-        let changes = items.len();
+        // Hooks for the case of a failure are no reason to show a plan that has nothing else.
+        let steps = plan.steps.iter().chain(plan.on_failure.iter().filter(|_| plan.has_writes()));
+        let mut items: Vec<Item> = steps.flat_map(|step| Item::of_step(step, plan, options)).collect();
+        let all = items.len();
         items.retain(|item| {
             !options.against_record
                 || !item.hunks.is_empty()
                 || item.action != Action::Update
                 || item.unchecked.is_some()
         });
-        let (hidden, unchanged) = (changes - items.len(), plan.applies().count() - items.len());
-        items.extend(plan.deletions().map(|it| Item::new(&it.id, it.object.api_version(), Action::Delete, plan)));
+        let hidden = all - items.len();
+        let unchanged = plan.applies().count() - plan.changes().count() + hidden;
         for spared in &plan.spared {
             let item = Item::new(&spared.candidate.id, spared.candidate.object.api_version(), Action::Spare, plan);
             items.push(Item { reason: Some(spared.reason.text.clone()), ..item });
         }
-        Self { tally: Tally::of(items.iter().map(|item| item.action), unchanged), items, hidden }
+        let counted = items.iter().filter(|item| item.moment != Some(Moment::SyncFail));
+        Self { tally: Tally::of(counted.map(|item| item.action), unchanged), items, hidden }
     }
 
     pub fn has_differences(&self) -> bool {
@@ -129,8 +135,7 @@ pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
 
 impl Item {
     fn new(id: &Id, api_version: &str, action: Action, plan: &Plan) -> Self {
-        let (side_effects, check) =
-            (plan.side_effects.get(id).cloned().unwrap_or_default(), plan.deletion_checks.get(id));
+        let (side_effects, check) = (plan.side_effects.get(id).cloned().unwrap_or_default(), plan.checks.get(id));
         let (id, api_version) = (id.clone(), api_version.to_owned());
         let mut item = Self {
             id,
@@ -141,6 +146,7 @@ impl Item {
             unchecked: None,
             is_rejected: false,
             side_effects,
+            moment: None,
         };
         check.into_iter().for_each(|check| item.note(check));
         item
@@ -166,6 +172,34 @@ impl Item {
         let others = if data[..] == [self.id.clone()] { String::new() } else { format!(": {}", some_of(data)) };
         let verb = if self.action == Action::Spare { "that DESTROYS DATA" } else { "DESTROYS DATA" };
         (!data.is_empty()).then(|| format!("({verb}{others})"))
+    }
+
+    fn of_step(step: &Step, plan: &Plan, options: Options) -> Vec<Self> {
+        match step {
+            Step::Apply(applies) => applies
+                .iter()
+                .filter(|it| it.change.action != Action::Unchanged)
+                .map(|it| Self::of(it, plan, options))
+                .collect(),
+            Step::Delete(candidates) => {
+                let deletions = candidates.iter().filter(|candidate| !candidate.object.is_terminating());
+                deletions.map(|it| Self::new(&it.id, it.object.api_version(), Action::Delete, plan)).collect()
+            }
+            Step::Hook(run) => vec![Self::of_hook(run, plan, options)],
+            Step::Wait(_) | Step::CleanUp(_) => Vec::new(),
+        }
+    }
+
+    fn of_hook(run: &HookRun, plan: &Plan, options: Options) -> Self {
+        let mut item = Self::new(&run.desired.id, run.desired.config.api_version(), Action::Hook, plan);
+        (item.moment, item.side_effects) = (Some(run.moment), SideEffects::default());
+        item.reason = run.resumes.as_ref().map(|_| "an earlier run started it, so it is only waited for".to_owned());
+        item.hunks = view::of_hook(run, &plan.facts);
+        if !options.show_secrets {
+            let versions = run.previous.iter().chain([&run.desired.config]);
+            secrets::mask_differences(&item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
+        }
+        item
     }
 
     fn of(apply: &Apply, plan: &Plan, options: Options) -> Self {
@@ -195,7 +229,9 @@ impl Item {
     }
 
     fn heading(&self) -> Line {
+        let when = |moment| if moment == Moment::SyncFail { ", if the release fails" } else { "" };
         let notes = [
+            self.moment.map(|moment| format!("({moment} hook{})", when(moment))),
             self.reason.as_ref().map(|reason| match self.action {
                 Action::Spare => format!("spared: {reason}"),
                 Action::Replace => format!("(deleted and created again, without what others have set: {reason})"),
@@ -225,6 +261,9 @@ impl Item {
         item["action"] = json!(self.action);
         if let Some(reason) = &self.reason {
             item["reason"] = json!(reason);
+        }
+        if let Some(moment) = self.moment {
+            item["hook"] = json!(moment);
         }
         if self.action == Action::Spare {
             return item;

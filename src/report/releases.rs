@@ -19,11 +19,12 @@ pub fn print_history(history: &History, format: Format, console: &Console) -> Re
     if history.revisions.is_empty() {
         return console.print(&format!("tag {:?} has no history\n", history.home.tag));
     }
-    let row = |Revision { number, status, summary, .. }: &Revision| {
+    let row = |revision @ Revision { number, status, summary, .. }: &Revision| {
         let notes = [
             summary.rollback_to.map(|to| format!("rollback to {to}")),
             summary.baseline.then(|| "baseline".to_owned()),
             summary.partial.then(|| "partial".to_owned()),
+            revision.reason().map(str::to_owned),
         ];
         let commit = summary.commit.iter().flat_map(|commit| commit.chars().take(10)).collect();
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -41,7 +42,7 @@ pub fn print_history(history: &History, format: Format, console: &Console) -> Re
     console.print(&table(&[header].into_iter().chain(history.revisions.iter().map(row)).collect::<Vec<_>>()))
 }
 
-fn revision_json(Revision { number, status, summary, finished, .. }: &Revision) -> Value {
+fn revision_json(revision @ Revision { number, status, summary, finished, .. }: &Revision) -> Value {
     json!({
         "revision": number,
         "status": status,
@@ -54,6 +55,7 @@ fn revision_json(Revision { number, status, summary, finished, .. }: &Revision) 
         "baseline": summary.baseline,
         "rollbackFrom": summary.rollback_from,
         "rollbackTo": summary.rollback_to,
+        "reason": revision.reason(),
         "secretValues": summary.secret_values,
     })
 }

@@ -62,7 +62,7 @@ impl Session {
         );
         Ok(match work {
             Work::Fixed(request) => Work::Fixed(Arc::new(fencing::carry_approval_over(request, &touched))),
-            Work::Rollback(number, policy) => Work::Rollback(*number, policy.clone()),
+            Work::FromHistory(..) => work.clone(),
         })
     }
 
@@ -71,7 +71,7 @@ impl Session {
         // The input only says in which namespaces to look. The run's own filters must not narrow the search.
         let input = match work {
             Work::Fixed(request) => request.input.clone(),
-            Work::Rollback(..) => Input::empty(&self.cluster.namespace),
+            Work::FromHistory(..) => Input::empty(&self.cluster.namespace),
         };
         let policy = Policy { tag: Some(lock.home.tag.clone()), ..Policy::default() };
         let request = Request::new(Purpose::default(), input, policy);

@@ -3,7 +3,7 @@
 use super::{Intent, Previous, Process, Release};
 use crate::event::{Event, Events};
 use crate::object::{Catalog, Manifest};
-use crate::plan::{DeployOptions, Input, Plan, Policy, Purpose, Request, Role, offline};
+use crate::plan::{DeployOptions, HookMode, Input, Plan, Policy, Purpose, Request, Role, offline};
 use crate::problem::{Problem, Result};
 use crate::source;
 
@@ -47,7 +47,9 @@ pub fn input(
 ) -> Result<Input> {
     manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
     Input::scope(&mut manifests, catalog, namespace);
-    Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, |object| Role::of(object, true)))
+    Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, |object| {
+        Role::of(object, policy.hooks == HookMode::Plain)
+    }))
 }
 
 pub fn offline_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy, events: &Events) -> Result<Input> {

@@ -1,14 +1,15 @@
 //! Runs a plan under its tag's lock.
 
 use std::env;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::requests::Work;
-use super::{Options, Session};
+use super::{Options, Session, recovery};
 use crate::cluster::Error;
 use crate::execute::{self, Outcome};
 use crate::object::Id;
-use crate::plan::{Action, Depth, Plan, Purpose};
+use crate::plan::{self, Action, Depth, Input, Plan, Purpose, Request};
 use crate::problem::{Failure, Problem, Result, some_of};
 use crate::state::{Lock, State, Unavailable};
 
@@ -25,11 +26,14 @@ impl Session {
             if options.require_lock {
                 return Err(Problem::new("--require-lock needs --gc-tag, since the lock is the tag's").into());
             }
+            if options.rollback_on_failure {
+                return Err(Problem::new("--rollback-on-failure needs --gc-tag, since the history is the tag's").into());
+            }
             return self.run_unrecorded(&self.plan(work, options.depth()).await?, options).await;
         };
         // While another run is at work, what is read means nothing. Only a fault in the input is worth finding now.
         let early = match work {
-            Work::Rollback(..) if state.is_claimed() => None,
+            Work::FromHistory(..) if state.is_claimed() => None,
             _ => Some(self.plan(work, options.depth()).await?),
         };
         let needs_no_lock =
@@ -68,11 +72,15 @@ impl Session {
         } else {
             session.plan_unless(early, work, options).await?
         };
-        session.run_recorded(&plan, options, lock).await
+        let mut outcome = session.run_recorded(&plan, options, lock).await?;
+        if matches!(plan.facts.purpose(), Purpose::Deploy { .. }) && !outcome.problems.is_empty() {
+            session.recover(&plan, &mut outcome, options, lock).await;
+        }
+        Ok(outcome)
     }
 
     /// Keeps the session's history up to date, so one hold of the lock can run several plans.
-    async fn run_recorded(&mut self, plan: &Plan, options: Options, lock: &Lock) -> Result<Outcome> {
+    pub(super) async fn run_recorded(&mut self, plan: &Plan, options: Options, lock: &Lock) -> Result<Outcome> {
         self.admit(plan)?;
         self.note_deletions(plan, lock).await?;
         let history = self.open_revision(plan, lock, options).await?;
@@ -107,7 +115,8 @@ impl Session {
         // Controllers and finalizers may bring objects back, or free ones that were in use.
         let searches_again = !request.purpose.is_release() && request.policy.wait && plan.removals().next().is_some();
         while searches_again && outcome.problems.is_empty() {
-            match self.plan(&Work::Fixed(request.clone()), Depth::Run).await {
+            let without_hooks = Request { input: Input::empty(&self.cluster.namespace), ..Request::clone(request) };
+            match self.plan(&Work::Fixed(Arc::new(without_hooks)), Depth::Run).await {
                 Err(failure) => outcome.problems = failure.0,
                 Ok(plan) if plan.removals().next().is_none() => break,
                 Ok(plan) if started.elapsed() > options.timeout => {
@@ -136,8 +145,15 @@ impl Session {
             Unavailable::Forbidden(error) => error.during(what),
             Unavailable::NoNamespace => Problem::new(format!("{what}: {namespace} does not exist")),
         };
-        self.tolerate(problem, options)?;
+        // A run that creates the namespace of its history is a first install, which has nothing to go back to anyway.
+        self.tolerate(
+            problem,
+            Options { rollback_on_failure: options.rollback_on_failure && !creates_home, ..options },
+        )?;
         let mut outcome = self.run_unrecorded(plan, options).await?;
+        if options.rollback_on_failure && !outcome.problems.is_empty() {
+            outcome.problems.push(recovery::not_rolled_back(plan::recovery::FIRST_RELEASE));
+        }
         if creates_home && self.cluster.stop_reason().is_none() {
             // Without this, the first release could not be rolled back to.
             if let Err(problem) = self.record_late(plan, &mut outcome, options, state).await {
@@ -173,9 +189,10 @@ impl Session {
 
     /// Lock and history are extras, unless the user requires them.
     pub(super) fn tolerate(&self, problem: Problem, options: Options) -> Result<()> {
-        if options.require_lock {
+        let flag = if options.require_lock { "--require-lock" } else { "--rollback-on-failure" };
+        if options.require_lock || options.rollback_on_failure {
             return Err(problem
-                .hint("see to that, choose another --state-namespace, or leave out --require-lock")
+                .hint(format!("see to that, choose another --state-namespace, or leave out {flag}"))
                 .into());
         }
         self.events.warn(problem);

@@ -5,6 +5,7 @@ mod loading;
 mod locked;
 pub mod planning;
 mod recording;
+mod recovery;
 mod release;
 mod requests;
 pub mod saved;

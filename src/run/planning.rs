@@ -1,20 +1,25 @@
 //! The stages of planning. In each, the planner says what it has to know, the survey reads it, and the planner decides.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, stream};
 
-use crate::cluster::Reader;
+use crate::cluster::{DryRun, Reader};
 use crate::event::{Event, Events};
-use crate::history::{History, Revision};
-use crate::object::{Catalog, Id, Object};
+use crate::history::{Content, History, Revision};
+use crate::object::hook::Moment;
+use crate::object::{Catalog, Id, Object, Resource};
 use crate::plan::guards::Look;
+use crate::plan::hooks::stored;
 use crate::plan::removals::Loaded;
-use crate::plan::rollback::{self, Earlier};
+use crate::plan::rollback::{self, Earlier, Today};
 use crate::plan::trial::Answers;
-use crate::plan::{Depth, Draft, Facts, Found, Plan, Policy, Request, autoscaling, validation};
-use crate::problem::{Failure, Result};
+use crate::plan::{
+    Depth, Desired, Draft, Facts, Found, HookMode, Input, Plan, Policy, Request, autoscaling, validation,
+};
+use crate::problem::{Failure, Problem, Result};
 use crate::schema::Schemas;
 use crate::survey;
 
@@ -33,6 +38,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         self.guard_deletions(&mut draft).await?;
         self.guard_changes(&mut draft).await?;
         self.try_deletions(&mut draft).await;
+        self.schedule_hooks(&mut draft).await?;
         draft.finish()
     }
 
@@ -121,7 +127,34 @@ impl<'a, R: Reader> Planning<'a, R> {
         }
     }
 
-    async fn load(&self, revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<Loaded<'a>> {
+    async fn schedule_hooks(&self, draft: &mut Draft) -> Result<()> {
+        let hooks = draft
+            .hooks_in_question(self.history)
+            .into_iter()
+            .filter_map(|it| Some((it, self.catalog.preferred(&it.id)?)));
+        let read = async |(hook, resource): (&Arc<Desired>, &Arc<Resource>)| {
+            let instances = survey::hook_instances(self.cluster, resource, hook).await;
+            Ok::<_, Problem>((
+                hook.id.clone(),
+                instances.map_err(|error| error.during(format!("cannot read {}", hook.id)))?,
+            ))
+        };
+        let (instances, past) =
+            futures::join!(try_join_all(hooks.map(read)), self.load(draft.releases_to_compare(self.history)));
+        let instances: HashMap<Id, Vec<Object>> = instances?.into_iter().collect();
+        instances.values().flatten().for_each(|live| self.events.send(Event::Secret(live)));
+        draft.schedule_hooks(self.history, &past, instances);
+        let creations = draft.hooks_to_try();
+        let is_strict = !draft.facts.policy().skip_validation;
+        let trials =
+            creations.iter().map(|(_, resource, body)| self.cluster.dry_run(resource, DryRun::Create(body), is_strict));
+        for ((hook, ..), answer) in creations.iter().zip(join_all(trials).await) {
+            answer.err().into_iter().for_each(|error| draft.take_hook_error(hook, &error));
+        }
+        Ok(())
+    }
+
+    pub async fn load(&self, revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<Loaded<'a>> {
         let Some(history) = self.history else { return Vec::new() };
         join_all(revisions.into_iter().map(async |it| (it, history.load(self.cluster, it).await))).await
     }
@@ -134,12 +167,40 @@ impl<'a, R: Reader> Planning<'a, R> {
         policy: Policy,
         namespace: &str,
     ) -> Result<Request> {
-        let target = rollback::choose(history, number)?;
-        let objects = history.load(self.cluster, target).await?;
-        objects.iter().for_each(|object| self.events.send(Event::Secret(object)));
-        let ids: Vec<Id> = objects.iter().map(Object::id).collect();
+        let releases = self.contents(history, vec![rollback::choose(history, number)?]).await?;
+        self.go_back(history, &Earlier { releases, secrets: Vec::new(), reason: None }, policy, namespace).await
+    }
+
+    pub async fn contents<'r>(
+        &self,
+        history: &History,
+        revisions: Vec<&'r Revision>,
+    ) -> Result<Vec<(&'r Revision, Content<'static>)>> {
+        let read = async |revision| Ok::<_, Problem>((revision, history.content(self.cluster, revision).await?));
+        Ok(try_join_all(revisions.into_iter().map(read)).await?)
+    }
+
+    pub async fn go_back(
+        &self,
+        history: &History,
+        earlier: &Earlier<'_>,
+        policy: Policy,
+        namespace: &str,
+    ) -> Result<Request> {
+        let objects = earlier.objects();
+        objects.iter().for_each(|(object, _)| self.events.send(Event::Secret(object)));
+        let ids: Vec<Id> =
+            objects.iter().filter(|(_, role)| role.is_ordinary()).map(|(object, _)| object.id()).collect();
         let live = survey::read_served(self.cluster, self.catalog, &ids).await?;
         let adoptions = history.adoptions(self.cluster).await;
-        rollback::request(Earlier { history, target, objects, live, adoptions }, policy, self.catalog, namespace)
+        rollback::request(earlier, Today { history, live, adoptions, catalog: self.catalog, namespace }, policy)
+    }
+
+    /// An input with the latest release's hooks of `moments`.
+    pub async fn stored_hooks(&self, moments: &[Moment], policy: &Policy, namespace: &str) -> Result<Input> {
+        let sources = self.history.filter(|_| policy.hooks != HookMode::Skip).map(stored::sources).unwrap_or_default();
+        let input = stored::input(self.load(sources).await, moments, namespace, policy)?;
+        input.objects.iter().for_each(|desired| self.events.send(Event::Secret(&desired.config)));
+        Ok(input)
     }
 }

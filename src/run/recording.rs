@@ -23,16 +23,16 @@ impl Session {
         };
         let open = async {
             history.forbidden.clone().map_or(Ok(()), Err)?;
-            history.settle(&self.cluster, Status::Abandoned).await?;
+            history.settle(&self.cluster, Status::Abandoned, None).await?;
             if !owned.is_empty() {
                 self.store(plan.baseline(&owned, &schemas), &mut history, lock).await?;
-                history.settle(&self.cluster, Status::Succeeded).await?;
+                history.settle(&self.cluster, Status::Succeeded, None).await?;
             }
             if is_release { self.record(plan, &mut history, lock).await } else { Ok(()) }
         };
         let Err(error) = open.await else { return Ok(Some(history)) };
         // A revision that lacks a part must not look usable.
-        let _ = history.settle(&self.cluster, Status::Failed).await;
+        let _ = history.settle(&self.cluster, Status::Failed, None).await;
         if error.code() != 403 && !error.is_denial() {
             return Err(error.during("cannot record the release").into());
         }
@@ -68,7 +68,7 @@ impl Session {
         }
         outcome.revision = history.revisions.last().filter(|it| it.status == Status::InProgress).map(|it| it.number);
         let status = if outcome.problems.is_empty() { Status::Succeeded } else { Status::Failed };
-        history.settle(&self.cluster, status).await?;
+        history.settle(&self.cluster, status, outcome.reason().as_deref()).await?;
         match outcome.revision.is_some() && self.cluster.stop_reason().is_none() {
             true => history.prune(&self.cluster, options.retention).await,
             false => Ok(()),

@@ -29,6 +29,8 @@ pub struct Options {
     /// Read no container's log.
     pub hides_logs: bool,
     pub require_lock: bool,
+    /// If an update fails, go back to the last good revision.
+    pub rollback_on_failure: bool,
     pub retention: Retention,
 }
 
@@ -44,6 +46,8 @@ pub enum Intent {
     /// The input's objects, or without an input, all that the tag owns.
     Delete(DeleteOptions),
     Clean(CleanOptions),
+    /// Runs the test hooks of the latest release.
+    Test,
 }
 
 /// Where the manifests of the release before are.

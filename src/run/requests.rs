@@ -4,15 +4,25 @@ use std::sync::Arc;
 
 use super::loading::{self, Loaded};
 use super::{Intent, Release, Session};
+use crate::object::hook::Moment;
 use crate::object::{Id, Manifest};
-use crate::plan::{DeployOptions, Input, Policy, Purpose, Request, clean};
-use crate::problem::{Failure, Result};
+use crate::plan::{DeleteOptions, DeployOptions, Input, Policy, Purpose, Request, clean};
+use crate::problem::{Failure, Problem, Result};
 use crate::survey;
 
+#[derive(Clone)]
 pub enum Work {
     Fixed(Arc<Request>),
-    /// Its request comes from history, so it is made anew whenever history is read, the last time under the lock.
-    Rollback(Option<u64>, Policy),
+    /// Its request is made anew whenever history is read, the last time under the lock.
+    FromHistory(Lookup, Box<Policy>),
+}
+
+#[derive(Clone)]
+pub enum Lookup {
+    Rollback(Option<u64>),
+    /// The deletion of a whole tag, with its hooks.
+    Uninstall(DeleteOptions),
+    Test,
 }
 
 impl Session {
@@ -27,15 +37,42 @@ impl Session {
                     ..Request::new(purpose, self.input(loaded.manifests, &policy)?, policy)
                 }
             }
-            Intent::Rollback(number) => return Ok(Work::Rollback(*number, policy)),
+            Intent::Rollback(number) => return Ok(Work::FromHistory(Lookup::Rollback(*number), Box::new(policy))),
+            Intent::Test => return Ok(Work::FromHistory(Lookup::Test, Box::new(policy))),
             Intent::RunPlan(saved) => self.resume(saved, policy).await?,
             Intent::Delete(options) => {
                 let named = release.input.is_some().then(|| self.identities(loaded.manifests));
-                Request::new(Purpose::Delete { options: options.clone(), named }, Input::empty(namespace), policy)
+                let request =
+                    Request::new(Purpose::Delete { options: options.clone(), named }, Input::empty(namespace), policy);
+                if request.uninstalls() {
+                    return Ok(Work::FromHistory(Lookup::Uninstall(options.clone()), Box::new(request.policy)));
+                }
+                request
             }
             Intent::Clean(options) => clean::request(options, policy, &self.catalog, namespace)?,
         };
         Ok(Work::Fixed(Arc::new(request)))
+    }
+
+    pub(super) async fn look_up(&self, lookup: &Lookup, policy: Policy) -> Result<Request> {
+        let (planning, namespace) = (self.planning(), &self.cluster.namespace);
+        let (purpose, moments): (_, &[Moment]) = match lookup {
+            Lookup::Rollback(number) => return planning.rollback(self.history()?, *number, policy, namespace).await,
+            Lookup::Uninstall(options) => {
+                (Purpose::Delete { options: options.clone(), named: None }, &[Moment::PreDelete, Moment::PostDelete])
+            }
+            Lookup::Test if self.history()?.revisions.is_empty() => {
+                let tag = &self.history()?.home.tag;
+                return Err(
+                    Problem::new(format!("tag {tag:?} has no history, which is where its tests come from")).into()
+                );
+            }
+            Lookup::Test => (Purpose::Test, &[Moment::Test]),
+        };
+        let input = planning.stored_hooks(moments, &policy, namespace).await?;
+        let has_no_tests = matches!(purpose, Purpose::Test) && input.objects.is_empty();
+        let warnings = Vec::from_iter(has_no_tests.then(|| Problem::new("the latest release has no test hooks")));
+        Ok(Request { warnings, ..Request::new(purpose, input, policy) })
     }
 
     pub fn input(&self, manifests: Vec<Manifest>, policy: &Policy) -> Result<Input> {

@@ -1,5 +1,6 @@
 //! Saved plans: the input and the approved changes, for one cluster.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,12 +12,16 @@ use crate::cluster::Reader;
 use crate::event::Event;
 use crate::object::{Id, Object, Origin, Resource, secret};
 use crate::plan::approval::Approval;
-use crate::plan::{Approved, DeployOptions, Desired, Input, Plan, Policy, Purpose, Request, Role, TakeOver};
+use crate::plan::{
+    Approved, DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, Step, TakeOver,
+};
 use crate::problem::{Problem, Result, some_of};
 use crate::survey;
 
 const KIND: &str = "deploy plan";
-const VERSION: u64 = 1;
+/// A plan that runs hooks has this version, since a release of deploy that knows none would skip them in silence.
+const VERSION: u64 = 2;
+const VERSION_WITHOUT_HOOKS: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,7 +71,7 @@ impl SavedPlan {
         };
         let document: serde_json::Value = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
         match document["version"].as_u64().filter(|_| document["kind"] == KIND) {
-            Some(VERSION) => serde_json::from_value(document).map_err(|_| damaged()),
+            Some(VERSION_WITHOUT_HOOKS..=VERSION) => serde_json::from_value(document).map_err(|_| damaged()),
             Some(later) => {
                 Err(problem(format!("the plan has format {later}, and this deploy reads {VERSION}"))
                     .hint("upgrade deploy"))
@@ -96,7 +101,13 @@ impl Session {
 
     pub(super) async fn save(&self, plan: &Plan, with_secrets: bool) -> Result<SavedPlan> {
         let (request, approval) = (&plan.facts.request, self.approval(plan).await?);
-        let secrets: Vec<&Id> = approval.changes.iter().map(|change| &change.id).filter(|id| id.is_secret()).collect();
+        let hooks = plan
+            .steps
+            .iter()
+            .chain(&plan.on_failure)
+            .filter_map(|it| if let Step::Hook(run) = it { Some(&run.desired.id) } else { None });
+        let written = approval.changes.iter().map(|change| &change.id).chain(hooks);
+        let secrets: BTreeSet<&Id> = written.filter(|id| id.is_secret()).collect();
         if !with_secrets && !secrets.is_empty() {
             let problem =
                 Problem::new(format!("the plan was not saved, since it would hold the values of {}", some_of(secrets)));
@@ -104,12 +115,12 @@ impl Session {
         }
         let save = |desired: &Arc<Desired>| {
             let object = desired.config.clone();
-            let object = if secrets.contains(&&desired.id) { object } else { secret::without_values(object) };
+            let object = if secrets.contains(&desired.id) { object } else { secret::without_values(object) };
             SavedObject { origin: desired.origin.to_string(), selected: desired.role != Role::LeftOut, object }
         };
         Ok(SavedPlan {
             kind: KIND.to_owned(),
-            version: VERSION,
+            version: if plan.has_hooks() { VERSION } else { VERSION_WITHOUT_HOOKS },
             cluster: self.identity().await?,
             tag: request.policy.tag.clone(),
             tags: request.tags.iter().cloned().collect(),
@@ -146,9 +157,14 @@ impl Session {
                 .hint("choose that cluster with --context, or make a plan for this one")
                 .into());
         }
+        let hooks = saved.approval.hooks.map(|hooks| hooks.mode);
         let load = |SavedObject { origin, selected, object }: &SavedObject| {
             self.events.send(Event::Secret(object));
-            let role = if *selected { Role::Applied } else { Role::LeftOut };
+            let role = match hooks {
+                _ if !selected => Role::LeftOut,
+                Some(mode) => Role::of(object, mode == HookMode::Plain),
+                None => Role::Applied,
+            };
             Arc::new(Desired { id: object.id(), config: object.clone(), origin: Origin::new(origin), role })
         };
         let options = DeployOptions { ignore_unknown: saved.ignore_unknown, ..DeployOptions::default() };
@@ -157,6 +173,7 @@ impl Session {
             input: Input { objects: saved.objects.iter().map(load).collect(), ..Input::empty(&saved.namespace) },
             policy: Policy {
                 tag: saved.tag.clone(),
+                hooks: hooks.unwrap_or(HookMode::Plain),
                 skip_validation: !saved.validate,
                 allow_cascade: saved.allow_cascade,
                 take_over: saved.take_over.clone().map_or(TakeOver::Refuse, TakeOver::from_flag),

@@ -9,7 +9,7 @@ use crate::cluster::{Cluster, Resolved};
 use crate::event::{Event, Events};
 use crate::history::History;
 use crate::object::Catalog;
-use crate::plan::{Depth, Plan, Purpose};
+use crate::plan::{Depth, Plan, Policy, Purpose};
 use crate::problem::{Problem, Result};
 use crate::state::State;
 
@@ -96,9 +96,7 @@ impl Session {
         let plan = async {
             let request = match work {
                 Work::Fixed(request) => request.clone(),
-                Work::Rollback(number, policy) => Arc::new(
-                    planning.rollback(self.history()?, *number, policy.clone(), &self.cluster.namespace).await?,
-                ),
+                Work::FromHistory(lookup, policy) => Arc::new(self.look_up(lookup, Policy::clone(policy)).await?),
             };
             planning.plan(request, depth).await
         };

@@ -13,13 +13,19 @@ use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
 use crate::plan::divergence::{self, Released};
 use crate::plan::replace::Cause;
-use crate::plan::{Apply, DeployOptions, Depth, Input, Policy, Purpose, Request, change};
+use crate::plan::{Apply, DeployOptions, Depth, HookMode, Input, Policy, Purpose, Request, change};
 use crate::problem::Result;
 use crate::survey;
 
 impl Session {
     pub async fn status(&self, tag: &str) -> Result<Vec<Standing>> {
-        let policy = Policy { tag: Some(tag.to_owned()), skip_gc: true, skip_validation: true, ..Policy::default() };
+        let policy = Policy {
+            tag: Some(tag.to_owned()),
+            skip_gc: true,
+            skip_validation: true,
+            hooks: HookMode::Skip,
+            ..Policy::default()
+        };
         let options = DeployOptions { ignore_unknown: true, ..DeployOptions::default() };
         let request = |input| Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, policy.clone());
         let (owned, schemas) = self.owned(&request(Input::empty(&self.cluster.namespace))).await?;

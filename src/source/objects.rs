@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::decode::sops;
 use crate::jsonnet::push_key;
-use crate::object::{Manifest, Object, Origin, entries, items, text};
+use crate::object::{Manifest, Object, Origin, entries, hook, items, text};
 use crate::problem::Problem;
 
 /// A file that is no manifest at all would otherwise give a problem for each of its leaves.
@@ -64,8 +64,8 @@ impl Found {
             Value::Object(_) if self.refuses_ciphertext && sops::holds_refused_ciphertext(&value) => {
                 self.problems.push(sops::refusal().at(origin))
             }
-            Value::Object(_) => match check(&value) {
-                Ok(()) => self.manifests.push(Manifest { object: Object(value), origin: origin.clone() }),
+            Value::Object(_) => match check(Object(value)) {
+                Ok(object) => self.manifests.push(Manifest { object, origin: origin.clone() }),
                 Err(problem) => self.problems.push(problem.at(origin)),
             },
             leaf => self.problems.push(
@@ -110,7 +110,7 @@ fn list_items(mut list: Value) -> Value {
     items
 }
 
-fn check(object: &Value) -> Result<(), Problem> {
+fn check(object: Object) -> Result<Object, Problem> {
     let metadata = &object["metadata"];
     let (kind, name) = (text(&object["kind"]), text(&metadata["name"]));
     let subject = || format!("{} {name}", if kind.is_empty() { "the object" } else { kind }).trim_end().to_owned();
@@ -125,20 +125,22 @@ fn check(object: &Value) -> Result<(), Problem> {
             let problem = Problem::new(format!("{}: {field} must be a string, not {}", subject(), type_name(value)));
             return Err(problem.hint("quote it; YAML reads words such as `no`, `on` and `123` as other types"));
         }
-        if text(value).is_empty() && field != "metadata.namespace" {
+        let is_generated =
+            || !object.id().name.is_empty() && (hook::is_hook(&object) || hook::is_never_applied(&object));
+        if text(value).is_empty() && field != "metadata.namespace" && !(field == "metadata.name" && is_generated()) {
             let missing = Problem::new(format!("{} has no {field}", subject()));
             return Err(match (field, kind) {
                 ("metadata.name", "List") => Problem::new("List has no items").hint("put its objects under `items`"),
                 ("metadata.name", "Kustomization") => missing.hint("to build a kustomization, name its directory"),
-                ("metadata.name", _) if metadata["generateName"].is_string() => {
-                    Problem::new(format!("{kind} has only metadata.generateName, and no metadata.name"))
-                        .hint("give it a name; a later run could not find a generated one again")
-                }
+                ("metadata.name", _) if metadata["generateName"].is_string() => Problem::new(format!(
+                    "{kind} has only metadata.generateName, and no metadata.name"
+                ))
+                .hint("give it a name; a later run could not find a generated one again. Only a hook may do without"),
                 _ => missing.hint("every object needs apiVersion, kind and metadata.name"),
             });
         }
     }
-    Ok(())
+    Ok(object)
 }
 
 fn type_name(value: &Value) -> &'static str {

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 
 use crate::cluster::{Cluster, Deletion, Error, Mode, Patch, Query, Reader, Stop};
 use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Status, Summary, expired};
-use crate::history::{FINISHED_ANNOTATION, STATUS_LABEL};
+use crate::history::{FAILURE_ANNOTATION, FINISHED_ANNOTATION, STATUS_LABEL};
 use crate::object::{Object, kinds, marks};
 use crate::problem::Problem;
 
@@ -80,7 +80,7 @@ impl History {
             // A head went through the write fence after them, which shows that they are not a successor's.
             let store_rest = async {
                 for late in late.iter_mut().filter(|late| late.status == Status::InProgress) {
-                    close(cluster, late, Status::Abandoned).await?;
+                    close(cluster, late, Status::Abandoned, None).await?;
                 }
                 for part in rest {
                     match create(cluster, part).await? {
@@ -96,10 +96,10 @@ impl History {
         }
     }
 
-    /// Gives every revision that is in progress this status. The caller holds the lock.
-    pub async fn settle(&mut self, cluster: &Cluster, status: Status) -> Result<(), Error> {
+    /// Gives every revision that is in progress this status, and says why if it has failed. The caller holds the lock.
+    pub async fn settle(&mut self, cluster: &Cluster, status: Status, failure: Option<&str>) -> Result<(), Error> {
         for revision in self.revisions.iter_mut().filter(|revision| revision.status == Status::InProgress) {
-            close(cluster, revision, status).await?;
+            close(cluster, revision, status, failure).await?;
             if revision.status == Status::Abandoned && status != Status::Abandoned {
                 return Err(Error::Stopped(Stop::LockLost));
             }
@@ -141,7 +141,7 @@ async fn create(cluster: &Cluster, part: &Object) -> Result<Stored, Error> {
 }
 
 /// Ends a revision that is in progress. If another run has ended it first, that run's word stands.
-async fn close(cluster: &Cluster, revision: &mut Revision, status: Status) -> Result<(), Error> {
+async fn close(cluster: &Cluster, revision: &mut Revision, status: Status, failure: Option<&str>) -> Result<(), Error> {
     let (resource, mut conflicts) = (kinds::secrets(), 0);
     while revision.status == Status::InProgress && conflicts <= MAX_CONFLICTS {
         let (head, mut change) = (&revision.secrets[0], Object::default());
@@ -149,6 +149,7 @@ async fn close(cluster: &Cluster, revision: &mut Revision, status: Status) -> Re
         change.set(&["metadata", "labels", STATUS_LABEL], status.to_string());
         if status != Status::Abandoned {
             change.set_annotation(FINISHED_ANNOTATION, format!("{:.0}", cluster.now()));
+            failure.into_iter().for_each(|failure| change.set_annotation(FAILURE_ANNOTATION, failure));
         }
         let written = match cluster.patch(&resource, head, &Patch::Merge(change.0.clone()), Mode::ALWAYS).await {
             // The account may only update.

@@ -2,6 +2,7 @@
 
 mod dependents;
 mod dry_run;
+mod hooks;
 mod inventory;
 mod live;
 mod other_tags;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 pub use dry_run::{address_holders, put_to_server, try_deletion};
+pub use hooks::{hook_instances, is_at_work};
 pub use inventory::{inventory, owned};
 pub use live::{read, read_served};
 pub use surroundings::surroundings;

@@ -1,9 +1,6 @@
 //! What an update does not apply.
 
-use serde_json::json;
-
 use super::*;
-use crate::support::Site;
 
 #[test]
 fn the_hooks_of_other_moments_and_what_is_marked_so_are_not_applied() {

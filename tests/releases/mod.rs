@@ -8,4 +8,5 @@ mod locking;
 mod ordering;
 mod process;
 mod readiness;
+mod recovery;
 mod rollback;

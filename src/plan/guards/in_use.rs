@@ -122,7 +122,8 @@ impl<'a> Guard<'a> {
             let mut wanted = self.rules.wanted.values();
             id.is_claim().then(|| wanted.find(|it| has_made(&it.config, &candidate.object)).map(|it| &it.id)).flatten()
         };
-        if let Some(workload) = self.rules.named_by.get(id).or_else(maker) {
+        let hook = self.rules.named_by_hooks.get(id).filter(|_| candidate.basis != Basis::Hook);
+        if let Some(workload) = self.rules.named_by.get(id).or_else(maker).or(hook) {
             return Some(Reason::unasked(format!("{workload} still names it")));
         }
         let makers = self.claim_makers.iter().filter(|holder| has_made(holder.object, &candidate.object));
@@ -130,7 +131,7 @@ impl<'a> Guard<'a> {
         let protects = |holder: &&Holder| match candidate.basis {
             _ if holder.protects_all => true,
             Basis::Claim => true,
-            Basis::Named | Basis::Replacement => false,
+            Basis::Named | Basis::Replacement | Basis::Hook => false,
             Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
         };
         if let Some(holder) = holders.filter(protects).min_by_key(|it| (it.is_leaving, it.asked)) {

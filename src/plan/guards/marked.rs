@@ -25,7 +25,7 @@ pub fn mark(object: &Object, basis: Basis, facts: &Facts) -> Option<Reason> {
     let occasions: &[Occasion] = match facts.purpose() {
         Purpose::Deploy { .. } | Purpose::Rollback(_) => &[Occasion::Prune],
         Purpose::Delete { .. } => &[Occasion::Uninstall],
-        Purpose::Clean(_) => &[Occasion::Prune, Occasion::Uninstall],
+        Purpose::Clean(_) | Purpose::Test => &[Occasion::Prune, Occasion::Uninstall],
     };
     marks::keep_mark(object, occasions).or_else(strategy).map(|mark| Reason::asked(format!("it is marked {mark}")))
 }

@@ -23,8 +23,8 @@ pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
 
-use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared};
-use crate::object::{Id, Object, kinds, references, text};
+use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks};
+use crate::object::{Id, Object, hook, kinds, references, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
@@ -53,6 +53,8 @@ pub struct Rules {
     pub wanted_uids: HashSet<String>,
     /// What wanted objects name, to the first that does.
     pub named_by: HashMap<Id, Id>,
+    /// The same for hooks. It does not hold against their own delete policies.
+    pub named_by_hooks: HashMap<Id, Id>,
     /// The UIDs of the owners of wanted objects, to one such object.
     pub owners_of_wanted: HashMap<String, Id>,
     /// The candidates that can go along with another, whatever becomes of them as candidates.
@@ -69,7 +71,9 @@ pub struct Rules {
 impl Rules {
     pub fn new<'a>(request: &Request, applies: impl Iterator<Item = &'a Apply>, candidates: &[Candidate]) -> Self {
         let mut rules = Self::of_owner(request);
-        rules.want(request, applies);
+        if request.purpose.is_release() {
+            rules.want(request, applies);
+        }
         let dependents = candidates.iter().map(|it| &it.object).filter(|it| Dependents::can_include(it));
         let doomed_data =
             request.approved.as_ref().and_then(|it| Some(it.approval.data.as_ref()?.iter().cloned().collect()));
@@ -83,11 +87,14 @@ impl Rules {
 
     fn want<'a>(&mut self, Request { input, .. }: &Request, applies: impl Iterator<Item = &'a Apply>) {
         self.wanted = input.objects.iter().map(|desired| (desired.id.clone(), desired.clone())).collect();
-        input
-            .objects
-            .iter()
-            .filter(|it| it.role != Role::Never)
-            .for_each(|desired| self.note_references(&desired.id, &desired.config));
+        for Desired { id, config, role, .. } in
+            input.objects.iter().map(Arc::as_ref).filter(|it| it.role != Role::Never)
+        {
+            match *role == Role::Hook {
+                true => self.named_by_hooks.extend(references(config).into_iter().map(|it| (it.id, id.clone()))),
+                false => self.note_references(id, config),
+            }
+        }
         for apply in applies {
             self.wanted_uids.extend(apply.live.as_ref().map(|live| live.uid().to_owned()));
             self.rolling.extend(in_use::is_rolling(apply).then(|| apply.desired.id.clone()));
@@ -106,7 +113,8 @@ impl Rules {
     }
 
     fn is_wanted(&self, id: &Id, object: &Object) -> bool {
-        self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid())
+        let is_leftover = || hook::generator(object).is_some_and(|hook| self.wanted.contains_key(&hook));
+        self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid()) || is_leftover()
     }
 
     fn is_applied(&self, id: &Id) -> bool {
@@ -210,6 +218,11 @@ impl Fates {
                 // A replaced object is back a moment later, so only what goes with it is lost.
                 if it.basis == Basis::Replacement {
                     return dependents.check(it).or_else(|| data::check_unseen(it, facts, around));
+                }
+                if it.basis == Basis::Hook {
+                    return hooks::objection(&it.object, facts)
+                        .or_else(|| in_use.check(it))
+                        .or_else(|| dependents.check(it));
                 }
                 let by_workload = in_use.check(it).or_else(|| rollback::check(it, facts));
                 let by_user = by_workload.or_else(|| volumes::check(it, self, facts, around));

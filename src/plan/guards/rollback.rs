@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Reason, Rules};
-use crate::object::{Id, Object, references};
+use crate::object::{Id, Object, hook, references};
 use crate::plan::{Candidate, Facts, Purpose};
 
 /// The Secrets that the release before this one needs. History does not hold their values.
@@ -36,6 +36,8 @@ pub fn check(candidate: &Candidate, facts: &Facts) -> Option<Reason> {
         "a release adopted it and did not create it; the next update that lacks it deletes it".to_owned()
     } else if undoing.is_some_and(|it| it.adoptions.may_include(id)) {
         "a revision that cannot be read may have adopted it; the next update that lacks it deletes it".to_owned()
+    } else if undoing.is_some_and(|it| it.reason.is_some()) && hook::is_hook(&candidate.object) {
+        "it is a hook of the release that failed, and may still be running or worth a look".to_owned()
     } else if let Some(number) = needs.unreadable.filter(|_| id.is_secret()) {
         format!("revision {number} cannot be read and may need it, so it goes one release later")
     } else {

@@ -249,6 +249,8 @@ pub fn outline(plan: &Plan) -> String {
                 changes.map(|it| format!("{:?} {}", it.change.action, it.desired.id)).collect()
             }
             Step::Wait(waits) => waits.iter().map(|it| format!("Wait until {} is {:?}", it.id, it.until)).collect(),
+            Step::Hook(run) => vec![format!("Run {} at {}", run.desired.id, run.moment)],
+            Step::CleanUp(hooks) => hooks.iter().map(|id| format!("Clean up {id}")).collect(),
             Step::Delete(candidates) => candidates.iter().map(|it| format!("Delete {}", it.id)).collect(),
         };
         lines.extend((!members.is_empty()).then(|| members.join(", ")));

@@ -1,0 +1,139 @@
+//! Whether an update runs its hooks. An unchanged input must not, or it would never make zero writes.
+
+use std::collections::HashMap;
+
+use crate::history::{History, Revision, Status, back_to_complete};
+use crate::object::hook::{self, Moment};
+use crate::object::{Id, Object, marks, secret};
+use crate::plan::removals::Loaded;
+use crate::plan::{Draft, Purpose, Role};
+
+/// What an update is to its tag.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Novelty {
+    pub is_install: bool,
+    /// The hooks of an install or an upgrade run.
+    pub is_due: bool,
+    /// The latest release did not succeed, and had this very input.
+    pub is_retry: bool,
+    /// The latest revision lacks something that a later `test`, `rollback` or `delete` needs.
+    pub has_new_hooks: bool,
+}
+
+fn is_test(object: &Object) -> bool {
+    hook::is_hook(object) && hook::moments(object).all(|moment| moment == Moment::Test)
+}
+
+impl Draft {
+    /// The revisions that the input is compared with, the newest first.
+    pub fn releases_to_compare<'a>(&self, history: Option<&'a History>) -> Vec<&'a Revision> {
+        let request = &self.facts.request;
+        let has_hooks = request.input.objects.iter().any(|desired| desired.role == Role::Hook);
+        let history = history.filter(|_| has_hooks && matches!(request.purpose, Purpose::Deploy { .. }));
+        let revisions = back_to_complete(history.map_or(&[], |history| &history.revisions));
+        revisions
+            .enumerate()
+            .filter(|(age, it)| *age == 0 || it.status == Status::Succeeded)
+            .map(|(_, it)| it)
+            .collect()
+    }
+
+    pub(in crate::plan) fn is_install(&self, history: Option<&History>) -> bool {
+        if let Some(hooks) = self.facts.request.approved.as_ref().and_then(|it| it.approval.hooks) {
+            return hooks.install;
+        }
+        let revisions = history.map_or(&[][..], |history| &history.revisions);
+        let has_succeeded = revisions.iter().any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));
+        let is_untagged_upgrade = self.facts.request.tags.is_empty()
+            && self.applies().filter_map(|it| it.live.as_ref()).any(|live| live.annotation(marks::RECORD).is_some());
+        let owns_nothing = self.tag_size == 0 && !is_untagged_upgrade;
+        !has_succeeded && (owns_nothing || revisions.last().is_some_and(|newest| newest.summary.install))
+    }
+
+    /// `instances` are what earlier runs have left of the hooks that would run.
+    pub(super) fn novelty(
+        &self,
+        history: Option<&History>,
+        past: &[Loaded],
+        instances: &HashMap<Id, Vec<Object>>,
+    ) -> Novelty {
+        let history = history.filter(|history| history.forbidden.is_none());
+        let succeeded: Vec<&Loaded> = past.iter().filter(|(it, _)| it.status == Status::Succeeded).collect();
+        let is_unsettled = history.is_some_and(History::is_unsettled);
+        let is_retry = match past.first() {
+            Some(newest) => is_unsettled && self.differs_from(&[newest], is_test) == Some(false),
+            None => true,
+        };
+        // History holds no values, so a Secret that was edited in the cluster looks like one that the input changes.
+        let has_new_values = || {
+            !succeeded.first().is_some_and(|(it, _)| it.summary.secret_values) && self.has_new_secret_values(instances)
+        };
+        let is_install = self.is_install(history);
+        let is_due = match (&self.facts.request.approved, self.differs_from(&succeeded, is_test)) {
+            (Some(approved), _) => approved.approval.hooks.is_some_and(|hooks| hooks.run),
+            _ if is_unsettled => true,
+            (None, Some(differs)) if !past.is_empty() => differs || has_new_values(),
+            (None, _) => {
+                self.would_write(instances)
+                    || (is_install && history.is_some() && instances.values().all(Vec::is_empty))
+            }
+        };
+        let has_new_hooks =
+            !past.is_empty() && !self.facts.is_approved() && self.differs_from(&succeeded, |_| false) == Some(true);
+        Novelty { is_install, is_due, is_retry, has_new_hooks }
+    }
+
+    /// Compares the input with the newest of `releases` that has all of it, and with those since. `None` if one of
+    /// them cannot be read.
+    fn differs_from(&self, releases: &[&Loaded], is_ignored: fn(&Object) -> bool) -> Option<bool> {
+        let counts = |object: &&Object| !is_ignored(object) && !hook::is_never_applied(object);
+        let configs = self.facts.request.input.selected().map(|desired| &desired.config).filter(counts);
+        let configs: HashMap<Id, &Object> = configs.map(|config| (config.id(), config)).collect();
+        for (revision, objects) in releases {
+            let stored: Vec<&Object> = objects.as_ref().ok()?.iter().filter(counts).collect();
+            let common: Vec<_> = stored.iter().filter_map(|it| Some((*it, *configs.get(&it.id())?))).collect();
+            let is_same = |(stored, config): &(&Object, &Object)| {
+                stored == config
+                    || (!revision.summary.secret_values
+                        && secret::is_secret(config)
+                        && **stored == secret::without_values((*config).clone()))
+            };
+            if !common.iter().all(is_same) {
+                return Some(true);
+            }
+            if common.len() == configs.len() {
+                return Some(!self.is_partial && stored.len() > common.len());
+            }
+        }
+        Some(true)
+    }
+
+    fn has_new_secret_values(&self, instances: &HashMap<Id, Vec<Object>>) -> bool {
+        let changes = self.changes().filter_map(|apply| Some((apply.live.as_ref()?, &apply.change.body)));
+        let mut secrets = changes.filter(|(live, _)| secret::is_secret(live));
+        secrets.any(|(live, body)| live["data"] != body["data"]) || self.changed_hooks(instances).any(Id::is_secret)
+    }
+
+    /// Without a history, this is all there is to go by.
+    fn would_write(&self, instances: &HashMap<Id, Vec<Object>>) -> bool {
+        self.changes().next().is_some()
+            || self.deletions().next().is_some()
+            || self.changed_hooks(instances).next().is_some()
+    }
+
+    /// The hooks whose leftover was made from another config.
+    fn changed_hooks<'a>(&'a self, instances: &'a HashMap<Id, Vec<Object>>) -> impl Iterator<Item = &'a Id> {
+        let is_changed = |(id, live): &(&Id, &Vec<Object>)| {
+            let Some(desired) = self.facts.rules.wanted.get(*id) else { return false };
+            let is_ours = |live: &&Object| marks::tag(live) == marks::tag(&desired.config);
+            let mut ours = live.iter().filter(is_ours).peekable();
+            let is_outdated = |live: &Object| {
+                let data = || desired.config["data"].as_object().into_iter().flatten();
+                !super::start::has_config_of(live, desired)
+                    || (id.is_secret() && data().any(|(key, value)| live["data"][key] != *value))
+            };
+            ours.peek().is_some() && ours.all(is_outdated)
+        };
+        instances.iter().filter(is_changed).map(|(id, _)| id)
+    }
+}

@@ -1,0 +1,30 @@
+//! Hooks as steps of a plan: whether they are due, in what order they run, and how each one starts.
+
+mod due;
+mod schedule;
+mod start;
+pub mod stored;
+
+use std::sync::Arc;
+
+pub use due::Novelty;
+pub(super) use schedule::Schedule;
+pub use start::{application, is_at_work, is_unfinished, leftovers, objection};
+
+use super::Desired;
+use crate::object::hook::Moment;
+use crate::object::{Id, Object, Resource};
+
+/// One run of one hook.
+pub struct HookRun {
+    pub desired: Arc<Desired>,
+    /// `None` while nothing serves the kind.
+    pub resource: Option<Arc<Resource>>,
+    pub moment: Moment,
+    /// Its config in the last good release, for the diff.
+    pub previous: Option<Object>,
+    /// The UID of the copy that an earlier attempt at this release started. That is waited for, and no other started.
+    pub resumes: Option<String>,
+    /// The hooks whose objects are deleted if this one fails.
+    pub clean_up_on_failure: Vec<Id>,
+}

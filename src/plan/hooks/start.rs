@@ -1,0 +1,112 @@
+//! How a hook starts: what of its last run goes first, and what is written.
+
+use std::sync::Arc;
+
+use super::HookRun;
+use crate::object::record::{ABRIDGED, Record};
+use crate::object::{Object, Resource, hook, items, kinds, marks, secret, text};
+use crate::plan::guards::{Ownership, Reason, ownership};
+use crate::plan::{Apply, Basis, Candidate, Check, Desired, Facts, Role, change, refusal};
+use crate::problem::Problem;
+
+/// Leaves room for the random part within the 63 characters that a Job's name may have.
+const MAX_PREFIX: usize = 58;
+
+/// Why no delete policy removes `live`.
+pub fn objection(live: &Object, facts: &Facts) -> Option<Reason> {
+    let id = live.id();
+    let text = if id.is_namespace() || id.is_crd() || kinds::can_hold_data(&id.group, &id.kind) {
+        format!("a hook's {} is never deleted", id.kind)
+    } else if let Some(mark) = marks::protection(live) {
+        format!("it is marked {mark}")
+    } else if !is_ours(live, facts) {
+        marks::tag(live).map_or("this tag does not own it".to_owned(), |tag| format!("it belongs to tag {tag:?}"))
+    } else {
+        return None;
+    };
+    Some(Reason::unasked(text))
+}
+
+fn is_ours(live: &Object, facts: &Facts) -> bool {
+    match marks::tag(live) {
+        None if facts.policy().tag.is_none() => matches!(Record::of(live), Record::Own(_)),
+        _ => ownership(live, Basis::Tag, &facts.rules) == Ownership::Ours,
+    }
+}
+
+/// Those of a hook's `instances` that are deleted before it runs. Kubernetes' other kinds are merged into, which
+/// gives the same object without a moment in which it is missing.
+pub fn leftovers(run: &HookRun, resource: &Arc<Resource>, instances: &[Object]) -> Vec<Candidate> {
+    let Desired { id, config, .. } = &*run.desired;
+    let is_afresh = hook::runs_to_an_end(id)
+        || config.name().is_empty()
+        || (!kinds::is_built_in(&id.group) && hook::delete_policy(config).before_creation);
+    instances.iter().filter(|_| is_afresh).map(|live| Candidate::new(resource, live.clone(), Basis::Hook)).collect()
+}
+
+/// The error for a Job or Pod whose name is taken.
+pub(super) fn blocked(desired: &Desired, why: &str) -> Problem {
+    let problem = desired
+        .problem(format!("this hook cannot run while an object of its name is there, and that stays, since {why}"));
+    problem.hint("delete that object, or pass --hooks skip")
+}
+
+/// The write that starts a hook. `live` is the object of its name that is still there.
+pub fn application(
+    run: &HookRun,
+    resource: &Arc<Resource>,
+    live: Option<Object>,
+    facts: &Facts,
+) -> Result<Apply, Problem> {
+    let mut config = run.desired.config.clone();
+    if config.name().is_empty() {
+        // The name is made here, so that the record can hold it and a request can be repeated.
+        let prefix = run.desired.id.name.chars().take(MAX_PREFIX);
+        config.set(
+            &["metadata", "name"],
+            prefix.chain(std::iter::repeat_with(fastrand::lowercase).take(5)).collect::<String>(),
+        );
+    }
+    let live = live.filter(|live| live.id() == config.id());
+    if let Some(live) = &live {
+        if hook::runs_to_an_end(&run.desired.id) {
+            let why = objection(live, facts).map_or("it owns something that must stay".to_owned(), |it| it.text);
+            return Err(blocked(&run.desired, &why));
+        }
+        // If the hook adopted it, the delete policy would remove it next.
+        if marks::tag(live).is_none() && !is_ours(live, facts) {
+            config.remove_annotation(marks::TAG);
+            config.remove(&["metadata", "labels", marks::TAG]);
+        }
+    }
+    let desired = Desired { id: config.id(), config, origin: run.desired.origin.clone(), role: Role::Applied };
+    let mut change = change::decide(&desired, live.as_ref(), facts);
+    if change.held_by.is_some() {
+        refusal::permit(&desired, &mut change, facts)?;
+    }
+    let resource = Some(resource.clone());
+    Ok(Apply { desired: Arc::new(desired), resource, live, change, check: Check::NotAsked, prerequisites: Vec::new() })
+}
+
+/// Whether `live` was made from the hook as it is now, a Secret's values aside.
+pub(super) fn has_config_of(live: &Object, desired: &Desired) -> bool {
+    let mut record = change::base_of(live);
+    if desired.config.name().is_empty() {
+        record.remove(&["metadata", "name"]);
+    }
+    record.annotation(ABRIDGED).is_some() || record == secret::without_values(desired.config.clone())
+}
+
+/// Whether a Job or Pod has yet to end.
+pub fn is_unfinished(live: &Object) -> bool {
+    let has_ended = ["Complete", "Failed"].iter().any(|name| live.condition(name)["status"] == "True")
+        || matches!(text(&live["status"]["phase"]), "Succeeded" | "Failed");
+    hook::runs_to_an_end(&live.id()) && !has_ended && !live.is_terminating()
+}
+
+/// Whether a pod has begun its work. One that cannot even start, as with a wrong image, is not worth waiting for.
+pub fn is_at_work(pod: &Object) -> bool {
+    let is_initializing =
+        items(&pod["status"]["initContainerStatuses"]).iter().any(|it| it["state"]["running"].is_object());
+    pod["status"]["phase"] == "Running" || is_initializing
+}

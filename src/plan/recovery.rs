@@ -1,0 +1,41 @@
+//! Whether, and to what, a release that has failed is rolled back.
+
+use super::{Action, Plan, Policy, change};
+use crate::history::{History, Revision, Status, back_to_complete};
+use crate::object::{Object, entries};
+
+pub const FIRST_RELEASE: &str = "there is no earlier release to go back to, so its objects are left for inspection";
+
+/// The revisions that say what ran before the failed release, the newest first, or why it is left as it is.
+pub fn last_good(history: &History, has_deleted: bool) -> Result<Vec<&Revision>, &'static str> {
+    let good: Vec<&Revision> =
+        back_to_complete(&history.revisions).filter(|it| it.status == Status::Succeeded).collect();
+    match () {
+        () if good.is_empty() => Err(FIRST_RELEASE),
+        () if has_deleted => {
+            Err("it was ready, and failed only in deleting what the earlier release needs, so it stays")
+        }
+        () => Ok(good),
+    }
+}
+
+impl Plan {
+    /// The policy of the rollback. Nobody has looked at its plan, so it destroys no data, whatever the update could.
+    pub fn recovery_policy(&self) -> Policy {
+        Policy { keep_data: true, allow_cascade: false, max_deletions: None, wait: true, ..self.facts.policy().clone() }
+    }
+
+    /// The configs that bring back the Secrets which this plan changes. History need not hold their values.
+    pub fn secrets_before(&self) -> Vec<Object> {
+        let changed =
+            self.changes().filter(|apply| apply.desired.id.is_secret() && apply.change.action != Action::Create);
+        let before = |(live, config): (&Object, &Object)| {
+            let mut before = change::recorded_config(live, self.facts.schemas.of(config));
+            // The plan may overwrite a key that someone else had set.
+            let overwritten = entries(&live["data"]).filter(|(key, _)| config["data"].get(key).is_some());
+            overwritten.for_each(|(key, value)| before.set(&["data", key], value.clone()));
+            before
+        };
+        changed.filter_map(|apply| Some((apply.live.as_ref()?, &apply.desired.config))).map(before).collect()
+    }
+}

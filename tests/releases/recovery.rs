@@ -1,0 +1,112 @@
+//! `--rollback-on-failure`, and what a failure says without it.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::objects::*;
+use crate::support::{Run, Site, eventually};
+
+const UPDATE: &str = "update --rollback-on-failure --timeout 60s";
+
+fn key(password: &str) -> Value {
+    secret("key", json!({"password": password}))
+}
+
+fn app(tag: &str) -> Value {
+    workload("Deployment", "app", with(&mounting(&key("")), running(image(tag))))
+}
+
+/// An ordinary Job that fails at once, and so fails its release without a timeout.
+fn doomed() -> Value {
+    with(&job("doomed", "example.test/app:crash"), json!({"spec": {"backoffLimit": 0}}))
+}
+
+fn hook(name: &str, moment: &str) -> Value {
+    annotated(&job(name, "example.test/app:1"), "helm.sh/hook", moment)
+}
+
+#[test]
+fn it_goes_back_with_the_old_secret_values_destroys_no_data_and_says_what_runs() {
+    let site = Site::with_workloads();
+    let good = [&app("1"), &key("first-value"), &hook("undo", "post-rollback")];
+    site.with(UPDATE, &good).ok();
+    let (disk, extra, migrate) = (claim("disk"), config_map("extra"), hook("migrate", "pre-upgrade"));
+    let run = site.with(UPDATE, &[&app("crash"), &key("second-value"), &disk, &extra, &migrate, &doomed()]).exits(1);
+    let run = run.says("/doomed has failed").never_says("-value").never_says("to roll back, run");
+    let verdict = &run.stderr[run.stderr.rfind("error: ").unwrap()..];
+    insta::assert_snapshot!(format!("{}\n{verdict}", run.stdout.lines().last().unwrap()).replace(&site.name, "SITE"), @r"
+    rollback to revision 1: 2 updated, 2 deleted, 1 hook run, 2 spared (revision 3)
+    error: revision 2 failed and was rolled back: revision 1 runs again, and is ready
+      these hooks have run, and are not undone: Job SITE/migrate
+    ");
+
+    assert_eq!(site.live(&key(""))["data"]["password"], base64("first-value"));
+    assert_eq!(site.live(&app(""))["status"]["updatedReplicas"], 1);
+    assert!(site.uid(&disk).is_some() && site.uid(&extra).is_none());
+    assert_eq!(site.history(), "1 Succeeded, 2 Failed, 3 Succeeded");
+    let revisions = site.on_tag("history -o json").json()["revisions"].take();
+    assert!(
+        revisions[1]["reason"] == revisions[2]["reason"]
+            && revisions[2]["reason"].as_str().unwrap().contains("/doomed")
+    );
+    assert!(site.state("Secret").iter().all(|it| !unpack(&it["data"]["content"]).contains(&base64("first-value"))));
+    site.with("diff --skip-gc", &good).ok();
+}
+
+#[test]
+fn it_goes_back_to_what_partial_releases_left_and_reports_both_steps_as_json() {
+    let site = Site::with_workloads();
+    let maps = |a: &str, b: &str| [config_map_of("a", json!({"v": a})), config_map_of("b", json!({"v": b}))];
+    site.update(&maps("1", "1").each_ref());
+    site.with("update -t ConfigMap/b", &maps("1", "2").each_ref()).ok();
+    let [a, b] = maps("3", "3");
+    let result = site.with(&format!("{UPDATE} -o json"), &[&a, &b, &doomed()]).exits(1).json();
+    assert_eq!([&result["revision"], &result["rollback"]["to"], &result["rollback"]["revision"]], [3, 2, 4]);
+    assert_eq!([&result["rollback"]["summary"]["update"], &result["rollback"]["summary"]["delete"]], [2, 1]);
+    site.assert_settled(&maps("1", "2").each_ref());
+}
+
+#[test]
+fn a_failed_first_install_is_left_for_inspection() {
+    let site = Site::with_workloads();
+    site.with(UPDATE, &[&doomed()]).exits(1).says("left for inspection").never_says("to roll back, run");
+    assert!(site.uid(&doomed()).is_some() && site.history() == "1 Failed");
+    site.run(&format!("{UPDATE} {}", site.input(&[&config_map("a")]))).exits(1).says("needs --gc-tag");
+    let limited =
+        site.with_tag("limited").restricted(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
+    limited
+        .with(UPDATE, &[&config_map("a")])
+        .exits(1)
+        .says("leave out --rollback-on-failure")
+        .says("Nothing was changed");
+}
+
+#[test]
+fn a_signal_starts_no_rollback_and_the_failure_ends_with_the_command_for_one() {
+    let site = Site::with_workloads();
+    site.with(UPDATE, &[&app("1"), &key("value")]).ok();
+    let run = site.start(&format!("{UPDATE} --context lab"), &[&app("hold"), &key("value")]);
+    eventually("the new pod runs", || site.pods().journal().len() == 2);
+    Run::of(Command::new("kill").arg(run.id().to_string())).ok();
+    let stderr = Run::of_child(run).exits(130).stderr;
+    assert_eq!(site.history(), "1 Succeeded, 2 Failed");
+    let command = stderr.lines().last().unwrap().split_once("to roll back, run: deploy ").unwrap().1;
+    assert_eq!(command, format!("rollback 1 --gc-tag {} --wait --context=lab", site.tag));
+    site.run(command).ok();
+}
+
+#[test]
+fn a_rollback_that_fails_too_says_so_and_a_failure_in_collecting_starts_none() {
+    let site = Site::with_workloads();
+    let stuck = finalized(&config_map("stuck"));
+    site.update(&[&deployment_of("app", image("unready")), &stuck]);
+    site.with("update --rollback-on-failure --timeout 2s", &[&deployment_of("app", image("crash")), &stuck])
+        .exits(1)
+        .says("and so did the rollback to revision 1");
+    assert_eq!(site.history(), "1 Succeeded, 2 Failed, 3 Failed");
+    site.with("update --wait", &[&deployment("app"), &stuck]).ok();
+    site.with("update --rollback-on-failure --timeout 2s", &[&deployment("app")])
+        .exits(1)
+        .says("failed only in deleting");
+}
