@@ -13,7 +13,10 @@ fn sample(name: &str) -> Value {
 
 /// A site with the namespace and the tag that a sample was made with.
 fn site_of(name: &str) -> Site {
-    let site = Site::new();
+    site_in(name, Site::new())
+}
+
+fn site_in(name: &str, site: Site) -> Site {
     site.create_namespace(name);
     Site { kubeconfig: site.lab.kubeconfig(&site.account, name), name: name.to_owned(), tag: name.to_owned(), ..site }
 }
@@ -73,4 +76,25 @@ fn a_saved_plan_of_format_1_runs() {
         .exits(1)
         .says("ConfigMap stored-plan/a has changed")
         .says("Secret stored-plan/key has changed");
+}
+
+#[test]
+fn the_hooks_of_a_revision_of_format_1_run_later_and_a_saved_plan_of_format_2_runs_its_own() {
+    let site = site_in("stored-hooks", Site::with_workloads());
+    let mut plan = sample("plan-2.json");
+    plan["cluster"]["uid"] = json!(site.uid(&namespace("kube-system")));
+    site.write("plan", &plan.to_string());
+    site.run("update --plan plan").ok().says("1 created, 1 hook run");
+    site.state("Secret").iter().for_each(|revision| site.remove(revision));
+    sample("revision-1-hooks.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    site.on_tag("history").ok().says("Failed").says("pre-upgrade hook Job");
+    site.on_tag("test").ok().says("/check  run");
+}
+
+#[test]
+fn an_input_with_hooks_that_were_applied_as_ordinary_objects_still_makes_no_write() {
+    let site = site_in("stored-plain-hooks", Site::new());
+    sample("revision-1-plain-hooks.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    let hook = |name, moment| annotated(&job(name, "example.test/app:1"), "helm.sh/hook", moment);
+    site.assert_settled(&[&config_map("a"), &hook("migrate", "pre-install,pre-upgrade"), &hook("check", "test")]);
 }

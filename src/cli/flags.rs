@@ -232,14 +232,18 @@ pub struct Waiting {
     /// Wait until every object is ready before deleting any, and until the deleted ones are gone
     #[arg(long)]
     wait: bool,
-    /// The limit of each wait: for the lock, a webhook, readiness or a deletion
+    /// The limit of each wait: for the lock, a webhook, a hook, readiness or a deletion
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     timeout: Duration,
+    /// Show the logs of hooks and of crashing containers, with the values of known Secrets masked
+    #[arg(long, default_value_t = true)]
+    logs: bool,
 }
 
 impl Waiting {
     pub fn apply_to(&self, mut release: Release) -> Release {
         (release.policy.wait, release.options.timeout) = (self.wait, self.timeout);
+        release.options.hides_logs = !self.logs;
         release
     }
 }
@@ -252,9 +256,6 @@ pub struct Releasing {
     pub output: Output,
     #[command(flatten)]
     waiting: Waiting,
-    /// Show the logs of hooks and of crashing containers, with the values of known Secrets masked
-    #[arg(long, default_value_t = true, help_heading = "Running")]
-    logs: bool,
     /// Refuse to run without the tag's lock and history
     #[arg(long, help_heading = "History")]
     require_lock: bool,
@@ -276,7 +277,7 @@ impl Releasing {
         let retention =
             Retention { succeeded: self.keep_succeeded.try_into().ok(), failed: self.keep_failed.try_into().ok() };
         release.options = Options { require_lock: self.require_lock, retention, ..release.options };
-        release.options.hides_logs = !self.logs;
+
         release.policy.history_secrets = self.history_secrets;
         self.waiting.apply_to(release)
     }

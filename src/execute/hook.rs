@@ -53,6 +53,7 @@ impl<'a> Executor<'a> {
             None => self.start_hook(run, &resource, instances).await?,
         };
         let id = object.id();
+        self.memory.remember(&object);
         progress.hooked.insert(&desired.id, Candidate::new(&resource, object, Basis::Hook));
         let goal = match () {
             () if hook::runs_to_an_end(&id) => Goal::Finished,

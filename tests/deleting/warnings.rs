@@ -13,7 +13,7 @@ fn a_preview_tries_deletions_on_the_server_and_deletes_nothing() {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["configmaps"]});
     let expression = format!("oldObject.metadata.name != 'guarded' || oldObject.metadata.namespace != '{}'", site.name);
     let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
-    let policy = |kind, spec| object("admissionregistration.k8s.io/v1", kind, &site.name, json!({"spec": spec}));
+    let policy = |kind, spec| admission_policy(kind, &site.name, json!({"spec": spec}));
     site.create(&policy("ValidatingAdmissionPolicy", spec));
     site.create(&policy(
         "ValidatingAdmissionPolicyBinding",

@@ -39,7 +39,7 @@ fn what_a_hook_needs_is_applied_before_it_and_deleted_after_it() {
     let run = site.with("update -o json", &input.iter().collect::<Vec<_>>()).ok();
     assert_eq!(in_order(&run), "Namespace ConfigMap Role Secret ServiceAccount RoleBinding Job ConfigMap");
     let run = site.on_tag("delete -o json").ok();
-    assert_eq!(in_order(&run), "Job ConfigMap Job RoleBinding ConfigMap Role Secret ServiceAccount Namespace");
+    assert_eq!(in_order(&run), "Job ConfigMap Job ConfigMap Role RoleBinding Secret ServiceAccount Namespace");
     assert!(input.iter().all(|object| site.uid(object).is_none()));
 }
 

@@ -133,6 +133,13 @@ impl Lab {
             "--max-mutating-requests-inflight=400",
         ];
         api_flags.extend(fixed.map(str::to_owned));
+        if programs::has_only_beta_policies() {
+            let flags = [
+                "--feature-gates=ValidatingAdmissionPolicy=true",
+                "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+            ];
+            api_flags.extend(flags.map(str::to_owned));
+        }
         let controller_flags = [
             format!("--kubeconfig={}", lab.kubeconfig("lab", "default").display()),
             format!("--controllers={}", controllers.join(",")),

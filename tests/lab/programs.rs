@@ -31,6 +31,11 @@ pub fn program(name: &str) -> PathBuf {
     }
 }
 
+/// Admission policies were switched off, and in beta, until Kubernetes 1.30.
+pub fn has_only_beta_policies() -> bool {
+    env::var("DEPLOY_LAB_KUBERNETES").is_ok_and(|version| version.starts_with("1.29"))
+}
+
 pub fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }

@@ -3,21 +3,21 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::objects::{object, running, with, workload};
+use super::objects::{admission_policy, running, with, workload};
 use super::{Site, eventually};
 
 /// Denies every write to the status of the site's Deployments or ReplicaSets, for each until it is thawed.
 pub fn freeze_statuses(site: &Site, kind: &str) {
-    let (api_version, resource) = ("admissionregistration.k8s.io/v1", format!("{}s/status", kind.to_lowercase()));
+    let resource = format!("{}s/status", kind.to_lowercase());
     let constraints = json!({
         "resourceRules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]}],
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": site.name}},
         "objectSelector": {"matchExpressions": [{"key": "thawed", "operator": "DoesNotExist"}]},
     });
     let policy = json!({"spec": {"matchConstraints": constraints, "validations": [{"expression": "false"}]}});
-    site.create(&object(api_version, "ValidatingAdmissionPolicy", &site.name, policy));
+    site.create(&admission_policy("ValidatingAdmissionPolicy", &site.name, policy));
     let binding = json!({"spec": {"policyName": site.name, "validationActions": ["Deny"]}});
-    site.create(&object(api_version, "ValidatingAdmissionPolicyBinding", &site.name, binding));
+    site.create(&admission_policy("ValidatingAdmissionPolicyBinding", &site.name, binding));
     let probe = site.create(&with(&workload(kind, "probe", running(json!({}))), json!({"spec": {"replicas": 0}})));
     let target = format!("{}/status?dryRun=All", site.path(&probe));
     eventually("the policy is in force", || site.lab.api.send(Method::PATCH, &target, &json!({})).0 == 422);
@@ -31,5 +31,5 @@ pub fn thaw(site: &Site, object: &Value) {
 
 /// Objects that do not exist yet are thawed too. The controller catches up at its next retry.
 pub fn thaw_all(site: &Site) {
-    site.remove(&object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", &site.name, json!({})));
+    site.remove(&admission_policy("ValidatingAdmissionPolicyBinding", &site.name, json!({})));
 }

@@ -192,3 +192,9 @@ pub fn noise(seed: u64, length: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..length).map(|_| random.alphanumeric()).collect()
 }
+
+/// A ValidatingAdmissionPolicy or its binding, in the version that the lab serves.
+pub fn admission_policy(kind: &str, name: &str, body: Value) -> Value {
+    let version = if crate::lab::programs::has_only_beta_policies() { "v1beta1" } else { "v1" };
+    object(&format!("admissionregistration.k8s.io/{version}"), kind, name, body)
+}
