@@ -57,6 +57,8 @@ pub struct Summary {
     pub baseline: bool,
     /// The tag had no release that succeeded, and nothing from before its history.
     pub install: bool,
+    /// Its filter left out hooks that were due.
+    pub owes_hooks: bool,
     /// Why a run rolled itself back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

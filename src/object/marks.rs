@@ -17,6 +17,9 @@ pub const RELEASE_OF: &str = "deploy.gitops/release-of";
 /// Set on an object only to change its resourceVersion, so that an abandoned run's writes fail. It names the new run.
 pub const FENCED_BY: &str = "deploy.gitops/fenced-by";
 
+/// On a hook's Job or Pod: a digest of the input that it was started for.
+pub const STARTED_FOR: &str = "deploy.gitops/started-for";
+
 pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 pub const CREATION_PHASES: [&str; 2] = ["kots.io/creation-phase", "argocd.argoproj.io/sync-wave"];
 pub const DELETION_PHASE: &str = "kots.io/deletion-phase";

@@ -84,6 +84,7 @@ impl Plan {
         let mut summary = Summary {
             partial: self.is_partial,
             install: self.novelty.is_install,
+            owes_hooks: self.novelty.owes_hooks,
             commit: request.commit.clone(),
             secret_values: request.policy.history_secrets,
             ..Summary::default()

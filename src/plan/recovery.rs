@@ -2,7 +2,7 @@
 
 use super::{Action, Plan, Policy, change};
 use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Object, entries};
+use crate::object::{Object, entries, marks};
 
 pub const FIRST_RELEASE: &str = "there is no earlier release to go back to, so its objects are left for inspection";
 
@@ -36,6 +36,9 @@ impl Plan {
             overwritten.for_each(|(key, value)| before.set(&["data", key], value.clone()));
             before
         };
-        changed.filter_map(|apply| Some((apply.live.as_ref()?, &apply.desired.config))).map(before).collect()
+        let changed = changed.filter_map(|apply| Some((apply.live.as_ref()?, &apply.desired.config)));
+        let is_ours = |(live, config): &(&Object, &Object)| marks::tag(live) == marks::tag(config);
+        let hooks = self.hooks().filter_map(|run| Some((run.secret_before.as_ref()?, &run.desired.config)));
+        changed.chain(hooks.filter(is_ours)).map(before).collect()
     }
 }

@@ -33,12 +33,18 @@ impl Earlier<'_> {
     pub fn objects(&self) -> Vec<(&Object, Role)> {
         let stored = self.releases.iter().flat_map(|(revision, content)| {
             // The hooks among its ordinary objects were applied as such.
-            let objects = content.objects.iter().map(|object| match (Role::of(object, true), object.id()) {
-                (Role::Applied, id) if id.is_job() => (&**object, Role::LeftOut),
-                (Role::Applied, id) if id.is_secret() && !revision.summary.secret_values => (&**object, Role::Frozen),
-                (role, _) => (&**object, role),
-            });
-            objects.chain(content.hooks.iter().map(|hook| (&**hook, Role::of(hook, false))))
+            // So are those that its workloads name, such as a Secret that a chart makes before every upgrade.
+            let named: HashSet<Id> = content.objects.iter().flat_map(|it| references(it)).map(|it| it.id).collect();
+            let (used, hooks): (Vec<_>, Vec<_>) = content.hooks.iter().partition(|it| named.contains(&it.id()));
+            let objects =
+                content.objects.iter().chain(used).map(|object| match (Role::of(object, true), object.id()) {
+                    (Role::Applied, id) if id.is_job() => (&**object, Role::LeftOut),
+                    (Role::Applied, id) if id.is_secret() && !revision.summary.secret_values => {
+                        (&**object, Role::Frozen)
+                    }
+                    (role, _) => (&**object, role),
+                });
+            objects.chain(hooks.into_iter().map(|hook| (&**hook, Role::of(hook, false))))
         });
         let mut seen = HashSet::new();
         let all = self.secrets.iter().map(|secret| (secret, Role::Applied)).chain(stored);
@@ -68,6 +74,11 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         .map(|(object, role)| (Manifest { object: object.clone(), origin: origin.clone() }, role))
         .unzip();
     manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
+    let mut warnings = Vec::new();
+    if earlier.reason.is_some() {
+        warnings.extend(manifests.iter_mut().filter_map(|manifest| hold_replicas(&mut manifest.object, &live)));
+        warnings.extend(adopted_secrets(earlier));
+    }
     let is_partial = earlier.releases.iter().all(|(revision, _)| revision.summary.partial);
     policy.skip_gc |= is_partial;
     // History that holds values keeps holding them.
@@ -78,10 +89,10 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     Input::scope(&mut manifests, catalog, namespace);
     let roles: HashMap<Id, Role> = manifests.iter().map(|it| it.object.id()).zip(roles).collect();
     let input = Input::new(manifests, namespace, &policy, |object| roles[&object.id()]);
-    let mut warnings = Vec::new();
     let lost_secret = check_secrets(&input, target, &live, &mut warnings)?;
-    // After a failed run, each Secret that it changed is restored, so those that stay are as they should be.
-    warnings.extend(kept_secrets(&input, &live).filter(|_| earlier.reason.is_none()));
+    // A failed run restores the Secrets that it changed itself, and knows nothing of those of a failure before it.
+    let restores_all = earlier.reason.is_some() && history.newest_number() == target.number + 1;
+    warnings.extend(kept_secrets(&input, &live).filter(|_| !restores_all));
 
     let jobs = some_of(input.objects.iter().filter(|it| it.role == Role::LeftOut && it.id.is_job()).map(|it| &it.id));
     if !jobs.is_empty() {
@@ -115,6 +126,24 @@ fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mu
         }
     }
     Failure::check(refusals).map(|()| gone.first().copied().cloned())
+}
+
+/// Scaling such a StatefulSet back down would destroy data, and refusing that would stop the whole rollback.
+fn hold_replicas(object: &mut Object, live: &Reading) -> Option<Problem> {
+    let deletes_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+    let now = live.live.get(&object.id()).filter(|_| deletes_claims)?["spec"]["replicas"].as_u64()?;
+    (now > object["spec"]["replicas"].as_u64().unwrap_or(1)).then(|| {
+        object.set(&["spec", "replicas"], now);
+        Problem::new(format!("{} keeps its {now} replicas, since scaling it down would delete their PVCs", object.id()))
+    })
+}
+
+fn adopted_secrets(earlier: &Earlier) -> Option<Problem> {
+    let stored: HashSet<Id> = earlier.releases.iter().flat_map(|(_, content)| content.all()).map(Object::id).collect();
+    let adopted = some_of(earlier.secrets.iter().map(Object::id).filter(|id| !stored.contains(id)));
+    let problem =
+        Problem::new(format!("the failed release adopted {adopted}, so the next update that lacks it deletes it"));
+    (!adopted.is_empty()).then(|| problem.hint("its values are restored. Keep it in the input, or give it a keep mark"))
 }
 
 fn kept_secrets(input: &Input, live: &Reading) -> Option<Problem> {

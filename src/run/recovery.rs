@@ -52,7 +52,9 @@ impl Session {
                 outcome.rollback_target.take_if(|_| rollback.problems.is_empty());
                 outcome.problems.append(&mut rollback.problems);
                 outcome.rollback = Some((to, Box::new(rollback)));
-                Problem::new(what)
+                let caveat =
+                    "the Secrets that an earlier failed release changed are not restored, unless history holds values";
+                Problem { details: Vec::from_iter((failed != to + 1).then(|| caveat.to_owned())), ..Problem::new(what) }
             }
         };
         let ran = outcome.entries.iter().filter(|it| it.action == Action::Hook && it.status != Status::Skipped);

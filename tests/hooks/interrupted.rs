@@ -131,3 +131,17 @@ fn a_kill_at_any_write_converges_with_one_migration_at_a_time() {
     // The lock, the revision, the old migration, the new one, two applies, a hook and its removal, a deletion.
     assert!(last.iter().all(|writes| writes.unwrap() >= 11), "{last:?}");
 }
+
+#[test]
+fn a_hook_that_an_older_release_left_running_does_not_stand_for_the_hooks_before_it() {
+    let site = Site::with_workloads();
+    let release = |version, tag| {
+        [settings(version), hook("migrate", "pre-upgrade", tag), hook("notify", "post-upgrade", "missing")]
+    };
+    site.update(&[&settings(1)]);
+    site.with("update --timeout 10s", &release(2, "1").each_ref()).exits(1).says("post-upgrade hook");
+    for _ in 0..2 {
+        site.with("update", &release(3, "crash").each_ref()).exits(1).says("pre-upgrade hook Job");
+    }
+    assert_eq!(site.live(&settings(0))["data"]["version"], "2");
+}

@@ -88,3 +88,15 @@ fn a_tag_is_not_deleted_while_its_delete_hooks_fail_or_cannot_be_read() {
     });
     site.sorts(&[], &[&settings(1), &job("backup", "")], || site.on_tag("delete --hooks skip").ok());
 }
+
+#[test]
+fn a_foreign_object_stays_foreign_also_without_a_tag() {
+    let site = Site::with_workloads();
+    let foreign = site.create(&config_map_of("foreign", json!({"mine": "1"})));
+    let merged = deleted_when(&annotated(&config_map("foreign"), HELM, MIGRATION), "hook-succeeded");
+    for version in 1..=2 {
+        let line = format!("update {}", site.input(&[&settings(version), &merged]));
+        site.sorts(&[&foreign], &[], || site.run(&line).ok().says("1 hook run"));
+    }
+    assert_eq!(site.live(&foreign)["data"], json!({"mine": "1", "key": "value"}));
+}

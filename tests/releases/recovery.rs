@@ -110,3 +110,41 @@ fn a_rollback_that_fails_too_says_so_and_a_failure_in_collecting_starts_none() {
         .exits(1)
         .says("failed only in deleting");
 }
+
+#[test]
+fn hooks_that_workloads_use_are_brought_back_and_restored() {
+    let site = Site::with_workloads();
+    let before_each = |object: &Value| annotated(object, "helm.sh/hook", "pre-install,pre-upgrade");
+    let (map, reader) =
+        (before_each(&config_map("map")), workload("Deployment", "reader", mounting(&config_map("map"))));
+    let good = [&app("1"), &before_each(&key("first")), &map, &reader];
+    site.with(UPDATE, &good).ok();
+    site.with(UPDATE, &[&app("1"), &before_each(&key("second")), &map, &reader, &doomed()]).exits(1).says("runs again");
+    assert_eq!(site.live(&key(""))["data"]["password"], base64("first"));
+    site.assert_settled(&good);
+    site.sorts(&[], &[&map], || site.with(UPDATE, &good[..2]).ok());
+    site.on_tag("rollback 1 --wait --timeout 60s").ok();
+    assert!(site.uid(&map).is_some());
+}
+
+#[test]
+fn it_says_what_it_leaves_as_it_is() {
+    let site = Site::with_workloads();
+    let set = |replicas: u32| {
+        let spec = json!({
+            "replicas": replicas,
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim("")["spec"]}],
+            "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
+        });
+        with(&workload("StatefulSet", "db", running(json!({}))), json!({"spec": spec}))
+    };
+    let theirs = site.create(&secret("theirs", json!({"a": "by hand"})));
+    site.with(UPDATE, &[&set(1), &key("first")]).ok();
+    site.with("update --wait", &[&set(2), &key("second"), &doomed()]).exits(1);
+    eventually("the second claim is bound", || site.live(&claim("data-db-1"))["status"]["phase"] == "Bound");
+    let input = [&set(2), &key("second"), &secret("theirs", json!({"a": "new"})), &doomed()];
+    let run = site.sorts(&[&claim("data-db-1"), &theirs], &[], || site.with(UPDATE, &input).exits(1));
+    let run = run.says("runs again").says("keeps its 2 replicas").says("the failed release adopted Secret");
+    run.says("these stay as they are: Secret").says("an earlier failed release changed are not restored");
+    assert_eq!(site.live(&theirs)["data"], theirs["data"]);
+}

@@ -6,7 +6,7 @@ use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::hook::{self, Moment};
 use crate::object::{Id, Object, marks, secret};
 use crate::plan::removals::Loaded;
-use crate::plan::{Draft, Purpose, Role};
+use crate::plan::{Draft, HookMode, Purpose, Role};
 
 /// What an update is to its tag.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,6 +18,8 @@ pub struct Novelty {
     pub is_retry: bool,
     /// The latest revision lacks something that a later `test`, `rollback` or `delete` needs.
     pub has_new_hooks: bool,
+    /// A filter leaves out hooks that are due, so the next update that has them all runs them.
+    pub owes_hooks: bool,
 }
 
 fn is_test(object: &Object) -> bool {
@@ -28,7 +30,8 @@ impl Draft {
     /// The revisions that the input is compared with, the newest first.
     pub fn releases_to_compare<'a>(&self, history: Option<&'a History>) -> Vec<&'a Revision> {
         let request = &self.facts.request;
-        let has_hooks = request.input.objects.iter().any(|desired| desired.role == Role::Hook);
+        let has_hooks =
+            request.input.objects.iter().any(|desired| desired.role == Role::Hook) || self.leaves_out_hooks();
         let history = history.filter(|_| has_hooks && matches!(request.purpose, Purpose::Deploy { .. }));
         let revisions = back_to_complete(history.map_or(&[], |history| &history.revisions));
         revisions
@@ -38,12 +41,20 @@ impl Draft {
             .collect()
     }
 
+    fn leaves_out_hooks(&self) -> bool {
+        let left_out = self.facts.request.input.objects.iter().filter(|desired| desired.role == Role::LeftOut);
+        let is_due_in_updates =
+            |config: &Object| hook::is_hook(config) && hook::moments(config).any(Moment::is_in_update);
+        self.facts.policy().hooks == HookMode::Run && left_out.map(|desired| &desired.config).any(is_due_in_updates)
+    }
+
     pub(in crate::plan) fn is_install(&self, history: Option<&History>) -> bool {
         if let Some(hooks) = self.facts.request.approved.as_ref().and_then(|it| it.approval.hooks) {
             return hooks.install;
         }
         let revisions = history.map_or(&[][..], |history| &history.revisions);
-        let has_succeeded = revisions.iter().any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));
+        let mut finished = revisions.iter().filter(|it| !(it.summary.install && it.summary.owes_hooks));
+        let has_succeeded = finished.any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));
         let is_untagged_upgrade = self.facts.request.tags.is_empty()
             && self.applies().filter_map(|it| it.live.as_ref()).any(|live| live.annotation(marks::RECORD).is_some());
         let owns_nothing = self.tag_size == 0 && !is_untagged_upgrade;
@@ -69,9 +80,11 @@ impl Draft {
             !succeeded.first().is_some_and(|(it, _)| it.summary.secret_values) && self.has_new_secret_values(instances)
         };
         let is_install = self.is_install(history);
+        let was_owed = succeeded.first().is_some_and(|(it, _)| it.summary.owes_hooks);
+        let leaves_out_hooks = self.leaves_out_hooks();
         let is_due = match (&self.facts.request.approved, self.differs_from(&succeeded, is_test)) {
             (Some(approved), _) => approved.approval.hooks.is_some_and(|hooks| hooks.run),
-            _ if is_unsettled => true,
+            _ if is_unsettled || (was_owed && !leaves_out_hooks) => true,
             (None, Some(differs)) if !past.is_empty() => differs || has_new_values(),
             (None, _) => {
                 self.would_write(instances)
@@ -80,7 +93,7 @@ impl Draft {
         };
         let has_new_hooks =
             !past.is_empty() && !self.facts.is_approved() && self.differs_from(&succeeded, |_| false) == Some(true);
-        Novelty { is_install, is_due, is_retry, has_new_hooks }
+        Novelty { is_install, is_due, is_retry, has_new_hooks, owes_hooks: leaves_out_hooks && (is_due || was_owed) }
     }
 
     /// Compares the input with the newest of `releases` that has all of it, and with those since. `None` if one of

@@ -23,6 +23,8 @@ pub struct HookRun {
     pub moment: Moment,
     /// Its config in the last good release, for the diff.
     pub previous: Option<Object>,
+    /// If it is a Secret, that Secret as it was before the run, for a rollback on failure.
+    pub secret_before: Option<Object>,
     /// The UID of the copy that an earlier attempt at this release started. That is waited for, and no other started.
     pub resumes: Option<String>,
     /// The hooks whose objects are deleted if this one fails.

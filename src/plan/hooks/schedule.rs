@@ -7,9 +7,9 @@ use super::{HookRun, start};
 use crate::api::Error;
 use crate::history::{History, Status};
 use crate::object::hook::{self, Moment};
-use crate::object::{Id, Object, Resource, entries, items, pod, text};
+use crate::object::{Id, Object, Resource, entries, items, marks, pod, text};
 use crate::plan::removals::Loaded;
-use crate::plan::{Action, Check, Depth, Desired, Draft, HookMode, Purpose, Role, Step, Until, Wait, change};
+use crate::plan::{Action, Check, Depth, Desired, Draft, Facts, HookMode, Purpose, Role, Step, Until, Wait, change};
 use crate::problem::{Problem, some_of};
 
 /// The steps of the hooks, by where they go among the others.
@@ -112,12 +112,18 @@ impl Draft {
             ..Schedule::default()
         };
         schedule.needed_last = schedule.after_deletion.iter().flat_map(needs).collect();
-        let resumed = if self.novelty.is_retry { resume(&mut schedule, &instances) } else { None };
+        let resumed = if self.novelty.is_retry { resume(&mut schedule, &instances, &self.facts) } else { None };
         if !due.is_empty() {
             let ours = instances.values().flatten().filter(|it| start::is_unfinished(it)).map(Object::id);
             let all = BTreeSet::from_iter(ours.chain(self.hook_leftovers.iter().cloned()));
             let others = all.into_iter().filter(|id| Some(id) != resumed.as_ref());
             schedule.stragglers = others.map(|id| Wait { id, until: Until::Idle }).collect();
+        }
+        for step in schedule.main_line() {
+            if let Step::Hook(run) = step {
+                let found = instances.get(&run.desired.id).filter(|_| run.desired.id.is_secret());
+                run.secret_before = found.and_then(|it| it.first()).filter(|it| it.id() == run.desired.id).cloned();
+            }
         }
         self.schedule = schedule;
     }
@@ -175,8 +181,15 @@ impl Draft {
                 ));
             }
             let (resource, previous) = (self.resource_of(&desired.config), previous.get(id).map(|it| (*it).clone()));
-            let run =
-                HookRun { desired: desired.clone(), resource, moment, previous, resumes: None, clean_up_on_failure };
+            let run = HookRun {
+                desired: desired.clone(),
+                resource,
+                moment,
+                previous,
+                resumes: None,
+                secret_before: None,
+                clean_up_on_failure,
+            };
             steps.push(Step::Hook(Box::new(run)));
         }
         // Later hooks use the accounts that earlier ones made, so these wait until the last has ended.
@@ -247,13 +260,11 @@ impl Draft {
 
 /// Takes up an attempt that was cut short at a hook that is still running, and returns that hook's object. The hooks
 /// before it have succeeded, or it would not have started.
-fn resume(schedule: &mut Schedule, instances: &HashMap<Id, Vec<Object>>) -> Option<Id> {
+fn resume(schedule: &mut Schedule, instances: &HashMap<Id, Vec<Object>>, facts: &Facts) -> Option<Id> {
+    let is_this_attempts = |live: &Object| live.annotation(marks::STARTED_FOR) == Some(&start::input_digest(facts));
     let running = |step: &Step| {
         let Step::Hook(run) = step else { return None };
-        instances
-            .get(&run.desired.id)?
-            .iter()
-            .find(|live| start::is_unfinished(live) && start::has_config_of(live, &run.desired))
+        instances.get(&run.desired.id)?.iter().find(|live| start::is_unfinished(live) && is_this_attempts(live))
     };
     let (at, live) = schedule.main_line().enumerate().find_map(|(at, step)| Some((at, running(step)?)))?;
     for (position, step) in schedule.main_line().enumerate().take(at + 1) {

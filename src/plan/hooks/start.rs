@@ -1,12 +1,16 @@
 //! How a hook starts: what of its last run goes first, and what is written.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::HookRun;
+use crate::encode::sha256;
 use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Object, Resource, hook, items, kinds, marks, secret, text};
 use crate::plan::guards::{Ownership, Reason, ownership};
-use crate::plan::{Apply, Basis, Candidate, Check, Desired, Facts, Role, change, refusal};
+use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, change, refusal};
 use crate::problem::Problem;
 
 /// Leaves room for the random part within the 63 characters that a Job's name may have.
@@ -68,24 +72,35 @@ pub fn application(
         );
     }
     let live = live.filter(|live| live.id() == config.id());
-    if let Some(live) = &live {
-        if hook::runs_to_an_end(&run.desired.id) {
-            let why = objection(live, facts).map_or("it owns something that must stay".to_owned(), |it| it.text);
-            return Err(blocked(&run.desired, &why));
-        }
-        // If the hook adopted it, the delete policy would remove it next.
-        if marks::tag(live).is_none() && !is_ours(live, facts) {
-            config.remove_annotation(marks::TAG);
-            config.remove(&["metadata", "labels", marks::TAG]);
-        }
+    if let Some(live) = live.as_ref().filter(|_| hook::runs_to_an_end(&run.desired.id)) {
+        let why = objection(live, facts).map_or("it owns something that must stay".to_owned(), |it| it.text);
+        return Err(blocked(&run.desired, &why));
+    }
+    // With our tag or record it would count as ours, and the delete policy would remove it next.
+    let foreign = live.as_ref().filter(|live| marks::tag(live).is_none() && !is_ours(live, facts));
+    if foreign.is_some() {
+        config.remove_annotation(marks::TAG);
+        config.remove(&["metadata", "labels", marks::TAG]);
     }
     let desired = Desired { id: config.id(), config, origin: run.desired.origin.clone(), role: Role::Applied };
     let mut change = change::decide(&desired, live.as_ref(), facts);
     if change.held_by.is_some() {
         refusal::permit(&desired, &mut change, facts)?;
     }
+    if foreign.is_some_and(|live| live.annotation(marks::RECORD).is_none()) && change.action == Action::Update {
+        change.body.remove_annotation(marks::RECORD);
+    }
+    if hook::runs_to_an_end(&desired.id) {
+        change.body.set_annotation(marks::STARTED_FOR, input_digest(facts));
+    }
     let resource = Some(resource.clone());
     Ok(Apply { desired: Arc::new(desired), resource, live, change, check: Check::NotAsked, prerequisites: Vec::new() })
+}
+
+/// Tells one release's run of a hook from another's, although the hook itself may be the same in both.
+pub(super) fn input_digest(facts: &Facts) -> String {
+    let configs = facts.request.input.selected().map(|it| (&it.id, secret::without_values(it.config.clone())));
+    sha256(json!(Vec::from_iter(BTreeMap::from_iter(configs).into_values())).to_string())
 }
 
 /// Whether `live` was made from the hook as it is now, a Secret's values aside.

@@ -73,7 +73,7 @@ pub fn tagged() -> Policy {
 
 pub fn request(purpose: Purpose, input: &[Object], policy: Policy) -> Request {
     let manifests = input.iter().map(|it| Manifest { object: it.clone(), origin: Origin::new("test") }).collect();
-    Request::new(purpose, Input::new(manifests, HOME, &policy, |_| Role::Applied), policy)
+    Request::new(purpose, Input::new(manifests, HOME, &policy, |object| Role::of(object, false)), policy)
 }
 
 fn uid(id: &Id) -> String {

@@ -1,0 +1,44 @@
+//! Where hooks go in a plan, and when there are none.
+
+use insta::assert_snapshot;
+use serde_json::json;
+
+use super::world::*;
+use crate::history::Summary;
+use crate::object::Object;
+use crate::plan::{Policy, Purpose};
+
+fn hook(kind: &str, name: &str, moments: &str) -> Object {
+    annotated(config(kind, name), "helm.sh/hook", moments)
+}
+
+fn chart() -> Vec<Object> {
+    let pod = json!({"containers": [{"name": "main", "envFrom": [{"configMapRef": {"name": "needed"}}, {"secretRef": {"name": "z"}}]}]});
+    let migrate = with(hook("Job", "migrate", "pre-install,pre-upgrade"), json!({"spec": {"template": {"spec": pod}}}));
+    vec![
+        config("ConfigMap", "needed"),
+        config("Deployment", "app"),
+        migrate,
+        annotated(hook("Secret", "z", "pre-install"), "helm.sh/hook-delete-policy", "hook-succeeded"),
+        annotated(hook("Job", "weighty", "pre-install"), "helm.sh/hook-weight", "-1"),
+        hook("Job", "notify", "post-install,post-upgrade"),
+        hook("Job", "uninstall", "pre-delete"),
+    ]
+}
+
+#[test]
+fn hooks_go_by_weight_and_name_after_what_they_need_and_before_any_deletion() {
+    let waiting = Policy { wait: true, ..tagged() };
+    assert_snapshot!(outline(&World::default().plan(request(Purpose::default(), &chart(), waiting))), @"");
+    let mut world = World::default();
+    world.deployed(TAG, config("ConfigMap", "dropped"));
+    assert_snapshot!(outline(&world.update(&chart())), @"");
+}
+
+#[test]
+fn the_input_of_the_last_release_runs_no_hook_even_where_objects_are_missing() {
+    let mut world = World::default();
+    world.release(Summary::default(), &chart(), &[]);
+    assert_eq!(outline(&world.update(&chart())), "Create ConfigMap needed\nCreate Deployment app");
+    assert_eq!(world.update(&chart()[1..]).hooks().count(), 2);
+}
