@@ -59,6 +59,9 @@ pub struct Summary {
     pub install: bool,
     /// Its filter left out hooks that were due.
     pub owes_hooks: bool,
+    /// What its hooks' Jobs are marked with, so that a retry resumes no Job of an earlier attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
     /// Why a run rolled itself back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -85,6 +85,7 @@ impl Plan {
             partial: self.is_partial,
             install: self.novelty.is_install,
             owes_hooks: self.novelty.owes_hooks,
+            attempt: self.hooks().next().map(|run| run.attempt.clone()),
             commit: request.commit.clone(),
             secret_values: request.policy.history_secrets,
             ..Summary::default()

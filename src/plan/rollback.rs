@@ -87,7 +87,13 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         policy.take_over = TakeOver::Skip;
     }
     Input::scope(&mut manifests, catalog, namespace);
-    let roles: HashMap<Id, Role> = manifests.iter().map(|it| it.object.id()).zip(roles).collect();
+    let mut roles: HashMap<Id, Role> = manifests.iter().map(|it| it.object.id()).zip(roles).collect();
+    // A hook that was merged into someone else's object stays a hook, since an apply would adopt that object.
+    let is_foreign =
+        |hook: &Object| live.live.get(&hook.id()).is_some_and(|it| marks::tag(it) != policy.tag.as_deref());
+    for hook in earlier.releases.iter().flat_map(|(_, content)| &content.hooks).filter(|hook| is_foreign(hook)) {
+        roles.insert(hook.id(), Role::of(hook, false));
+    }
     let input = Input::new(manifests, namespace, &policy, |object| roles[&object.id()]);
     let lost_secret = check_secrets(&input, target, &live, &mut warnings)?;
     // A failed run restores the Secrets that it changed itself, and knows nothing of those of a failure before it.
@@ -131,8 +137,11 @@ fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mu
 /// Scaling such a StatefulSet back down would destroy data, and refusing that would stop the whole rollback.
 fn hold_replicas(object: &mut Object, live: &Reading) -> Option<Problem> {
     let deletes_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
-    let now = live.live.get(&object.id()).filter(|_| deletes_claims)?["spec"]["replicas"].as_u64()?;
-    (now > object["spec"]["replicas"].as_u64().unwrap_or(1)).then(|| {
+    let live = live.live.get(&object.id()).filter(|_| deletes_claims)?;
+    let now = live["spec"]["replicas"].as_u64()?;
+    // A count that neither config has is someone else's, and stays out of the record. One that is dropped becomes 1.
+    let dropped = || change::base_of(live)["spec"]["replicas"].as_u64().map(|_| 1);
+    (now > object["spec"]["replicas"].as_u64().or_else(dropped)?).then(|| {
         object.set(&["spec", "replicas"], now);
         Problem::new(format!("{} keeps its {now} replicas, since scaling it down would delete their PVCs", object.id()))
     })

@@ -109,9 +109,13 @@ impl Session {
         Failure::check(plan.refusals.clone())
     }
 
+    async fn take_steps(&self, plan: &Plan, options: Options) -> Outcome {
+        Box::pin(execute::run(&self.cluster, plan, options.timeout, &self.events)).await
+    }
+
     async fn execute(&self, plan: &Plan, options: Options) -> Outcome {
         let (request, started) = (&plan.facts.request, Instant::now());
-        let mut outcome = execute::run(&self.cluster, plan, options.timeout, &self.events).await;
+        let mut outcome = self.take_steps(plan, options).await;
         // Controllers and finalizers may bring objects back, or free ones that were in use.
         let searches_again = !request.purpose.is_release() && request.policy.wait && plan.removals().next().is_some();
         while searches_again && outcome.problems.is_empty() {
@@ -124,7 +128,7 @@ impl Session {
                     let what = format!("the timeout has passed, and something keeps creating {left}");
                     outcome.problems.push(Problem::new(what));
                 }
-                Ok(plan) => outcome.absorb(execute::run(&self.cluster, &plan, options.timeout, &self.events).await),
+                Ok(plan) => outcome.absorb(self.take_steps(&plan, options).await),
             }
         }
         let left = some_of(outcome.left_unasked());

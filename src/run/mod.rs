@@ -63,14 +63,15 @@ pub enum Report {
 
 /// An error means that none of the release's objects was touched.
 pub async fn run(release: &Release, intent: &Intent, mode: Mode<'_>, process: &Process) -> Result<Report> {
-    let (session, loaded) = Session::open_with(release, process, loading::load(release, intent, process)).await?;
-    let work = session.work(release, intent, loaded).await?;
+    let loading = loading::load(release, intent, process);
+    let (session, loaded) = Box::pin(Session::open_with(release, process, loading)).await?;
+    let work = Box::pin(session.work(release, intent, loaded)).await?;
     let work = match mode {
         Mode::Preview | Mode::Save { .. } => return session.report_preview(&work, mode).await,
         Mode::Ask(ask) => session.approve(&work, ask, process).await?,
         Mode::Execute => work,
     };
-    session.carry_out(&work, release.options).await.map(Report::Run)
+    Box::pin(session.carry_out(&work, release.options)).await.map(Report::Run)
 }
 
 impl Process {

@@ -100,7 +100,8 @@ impl Session {
             };
             planning.plan(request, depth).await
         };
-        self.reading(plan).await
+        // Boxed, like the executor, since each caller's future would otherwise hold a copy and fill a thread's stack.
+        self.reading(Box::pin(plan)).await
     }
 
     /// Tells the user of a plan that is final.

@@ -155,3 +155,17 @@ fn hooks_that_a_filter_left_out_are_owed_to_the_next_full_update() {
     }
     assert_eq!(started(&site), "setup migrate");
 }
+
+#[test]
+fn a_tag_that_is_always_deployed_with_a_filter_is_installed_once() {
+    let site = Site::with_workloads();
+    let update = |version| {
+        let [seed, migrate, other] = [("seed", "pre-install"), ("migrate", "pre-upgrade"), ("other", "pre-install")]
+            .map(|(name, moment)| hook(name, moment, "1"));
+        let selection = "update -t ConfigMap/settings -t Job/seed -t Job/migrate";
+        site.with(selection, &[&settings(version), &seed, &migrate, &other]).ok()
+    };
+    update(1).says("leaves out these install hooks").says("/other");
+    update(2).never_says("leaves out these install hooks");
+    assert_eq!(started(&site), "seed migrate");
+}

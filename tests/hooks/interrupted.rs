@@ -145,3 +145,16 @@ fn a_hook_that_an_older_release_left_running_does_not_stand_for_the_hooks_before
     }
     assert_eq!(site.live(&settings(0))["data"]["version"], "2");
 }
+
+#[test]
+fn nor_does_one_that_an_earlier_attempt_at_the_same_input_left() {
+    let site = Site::with_workloads();
+    let [migrate, notify] = [hook("migrate", "pre-upgrade", "1"), hook("notify", "post-upgrade", "missing")];
+    let input = [&settings(2), &migrate, &notify];
+    site.update(&[&settings(1)]);
+    site.with("update --timeout 10s --rollback-on-failure", &input).exits(1).says("post-upgrade hook");
+    let proxy = Proxy::once(&site, "POST", "/jobs", |_| Fault::Answer(403));
+    proxy.site.with("update", &input).exits(1).says("pre-upgrade hook Job");
+    site.with("update --timeout 10s", &input).exits(1).never_says("started by an earlier run");
+    assert_eq!(started(&site).matches("migrate").count(), 2);
+}

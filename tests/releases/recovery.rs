@@ -148,3 +148,19 @@ fn it_says_what_it_leaves_as_it_is() {
     run.says("these stay as they are: Secret").says("an earlier failed release changed are not restored");
     assert_eq!(site.live(&theirs)["data"], theirs["data"]);
 }
+
+#[test]
+fn it_takes_over_neither_a_replica_count_nor_an_object_that_a_hook_was_merged_into() {
+    let site = Site::with_workloads();
+    let spec = json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    let mut set = with(&workload("StatefulSet", "db", running(json!({}))), json!({"spec": spec}));
+    set["spec"].as_object_mut().unwrap().remove("replicas");
+    let theirs = site.create(&config_map("shared"));
+    let shared = annotated(&config_map("shared"), "helm.sh/hook", "pre-install,pre-upgrade");
+    let reader = workload("Deployment", "reader", mounting(&shared));
+    site.with(UPDATE, &[&set, &shared, &reader]).ok();
+    site.edit(&set, json!({"spec": {"replicas": 2}}));
+    site.with(UPDATE, &[&set, &shared, &reader, &doomed()]).exits(1).says("runs again").never_says("keeps its");
+    site.sorts(&[&theirs], &[&reader], || site.with(UPDATE, &[&set]).ok());
+    assert_eq!(site.live(&set)["spec"]["replicas"], 2);
+}

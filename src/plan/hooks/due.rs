@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::history::{History, Revision, Status, back_to_complete};
+use crate::history::{History, Revision, Status, Summary, back_to_complete};
 use crate::object::hook::{self, Moment};
 use crate::object::{Id, Object, marks, secret};
 use crate::plan::removals::Loaded;
 use crate::plan::{Draft, HookMode, Purpose, Role};
+use crate::problem::{Problem, some_of};
 
 /// What an update is to its tag.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,12 +49,32 @@ impl Draft {
         self.facts.policy().hooks == HookMode::Run && left_out.map(|desired| &desired.config).any(is_due_in_updates)
     }
 
+    /// An install that runs some hooks is the tag's only one, so the install hooks that it leaves out never run.
+    pub(super) fn missed_install_hooks(&self) -> Option<Problem> {
+        let objects = &self.facts.request.input.objects;
+        let is_last_chance = self.novelty.is_install
+            && self.novelty.owes_hooks
+            && objects.iter().any(|desired| matches!(desired.role, Role::Hook | Role::Never));
+        let is_install_only = |config: &Object| {
+            let has = |moment| hook::moments(config).any(|it| it == moment);
+            (has(Moment::PreInstall) && !has(Moment::PreUpgrade))
+                || (has(Moment::PostInstall) && !has(Moment::PostUpgrade))
+        };
+        let missed =
+            objects.iter().filter(|it| is_last_chance && it.role == Role::LeftOut && is_install_only(&it.config));
+        let missed = Some(some_of(missed.map(|desired| &desired.id))).filter(|missed| !missed.is_empty())?;
+        let what = format!("the filter leaves out these install hooks, and every later update is an upgrade: {missed}");
+        Some(Problem::new(what).hint("to have them run, install without -t and -l"))
+    }
+
     pub(in crate::plan) fn is_install(&self, history: Option<&History>) -> bool {
         if let Some(hooks) = self.facts.request.approved.as_ref().and_then(|it| it.approval.hooks) {
             return hooks.install;
         }
         let revisions = history.map_or(&[][..], |history| &history.revisions);
-        let mut finished = revisions.iter().filter(|it| !(it.summary.install && it.summary.owes_hooks));
+        // A filter that left out every hook has only prepared the install, as by creating its Secrets.
+        let is_preparation = |summary: &Summary| summary.install && summary.owes_hooks && summary.hooks == 0;
+        let mut finished = revisions.iter().filter(|it| !is_preparation(&it.summary));
         let has_succeeded = finished.any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));
         let is_untagged_upgrade = self.facts.request.tags.is_empty()
             && self.applies().filter_map(|it| it.live.as_ref()).any(|live| live.annotation(marks::RECORD).is_some());

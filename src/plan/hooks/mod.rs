@@ -21,6 +21,8 @@ pub struct HookRun {
     /// `None` while nothing serves the kind.
     pub resource: Option<Arc<Resource>>,
     pub moment: Moment,
+    /// Names the pass through a release's hooks that this is part of. A retry that resumes one keeps its name.
+    pub attempt: String,
     /// Its config in the last good release, for the diff.
     pub previous: Option<Object>,
     /// If it is a Secret, that Secret as it was before the run, for a rollback on failure.

@@ -9,7 +9,7 @@ use crate::history::{History, Status};
 use crate::object::hook::{self, Moment};
 use crate::object::{Id, Object, Resource, entries, items, marks, pod, text};
 use crate::plan::removals::Loaded;
-use crate::plan::{Action, Check, Depth, Desired, Draft, Facts, HookMode, Purpose, Role, Step, Until, Wait, change};
+use crate::plan::{Action, Check, Depth, Desired, Draft, HookMode, Purpose, Role, Step, Until, Wait, change};
 use crate::problem::{Problem, some_of};
 
 /// The steps of the hooks, by where they go among the others.
@@ -91,6 +91,7 @@ impl Draft {
         let mut due: Vec<Arc<Desired>> = self.hooks_in_question(history).into_iter().cloned().collect();
         due.retain(|_| !is_update || self.novelty.is_due);
         self.warnings.extend(self.unseen_changes(&due, &previous).filter(|_| self.novelty.has_new_hooks));
+        self.warnings.extend(self.missed_install_hooks());
         self.check_hooks(&mut due, &instances);
 
         let moments = Moments::of(self.facts.purpose(), self.novelty.is_install);
@@ -112,7 +113,11 @@ impl Draft {
             ..Schedule::default()
         };
         schedule.needed_last = schedule.after_deletion.iter().flat_map(needs).collect();
-        let resumed = if self.novelty.is_retry { resume(&mut schedule, &instances, &self.facts) } else { None };
+        let fresh = if due.is_empty() { String::new() } else { start::new_attempt(&self.facts, history) };
+        let latest = history.and_then(|it| it.revisions.last()).map_or(Some(&fresh), |it| it.summary.attempt.as_ref());
+        let latest = latest.filter(|_| self.novelty.is_retry);
+        let resumed = latest.and_then(|attempt| resume(&mut schedule, &instances, attempt));
+        let attempt = latest.filter(|_| resumed.is_some()).unwrap_or(&fresh);
         if !due.is_empty() {
             let ours = instances.values().flatten().filter(|it| start::is_unfinished(it)).map(Object::id);
             let all = BTreeSet::from_iter(ours.chain(self.hook_leftovers.iter().cloned()));
@@ -121,6 +126,7 @@ impl Draft {
         }
         for step in schedule.main_line() {
             if let Step::Hook(run) = step {
+                run.attempt.clone_from(attempt);
                 let found = instances.get(&run.desired.id).filter(|_| run.desired.id.is_secret());
                 run.secret_before = found.and_then(|it| it.first()).filter(|it| it.id() == run.desired.id).cloned();
             }
@@ -185,6 +191,7 @@ impl Draft {
                 desired: desired.clone(),
                 resource,
                 moment,
+                attempt: String::new(),
                 previous,
                 resumes: None,
                 secret_before: None,
@@ -260,8 +267,8 @@ impl Draft {
 
 /// Takes up an attempt that was cut short at a hook that is still running, and returns that hook's object. The hooks
 /// before it have succeeded, or it would not have started.
-fn resume(schedule: &mut Schedule, instances: &HashMap<Id, Vec<Object>>, facts: &Facts) -> Option<Id> {
-    let is_this_attempts = |live: &Object| live.annotation(marks::STARTED_FOR) == Some(&start::input_digest(facts));
+fn resume(schedule: &mut Schedule, instances: &HashMap<Id, Vec<Object>>, attempt: &str) -> Option<Id> {
+    let is_this_attempts = |live: &Object| live.annotation(marks::STARTED_FOR) == Some(attempt);
     let running = |step: &Step| {
         let Step::Hook(run) = step else { return None };
         instances.get(&run.desired.id)?.iter().find(|live| start::is_unfinished(live) && is_this_attempts(live))

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::HookRun;
 use crate::encode::sha256;
+use crate::history::History;
 use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Object, Resource, hook, items, kinds, marks, secret, text};
 use crate::plan::guards::{Ownership, Reason, ownership};
@@ -91,16 +92,17 @@ pub fn application(
         change.body.remove_annotation(marks::RECORD);
     }
     if hook::runs_to_an_end(&desired.id) {
-        change.body.set_annotation(marks::STARTED_FOR, input_digest(facts));
+        change.body.set_annotation(marks::STARTED_FOR, run.attempt.clone());
     }
     let resource = Some(resource.clone());
     Ok(Apply { desired: Arc::new(desired), resource, live, change, check: Check::NotAsked, prerequisites: Vec::new() })
 }
 
-/// Tells one release's run of a hook from another's, although the hook itself may be the same in both.
-pub(super) fn input_digest(facts: &Facts) -> String {
+/// Tells one run of a hook from another, although the hook, and even the whole input, may be the same in both.
+pub(super) fn new_attempt(facts: &Facts, history: Option<&History>) -> String {
     let configs = facts.request.input.selected().map(|it| (&it.id, secret::without_values(it.config.clone())));
-    sha256(json!(Vec::from_iter(BTreeMap::from_iter(configs).into_values())).to_string())
+    let configs = Vec::from_iter(BTreeMap::from_iter(configs).into_values());
+    sha256(json!([history.map_or(0, History::newest_number), configs]).to_string())
 }
 
 /// Whether `live` was made from the hook as it is now, a Secret's values aside.

@@ -29,10 +29,25 @@ fn chart() -> Vec<Object> {
 #[test]
 fn hooks_go_by_weight_and_name_after_what_they_need_and_before_any_deletion() {
     let waiting = Policy { wait: true, ..tagged() };
-    assert_snapshot!(outline(&World::default().plan(request(Purpose::default(), &chart(), waiting))), @"");
+    assert_snapshot!(outline(&World::default().plan(request(Purpose::default(), &chart(), waiting))), @r"
+    Run Job weighty at pre-install
+    Run Secret z at pre-install
+    Create ConfigMap needed
+    Run Job migrate at pre-install
+    Clean up Secret z
+    Create Deployment app
+    Wait until ConfigMap needed is Ready, Wait until Deployment app is Ready
+    Run Job notify at post-install
+    ");
     let mut world = World::default();
     world.deployed(TAG, config("ConfigMap", "dropped"));
-    assert_snapshot!(outline(&world.update(&chart())), @"");
+    assert_snapshot!(outline(&world.update(&chart())), @r"
+    Create ConfigMap needed
+    Run Job migrate at pre-upgrade
+    Create Deployment app
+    Run Job notify at post-upgrade
+    Delete ConfigMap dropped
+    ");
 }
 
 #[test]
