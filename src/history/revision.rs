@@ -59,6 +59,8 @@ pub struct Summary {
     pub install: bool,
     /// Its filter left out hooks that were due.
     pub owes_hooks: bool,
+    /// It was an install whose filter left out every hook, so the install is still to come.
+    pub preparation: bool,
     /// What its hooks' Jobs are marked with, so that a retry resumes no Job of an earlier attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<String>,

@@ -128,7 +128,7 @@ fn update_marks(config: &Object, live: &Object, node: Node) -> Change {
 }
 
 /// The pointers of `ignore-fields`. A Secret's `stringData` has become `data` by now.
-fn ignored_fields(config: &Object) -> Vec<String> {
+pub(super) fn ignored_fields(config: &Object) -> Vec<String> {
     let resolve = |pointer: &str| match pointer.strip_prefix("/stringData").filter(|_| secret::is_secret(config)) {
         Some(rest) => format!("/data{rest}"),
         None => pointer.to_owned(),

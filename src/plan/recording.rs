@@ -85,7 +85,9 @@ impl Plan {
             partial: self.is_partial,
             install: self.novelty.is_install,
             owes_hooks: self.novelty.owes_hooks,
-            attempt: self.hooks().next().map(|run| run.attempt.clone()),
+            preparation: self.novelty.is_preparation,
+            // An update must not take a rollback's hooks for its own.
+            attempt: self.hooks().next().filter(|_| self.novelty.is_due).map(|run| run.attempt.clone()),
             commit: request.commit.clone(),
             secret_values: request.policy.history_secrets,
             ..Summary::default()

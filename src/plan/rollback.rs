@@ -68,16 +68,21 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         return Err(Problem::new("there is no revision to go back to").into());
     };
     let origin = Origin::new(&format!("revision {}", target.number));
+    let tag = policy.tag.clone();
+    let is_foreign = |object: &Object| live.live.get(&object.id()).is_some_and(|it| marks::tag(it) != tag.as_deref());
+    // The failed run may have stopped before it came to a Secret that it meant to adopt.
+    let untouched: HashSet<Id> = earlier.secrets.iter().filter(|it| is_foreign(it)).map(Object::id).collect();
     let (mut manifests, roles): (Vec<_>, Vec<_>) = earlier
         .objects()
         .into_iter()
+        .filter(|(object, _)| !untouched.contains(&object.id()))
         .map(|(object, role)| (Manifest { object: object.clone(), origin: origin.clone() }, role))
         .unzip();
     manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
     let mut warnings = Vec::new();
     if earlier.reason.is_some() {
         warnings.extend(manifests.iter_mut().filter_map(|manifest| hold_replicas(&mut manifest.object, &live)));
-        warnings.extend(adopted_secrets(earlier));
+        warnings.extend(adopted_secrets(earlier, &untouched));
     }
     let is_partial = earlier.releases.iter().all(|(revision, _)| revision.summary.partial);
     policy.skip_gc |= is_partial;
@@ -89,8 +94,6 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     Input::scope(&mut manifests, catalog, namespace);
     let mut roles: HashMap<Id, Role> = manifests.iter().map(|it| it.object.id()).zip(roles).collect();
     // A hook that was merged into someone else's object stays a hook, since an apply would adopt that object.
-    let is_foreign =
-        |hook: &Object| live.live.get(&hook.id()).is_some_and(|it| marks::tag(it) != policy.tag.as_deref());
     for hook in earlier.releases.iter().flat_map(|(_, content)| &content.hooks).filter(|hook| is_foreign(hook)) {
         roles.insert(hook.id(), Role::of(hook, false));
     }
@@ -137,7 +140,8 @@ fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mu
 /// Scaling such a StatefulSet back down would destroy data, and refusing that would stop the whole rollback.
 fn hold_replicas(object: &mut Object, live: &Reading) -> Option<Problem> {
     let deletes_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
-    let live = live.live.get(&object.id()).filter(|_| deletes_claims)?;
+    let is_ignored = change::ignored_fields(object).iter().any(|field| field == "/spec/replicas");
+    let live = live.live.get(&object.id()).filter(|_| deletes_claims && !is_ignored)?;
     let now = live["spec"]["replicas"].as_u64()?;
     // A count that neither config has is someone else's, and stays out of the record. One that is dropped becomes 1.
     let dropped = || change::base_of(live)["spec"]["replicas"].as_u64().map(|_| 1);
@@ -147,9 +151,10 @@ fn hold_replicas(object: &mut Object, live: &Reading) -> Option<Problem> {
     })
 }
 
-fn adopted_secrets(earlier: &Earlier) -> Option<Problem> {
+fn adopted_secrets(earlier: &Earlier, untouched: &HashSet<Id>) -> Option<Problem> {
     let stored: HashSet<Id> = earlier.releases.iter().flat_map(|(_, content)| content.all()).map(Object::id).collect();
-    let adopted = some_of(earlier.secrets.iter().map(Object::id).filter(|id| !stored.contains(id)));
+    let adopted =
+        some_of(earlier.secrets.iter().map(Object::id).filter(|id| !stored.contains(id) && !untouched.contains(id)));
     let problem =
         Problem::new(format!("the failed release adopted {adopted}, so the next update that lacks it deletes it"));
     (!adopted.is_empty()).then(|| problem.hint("its values are restored. Keep it in the input, or give it a keep mark"))

@@ -145,11 +145,12 @@ fn a_preview_shows_each_hook_with_what_has_changed_and_runs_none() {
 fn hooks_that_a_filter_left_out_are_owed_to_the_next_full_update() {
     let site = Site::with_workloads();
     let input = |password: &str| {
-        [secret("key", json!({"a": password})), hook("setup", "pre-install", "1"), hook("migrate", "pre-upgrade", "1")]
+        let key = secret("key", json!({"a": password}));
+        [key, hook("setup", "pre-install", "1"), hook("migrate", "pre-upgrade", "1"), hook("check", "test", "1")]
     };
     for password in ["first", "second"] {
-        site.with("update -t Secret/key", &input(password).each_ref()).ok().never_says("hook run");
-        site.without_writes(|| site.with("update -t Secret/key", &input(password).each_ref())).ok();
+        site.with("update -t Secret/key -t Job/check", &input(password).each_ref()).ok().never_says("hook run");
+        site.without_writes(|| site.with("update -t Secret/key -t Job/check", &input(password).each_ref())).ok();
         site.update(&input(password).each_ref()).says("1 hook run");
         site.assert_settled(&input(password).each_ref());
     }

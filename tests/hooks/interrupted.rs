@@ -158,3 +158,19 @@ fn nor_does_one_that_an_earlier_attempt_at_the_same_input_left() {
     site.with("update --timeout 10s", &input).exits(1).never_says("started by an earlier run");
     assert_eq!(started(&site).matches("migrate").count(), 2);
 }
+
+#[test]
+fn nor_one_of_a_rollback_or_of_other_secret_values() {
+    let site = Site::with_workloads();
+    let [migrate, notify] =
+        [hook("migrate", "pre-upgrade", "1"), hook("notify", "post-upgrade,post-rollback", "missing")];
+    let [old, new] = ["old", "new"].map(|url| secret("database", json!({"url": url})));
+    site.update(&[&settings(1), &old, &migrate, &notify]);
+    site.update(&[&old, &settings(2), &hook("notify", "test", "missing")]);
+    site.on_tag("rollback 1 --timeout 5s").exits(1).says("post-rollback hook");
+    for (runs, key) in [(1, &old), (2, &new)] {
+        let run = site.with("update --timeout 10s", &[&settings(1), key, &migrate, &notify]);
+        run.exits(1).never_says("started by an earlier run");
+        assert_eq!(started(&site).matches("migrate").count(), runs);
+    }
+}

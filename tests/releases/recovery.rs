@@ -164,3 +164,16 @@ fn it_takes_over_neither_a_replica_count_nor_an_object_that_a_hook_was_merged_in
     site.sorts(&[&theirs], &[&reader], || site.with(UPDATE, &[&set]).ok());
     assert_eq!(site.live(&set)["spec"]["replicas"], 2);
 }
+
+#[test]
+fn it_does_not_adopt_a_secret_that_the_failed_release_never_came_to() {
+    let site = Site::with_workloads();
+    let theirs = site.create(&secret("theirs", json!({"a": "by hand"})));
+    let failing = with(&job("migrate", "example.test/app:crash"), json!({"spec": {"backoffLimit": 0}}));
+    let migration = annotated(&failing, "helm.sh/hook", "pre-upgrade");
+    site.with(UPDATE, &[&config_map("map")]).ok();
+    let input = [&config_map("map"), &secret("theirs", json!({"a": "new"})), &migration];
+    site.with(UPDATE, &input).exits(1).says("runs again").never_says("the failed release adopted");
+    site.sorts(&[&theirs], &[], || site.with(UPDATE, &[&config_map("map")]).ok());
+    assert_eq!(site.live(&theirs)["metadata"], theirs["metadata"]);
+}

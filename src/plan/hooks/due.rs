@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::history::{History, Revision, Status, Summary, back_to_complete};
+use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::hook::{self, Moment};
 use crate::object::{Id, Object, marks, secret};
 use crate::plan::removals::Loaded;
@@ -21,6 +21,8 @@ pub struct Novelty {
     pub has_new_hooks: bool,
     /// A filter leaves out hooks that are due, so the next update that has them all runs them.
     pub owes_hooks: bool,
+    /// It is an install whose filter leaves out every such hook, as to create the Secrets first.
+    pub is_preparation: bool,
 }
 
 fn is_test(object: &Object) -> bool {
@@ -43,18 +45,20 @@ impl Draft {
     }
 
     fn leaves_out_hooks(&self) -> bool {
-        let left_out = self.facts.request.input.objects.iter().filter(|desired| desired.role == Role::LeftOut);
+        self.has_update_hooks(Role::LeftOut)
+    }
+
+    fn has_update_hooks(&self, role: Role) -> bool {
+        let objects = self.facts.request.input.objects.iter().filter(|desired| desired.role == role);
         let is_due_in_updates =
             |config: &Object| hook::is_hook(config) && hook::moments(config).any(Moment::is_in_update);
-        self.facts.policy().hooks == HookMode::Run && left_out.map(|desired| &desired.config).any(is_due_in_updates)
+        self.facts.policy().hooks == HookMode::Run && objects.map(|desired| &desired.config).any(is_due_in_updates)
     }
 
     /// An install that runs some hooks is the tag's only one, so the install hooks that it leaves out never run.
     pub(super) fn missed_install_hooks(&self) -> Option<Problem> {
         let objects = &self.facts.request.input.objects;
-        let is_last_chance = self.novelty.is_install
-            && self.novelty.owes_hooks
-            && objects.iter().any(|desired| matches!(desired.role, Role::Hook | Role::Never));
+        let is_last_chance = self.novelty.is_install && self.novelty.owes_hooks && !self.novelty.is_preparation;
         let is_install_only = |config: &Object| {
             let has = |moment| hook::moments(config).any(|it| it == moment);
             (has(Moment::PreInstall) && !has(Moment::PreUpgrade))
@@ -72,9 +76,7 @@ impl Draft {
             return hooks.install;
         }
         let revisions = history.map_or(&[][..], |history| &history.revisions);
-        // A filter that left out every hook has only prepared the install, as by creating its Secrets.
-        let is_preparation = |summary: &Summary| summary.install && summary.owes_hooks && summary.hooks == 0;
-        let mut finished = revisions.iter().filter(|it| !is_preparation(&it.summary));
+        let mut finished = revisions.iter().filter(|it| !it.summary.preparation);
         let has_succeeded = finished.any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));
         let is_untagged_upgrade = self.facts.request.tags.is_empty()
             && self.applies().filter_map(|it| it.live.as_ref()).any(|live| live.annotation(marks::RECORD).is_some());
@@ -93,7 +95,11 @@ impl Draft {
         let succeeded: Vec<&Loaded> = past.iter().filter(|(it, _)| it.status == Status::Succeeded).collect();
         let is_unsettled = history.is_some_and(History::is_unsettled);
         let is_retry = match past.first() {
-            Some(newest) => is_unsettled && self.differs_from(&[newest], is_test) == Some(false),
+            Some(newest) => {
+                is_unsettled
+                    && self.differs_from(&[newest], is_test) == Some(false)
+                    && (newest.0.summary.secret_values || !self.has_new_secret_values(instances))
+            }
             None => true,
         };
         // History holds no values, so a Secret that was edited in the cluster looks like one that the input changes.
@@ -114,7 +120,9 @@ impl Draft {
         };
         let has_new_hooks =
             !past.is_empty() && !self.facts.is_approved() && self.differs_from(&succeeded, |_| false) == Some(true);
-        Novelty { is_install, is_due, is_retry, has_new_hooks, owes_hooks: leaves_out_hooks && (is_due || was_owed) }
+        let owes_hooks = leaves_out_hooks && (is_due || was_owed);
+        let is_preparation = is_install && leaves_out_hooks && !self.has_update_hooks(Role::Hook);
+        Novelty { is_install, is_due, is_retry, has_new_hooks, owes_hooks, is_preparation }
     }
 
     /// Compares the input with the newest of `releases` that has all of it, and with those since. `None` if one of
