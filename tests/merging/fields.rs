@@ -275,6 +275,9 @@ fn an_ignored_field_may_be_named_through_string_data_and_never_covers_the_tag() 
     site.edit(&key, json!({"stringData": {"password": "rotated"}}));
     site.with("update --take-over", &[&key]).ok();
     assert_eq!(site.live(&key)["data"]["password"], base64("rotated"));
+    // It is spared for as long as the old tag's latest release has it.
+    site.sorts(&[&key], &[], || site.update(&[&config_map("a")]).says("has it too"));
+    site.sorts(&[&key], &[], || site.with_tag("old").update(&[&config_map("b")]));
     site.sorts(&[], &[&key], || site.update(&[&config_map("a")]));
 }
 
