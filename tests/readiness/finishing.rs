@@ -84,7 +84,8 @@ fn a_failure_or_a_timeout_ends_with_the_last_lines() {
         let job = hook_job(printing(tag, &log), json!({"backoffLimit": 0}));
         let site = Site::with_workloads();
         if tag == "hold" {
-            site.update(&[&job]);
+            // The next run resumes this Job, so its timeout does not race with the pod's start.
+            site.with("update --timeout 1s", &[&job]).exits(1);
             site.pods().await_running("a");
         }
         let run = site.with(&format!("update --wait --timeout {timeout} -o json"), &[&job]).exits(1);
