@@ -7,8 +7,9 @@ use std::process::Command;
 
 const KUBERNETES: &str = "1.34.3";
 
-/// The path of `name`: from `KUBEBUILDER_ASSETS` or PATH, else from a pinned conda-forge package.
+/// The path of `name`: from `KUBEBUILDER_ASSETS`, else from a pinned conda-forge package, else from PATH.
 ///
+/// PATH comes last, since what is there may be of any version, or a wrapper such as the Google Cloud SDK's kubectl.
 /// `DEPLOY_LAB_KUBERNETES` asks for a version of the servers, so it skips the search for those.
 pub fn program(name: &str) -> PathBuf {
     let chosen = env::var("DEPLOY_LAB_KUBERNETES").ok();
@@ -21,10 +22,11 @@ pub fn program(name: &str) -> PathBuf {
         "kustomize" => "kustomize=5.8.1".to_owned(),
         "actionlint" => "actionlint=1.7.12".to_owned(),
         "helm" => "kubernetes-helm=4.2.0".to_owned(),
+        "sops" => "go-sops=3.12.2".to_owned(),
         _ => panic!("no package is pinned for {name}"),
     };
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(|folder| Path::new(&folder).join(name));
-    let found = assets.filter(|path| path.is_file()).or_else(|| on_path(name));
+    let found = assets.filter(|path| path.is_file()).or_else(|| on_path(name).filter(|_| installer().is_none()));
     match found {
         Some(path) if chosen.is_none() || !package.starts_with("kubernetes-server") => path,
         _ => install(name, &package),
@@ -66,9 +68,13 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     folder
 }
 
+fn installer() -> Option<PathBuf> {
+    ["micromamba", "mamba", "conda"].into_iter().find_map(on_path)
+}
+
 fn install(name: &str, package: &str) -> PathBuf {
     let prefix = cached(&package.replace('=', "-"), |prefix| {
-        let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
+        let Some(installer) = installer() else {
             panic!(
                 "{name} is needed for the test cluster and was not found. Either install micromamba, mamba or conda, \
                  and {package} is fetched from conda-forge on the next run, or put {name} on PATH or in the folder \
