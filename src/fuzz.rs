@@ -10,8 +10,6 @@ use serde_json::{Value, json};
 use crate::encode;
 use crate::health::{self, Property};
 use crate::history::{Home, Revision, rollback_target};
-use crate::jsonnet::Settings;
-use crate::limits::FETCH_TIME;
 use crate::object::record::{self, Record};
 use crate::object::{Catalog, Manifest, Object, Origin, Selector, items, marks};
 use crate::plan::approval::Approval;
@@ -135,14 +133,7 @@ fn samples() -> Vec<Value> {
 }
 
 fn source(path: &str) -> Source {
-    Source {
-        base: env!("CARGO_MANIFEST_DIR").into(),
-        paths: vec![path.to_owned()],
-        code: None,
-        jsonnet: Settings::default(),
-        fetch_timeout: FETCH_TIME,
-        warn: Arc::new(drop),
-    }
+    Source { paths: vec![path.to_owned()], ..Source::new(env!("CARGO_MANIFEST_DIR").into(), Arc::new(drop)) }
 }
 
 /// Plans and prints a change, as far as that goes without a cluster.

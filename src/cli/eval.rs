@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 use super::context::Context;
-use super::input::{JsonnetArgs, Paths};
+use super::input::Paths;
+use super::jsonnet::JsonnetArgs;
 use crate::encode;
 use crate::problem::Result;
 

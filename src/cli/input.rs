@@ -1,15 +1,11 @@
 //! The flags of every command that reads objects.
 
-use std::env;
-use std::time::Duration;
-
-use clap::{ArgMatches, FromArgMatches, ValueEnum, ValueHint};
+use clap::{ArgMatches, FromArgMatches, ValueHint};
 
 use super::context::Context;
-use crate::jsonnet::{Content, ImageFailure, Settings, Variable};
-use crate::limits;
+use super::jsonnet::JsonnetArgs;
 use crate::object::{Filter, Selector, Target};
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::source::Source;
 
 #[derive(clap::Args, Clone)]
@@ -87,141 +83,4 @@ impl FromArgMatches for Paths {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|paths| *self = paths)
     }
-}
-
-#[derive(clap::Args, Clone)]
-#[command(about = None, long_about = None)]
-pub struct JsonnetArgs {
-    /// The time limit of one download or registry request [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Input")]
-    fetch_timeout: Option<Duration>,
-
-    /// Add a library directory, after those in KUBECFG_JPATH; the last one wins (repeatable)
-    #[arg(short = 'J', long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Jsonnet")]
-    jpath: Vec<String>,
-
-    /// Add a library URL, searched after the directories (repeatable)
-    #[arg(short = 'U', long, value_name = "URL", help_heading = "Jsonnet")]
-    jurl: Vec<String>,
-
-    /// Set a string for std.extVar; NAME alone reads that environment variable (repeatable, like the next seven)
-    #[arg(short = 'V', long, value_name = "NAME[=VALUE]", help_heading = "Jsonnet")]
-    ext_str: Vec<String>,
-
-    /// Set a string for std.extVar from a file
-    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
-    ext_str_file: Vec<String>,
-
-    /// Set a value for std.extVar, as jsonnet
-    #[arg(long, value_name = "NAME[=CODE]", help_heading = "Jsonnet")]
-    ext_code: Vec<String>,
-
-    /// Set a value for std.extVar from a jsonnet file
-    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
-    ext_code_file: Vec<String>,
-
-    /// Pass a string to a top-level function
-    #[arg(short = 'A', long, value_name = "NAME[=VALUE]", help_heading = "Jsonnet")]
-    tla_str: Vec<String>,
-
-    /// Pass a string from a file to a top-level function
-    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
-    tla_str_file: Vec<String>,
-
-    /// Pass a value to a top-level function, as jsonnet
-    #[arg(long, value_name = "NAME[=CODE]", help_heading = "Jsonnet")]
-    tla_code: Vec<String>,
-
-    /// Pass the value of a jsonnet file to a top-level function
-    #[arg(long, value_name = "NAME=FILE", help_heading = "Jsonnet")]
-    tla_code_file: Vec<String>,
-
-    /// Add this jsonnet to each input with `+`
-    #[arg(long, value_name = "CODE", conflicts_with = "overlay_code_file", help_heading = "Jsonnet")]
-    overlay_code: Option<String>,
-
-    /// Add this file to each input with `+`; YAML and JSON are merged at every level
-    #[arg(long, visible_alias = "overlay", value_name = "FILE", help_heading = "Jsonnet")]
-    overlay_code_file: Option<String>,
-
-    /// What resolveImage does
-    #[arg(long, value_name = "HOW", default_value = "noop", help_heading = "Jsonnet")]
-    resolve_images: ImageResolver,
-
-    /// What happens when resolveImage fails
-    #[arg(long, value_name = "ACTION", default_value = "warn", help_heading = "Jsonnet")]
-    resolve_images_error: ImageErrorAction,
-
-    /// Has no effect: what kubecfg keeps behind this flag is always on
-    #[arg(long, help_heading = "Jsonnet")]
-    alpha: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum ImageResolver {
-    /// Return the image unchanged
-    Noop,
-    /// Ask the registry for the digest
-    Registry,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ImageErrorAction {
-    /// Keep the image as it is
-    Ignore,
-    /// Keep the image as it is, and say so
-    Warn,
-    /// Fail the run
-    Error,
-}
-
-impl JsonnetArgs {
-    pub fn source(&self, paths: Vec<String>, code: Option<String>, context: &Context) -> Result<Source> {
-        let inherited = env::var_os("KUBECFG_JPATH").unwrap_or_default();
-        let inherited = env::split_paths(&inherited).map(|path| path.to_string_lossy().into_owned());
-        let jsonnet = Settings {
-            search_paths: inherited.filter(|path| !path.is_empty()).chain(self.jpath.clone()).collect(),
-            search_urls: self.jurl.clone(),
-            external: variables("ext", [&self.ext_str, &self.ext_str_file, &self.ext_code, &self.ext_code_file])?,
-            arguments: variables("tla", [&self.tla_str, &self.tla_str_file, &self.tla_code, &self.tla_code_file])?,
-            overlay: self.overlay_code.clone().map(Content::Text).or(self.overlay_code_file.clone().map(Content::File)),
-            resolves_images: self.resolve_images == ImageResolver::Registry,
-            image_failure: match self.resolve_images_error {
-                ImageErrorAction::Ignore => ImageFailure::Ignore,
-                ImageErrorAction::Warn => ImageFailure::Warn,
-                ImageErrorAction::Error => ImageFailure::Error,
-            },
-        };
-        let fetch_timeout = self.fetch_timeout.unwrap_or(limits::FETCH_TIME);
-        let base =
-            env::current_dir().map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
-        Ok(Source { base, paths, code, jsonnet, fetch_timeout, warn: context.warn() })
-    }
-}
-
-/// The four flags of one family, in the order in which kubecfg lets them replace each other.
-fn variables(family: &str, flags: [&[String]; 4]) -> Result<Vec<Variable>, Problem> {
-    let mut variables = Vec::new();
-    for (form, entries) in ["str", "str-file", "code", "code-file"].into_iter().zip(flags) {
-        let (flag, is_file) = (format!("--{family}-{form}"), form.ends_with("file"));
-        for entry in entries {
-            let (name, content) = match entry.split_once('=') {
-                Some(("", _)) => return Err(Problem::new(format!("{flag} has no name before `=`"))),
-                Some((name, path)) if is_file => (name, Content::File(path.to_owned())),
-                Some((name, text)) => (name, Content::Text(text.to_owned())),
-                None if is_file => return Err(Problem::new(format!("{flag} {entry}: expected NAME=FILE"))),
-                None => (entry.as_str(), Content::Text(from_environment(&flag, entry)?)),
-            };
-            variables.push(Variable { name: name.to_owned(), content, is_code: form.starts_with("code") });
-        }
-    }
-    Ok(variables)
-}
-
-fn from_environment(flag: &str, name: &str) -> Result<String, Problem> {
-    env::var(name).map_err(|error| {
-        let state = if error == env::VarError::NotPresent { "not set" } else { "not valid UTF-8" };
-        Problem::new(format!("{flag} {name}: the environment variable {name} is {state}"))
-            .hint(format!("export it, or write {flag} {name}=VALUE"))
-    })
 }

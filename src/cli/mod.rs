@@ -11,6 +11,7 @@ mod flags;
 mod graph;
 mod history;
 mod input;
+mod jsonnet;
 mod parse;
 mod prune_images;
 mod rollback;

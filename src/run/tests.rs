@@ -39,14 +39,7 @@ fn release(lab: &Lab, tag: &str) -> Release {
             concurrency: 8,
             ..Settings::default()
         },
-        input: Some(Source {
-            base: directory,
-            paths: vec!["app.json".to_owned()],
-            code: None,
-            jsonnet: Default::default(),
-            fetch_timeout: Duration::ZERO,
-            warn: Arc::new(drop),
-        }),
+        input: Some(Source { paths: vec!["app.json".to_owned()], ..Source::new(directory, Arc::new(drop)) }),
         policy: Policy { tag: Some(tag.to_owned()), ..Policy::default() },
         options: Options { timeout: Duration::from_secs(90), ..Options::default() },
     }

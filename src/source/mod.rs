@@ -40,6 +40,12 @@ pub struct Source {
 }
 
 impl Source {
+    /// A source without inputs.
+    pub fn new(base: PathBuf, warn: Warn) -> Self {
+        let fetch_timeout = crate::limits::FETCH_TIME;
+        Self { base, paths: Vec::new(), code: None, jsonnet: Settings::default(), fetch_timeout, warn }
+    }
+
     /// All objects, in input order. Each has an apiVersion, a kind and a name, and no two share an identity.
     pub fn load(&self) -> Result<Vec<Manifest>> {
         self.load_input().map(|loaded| loaded.manifests)

@@ -8,7 +8,6 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::jsonnet::{Content, Variable};
-use crate::limits::FETCH_TIME;
 
 struct Repository(TempDir);
 
@@ -44,14 +43,7 @@ impl Repository {
 
     fn source(&self, paths: &[&str]) -> Source {
         let paths = paths.iter().map(|name| self.path(name)).collect();
-        Source {
-            base: self.0.path().to_owned(),
-            paths,
-            code: None,
-            jsonnet: Settings::default(),
-            fetch_timeout: FETCH_TIME,
-            warn: std::sync::Arc::new(drop),
-        }
+        Source { paths, ..Source::new(self.0.path().to_owned(), std::sync::Arc::new(drop)) }
     }
 }
 
