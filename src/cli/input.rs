@@ -1,7 +1,10 @@
 //! The flags of every command that reads objects.
 
+mod chart;
+
 use clap::{ArgMatches, FromArgMatches, ValueHint};
 
+use self::chart::ChartArgs;
 use super::context::Context;
 use super::jsonnet::JsonnetArgs;
 use crate::object::{Filter, Selector, Target};
@@ -27,13 +30,16 @@ pub struct InputArgs {
     selector: Option<Selector>,
 
     #[command(flatten)]
+    chart: ChartArgs,
+
+    #[command(flatten)]
     jsonnet: JsonnetArgs,
 }
 
 impl InputArgs {
-    /// Whether there is no path and no inline code.
+    /// Whether there is no path, no inline code and no chart.
     pub fn is_empty(&self) -> bool {
-        self.paths.0.is_empty() && self.exec.is_none()
+        self.paths.0.is_empty() && self.exec.is_none() && self.chart.chart().is_none()
     }
 
     pub fn filter(&self) -> Filter {
@@ -41,7 +47,10 @@ impl InputArgs {
     }
 
     pub fn source(&self, context: &Context) -> Result<Source> {
-        self.jsonnet.source(self.paths.0.clone(), self.exec.clone(), context)
+        Ok(Source {
+            chart: self.chart.chart(),
+            ..self.jsonnet.source(self.paths.0.clone(), self.exec.clone(), context)?
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Paths to objects: YAML, JSON, jsonnet, directories, URLs and kustomizations.
 
+mod chart;
 mod directory;
 mod duplicates;
 mod loader;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use chart::Chart;
 pub use duplicates::collapse_duplicates;
 pub use loader::Loaded;
 use loader::Loader;
@@ -34,6 +36,8 @@ pub struct Source {
     pub paths: Vec<String>,
     /// Inline jsonnet, read after the paths.
     pub code: Option<String>,
+    /// Read before the paths.
+    pub chart: Option<Chart>,
     pub jsonnet: Settings,
     pub fetch_timeout: Duration,
     pub warn: Warn,
@@ -43,7 +47,7 @@ impl Source {
     /// A source without inputs.
     pub fn new(base: PathBuf, warn: Warn) -> Self {
         let fetch_timeout = crate::limits::FETCH_TIME;
-        Self { base, paths: Vec::new(), code: None, jsonnet: Settings::default(), fetch_timeout, warn }
+        Self { base, paths: Vec::new(), code: None, chart: None, jsonnet: Settings::default(), fetch_timeout, warn }
     }
 
     /// All objects, in input order. Each has an apiVersion, a kind and a name, and no two share an identity.
@@ -53,6 +57,9 @@ impl Source {
 
     /// The objects that `load` gives, and the paths that gave none.
     pub fn load_input(&self) -> Result<Loaded> {
+        if self.chart.is_some() {
+            return Err(Problem::new("this build cannot render a chart yet").into());
+        }
         let loaded = self.with_loader(None, |loader| loader.objects())?;
         // Such as a submodule that is not checked out. An input that is empty as a whole is judged by the plan.
         for path in loaded.empty_paths.iter().filter(|_| !loaded.manifests.is_empty()) {
@@ -79,7 +86,7 @@ impl Source {
 
     /// Other inputs with the same variables.
     pub fn with_paths(&self, paths: Vec<String>) -> Self {
-        Self { paths, code: None, ..self.clone() }
+        Self { paths, code: None, chart: None, ..self.clone() }
     }
 
     /// HEAD of the repository that holds the first local path.
