@@ -83,6 +83,7 @@ impl From<Connection> for Settings {
     fn from(flags: Connection) -> Self {
         Self {
             directory: std::env::current_dir().unwrap_or_default(),
+            in_cluster: false,
             kubeconfig: flags.kubeconfig,
             context: flags.context,
             cluster: flags.cluster,

@@ -28,7 +28,7 @@ pub use fence::WriteFence;
 pub use logs::{Log, LogQuery};
 pub use reader::{DryRun, Listing, Query, Reader};
 pub use request::{Patience, backoff};
-pub use settings::{Resolved, Settings, without_credentials};
+pub use settings::{ContextEntry, Resolved, Settings, is_same_server, without_credentials};
 pub use watch::Sighting;
 pub use write::{Deletion, Mode, Patch};
 

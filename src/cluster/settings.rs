@@ -9,6 +9,7 @@ use kube::Config;
 use kube::client::{Body, ConfigExt};
 use kube::config::{AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::config::{NamedAuthInfo, NamedCluster, NamedContext};
+use serde_json::{Value, json};
 use tower::{BoxError, Layer, ServiceExt};
 
 use super::transport::describe;
@@ -17,11 +18,13 @@ use crate::problem::{Problem, some_of};
 /// Stands in for kubectl's "no timeout", since no request may hang for ever.
 pub const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
-/// Apart from `directory`, each field is the flag of the same name, and overrides the kubeconfig.
+/// Apart from `directory` and `in_cluster`, each field is the flag of the same name, and overrides the kubeconfig.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Where relative paths start.
     pub directory: PathBuf,
+    /// Use the cluster of the pod that this runs in, and read no kubeconfig.
+    pub in_cluster: bool,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub cluster: Option<String>,
@@ -52,8 +55,45 @@ pub struct Resolved {
     /// Without credentials, so it may be printed and stored.
     pub server: String,
     pub(super) config: Config,
+    cluster: Cluster,
     /// A name for the account.
     pub(super) user: String,
+}
+
+/// A context of the kubeconfig.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContextEntry {
+    pub name: String,
+    /// Without credentials. It is empty if the context leads to no server.
+    pub server: String,
+}
+
+impl Resolved {
+    /// A kubeconfig with one context, by which another program reaches the same cluster as the same user.
+    /// It holds credentials, and names files by their absolute paths.
+    pub fn kubeconfig(&self) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "deploy",
+            "contexts": [{
+                "name": "deploy",
+                "context": {"cluster": "deploy", "user": "deploy", "namespace": self.config.default_namespace},
+            }],
+            "clusters": [{"name": "deploy", "cluster": self.cluster}],
+            "users": [{"name": "deploy", "user": self.config.auth_info}],
+        })
+    }
+}
+
+/// Whether two addresses name one server. A missing scheme means `https`.
+pub fn is_same_server(a: &str, b: &str) -> bool {
+    let normal = |address: &str| {
+        let address = without_credentials(address);
+        let address = if address.contains("://") { address } else { format!("https://{address}") };
+        url::Url::parse(&address).map_or(address, String::from)
+    };
+    normal(a) == normal(b)
 }
 
 /// A server's URL without its user, password, query and fragment.
@@ -83,6 +123,39 @@ impl Settings {
             concurrency: self.concurrency,
             qps_limit: self.qps_limit,
             ..Self::default()
+        }
+    }
+
+    /// The contexts of the merged kubeconfig.
+    pub fn contexts(&self) -> Result<Vec<ContextEntry>, Problem> {
+        let file = self.read_kubeconfig()?;
+        let server_of = |context: &Context| {
+            let cluster = file.clusters.iter().find(|it| it.name == context.cluster)?;
+            cluster.cluster.as_ref()?.server.as_deref().map(without_credentials)
+        };
+        let entry = |it: &NamedContext| ContextEntry {
+            name: it.name.clone(),
+            server: it.context.as_ref().and_then(server_of).unwrap_or_default(),
+        };
+        Ok(file.contexts.iter().map(entry).collect())
+    }
+
+    /// The name of the one context that leads to `url`.
+    pub fn context_for_server(&self, url: &str) -> Result<String, Problem> {
+        let mut contexts = self.contexts()?;
+        contexts.retain(|it| !it.server.is_empty());
+        let matching: Vec<_> = contexts.iter().filter(|it| is_same_server(&it.server, url)).collect();
+        let url = without_credentials(url);
+        match matching[..] {
+            [only] => Ok(only.name.clone()),
+            [] => {
+                let known = some_of(contexts.iter().map(|it| format!("{} ({})", it.name, it.server)));
+                let hint =
+                    if known.is_empty() { "set KUBECONFIG or pass --kubeconfig" } else { &format!("it has {known}") };
+                Err(Problem::new(format!("the kubeconfig has no context for the server {url}")).hint(hint))
+            }
+            _ => Err(Problem::new(format!("the kubeconfig has several contexts for the server {url}"))
+                .hint(format!("name one of {}", some_of(matching.iter().map(|it| &it.name))))),
         }
     }
 
@@ -127,9 +200,11 @@ impl Settings {
         self.override_cluster(&mut cluster);
         let mut config = if cluster.server.is_some() {
             self.override_user(&mut user);
-            build(cluster, user, given(&context.namespace)).await?
+            build(cluster.clone(), user, given(&context.namespace)).await?
         } else {
-            let mut config = Config::incluster().map_err(|_| no_cluster(&file))?;
+            let mut config =
+                Config::incluster().map_err(|_| if self.in_cluster { not_in_a_pod() } else { no_cluster(&file) })?;
+            cluster.certificate_authority = Some("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt".to_owned());
             self.override_user(&mut config.auth_info);
             config
         };
@@ -140,10 +215,14 @@ impl Settings {
         let server = without_credentials(&config.cluster_url.to_string());
         // A URL's credentials are never used, and an HTTP/2 server resets every request that has them.
         config.cluster_url = server.parse().map_err(|_| Problem::new("the server's URL is not valid"))?;
-        Ok(Resolved { context: context_name, server, config, user })
+        cluster.server = Some(server.clone());
+        Ok(Resolved { context: context_name, server, config, cluster, user })
     }
 
     fn read_kubeconfig(&self) -> Result<Kubeconfig, Problem> {
+        if self.in_cluster {
+            return Ok(Kubeconfig::default());
+        }
         let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
         let paths: Vec<PathBuf> = match (&self.kubeconfig, listed) {
             (Some(path), _) => return read_file(&self.directory, path),
@@ -241,6 +320,10 @@ fn find<'a, T: Clone + Default + 'a>(
     })
 }
 
+fn not_in_a_pod() -> Problem {
+    Problem::new("the pod's own cluster was asked for, but this is not a pod with a service account")
+}
+
 fn no_cluster(file: &Kubeconfig) -> Problem {
     if file.contexts.is_empty() {
         Problem::new("no kubeconfig was found: set KUBECONFIG or pass --kubeconfig")
@@ -266,7 +349,17 @@ async fn build(cluster: Cluster, user: AuthInfo, namespace: Option<&str>) -> Res
 
 #[cfg(test)]
 mod tests {
-    use super::without_credentials;
+    use super::*;
+
+    #[test]
+    fn addresses_are_compared_by_what_they_lead_to() {
+        for same in ["a.test", "https://A.test:443/", "HTTPS://me:hunter22@a.test"] {
+            assert!(is_same_server("https://a.test", same), "{same}");
+        }
+        for other in ["http://a.test", "a.test:6443", "https://a.test/k8s", "https://b.test", ""] {
+            assert!(!is_same_server("https://a.test", other), "{other}");
+        }
+    }
 
     #[test]
     fn a_url_keeps_its_address_and_loses_its_credentials() {
