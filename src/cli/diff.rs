@@ -75,9 +75,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         let what = format!("an update would also write {} objects that this strategy does not show", preview.hidden);
         context.events().warn(Problem::new(what));
     }
+    let exit = if preview.has_differences() { Exit::Differences } else { Exit::Done };
     preview.print(args.output, &errors, &context.console)?;
     Failure::check(errors)?;
-    Ok(if preview.has_differences() { Exit::Differences } else { Exit::Done })
+    Ok(exit)
 }
 
 /// The plan, and why it cannot run or could not be saved.

@@ -33,16 +33,24 @@ pub struct Options {
     pub against_record: bool,
 }
 
-pub struct Preview {
-    items: Vec<Item>,
+/// One release among several that are shown together.
+pub struct Part<'a> {
+    /// Names the release and where it goes. It may hold any text.
+    pub title: String,
+    pub preview: Preview<'a>,
+    pub errors: &'a [Problem],
+}
+
+pub struct Preview<'a> {
+    items: Vec<Item<'a>>,
     tally: Tally,
     /// How many objects `against_record` hides although they would be written.
     pub hidden: usize,
 }
 
-struct Item {
-    id: Id,
-    api_version: String,
+struct Item<'a> {
+    id: &'a Id,
+    api_version: &'a str,
     action: Action,
     /// With Secret values masked.
     hunks: Vec<Hunk>,
@@ -53,8 +61,8 @@ struct Item {
     moment: Option<Moment>,
 }
 
-impl Preview {
-    pub fn new(plan: &Plan, options: Options) -> Self {
+impl<'a> Preview<'a> {
+    pub fn new(plan: &'a Plan, options: Options) -> Self {
         // Hooks for the case of a failure are no reason to show a plan that has nothing else.
         let steps = plan.steps.iter().chain(plan.on_failure.iter().filter(|_| plan.has_writes()));
         let mut items: Vec<Item> = steps.flat_map(|step| Item::of_step(step, plan, options)).collect();
@@ -80,19 +88,14 @@ impl Preview {
     }
 
     /// `errors` go into the formats that are passed on without stderr.
-    pub fn print(&self, format: Format, errors: &[Problem], console: &Console) -> Result<()> {
-        console.print(&match format {
-            Format::Json => {
-                let changes: Vec<Value> = self.items.iter().map(Item::json).collect();
-                let document = json!({"version": JSON_VERSION, "summary": self.tally.json(), "changes": changes});
-                console.json_of_release(document, errors)
-            }
-            Format::Markdown => {
-                let (headings, details) = self.items.iter().map(|item| (item.heading(), item.details())).unzip();
-                markdown::plan(&self.summary(errors), headings, details, errors, console)
-            }
-            Format::Text | Format::Summary => self.text(format == Format::Text, errors, console.colours_stdout()),
-        })
+    pub fn print(self, format: Format, errors: &'a [Problem], console: &Console) -> Result<()> {
+        print_all(&[Part { title: String::new(), preview: self, errors }], format, console)
+    }
+
+    /// The JSON document, masked like the text. It lacks the destination, the warnings and the errors.
+    pub fn json(&self) -> Value {
+        let changes: Vec<Value> = self.items.iter().map(Item::json).collect();
+        json!({"version": JSON_VERSION, "summary": self.tally.json(), "changes": changes})
     }
 
     pub fn text(&self, with_details: bool, errors: &[Problem], colour: bool) -> String {
@@ -124,6 +127,40 @@ impl Preview {
     }
 }
 
+/// Prints one text or one comment for all the parts. In JSON, each part is a document of its own.
+pub fn print_all(parts: &[Part], format: Format, console: &Console) -> Result<()> {
+    console.print(&match format {
+        Format::Json => parts.iter().map(|part| console.json_of_release(part.preview.json(), part.errors)).collect(),
+        Format::Markdown => {
+            let titled = |part: &Part, item: &Item| {
+                let mut heading = item.heading();
+                heading.pieces.extend((!part.title.is_empty()).then(|| (false, format!("  in {}", part.title))));
+                (heading, item.details())
+            };
+            let (headings, details) =
+                parts.iter().flat_map(|part| part.preview.items.iter().map(move |item| titled(part, item))).unzip();
+            let errors: Vec<Problem> = parts.iter().flat_map(|part| part.errors).cloned().collect();
+            let summaries: Vec<String> = parts.iter().map(|part| part.preview.summary(part.errors)).collect();
+            markdown::plan(&summaries.join("; "), headings, details, &errors, console)
+        }
+        Format::Text => text_of_all(parts, console.colours_stdout()),
+        Format::Summary => texts(parts, false, console.colours_stdout()),
+    })
+}
+
+/// What `print_all` prints as text, for a prompt.
+pub fn text_of_all(parts: &[Part], colour: bool) -> String {
+    texts(parts, true, colour)
+}
+
+fn texts(parts: &[Part], with_details: bool, colour: bool) -> String {
+    let text = |part: &Part| {
+        let title = (!part.title.is_empty()).then(|| Line::heading('=', &part.title).render(colour));
+        title.unwrap_or_default() + &part.preview.text(with_details, part.errors, colour)
+    };
+    parts.iter().map(text).collect::<Vec<_>>().join("\n")
+}
+
 /// Stands in for a plan that could not be made, so that a failed diff never looks like an empty one.
 pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
     let _ = console.print(&match format {
@@ -133,10 +170,9 @@ pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
     });
 }
 
-impl Item {
-    fn new(id: &Id, api_version: &str, action: Action, plan: &Plan) -> Self {
+impl<'a> Item<'a> {
+    fn new(id: &'a Id, api_version: &'a str, action: Action, plan: &Plan) -> Self {
         let (side_effects, check) = (plan.side_effects.get(id).cloned().unwrap_or_default(), plan.checks.get(id));
-        let (id, api_version) = (id.clone(), api_version.to_owned());
         let mut item = Self {
             id,
             api_version,
@@ -174,7 +210,7 @@ impl Item {
         (!data.is_empty()).then(|| format!("({verb}{others})"))
     }
 
-    fn of_step(step: &Step, plan: &Plan, options: Options) -> Vec<Self> {
+    fn of_step(step: &'a Step, plan: &Plan, options: Options) -> Vec<Self> {
         match step {
             Step::Apply(applies) => applies
                 .iter()
@@ -190,19 +226,19 @@ impl Item {
         }
     }
 
-    fn of_hook(run: &HookRun, plan: &Plan, options: Options) -> Self {
+    fn of_hook(run: &'a HookRun, plan: &Plan, options: Options) -> Self {
         let mut item = Self::new(&run.desired.id, run.desired.config.api_version(), Action::Hook, plan);
         (item.moment, item.side_effects) = (Some(run.moment), SideEffects::default());
         item.reason = run.resumes.as_ref().map(|_| "an earlier run started it, so it is only waited for".to_owned());
         item.hunks = view::of_hook(run, &plan.facts);
         if !options.show_secrets {
             let versions = run.previous.iter().chain([&run.desired.config]);
-            secrets::mask_differences(&item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
+            secrets::mask_differences(item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
         }
         item
     }
 
-    fn of(apply: &Apply, plan: &Plan, options: Options) -> Self {
+    fn of(apply: &'a Apply, plan: &Plan, options: Options) -> Self {
         let mut item = Self::new(&apply.desired.id, apply.desired.config.api_version(), apply.change.action, plan);
         item.hunks = if item.action == Action::Create {
             let difference = Difference { path: Vec::new(), before: None, after: Some(view::created(apply).0) };
@@ -214,7 +250,7 @@ impl Item {
         };
         if !options.show_secrets {
             let versions = apply.live.iter().chain([&apply.desired.config]);
-            secrets::mask_differences(&item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
+            secrets::mask_differences(item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
         item.note(&apply.check);
@@ -257,7 +293,7 @@ impl Item {
     }
 
     fn json(&self) -> Value {
-        let mut item = identify(&self.id, &self.api_version);
+        let mut item = identify(self.id, self.api_version);
         item["action"] = json!(self.action);
         if let Some(reason) = &self.reason {
             item["reason"] = json!(reason);
