@@ -25,6 +25,12 @@ fn parse_optional_tag(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Ok(String::new()) } else { parse_tag(text) }
 }
 
+/// The name goes into a label selector, as it does in Helm.
+fn parse_helm_release(text: &str) -> Result<String, &'static str> {
+    let expected = "expected the name of a release, as `helm list` shows it";
+    (is_label_value(text) && !text.is_empty()).then(|| text.to_owned()).ok_or(expected)
+}
+
 pub fn require_input(input: &InputArgs) {
     if input.is_empty() {
         usage_error("no input: name files or directories, - for stdin, or give -e CODE");
@@ -68,6 +74,9 @@ pub struct Deployment {
     /// Go on although nothing defines a kind yet; its objects go last
     #[arg(long, help_heading = "Applying")]
     ignore_unknown: bool,
+    /// Take this Helm release over: upgrade from its manifest, then hide it from Helm
+    #[arg(long, value_name = "RELEASE", value_parser = parse_helm_release, help_heading = "Applying")]
+    from_helm: Option<String>,
     #[command(flatten)]
     pub input: InputArgs,
 }
@@ -193,6 +202,7 @@ impl Deployment {
             tag: self.tag().map(str::to_owned),
             tags_from_input: self.gc_tags_from_input,
             filter: self.input.filter(),
+            from_helm: self.from_helm.clone(),
             ..self.collection.policy()
         };
         Ok(Release { input: Some(self.input.source(context)?), ..context.release(policy) })

@@ -26,6 +26,8 @@ pub struct Policy {
     /// Wait until every object is ready, and every deleted one is gone.
     pub wait: bool,
     pub hooks: HookMode,
+    /// The Helm release, in the default namespace, that this run takes over.
+    pub from_helm: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
