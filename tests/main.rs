@@ -1,5 +1,6 @@
 //! Every test that runs the real binary, in one executable so that they share one cluster.
 
+mod adopting;
 mod command_line;
 mod compatibility;
 mod connecting;

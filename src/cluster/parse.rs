@@ -1,4 +1,4 @@
-//! Reads objects from answers. `managedFields` is often half of one and is never used, so it is not even built.
+//! Reads objects from answers. `managedFields` is often half of one and is seldom needed, so it is not built here.
 
 use std::fmt;
 

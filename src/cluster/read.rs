@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use serde_json::Value;
+
 use super::parse::{self, Item, Page};
 use super::request::{Request, path};
 use super::{Cluster, Deletion, DryRun, Error, Listing, Mode, Query, Reader, Written};
-use crate::object::{Object, Resource};
+use crate::object::{Id, Object, Resource, items};
 use crate::schema::Schemas;
 
 const PAGE_SIZE: &str = "500";
@@ -28,6 +30,11 @@ impl Reader for Cluster {
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    async fn managed_fields(&self, resource: &Resource, id: &Id) -> Result<Vec<Value>, Error> {
+        let answer = self.send(&Request::get(path(resource, &id.namespace, &id.name))).await?;
+        Ok(items(&parse::json::<Value>(&answer.body)?["metadata"]["managedFields"]).to_vec())
     }
 
     async fn scan(

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use serde_json::Value;
+
 use super::{Error, Patience, Written};
 use crate::object::{Id, Object, Resource, kinds};
 use crate::schema::Schemas;
@@ -10,6 +12,9 @@ use crate::schema::Schemas;
 /// Planning sees a cluster only through this, so it cannot write, and its tests can answer from memory.
 pub trait Reader {
     async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error>;
+
+    /// An object's `managedFields`, which every other read leaves out.
+    async fn managed_fields(&self, resource: &Resource, id: &Id) -> Result<Vec<Value>, Error>;
 
     /// Lists page by page. Between pages, `go_on` gets the number of objects kept and of those still to come.
     async fn scan(

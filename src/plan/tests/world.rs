@@ -199,6 +199,10 @@ impl Reader for World {
         Ok(self.of_kind(resource).find(is_it).cloned())
     }
 
+    async fn managed_fields(&self, _: &Resource, _: &Id) -> Result<Vec<Value>, Error> {
+        Ok(Vec::new())
+    }
+
     async fn scan(
         &self,
         resource: &Resource,

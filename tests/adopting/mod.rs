@@ -1,0 +1,1 @@
+//! Taking objects over from Helm, kubectl and other tools.
