@@ -9,7 +9,7 @@ use super::context::Context;
 use super::jsonnet::JsonnetArgs;
 use crate::object::{Filter, Selector, Target};
 use crate::problem::Result;
-use crate::source::Source;
+use crate::source::{Destination, Source};
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]
@@ -47,10 +47,9 @@ impl InputArgs {
     }
 
     pub fn source(&self, context: &Context) -> Result<Source> {
-        Ok(Source {
-            chart: self.chart.chart(),
-            ..self.jsonnet.source(self.paths.0.clone(), self.exec.clone(), context)?
-        })
+        let source = self.jsonnet.source(self.paths.0.clone(), self.exec.clone(), context)?;
+        let destination = Destination::offline(context.connection.offline_namespace());
+        Ok(Source { chart: self.chart.chart(), destination, ..source })
     }
 }
 

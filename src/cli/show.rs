@@ -11,10 +11,11 @@ use crate::object::{Catalog, Manifest};
 use crate::plan::{Input, order};
 use crate::problem::Result;
 use crate::report::export::{self, Format, NameTemplate};
+use crate::source::Source;
 
 /// Print the objects that the input holds
 ///
-/// Needs no cluster. Secrets are printed as they are.
+/// Needs no cluster. Secrets are printed as they are, apart from the values that SOPS has decrypted.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy show -J lib environments/production.jsonnet
@@ -41,6 +42,10 @@ pub struct Args {
     #[arg(long)]
     show_provenance: bool,
 
+    /// Print the values that SOPS has decrypted
+    #[arg(long)]
+    show_secrets: bool,
+
     /// The order of the objects
     #[arg(long, value_name = "ORDER", default_value = "none")]
     reorder: Reorder,
@@ -60,7 +65,7 @@ enum Reorder {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
-    let mut manifests = args.input.source(context)?.load()?;
+    let mut manifests = Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?;
     let filter = args.input.filter();
     manifests.retain(|manifest| filter.matches(&manifest.object));
     if args.reorder == Reorder::Server {

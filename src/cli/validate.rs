@@ -8,7 +8,8 @@ use super::input::InputArgs;
 use crate::object::{Id, Manifest};
 use crate::plan::Policy;
 use crate::problem::{Problem, Result, some_of};
-use crate::run::Session;
+use crate::run::{self, Session};
+use crate::source::{Destination, Source};
 
 /// Check the input against the server's schemas and its own CRDs, and report every fault
 #[derive(clap::Args)]
@@ -29,15 +30,30 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
     let source = args.input.source(context)?;
-    let load = context.process.spawn(move || {
-        let manifests = source.load()?;
-        if args.repeat_eval && source.is_repeatable() {
-            check_same(&manifests, &source.load()?)?;
-        }
-        Ok(manifests)
-    });
+    let load = |source: Source| {
+        let events = context.events().clone();
+        context.process.spawn(move || {
+            let manifests = run::read_input(&source, &events)?.manifests;
+            // A chart has compared its own two renderings. A password that it generates differs only until it exists.
+            let paths = Source { chart: None, ..source.clone() };
+            if args.repeat_eval && paths.is_repeatable() {
+                match source.chart {
+                    Some(_) => check_same(&paths.load()?, &paths.load()?)?,
+                    None => check_same(&manifests, &paths.load()?)?,
+                }
+            }
+            Ok(manifests)
+        })
+    };
     let release = context.release(Policy { filter: args.input.filter(), ..Policy::default() });
-    let (session, manifests) = Session::open_with(&release, &context.process, load).await?;
+    let (session, manifests) = if source.chart.is_some() {
+        let session = Session::open(&release, &context.process).await?;
+        let destination =
+            Destination { compares_renderings: args.repeat_eval, ..session.chart_destination(&release).await? };
+        (session, load(Source { destination, ..source }).await?)
+    } else {
+        Session::open_with(&release, &context.process, load(source)).await?
+    };
     let input = session.input(manifests, &release.policy)?;
     let count = input.selected().count();
     session.validate(input, args.ignore_unknown).await?;

@@ -1,7 +1,7 @@
 //! Renders a chart with the real `helm`.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 
@@ -45,13 +45,18 @@ pub fn template(request: &Template, runner: &Runner) -> Result<Vec<Rendered>, Pr
     // Rendering must not depend on the user's current context.
     let empty =
         tempfile::tempdir().map_err(|error| Problem::new(format!("cannot create a temporary directory: {error}")))?;
-    match runner.run(helm.env("KUBECONFIG", empty.path().join("none"))) {
+    parse(&String::from_utf8_lossy(&checked(runner.run(helm.env("KUBECONFIG", empty.path().join("none"))))?.stdout))
+}
+
+/// What a run of helm means to the user.
+pub(super) fn checked(result: Result<Output, ProgramError>) -> Result<Output, Problem> {
+    match result {
         // helm drops such an object and succeeds. It would then be deleted from the cluster.
         Ok(output) if String::from_utf8_lossy(&output.stderr).contains("unknown hook") => Err(Problem::new(
             "helm leaves out an object with a helm.sh/hook that it does not know, such as crd-install; \
              turn that off in the values, or use a newer chart",
         )),
-        Ok(output) => parse(&String::from_utf8_lossy(&output.stdout)),
+        Ok(output) => Ok(output),
         Err(ProgramError::Missing) => {
             Err(Problem::new("this needs the helm program, which is not on PATH; install it"))
         }
@@ -62,7 +67,7 @@ pub fn template(request: &Template, runner: &Runner) -> Result<Vec<Rendered>, Pr
 }
 
 /// helm names each object's file in a `# Source:` comment. A file of CRDs has one comment for all its documents.
-fn parse(output: &str) -> Result<Vec<Rendered>, Problem> {
+pub(super) fn parse(output: &str) -> Result<Vec<Rendered>, Problem> {
     let (mut rendered, mut path) = (Vec::new(), "");
     for (_, part) in yaml::parts(output) {
         path = part.lines().next().and_then(|header| header.strip_prefix("# Source: ")).unwrap_or(path);

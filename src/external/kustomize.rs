@@ -6,9 +6,10 @@ use std::process::Command;
 use super::program::{self, ProgramError, Runner};
 use crate::problem::Problem;
 
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
 pub fn is_kustomization(directory: &Path) -> bool {
-    let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-    names.iter().any(|name| directory.join(name).symlink_metadata().is_ok())
+    FILE_NAMES.iter().any(|name| directory.join(name).symlink_metadata().is_ok())
 }
 
 /// The built YAML. `directory` is absolute, so it cannot be taken for a flag or a repository's address.

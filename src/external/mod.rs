@@ -1,5 +1,8 @@
 //! The other programs that an input can need, as plain functions from files to text or objects.
 
+pub mod chart;
 pub mod helm;
 pub mod kustomize;
 pub mod program;
+pub mod scratch;
+pub mod sops;

@@ -1,4 +1,4 @@
-//! Runs the programs that some inputs need: kustomize, helm and git.
+//! Runs the programs that some inputs need: kustomize, helm, sops and git.
 
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -25,7 +25,11 @@ pub enum ProgramError {
 impl Runner {
     /// The output of a program that succeeds in time.
     pub fn run(&self, command: &mut Command) -> Result<Output, ProgramError> {
-        command.current_dir(&self.directory).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        self.run_with_stdin(command, Stdio::null())
+    }
+
+    pub fn run_with_stdin(&self, command: &mut Command, stdin: Stdio) -> Result<Output, ProgramError> {
+        command.current_dir(&self.directory).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => ProgramError::Missing,
             _ => ProgramError::Failed(error.to_string()),
@@ -49,7 +53,7 @@ impl Runner {
         let too_slow = || {
             let limit = humantime::format_duration(self.timeout);
             io::Error::other(format!(
-                "no result within the time limit of {limit}; for helm and kustomize, --fetch-timeout raises it"
+                "no result within the time limit of {limit}; for helm, kustomize and sops, --fetch-timeout raises it"
             ))
         };
         let (stdout, stderr) = (read_in_background(child.stdout.take())?, read_in_background(child.stderr.take())?);

@@ -9,7 +9,7 @@ use super::pin::{self, is_pin};
 
 /// kubecfg's schemes that have no counterpart here, each with what to do instead.
 const UNSUPPORTED: [(&str, &str); 3] = [
-    ("oci://", "unpack the bundle into a directory and use its files"),
+    ("oci://", "name a Helm chart with --chart, or unpack a bundle into a directory and use its files"),
     ("kustomize+https://", "name a local directory whose kustomization.yaml lists that URL as a resource"),
     ("binary://", "use importbin"),
 ];

@@ -1,10 +1,13 @@
-//! Where the bytes of an input come from: files, URLs, and files as they were at a git revision.
+//! Where the bytes of an input come from: files, URLs, encrypted files, and files as they were at a git revision.
 
+mod decrypt;
+mod kustomization;
 mod location;
 mod pin;
 mod reader;
 mod snapshot;
 
-pub use location::{Location, extension, is_data, is_jsonnet, is_url};
+pub use decrypt::{Decrypter, Decryption};
+pub use location::{Location, extension, is_data, is_jsonnet, is_url, normalize};
 pub use reader::{Reader, read_file};
 pub use snapshot::{Snapshot, git_head};

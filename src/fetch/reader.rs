@@ -3,23 +3,26 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use url::Url;
 
+use super::decrypt::Decrypter;
 use super::location::Location;
 use super::snapshot::Snapshot;
 use crate::decode::Warn;
 use crate::external::program::Runner;
 use crate::limits;
+use crate::problem::Problem;
 use crate::registry::root_cause;
 
 pub struct Reader {
     /// The absolute directory that relative paths start from.
     pub base: PathBuf,
     /// If set, files of its repository are read as they were at its commit.
-    pub snapshot: Option<Snapshot>,
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub decrypter: Decrypter,
     pub fetch_timeout: Duration,
     pub warn: Warn,
     client: OnceLock<reqwest::Result<reqwest::blocking::Client>>,
@@ -27,19 +30,30 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(base: PathBuf, snapshot: Option<Snapshot>, fetch_timeout: Duration, warn: Warn) -> Self {
-        Self { base, snapshot, fetch_timeout, warn, client: OnceLock::new() }
+        let (snapshot, decrypter) = (snapshot.map(Arc::new), Decrypter::default());
+        Self { base, snapshot, decrypter, fetch_timeout, warn, client: OnceLock::new() }
+    }
+
+    pub fn decrypting_with(self, decrypter: Decrypter) -> Self {
+        Self { decrypter, ..self }
+    }
+
+    /// A silent reader of the same files, in which each encrypted value is another.
+    pub fn with_altered_values(&self) -> Self {
+        let reader = Self::new(self.base.clone(), None, self.fetch_timeout, Arc::new(drop));
+        Self { snapshot: self.snapshot.clone(), decrypter: self.decrypter.altering(), ..reader }
     }
 
     pub fn base(&self) -> Location {
         Location::File(self.base.clone())
     }
 
-    /// The input at a git revision is only compared with, and nobody can decrypt a past commit in place.
+    /// The input at a git revision is only compared with, so ciphertext in it does no harm.
     pub fn refuses_ciphertext(&self) -> bool {
         self.snapshot.is_none()
     }
 
-    /// For helm and kustomize.
+    /// For helm, kustomize and sops.
     pub fn runner(&self) -> Runner {
         Runner { directory: self.base.clone(), timeout: self.fetch_timeout.max(limits::PROGRAM_TIME) }
     }
@@ -54,8 +68,20 @@ impl Reader {
         }
     }
 
-    /// The error is `NotFound` if nothing is there, which lets a search go on.
+    /// The content, decrypted if it is encrypted. The error is `NotFound` if nothing is there, which lets a search go on.
     pub fn read(&self, location: &Location) -> io::Result<Vec<u8>> {
+        self.decrypt(self.read_raw(location)?, &location.extension()).map_err(|Problem { what, hint, .. }| {
+            io::Error::other(hint.map_or(what.clone(), |hint| format!("{what}; {hint}")))
+        })
+    }
+
+    /// The content as it is, unless it is encrypted.
+    pub fn decrypt(&self, content: Vec<u8>, extension: &str) -> Result<Vec<u8>, Problem> {
+        self.decrypter.open(content, extension, &self.runner())
+    }
+
+    /// Like `read`, and decrypts nothing.
+    pub fn read_raw(&self, location: &Location) -> io::Result<Vec<u8>> {
         let content = match &location.as_local() {
             Location::File(path) => match &self.snapshot {
                 Some(snapshot) => read_file(&snapshot.dependency(path)),

@@ -56,6 +56,15 @@ impl History {
         self.revisions.last().is_some_and(|newest| newest.status != Status::Succeeded)
     }
 
+    /// Whether the next release is an install. `None` if that hangs on whether the tag owns anything.
+    pub fn awaits_install(&self) -> Option<bool> {
+        let mut finished = self.revisions.iter().filter(|it| !it.summary.preparation);
+        match finished.any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable)) {
+            true => Some(false),
+            false => self.revisions.last().is_some_and(|newest| newest.summary.install).then_some(true),
+        }
+    }
+
     /// For commands that cannot do without it.
     pub fn readable(&self) -> Result<&Self, Problem> {
         self.forbidden.as_ref().map_or(Ok(self), |error| Err(error.during("cannot read the tag's history")))

@@ -158,13 +158,12 @@ impl Revision {
 
     /// The Secrets that store a new revision, the head first.
     pub fn pack(home: &Home, number: u64, status: Status, mut summary: Summary, mut content: Content) -> Vec<Object> {
-        for object in content
-            .objects
-            .iter_mut()
-            .chain(&mut content.hooks)
-            .filter(|object| !summary.secret_values && secret::is_secret(object))
+        for object in
+            content.objects.iter_mut().chain(&mut content.hooks).filter(|object| {
+                !summary.secret_values && (secret::is_secret(object) || secret::fields::has_any(object))
+            })
         {
-            *object = Cow::Owned(secret::without_values(object.as_ref().clone()));
+            *object = Cow::Owned(secret::fields::redacted(object.as_ref().clone()));
         }
         let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
         (summary.format, summary.hooks) = (FORMAT, content.hooks.len());

@@ -1,5 +1,7 @@
 //! Where a Secret keeps its values.
 
+pub mod fields;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
@@ -95,12 +97,15 @@ pub fn is_anywhere_in(value: &Value) -> bool {
 
 /// True for every object that has `spellings`. It allocates nothing.
 pub fn may_hold_values(object: &Object) -> bool {
-    entries(object).any(|(field, _)| is_value_field(object.group(), object.kind(), field)) || is_anywhere_in(object)
+    entries(object).any(|(field, _)| is_value_field(object.group(), object.kind(), field))
+        || is_anywhere_in(object)
+        || fields::has_any(object)
 }
 
-/// Every value of a Secret, or of the Secrets nested in an object, both plain and in base64.
+/// Every value of a Secret, or of the Secrets nested in an object, both plain and in base64, and those of its secret
+/// fields.
 pub fn spellings(object: &Object) -> Vec<String> {
-    let mut found = Vec::new();
+    let mut found = fields::values(object);
     for (field, value) in entries(object) {
         collect(value, is_value_field(object.group(), object.kind(), field).then_some(field), &mut found);
     }

@@ -11,7 +11,7 @@ use crate::object::hook::{self, Moment};
 use crate::object::{
     Catalog, Id, Manifest, Object, Origin, Resource, entries, is_label_key, is_label_value, items, kinds, marks, secret,
 };
-use crate::problem::Problem;
+use crate::problem::{Problem, some_of};
 
 /// A deeper object could be written and never read back, since JSON is parsed to 128 levels.
 const MAX_DEPTH: usize = 100;
@@ -101,12 +101,20 @@ impl Input {
         let mut problems = Vec::new();
         let prepare = |Manifest { object, origin }: Manifest| {
             let role = if policy.filter.matches(&object) { role(&object) } else { Role::LeftOut };
+            // Before `stringData` becomes `data`, where the mask would pass for a value.
+            let missing = some_of(secret::fields::missing(&object).iter().map(|it| secret::fields::spell(it)));
             let mut config = clean(object);
             let mut faults = if role == Role::Never { Vec::new() } else { faults(&config) };
             if role.is_ordinary() && config.name().is_empty() {
                 faults.push(
                     Problem::new("it has only a generateName, so it cannot be applied as an ordinary object")
                         .hint("leave out --hooks plain, or give it a name"),
+                );
+            }
+            if role == Role::Applied && !missing.is_empty() {
+                faults.push(
+                    Problem::new(format!("the secret value of {missing} is hidden, so it cannot be applied"))
+                        .hint("deploy from the encrypted files; for a rollback, history needs --history-secrets"),
                 );
             }
             // An annotation without the label would hide the object from the search that should collect it.
@@ -213,6 +221,7 @@ fn faults(object: &Object) -> Vec<Problem> {
                 None => found.push(
                     Problem::new(format!("metadata.{field}.{key} must be a string")).hint("put the value in quotes"),
                 ),
+                Some(secret::fields::HIDDEN) if secret::fields::has_any(object) => {}
                 Some(value) if field == "labels" && !(is_label_key(key) && is_label_value(value)) => found.push(
                     Problem::new(format!("label {key} is not valid"))
                         .hint("use up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"),

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Action, Plan, Purpose, Role, change};
 use crate::history::{Adoptions, Content, History, Summary, members_digest};
 use crate::merge;
-use crate::object::{Id, Object, record};
+use crate::object::{Id, Object, record, secret};
 use crate::schema::Schemas;
 
 impl Plan {
@@ -68,6 +68,12 @@ impl Plan {
             let config = &apply.desired.config;
             let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
             objects.push(match &apply.live {
+                // A saved plan does not hold the secret fields of an object that it leaves as it is.
+                Some(live) if !has_lost_values && secret::fields::has_any(config) => {
+                    let mut config = config.clone();
+                    secret::fields::fill_in(&mut config, live);
+                    Cow::Owned(config)
+                }
                 _ if !has_lost_values || !request.policy.history_secrets => Cow::Borrowed(config),
                 Some(live) => Cow::Owned(Object(merge::fill_in(config, live, self.facts.schemas.of(config)))),
                 None => continue,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
-use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references};
+use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references, secret};
 use crate::problem::{Failure, Problem, Result, some_of};
 
 /// What is known of the releases that a rollback undoes.
@@ -23,7 +23,8 @@ pub struct Undoing {
 pub struct Earlier<'a> {
     /// The newest first. Each adds the objects that those before it lack.
     pub releases: Vec<(&'a Revision, Content<'static>)>,
-    /// Secrets as they were before a failed run changed them. These take the place of the stored ones.
+    /// Secrets as they were before a failed run changed them. These take the place of the stored ones. Of any
+    /// other kind, only the secret fields are taken.
     pub secrets: Vec<Object>,
     pub reason: Option<String>,
 }
@@ -47,8 +48,12 @@ impl Earlier<'_> {
             objects.chain(hooks.into_iter().map(|hook| (&**hook, Role::of(hook, false))))
         });
         let mut seen = HashSet::new();
-        let all = self.secrets.iter().map(|secret| (secret, Role::Applied)).chain(stored);
+        let all = self.whole_secrets().map(|secret| (secret, Role::Applied)).chain(stored);
         all.filter(|(object, _)| seen.insert(object.id())).collect()
+    }
+
+    fn whole_secrets(&self) -> impl Iterator<Item = &Object> {
+        self.secrets.iter().filter(|object| secret::is_secret(object))
     }
 }
 
@@ -71,7 +76,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     let tag = policy.tag.clone();
     let is_foreign = |object: &Object| live.live.get(&object.id()).is_some_and(|it| marks::tag(it) != tag.as_deref());
     // The failed run may have stopped before it came to a Secret that it meant to adopt.
-    let untouched: HashSet<Id> = earlier.secrets.iter().filter(|it| is_foreign(it)).map(Object::id).collect();
+    let untouched: HashSet<Id> = earlier.whole_secrets().filter(|it| is_foreign(it)).map(Object::id).collect();
     let (mut manifests, roles): (Vec<_>, Vec<_>) = earlier
         .objects()
         .into_iter()
@@ -80,6 +85,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         .unzip();
     manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
     let mut warnings = Vec::new();
+    let kept_fields = fill_secret_fields(&mut manifests, earlier, &live);
     if earlier.reason.is_some() {
         warnings.extend(manifests.iter_mut().filter_map(|manifest| hold_replicas(&mut manifest.object, &live)));
         warnings.extend(adopted_secrets(earlier, &untouched));
@@ -101,7 +107,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     let lost_secret = check_secrets(&input, target, &live, &mut warnings)?;
     // A failed run restores the Secrets that it changed itself, and knows nothing of those of a failure before it.
     let restores_all = earlier.reason.is_some() && history.newest_number() == target.number + 1;
-    warnings.extend(kept_secrets(&input, &live).filter(|_| !restores_all));
+    warnings.extend(kept_secrets(&input, &live).into_iter().chain(kept_fields).filter(|_| !restores_all));
 
     let jobs = some_of(input.objects.iter().filter(|it| it.role == Role::LeftOut && it.id.is_job()).map(|it| &it.id));
     if !jobs.is_empty() {
@@ -119,6 +125,23 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     };
     let commit = target.summary.commit.clone();
     Ok(Request { commit, warnings, ..Request::new(Purpose::Rollback(undoing), input, policy) })
+}
+
+/// History holds no value of a secret field, so the field keeps the one from before the failed run, or else today's.
+fn fill_secret_fields(manifests: &mut [Manifest], earlier: &Earlier, live: &Reading) -> Option<Problem> {
+    let mut kept = Vec::new();
+    for Manifest { object, .. } in manifests.iter_mut().filter(|it| !secret::fields::missing(&it.object).is_empty()) {
+        let id = object.id();
+        let Some(live) = live.live.get(&id) else { continue };
+        earlier.secrets.iter().filter(|it| it.id() == id).for_each(|before| secret::fields::fill_in(object, before));
+        // The record has the value as it was written, which the server may spell otherwise.
+        secret::fields::fill_in(object, &change::base_of(live));
+        secret::fields::fill_in(object, live);
+        kept.push(id);
+    }
+    let kept = Some(some_of(kept)).filter(|kept| !kept.is_empty())?;
+    let problem = Problem::new(format!("history holds no decrypted values, so those in {kept} stay as they are"));
+    Some(problem.hint("deploy with --history-secrets to make them part of a rollback"))
 }
 
 /// Secrets whose values were not stored have to be live still. Returns one that is gone and that nothing names.
@@ -154,7 +177,7 @@ fn hold_replicas(object: &mut Object, live: &Reading) -> Option<Problem> {
 fn adopted_secrets(earlier: &Earlier, untouched: &HashSet<Id>) -> Option<Problem> {
     let stored: HashSet<Id> = earlier.releases.iter().flat_map(|(_, content)| content.all()).map(Object::id).collect();
     let adopted =
-        some_of(earlier.secrets.iter().map(Object::id).filter(|id| !stored.contains(id) && !untouched.contains(id)));
+        some_of(earlier.whole_secrets().map(Object::id).filter(|id| !stored.contains(id) && !untouched.contains(id)));
     let problem =
         Problem::new(format!("the failed release adopted {adopted}, so the next update that lacks it deletes it"));
     (!adopted.is_empty()).then(|| problem.hint("its values are restored. Keep it in the input, or give it a keep mark"))

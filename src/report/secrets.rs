@@ -2,6 +2,7 @@
 
 mod index;
 mod lines;
+mod listed;
 mod nested;
 
 use std::cell::LazyCell;
@@ -12,11 +13,12 @@ use regex::Regex;
 use serde_json::Value;
 
 use self::index::Index;
+use self::listed::ListedFields;
 use self::nested::NestedSecrets;
 use crate::merge::{Difference, Step};
 use crate::object::{Id, Object, entries, marks, secret};
 
-const MASK: &str = "(hidden)";
+const MASK: &str = secret::fields::HIDDEN;
 
 /// Other encodings of a value: a packed record, and bytes as Go prints them.
 static PACKED: LazyLock<Regex> = LazyLock::new(|| {
@@ -67,6 +69,7 @@ pub fn mask_differences<'a, 'd>(
 ) {
     let versions: Vec<&Object> = versions.collect();
     let nested = LazyCell::new(|| NestedSecrets::of(&versions));
+    let listed = ListedFields::of(&versions);
     // Only an annotation needs the object's values.
     let own = LazyCell::new(|| {
         let mut own = Secrets::default();
@@ -87,7 +90,9 @@ pub fn mask_differences<'a, 'd>(
             } else {
                 masker.visit(value, &mut fields);
             }
+            listed.mask(path, value, mask);
         }
+        listed.mask_steps(path);
     }
 }
 

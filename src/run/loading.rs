@@ -1,11 +1,16 @@
 //! Reads a release's input, and makes the plans that need no cluster.
 
-use super::{Intent, Previous, Process, Release};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Intent, Previous, Process, Release, Session};
 use crate::event::{Event, Events};
-use crate::object::{Catalog, Manifest};
+use crate::object::{Catalog, Manifest, Object, Origin, marks};
 use crate::plan::{DeployOptions, HookMode, Input, Plan, Policy, Purpose, Request, Role, offline};
 use crate::problem::{Problem, Result};
-use crate::source;
+use crate::source::{self, Decryption, Destination, LiveCluster, Occasion, Source};
+use crate::survey;
 
 #[derive(Default)]
 pub struct Loaded {
@@ -15,10 +20,102 @@ pub struct Loaded {
     pub commit: Option<String>,
 }
 
-pub async fn load(release: &Release, intent: &Intent, process: &Process) -> Result<Loaded> {
-    let Some(source) = release.input.clone() else { return Ok(Loaded::default()) };
+/// Connects and loads, side by side unless the input has a chart, which is rendered for the cluster.
+pub async fn open(release: &Release, intent: &Intent, process: &Process) -> Result<(Session, Loaded)> {
+    if release.input.as_ref().is_none_or(|source| source.chart.is_none()) {
+        return Session::open_with(release, process, load_source(release.input.clone(), release, intent, process))
+            .await;
+    }
+    let session = Session::open(release, process).await?;
+    let loaded = load(&session, release, intent, process).await?;
+    Ok((session, loaded))
+}
+
+/// The release's input. Only a chart makes use of `session`, which must have read the state of the release's tag.
+pub async fn load(session: &Session, release: &Release, intent: &Intent, process: &Process) -> Result<Loaded> {
+    let mut source = release.input.clone();
+    if let Some(Source { chart: Some(chart), destination, .. }) = &mut source {
+        if chart.release_name.is_none() && release_name(&release.policy).is_none() {
+            return Err(Problem::new("the chart needs a release name").hint("give --gc-tag or --release-name").into());
+        }
+        let compares_renderings = matches!(intent, Intent::Deploy { .. });
+        *destination = Destination { compares_renderings, ..Box::pin(session.chart_destination(release)).await? };
+    }
+    load_source(source, release, intent, process).await
+}
+
+fn release_name(policy: &Policy) -> Option<String> {
+    policy.from_helm.clone().or_else(|| policy.tag.clone())
+}
+
+impl Session {
+    /// What a chart of this release is rendered for.
+    pub async fn chart_destination(&self, release: &Release) -> Result<Destination> {
+        let resolved = release.target.resolve().await?;
+        if resolved.server != self.cluster.server {
+            return Err(Problem::new("the kubeconfig has changed during the run").hint("run it again").into());
+        }
+        let version = async {
+            Ok(self.cluster.version().await.map_err(|error| error.during("cannot read the server's version"))?)
+        };
+        let (version, occasion) = futures::try_join!(self.reading(version), self.occasion(&release.policy))?;
+        Ok(Destination {
+            release_name: release_name(&release.policy),
+            occasion,
+            cluster: Some(Arc::new(LiveCluster::new(resolved.kubeconfig(), version, &self.catalog))),
+            ..Destination::offline(&self.cluster.namespace)
+        })
+    }
+
+    /// The planner tells an install by the same facts, when it chooses the hooks.
+    async fn occasion(&self, policy: &Policy) -> Result<Occasion> {
+        if policy.from_helm.is_some() {
+            return Ok(Occasion::Upgrade);
+        }
+        let Some(history) = self.state.as_ref().map(|state| &state.history) else {
+            let (session, runtime) = (self.clone(), tokio::runtime::Handle::current());
+            let is_deployed = move |objects| {
+                let answer = runtime.block_on(session.reading(session.has_deployed(objects)));
+                answer.map_err(|failure| failure.0.into_iter().next().unwrap_or_default())
+            };
+            return Ok(Occasion::UpgradeIf(Arc::new(is_deployed)));
+        };
+        let is_install = match history.awaits_install() {
+            Some(is_install) => is_install,
+            None => {
+                let purpose = Purpose::Deploy { options: DeployOptions::default(), previous: Vec::new() };
+                let request = Request::new(purpose, Input::empty(&self.cluster.namespace), policy.clone());
+                self.owned(&request).await?.0.is_empty()
+            }
+        };
+        Ok(if is_install { Occasion::Install } else { Occasion::Upgrade })
+    }
+
+    /// Without a tag, only a last-applied record tells of an earlier run.
+    async fn has_deployed(&self, objects: Vec<Object>) -> Result<bool> {
+        let ordinary = objects.into_iter().filter(|it| Role::of(it, false) == Role::Applied && !it.name().is_empty());
+        let mut manifests: Vec<_> = ordinary.map(|object| Manifest { object, origin: Origin::new("") }).collect();
+        Input::scope(&mut manifests, &self.catalog, &self.cluster.namespace);
+        let ids: Vec<_> = manifests.iter().map(|manifest| manifest.object.id()).collect();
+        let reading = survey::read_served(&self.cluster, &self.catalog, &ids).await?;
+        Ok(reading.live.values().any(|live| live.annotation(marks::RECORD).is_some()))
+    }
+}
+
+/// Loads `source`, and tells the report what was decrypted, since a server or a container may echo a value by itself.
+pub fn read_input(source: &Source, events: &Events) -> Result<source::Loaded> {
+    let loaded = source.load_input()?;
+    let values: Value =
+        loaded.decrypted.values.iter().enumerate().map(|(at, it)| (at.to_string(), it.as_str())).collect();
+    events.send(Event::Secret(&Object(json!({"apiVersion": "v1", "kind": "Secret", "stringData": values}))));
+    Ok(loaded)
+}
+
+async fn load_source(source: Option<Source>, release: &Release, intent: &Intent, process: &Process) -> Result<Loaded> {
+    let Some(source) = source else { return Ok(Loaded::default()) };
+    let events = process.events.clone();
     let Intent::Deploy { previous, .. } = intent else {
-        let manifests = process.spawn(move || source.load()).await?;
+        let manifests = process.spawn(move || read_input(&source, &events)).await?.manifests;
         if manifests.is_empty() {
             return Err(Problem::new("the input holds no objects").hint("check the paths").into());
         }
@@ -26,10 +123,10 @@ pub async fn load(release: &Release, intent: &Intent, process: &Process) -> Resu
     };
     let (previous, wants_commit) = (previous.clone(), release.policy.tag.is_some());
     let load = move || {
-        let source::Loaded { manifests, empty_paths } = source.load_input()?;
+        let source::Loaded { manifests, empty_paths, .. } = read_input(&source, &events)?;
         let previous = match previous {
             Some(Previous::GitRevision(revision)) => source.load_at_revision(&revision)?,
-            Some(Previous::Paths(paths)) => source.with_paths(paths).load()?,
+            Some(Previous::Paths(paths)) => source.with_paths(paths).as_earlier().load()?,
             None => Vec::new(),
         };
         Ok(Loaded { manifests, empty_paths, previous, commit: wants_commit.then(|| source.git_commit()).flatten() })
@@ -59,7 +156,13 @@ pub fn offline_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy,
 /// The plan from the previous manifests to the input.
 pub async fn offline_plan(release: &Release, intent: &Intent, process: &Process) -> Result<Plan> {
     release.events(process).send(Event::Destination { context: None, server: None });
-    let Loaded { manifests, previous, .. } = load(release, intent, process).await?;
+    let destination = Destination {
+        release_name: release_name(&release.policy),
+        compares_renderings: true,
+        ..Destination::offline(release.target.offline_namespace())
+    };
+    let source = release.input.clone().map(|source| Source { destination, decryption: Decryption::Never, ..source });
+    let Loaded { manifests, previous, .. } = load_source(source, release, intent, process).await?;
     let resolve =
         |manifests| offline_input(manifests, release.target.offline_namespace(), &release.policy, &process.events);
     let (input, previous) = (resolve(manifests)?, resolve(previous)?);

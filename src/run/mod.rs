@@ -16,7 +16,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use loading::{offline_input, offline_plan};
+pub use loading::{offline_input, offline_plan, read_input};
 pub use release::{Intent, Options, Previous, Release};
 pub use session::Session;
 
@@ -63,8 +63,7 @@ pub enum Report {
 
 /// An error means that none of the release's objects was touched.
 pub async fn run(release: &Release, intent: &Intent, mode: Mode<'_>, process: &Process) -> Result<Report> {
-    let loading = loading::load(release, intent, process);
-    let (session, loaded) = Box::pin(Session::open_with(release, process, loading)).await?;
+    let (session, loaded) = Box::pin(loading::open(release, intent, process)).await?;
     let work = Box::pin(session.work(release, intent, loaded)).await?;
     let work = match mode {
         Mode::Preview | Mode::Save { .. } => return session.report_preview(&work, mode).await,

@@ -107,7 +107,9 @@ impl Session {
             .chain(&plan.on_failure)
             .filter_map(|it| if let Step::Hook(run) = it { Some(&run.desired.id) } else { None });
         let written = approval.changes.iter().map(|change| &change.id).chain(hooks);
-        let secrets: BTreeSet<&Id> = written.filter(|id| id.is_secret()).collect();
+        let listing = request.input.objects.iter().filter(|it| secret::fields::has_any(&it.config));
+        let listing: BTreeSet<&Id> = listing.map(|desired| &desired.id).collect();
+        let secrets: BTreeSet<&Id> = written.filter(|id| id.is_secret() || listing.contains(id)).collect();
         if !with_secrets && !secrets.is_empty() {
             let problem =
                 Problem::new(format!("the plan was not saved, since it would hold the values of {}", some_of(secrets)));
@@ -115,7 +117,7 @@ impl Session {
         }
         let save = |desired: &Arc<Desired>| {
             let object = desired.config.clone();
-            let object = if secrets.contains(&desired.id) { object } else { secret::without_values(object) };
+            let object = if secrets.contains(&desired.id) { object } else { secret::fields::redacted(object) };
             SavedObject { origin: desired.origin.to_string(), selected: desired.role != Role::LeftOut, object }
         };
         Ok(SavedPlan {

@@ -10,6 +10,8 @@ use crate::fetch::{extension, is_data};
 pub enum Member {
     File(PathBuf),
     Kustomization(PathBuf),
+    /// Its templates are no YAML until helm has rendered them.
+    Chart(PathBuf),
 }
 
 /// In order of name. Whatever cannot be read is an error, since a missing object gets deleted from the cluster.
@@ -34,6 +36,9 @@ pub fn members(root: &Path) -> Result<Vec<Member>, (PathBuf, String)> {
         } else if is_directory && kustomize::is_kustomization(entry.path()) {
             walk.skip_current_dir();
             members.push(Member::Kustomization(entry.into_path()));
+        } else if is_directory && entry.path().join("Chart.yaml").is_file() {
+            walk.skip_current_dir();
+            members.push(Member::Chart(entry.into_path()));
         } else if !is_directory && is_input(&entry) {
             if !entry.file_type().is_file() {
                 return Err((entry.into_path(), "it is not a regular file".to_owned()));

@@ -1,17 +1,18 @@
 //! One reading of a source: each path to inputs, each input to values, each value to objects.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::chart::Prepared;
+use super::decrypted::{self, Decrypted, Findings};
 use super::directory::{self, Member};
 use super::objects::Found;
 use super::{STDIN, Source, collapse_duplicates};
 use crate::decode::{Document, documents, json, sops, text};
-use crate::external::kustomize;
 use crate::fetch::{self, Location, Reader, is_jsonnet};
 use crate::jsonnet::{self, Evaluator, Program};
 use crate::limits;
@@ -30,8 +31,9 @@ struct Input {
 enum Kind {
     Stdin,
     Data(PathBuf),
-    /// Text from a URL.
-    Fetched(String),
+    /// What has been read from a URL or a pipe, which may not give it again.
+    Text(String),
+    Chart(Box<Prepared>),
     Kustomization(PathBuf),
     Jsonnet(Program),
 }
@@ -43,25 +45,37 @@ pub struct Loaded {
     /// Each path argument that gave no objects, as it was typed. A URL has no credentials, `-` reads `stdin`, and
     /// inline code reads `--exec`.
     pub empty_paths: Vec<String>,
+    pub decrypted: Findings,
 }
 
 pub struct Loader {
     source: Source,
     reader: Rc<Reader>,
     evaluator: OnceCell<Result<Evaluator, Problem>>,
+    /// The evaluator keeps what it has imported, so once that is a decrypted file, any later input may use it.
+    has_imported_secrets: Cell<bool>,
+    /// Reads the same inputs with other values in the encrypted files.
+    twin: OnceCell<Box<Self>>,
 }
 
 impl Loader {
     pub fn new(source: Source, reader: Reader) -> Self {
-        Self { source, reader: Rc::new(reader), evaluator: OnceCell::new() }
+        Self {
+            source,
+            reader: Rc::new(reader),
+            evaluator: OnceCell::new(),
+            has_imported_secrets: Cell::new(false),
+            twin: OnceCell::new(),
+        }
     }
 
     pub fn objects(&self) -> Result<Loaded> {
         let (mut found, mut empty_paths) = (Found::new(self.reader.refuses_ciphertext()), Vec::new());
+        let mut decrypted = Findings::default();
         for (path, inputs) in self.inputs()? {
             let known = found.manifests.len();
             for input in inputs {
-                self.search(input, &mut found);
+                self.search(input, &mut found, &mut decrypted);
                 if found.problems.len() >= PROBLEMS_SHOWN {
                     found.problems.truncate(PROBLEMS_SHOWN);
                     return Err(Failure(found.problems));
@@ -70,19 +84,44 @@ impl Loader {
             empty_paths.extend((found.manifests.len() == known).then_some(path));
         }
         Failure::check(found.problems)?;
-        Ok(Loaded { manifests: collapse_duplicates(found.manifests)?, empty_paths })
+        decrypted.values = self.reader.decrypter.values_since(0);
+        Ok(Loaded { manifests: collapse_duplicates(found.manifests)?, empty_paths, decrypted })
     }
 
-    fn search(&self, input: Input, found: &mut Found) {
-        let file = Origin::new(&input.name);
-        match self.values(input) {
-            Ok(values) => {
-                values.into_iter().for_each(|(value, line)| found.search(value, Origin { line, ..file.clone() }))
-            }
+    fn search(&self, input: Input, found: &mut Found, findings: &mut Findings) {
+        let (known, reads) = (found.manifests.len(), self.reader.decrypter.reads());
+        let (input, values) = match read(input).and_then(|input| self.values(&input).map(|values| (input, values))) {
+            Ok(read) => read,
             // A broken library or flag fails each file that uses it in the same words.
-            Err(problem) if found.problems.contains(&problem) => {}
-            Err(problem) => found.problems.push(problem),
+            Err(problem) if found.problems.contains(&problem) => return,
+            Err(problem) => return found.problems.push(problem),
+        };
+        values.into_iter().for_each(|(value, origin)| found.search(value, origin));
+        if let Some(decrypted) = self.decrypted_for(&input, reads) {
+            let mut altered = Found::new(false);
+            let values = self.twin(&input).and_then(|twin| twin.values(&input).ok());
+            values.into_iter().flatten().for_each(|(value, origin)| altered.search(value, origin));
+            decrypted.mark(&mut found.manifests[known..], &altered.manifests, findings);
         }
+    }
+
+    /// The decrypted values that `input` may hold. `reads` is the decrypter's count from before it was read.
+    fn decrypted_for(&self, input: &Input, reads: usize) -> Option<Decrypted> {
+        let (decrypter, is_evaluated) = (&self.reader.decrypter, self.is_evaluated(input));
+        self.has_imported_secrets.update(|has| has || (is_evaluated && decrypter.reads() > reads));
+        let values = decrypter.values_since(if is_evaluated && self.has_imported_secrets.get() { 0 } else { reads });
+        (!values.is_empty()).then(|| Decrypted::new(&values))
+    }
+
+    fn is_evaluated(&self, input: &Input) -> bool {
+        let is_data = matches!(input.kind, Kind::Text(_) | Kind::Chart(_) | Kind::Kustomization(_));
+        !is_data || self.source.jsonnet.has_overlay()
+    }
+
+    /// `None` if jsonnet may have drained a pipe, on which a second reading would hang.
+    fn twin(&self, input: &Input) -> Option<&Self> {
+        let build = || Box::new(Self::new(self.source.clone(), self.reader.with_altered_values()));
+        (!self.is_evaluated(input) || self.source.is_repeatable()).then(|| &**self.twin.get_or_init(build))
     }
 
     pub fn value(&self, expression: Option<&str>, keys_only: bool) -> Result<Value> {
@@ -90,11 +129,22 @@ impl Loader {
         let Ok([input]) = <[Input; 1]>::try_from(inputs) else {
             return Err(Problem::new("eval takes exactly one input").hint("name one file, or give --exec CODE").into());
         };
-        let name = input.name.clone();
-        let program = match input.kind {
-            Kind::Jsonnet(program) => program,
+        let input = read(input)?;
+        let mut value = self.value_of(&input, expression, keys_only)?;
+        if let Some(decrypted) = self.decrypted_for(&input, 0).filter(|_| !self.source.shows_secrets) {
+            let altered = self.twin(&input).and_then(|twin| twin.value_of(&input, expression, keys_only).ok());
+            if decrypted.hide(&mut value, altered.as_ref()) {
+                (self.source.warn)(decrypted::hidden_warning());
+            }
+        }
+        Ok(value)
+    }
+
+    fn value_of(&self, input: &Input, expression: Option<&str>, keys_only: bool) -> Result<Value, Problem> {
+        let program = match &input.kind {
+            Kind::Jsonnet(program) => copy(program),
             _ => {
-                let mut values: Vec<Value> = self.documents(input)?.into_iter().map(|found| found.value).collect();
+                let mut values: Vec<Value> = self.documents(input)?.into_iter().map(|(value, _)| value).collect();
                 let value = if values.len() > 1 { Value::Array(values) } else { values.pop().unwrap_or_default() };
                 if expression.is_none() && !keys_only && !self.source.jsonnet.has_overlay() {
                     return Ok(value);
@@ -102,13 +152,22 @@ impl Loader {
                 Program::Value(value)
             }
         };
-        Ok(self.evaluator()?.evaluate(program, &name, expression, keys_only)?)
+        self.evaluator()?.evaluate(program, &input.name, expression, keys_only)
     }
 
     /// What each path stands for, under a name that holds no credentials.
     fn inputs(&self) -> Result<Vec<(String, Vec<Input>)>> {
         let mut inputs = Vec::new();
         let mut problems = Vec::new();
+        if let Some(chart) = &self.source.chart {
+            match Prepared::new(chart, &self.source.destination, &self.reader) {
+                Ok(prepared) => {
+                    let input = |prepared| Input { name: chart.name(), kind: Kind::Chart(Box::new(prepared)) };
+                    inputs.push((chart.name(), Vec::from_iter(prepared.map(input))));
+                }
+                Err(problem) => problems.push(problem),
+            }
+        }
         for path in &self.source.paths {
             match self.expand(path) {
                 Ok(members) => {
@@ -158,16 +217,23 @@ impl Loader {
         let name = |member: &Path| format!("{}{suffix}", below(Path::new(path), member).display());
         let members = match root.metadata().map_err(|error| unreadable(&name(&root), error))?.is_dir() {
             true => directory::members(&root).map_err(|(member, cause)| unreadable(&name(&member), cause))?,
+            false if is_chart_archive(&root) => vec![Member::Chart(root.clone())],
             false => vec![Member::File(root.clone())],
         };
         let input = |member| match member {
-            Member::Kustomization(directory) => Input { name: name(&directory), kind: Kind::Kustomization(directory) },
-            Member::File(file) if is_jsonnet(&fetch::extension(&file)) => {
-                Input { name: name(&file), kind: Kind::Jsonnet(Program::At(Location::File(below(absolute, &file)))) }
+            Member::Chart(chart) => Err(Problem::new("this is a Helm chart, which has to be rendered")
+                .at(name(&chart))
+                .hint(format!("name it with --chart {}", name(&chart)))),
+            Member::Kustomization(directory) => {
+                Ok(Input { name: name(&directory), kind: Kind::Kustomization(directory) })
             }
-            Member::File(file) => Input { name: name(&file), kind: Kind::Data(file) },
+            Member::File(file) if is_jsonnet(&fetch::extension(&file)) => Ok(Input {
+                name: name(&file),
+                kind: Kind::Jsonnet(Program::At(Location::File(below(absolute, &file)))),
+            }),
+            Member::File(file) => Ok(Input { name: name(&file), kind: Kind::Data(file) }),
         };
-        Ok(members.into_iter().map(input).collect())
+        members.into_iter().map(input).collect()
     }
 
     fn fetch(&self, location: Location) -> Result<Input, Problem> {
@@ -175,50 +241,79 @@ impl Loader {
         if is_jsonnet(&extension) {
             return Ok(Input { name, kind: Kind::Jsonnet(Program::At(location)) });
         }
-        let text = text::decode(self.reader.read(&location).map_err(|error| unreadable(&name, error))?, &name)?;
+        let text = text::decode(self.reader.read_raw(&location).map_err(|error| unreadable(&name, error))?, &name)?;
         // kubecfg takes every URL for jsonnet, and kubectl for YAML or JSON.
         let is_data = fetch::is_data(&extension) || !jsonnet::is_well_formed(&text) || json::parse(&text).is_ok();
-        Ok(Input { name, kind: if is_data { Kind::Fetched(text) } else { Kind::Jsonnet(Program::At(location)) } })
+        Ok(Input { name, kind: if is_data { Kind::Text(text) } else { Kind::Jsonnet(Program::At(location)) } })
     }
 
-    /// Each value of an input, overlay included, with its line if it has one.
-    fn values(&self, input: Input) -> Result<Vec<(Value, Option<usize>)>, Problem> {
-        let name = input.name.clone();
-        let evaluate = |program| self.evaluator()?.evaluate(program, &name, None, false);
-        if let Kind::Jsonnet(program) = input.kind {
-            return Ok(vec![(evaluate(program)?, None)]);
+    /// Each value of an input that has been through [`read`], overlay included.
+    fn values(&self, input: &Input) -> Result<Vec<(Value, Origin)>, Problem> {
+        let evaluate = |program| self.evaluator()?.evaluate(program, &input.name, None, false);
+        if let Kind::Jsonnet(program) = &input.kind {
+            return Ok(vec![(evaluate(copy(program))?, Origin::new(&input.name))]);
         }
-        let has_lines = !matches!(input.kind, Kind::Kustomization(_));
-        let finish = |Document { value, line }| {
-            let value = if self.source.jsonnet.has_overlay() { evaluate(Program::Value(value))? } else { value };
-            Ok((value, has_lines.then_some(line)))
+        let finish = |(value, origin)| {
+            Ok((if self.source.jsonnet.has_overlay() { evaluate(Program::Value(value))? } else { value }, origin))
         };
         self.documents(input)?.into_iter().map(finish).collect()
     }
 
-    fn documents(&self, Input { name, kind }: Input) -> Result<Vec<Document>, Problem> {
-        let decode = |bytes: io::Result<Vec<u8>>| text::decode(bytes.map_err(|error| unreadable(&name, error))?, &name);
-        let text = match kind {
-            Kind::Stdin => decode(limits::read(io::stdin().lock(), 0))?,
-            Kind::Data(path) => decode(fetch::read_file(&path))?,
-            Kind::Fetched(text) => text,
-            Kind::Kustomization(directory) => {
-                text::decode(kustomize::build(&directory, &name, &self.reader.runner())?, &name)?
+    fn documents(&self, Input { name, kind }: &Input) -> Result<Vec<(Value, Origin)>, Problem> {
+        let built;
+        let (text, has_lines) = match kind {
+            Kind::Text(text) if !sops::is_refused_file(text.as_bytes()) => (text, true),
+            Kind::Text(text) => {
+                let plain = self.reader.decrypt(text.clone().into_bytes(), &fetch::extension(Path::new(name)));
+                built = text::decode(plain.map_err(|problem| problem.at(name))?, name)?;
+                if self.reader.refuses_ciphertext() && sops::is_refused_file(built.as_bytes()) {
+                    return Err(sops::refusal().at(name));
+                }
+                // The lines of the plaintext are not those of the file.
+                (&built, false)
             }
-            Kind::Jsonnet(_) => unreachable!("jsonnet has no documents"),
+            Kind::Kustomization(directory) => {
+                built = text::decode(self.reader.kustomize(directory, name)?, name)?;
+                (&built, false)
+            }
+            Kind::Chart(chart) => {
+                let rendered = chart.render(&self.reader)?.into_iter();
+                return Ok(rendered.map(|rendered| (rendered.object, Origin::new(&rendered.path))).collect());
+            }
+            Kind::Stdin | Kind::Data(_) | Kind::Jsonnet(_) => unreachable!("it is not read yet, or has no documents"),
         };
-        if self.reader.refuses_ciphertext() && sops::is_refused_file(text.as_bytes()) {
-            return Err(sops::refusal().at(name));
-        }
-        let mut documents = documents::parse(&text, &name, &self.reader.warn)?;
-        documents.retain(|document| !document.value.is_null());
-        Ok(documents)
+        let (file, documents) = (Origin::new(name), documents::parse(text, name, &self.reader.warn)?);
+        let place = |Document { value, line }| (value, Origin { line: has_lines.then_some(line), ..file.clone() });
+        Ok(documents.into_iter().filter(|document| !document.value.is_null()).map(place).collect())
     }
 
     fn evaluator(&self) -> Result<&Evaluator, Problem> {
         let build = || Evaluator::new(&self.source.jsonnet, self.reader.clone());
         self.evaluator.get_or_init(build).as_ref().map_err(Clone::clone)
     }
+}
+
+/// Stdin and files become text, so that the input can be used twice.
+fn read(Input { name, kind }: Input) -> Result<Input, Problem> {
+    let bytes = match kind {
+        Kind::Stdin => limits::read(io::stdin().lock(), 0),
+        Kind::Data(path) => fetch::read_file(&path),
+        kind => return Ok(Input { name, kind }),
+    };
+    let text = text::decode(bytes.map_err(|error| unreadable(&name, error))?, &name)?;
+    Ok(Input { name, kind: Kind::Text(text) })
+}
+
+fn copy(program: &Program) -> Program {
+    match program {
+        Program::At(location) => Program::At(location.clone()),
+        Program::Inline(code) => Program::Inline(code.clone()),
+        Program::Value(value) => Program::Value(value.clone()),
+    }
+}
+
+fn is_chart_archive(file: &Path) -> bool {
+    [".tgz", ".tar.gz"].iter().any(|end| file.to_string_lossy().ends_with(end))
 }
 
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> Problem {

@@ -1,6 +1,7 @@
-//! Paths to objects: YAML, JSON, jsonnet, directories, URLs and kustomizations.
+//! Paths to objects: YAML, JSON, jsonnet, directories, URLs, kustomizations and charts.
 
 mod chart;
+mod decrypted;
 mod directory;
 mod duplicates;
 mod loader;
@@ -9,20 +10,23 @@ mod objects;
 mod tests;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-pub use chart::Chart;
+pub use chart::{Chart, Destination, LiveCluster, Occasion};
+use decrypted::Decrypted;
 pub use duplicates::collapse_duplicates;
 pub use loader::Loaded;
 use loader::Loader;
 
 pub use crate::decode::Warn;
-use crate::fetch::{self, Location, Reader, Snapshot};
+pub use crate::fetch::Decryption;
+use crate::fetch::{self, Decrypter, Location, Reader, Snapshot};
 use crate::jsonnet::{self, Settings};
 use crate::object::Manifest;
-use crate::problem::{Problem, Result};
+use crate::problem::{Failure, Problem, Result};
 
 /// The path that stands for standard input.
 const STDIN: &str = "-";
@@ -38,6 +42,11 @@ pub struct Source {
     pub code: Option<String>,
     /// Read before the paths.
     pub chart: Option<Chart>,
+    /// What the chart is rendered for. A run sets it from its release.
+    pub destination: Destination,
+    pub decryption: Decryption,
+    /// Whether `show` and `evaluate` give decrypted values as they are.
+    pub shows_secrets: bool,
     pub jsonnet: Settings,
     pub fetch_timeout: Duration,
     pub warn: Warn,
@@ -47,7 +56,18 @@ impl Source {
     /// A source without inputs.
     pub fn new(base: PathBuf, warn: Warn) -> Self {
         let fetch_timeout = crate::limits::FETCH_TIME;
-        Self { base, paths: Vec::new(), code: None, chart: None, jsonnet: Settings::default(), fetch_timeout, warn }
+        Self {
+            base,
+            paths: Vec::new(),
+            code: None,
+            chart: None,
+            destination: Destination::offline("default"),
+            decryption: Decryption::Required,
+            shows_secrets: false,
+            jsonnet: Settings::default(),
+            fetch_timeout,
+            warn,
+        }
     }
 
     /// All objects, in input order. Each has an apiVersion, a kind and a name, and no two share an identity.
@@ -55,11 +75,18 @@ impl Source {
         self.load_input().map(|loaded| loaded.manifests)
     }
 
+    /// The objects to print. Unless `shows_secrets`, decrypted values are hidden.
+    pub fn show(&self) -> Result<Vec<Manifest>> {
+        let Loaded { mut manifests, decrypted, .. } = self.load_input()?;
+        if !self.shows_secrets && !decrypted.values.is_empty() {
+            manifests.iter_mut().for_each(|manifest| decrypted.hide(&mut manifest.object));
+            (self.warn)(decrypted::hidden_warning());
+        }
+        Ok(manifests)
+    }
+
     /// The objects that `load` gives, and the paths that gave none.
     pub fn load_input(&self) -> Result<Loaded> {
-        if self.chart.is_some() {
-            return Err(Problem::new("this build cannot render a chart yet").into());
-        }
         let loaded = self.with_loader(None, |loader| loader.objects())?;
         // Such as a submodule that is not checked out. An input that is empty as a whole is judged by the plan.
         for path in loaded.empty_paths.iter().filter(|_| !loaded.manifests.is_empty()) {
@@ -76,7 +103,7 @@ impl Source {
             return Err(problem.hint("give the earlier manifests with --previous PATH").into());
         }
         let snapshot = Snapshot::take(&self.first_local_path().unwrap_or_else(|| self.base.clone()), git_ref)?;
-        self.with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
+        self.as_earlier().with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
     }
 
     /// The value of the one input, whatever it is; or that of `expression`, in which `$` stands for it.
@@ -87,6 +114,12 @@ impl Source {
     /// Other inputs with the same variables.
     pub fn with_paths(&self, paths: Vec<String>) -> Self {
         Self { paths, code: None, chart: None, ..self.clone() }
+    }
+
+    /// The source as an earlier input, which is not applied and so can do without a key.
+    pub fn as_earlier(&self) -> Self {
+        let decryption = if self.decryption == Decryption::Never { Decryption::Never } else { Decryption::IfPossible };
+        Self { decryption, ..self.clone() }
     }
 
     /// HEAD of the repository that holds the first local path.
@@ -111,16 +144,9 @@ impl Source {
     }
 
     fn first_local_path(&self) -> Option<PathBuf> {
-        self.paths.iter().find_map(|path| self.local(path))
-    }
-
-    /// kubecfg takes flags from this file, so without them the same command may give other objects.
-    fn warn_of_kubecfg_settings(&self) {
-        let start = self.first_local_path().unwrap_or_else(|| self.base.clone());
-        if let Some(file) = start.ancestors().map(|place| place.join(".kubecfgrc.jsonnet")).find(|it| it.is_file()) {
-            let problem = Problem::new("kubecfg's settings file is not read").at(file.display());
-            (self.warn)(problem.hint("give its flags on the command line"));
-        }
+        let chart =
+            self.chart.iter().flat_map(|it| it.repo.is_none().then_some(&it.reference).into_iter().chain(&it.values));
+        self.paths.iter().chain(chart).find_map(|path| self.local(path))
     }
 
     fn with_loader<T: Send + 'static>(
@@ -128,9 +154,17 @@ impl Source {
         snapshot: Option<Snapshot>,
         work: impl FnOnce(&Loader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reader = Reader::new(self.base.clone(), snapshot, self.fetch_timeout, self.warn.clone());
-        self.warn_of_kubecfg_settings();
-        let source = self.clone();
-        jsonnet::on_deep_stack(move || work(&Loader::new(source, reader)))
+        let (source, decrypter) = (self.clone(), Decrypter::new(self.decryption));
+        let scrub = {
+            let decrypter = decrypter.clone();
+            move |problem| Decrypted::new(&decrypter.values_since(0)).scrub(problem)
+        };
+        let warn = {
+            let (warn, scrub) = (self.warn.clone(), scrub.clone());
+            Arc::new(move |problem| warn(scrub(problem)))
+        };
+        let reader = Reader::new(self.base.clone(), snapshot, self.fetch_timeout, warn).decrypting_with(decrypter);
+        let result = jsonnet::on_deep_stack(move || work(&Loader::new(source, reader)));
+        result.map_err(|failure| Failure(failure.0.into_iter().map(scrub).collect()))
     }
 }

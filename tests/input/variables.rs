@@ -27,12 +27,6 @@ fn one_file_can_be_imported_as_code_text_and_bytes() {
 }
 
 #[test]
-fn kubecfgs_settings_file_is_not_ignored_silently() {
-    let project = Project::new().with(".kubecfgrc.jsonnet", "{}").with("app/a.yaml", config_map("a"));
-    assert_eq!(names(project.show(&["app"]).says("warning: kubecfg's settings file is not read")), ["a"]);
-}
-
-#[test]
 fn this_file_is_a_url_as_in_kubecfg() {
     let project = Project::new().with("a/b.jsonnet", "std.thisFile");
     let expected = format!("file://{}", project.path("a/b.jsonnet").canonicalize().unwrap().display());

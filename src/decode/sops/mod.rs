@@ -3,11 +3,15 @@
 //! Two kinds of object are decrypted inside the cluster, and so may hold ciphertext: a SopsSecret, and a ConfigMap
 //! with a whole encrypted file as a value.
 
+mod file;
+
 use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::bytes::Regex;
 use serde_json::Value;
+
+pub use file::{Encrypted, Plaintext};
 
 use super::documents::{self, Warn};
 use crate::object::{entries, group_of, items, text};
@@ -18,7 +22,7 @@ const CIPHERTEXT: &str = r"ENC\[AES256_GCM,data:[^,\s]*,iv:[^,\s]+,tag:[^,\s]+,t
 
 pub fn refusal() -> Problem {
     Problem::new("this is encrypted with SOPS, and ciphertext is never applied")
-        .hint("decrypt it first, as in `sops decrypt FILE | deploy update -`")
+        .hint("only a whole file, as sops wrote it, can be decrypted here; name that file, or decrypt it first")
 }
 
 /// Whether a file is encrypted, and is anything but manifests of objects that are decrypted in the cluster.
