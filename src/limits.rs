@@ -21,6 +21,10 @@ pub const TAIL_RECURSION: usize = 20_000;
 pub const ELEMENTS: usize = 50_000_000;
 /// Bytes of memory that the result of a jsonnet file may take.
 pub const RESULT_BYTES: u64 = 4 << 30;
+/// Evaluating all the jsonnet of an input, unless `--jsonnet-timeout` says otherwise.
+pub const EVALUATION_TIME: Duration = Duration::from_secs(5 * 60);
+/// Resident bytes of the process while jsonnet is evaluated, unless `--jsonnet-memory` says otherwise.
+pub const EVALUATION_MEMORY: u64 = 4 << 30;
 /// One download or registry request, from connecting to the last byte, unless `--fetch-timeout` says otherwise.
 pub const FETCH_TIME: Duration = Duration::from_secs(30);
 /// One run of git; and of helm or kustomize, unless `--fetch-timeout` is longer.

@@ -69,8 +69,7 @@ impl Context {
     }
 
     /// With the flags that choose the cluster and the account, but never a credential.
-    fn rollback_command(&self, number: u64, tag: &str) -> String {
-        let to = &self.connection;
+    fn rollback_command(to: &cluster::Settings, number: u64, tag: &str) -> String {
         let kubeconfig = to.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
         let server = to.server.clone().filter(|server| !server.contains('@'));
         let flags = [
@@ -105,8 +104,11 @@ impl Context {
             _ => Mode::Execute,
         };
         let tag = asked.as_ref().ok().and_then(|(release, _)| release.policy.tag.clone());
+        let mut target = self.connection.clone();
         let report = async {
-            let (release, intent) = asked?;
+            let (mut release, intent) = asked?;
+            release.target = super::tanka::bind(release.target, release.input.as_ref(), self).await?;
+            target = release.target.clone();
             run::run(&release, &intent, mode, &self.process).await
         };
         match report.await {
@@ -114,7 +116,7 @@ impl Context {
                 if let (Some((number, tag)), Some(last)) =
                     (outcome.rollback_target.zip(tag), outcome.problems.last_mut())
                 {
-                    let way_back = format!("to roll back, run: {}", self.rollback_command(number, &tag));
+                    let way_back = format!("to roll back, run: {}", Self::rollback_command(&target, number, &tag));
                     last.details.extend(last.hint.replace(way_back).map(|hint| format!("hint: {hint}")));
                 }
                 outcome::print(&outcome, output.output, &self.console)?;

@@ -90,6 +90,7 @@ async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
         let errors = plan.errors();
         return Ok((plan, errors));
     }
+    release.target = super::tanka::bind(release.target, release.input.as_ref(), context).await?;
     let mode = if args.save_plan.is_some() { Mode::Save { with_secrets: args.plan_secrets } } else { Mode::Preview };
     let Report::Preview { plan, mut errors, saved } = run::run(&release, &intent, mode, &context.process).await? else {
         unreachable!("a preview carries nothing out")

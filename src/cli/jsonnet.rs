@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{ValueEnum, ValueHint};
 
 use super::context::Context;
-use crate::jsonnet::{Content, ImageFailure, Settings, Variable};
+use crate::jsonnet::{Content, ImageFailure, Limits, Settings, Variable};
 use crate::limits;
 use crate::problem::{Problem, Result};
 use crate::source::Source;
@@ -17,6 +17,10 @@ pub struct JsonnetArgs {
     /// The time limit of one download or registry request [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Input")]
     fetch_timeout: Option<Duration>,
+
+    /// Which of several inline Tanka environments to take
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    tanka_env: Option<String>,
 
     /// Add a library directory, after those in KUBECFG_JPATH; the last one wins (repeatable)
     #[arg(short = 'J', long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Jsonnet")]
@@ -67,12 +71,34 @@ pub struct JsonnetArgs {
     overlay_code_file: Option<String>,
 
     /// What resolveImage does
-    #[arg(long, value_name = "HOW", default_value = "noop", help_heading = "Jsonnet")]
+    #[arg(
+        long,
+        env = "KUBECFG_RESOLVE_IMAGES",
+        hide_env_values = true,
+        value_name = "HOW",
+        default_value = "noop",
+        help_heading = "Jsonnet"
+    )]
     resolve_images: ImageResolver,
 
     /// What happens when resolveImage fails
-    #[arg(long, value_name = "ACTION", default_value = "warn", help_heading = "Jsonnet")]
+    #[arg(
+        long,
+        env = "KUBECFG_RESOLVE_IMAGES_ERROR",
+        hide_env_values = true,
+        value_name = "ACTION",
+        default_value = "warn",
+        help_heading = "Jsonnet"
+    )]
     resolve_images_error: ImageErrorAction,
+
+    /// The time limit of evaluating the input's jsonnet [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Jsonnet")]
+    jsonnet_timeout: Option<Duration>,
+
+    /// The memory limit of the process while it evaluates jsonnet, such as 512Mi or 16Gi [default: 4Gi]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Jsonnet")]
+    jsonnet_memory: Option<u64>,
 
     /// Has no effect: what kubecfg keeps behind this flag is always on
     #[arg(long, help_heading = "Jsonnet")]
@@ -82,6 +108,8 @@ pub struct JsonnetArgs {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ImageResolver {
     /// Return the image unchanged
+    // An empty environment variable counts as unset.
+    #[value(alias = "")]
     Noop,
     /// Ask the registry for the digest
     Registry,
@@ -92,6 +120,7 @@ enum ImageErrorAction {
     /// Keep the image as it is
     Ignore,
     /// Keep the image as it is, and say so
+    #[value(alias = "")]
     Warn,
     /// Fail the run
     Error,
@@ -113,12 +142,27 @@ impl JsonnetArgs {
                 ImageErrorAction::Warn => ImageFailure::Warn,
                 ImageErrorAction::Error => ImageFailure::Error,
             },
+            tanka_environment: self.tanka_env.clone(),
+            limits: Limits {
+                time: self.jsonnet_timeout.unwrap_or(limits::EVALUATION_TIME),
+                memory: self.jsonnet_memory.unwrap_or(limits::EVALUATION_MEMORY),
+            },
+            pipes: Default::default(),
         };
         let fetch_timeout = self.fetch_timeout.unwrap_or(limits::FETCH_TIME);
         let base =
             env::current_dir().map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
         Ok(Source { paths, code, jsonnet, fetch_timeout, ..Source::new(base, context.warn()) })
     }
+}
+
+/// Bytes, from a size as Kubernetes writes a container's limit.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let units = [("Mi", 1 << 20), ("Gi", 1 << 30), ("Ti", 1 << 40)];
+    let bytes = |(unit, factor): (&str, u64)| {
+        text.strip_suffix('B').unwrap_or(text).strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(factor)
+    };
+    units.into_iter().find_map(bytes).filter(|bytes| *bytes > 0).ok_or("expected a size such as 512Mi or 16Gi")
 }
 
 /// The four flags of one family, in the order in which kubecfg lets them replace each other.

@@ -17,6 +17,7 @@ mod prune_images;
 mod rollback;
 mod show;
 mod status;
+mod tanka;
 mod test;
 mod update;
 mod validate;

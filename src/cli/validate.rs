@@ -45,7 +45,8 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
             Ok(manifests)
         })
     };
-    let release = context.release(Policy { filter: args.input.filter(), ..Policy::default() });
+    let mut release = context.release(Policy { filter: args.input.filter(), ..Policy::default() });
+    release.target = super::tanka::bind(release.target, Some(&source), context).await?;
     let (session, manifests) = if source.chart.is_some() {
         let session = Session::open(&release, &context.process).await?;
         let destination =

@@ -1,5 +1,9 @@
 //! A stream of JSON values, with numbers as the API server wants them.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde_json::{Deserializer, Value};
 
 use super::parsed::{Document, SyntaxError};
@@ -7,6 +11,21 @@ use super::text::line_at;
 use crate::encode::number;
 
 pub fn parse(text: &str) -> Result<Vec<Document>, SyntaxError> {
+    read(text)
+        .or_else(|error| if error.cause.contains("escape") { read(&without_lone_surrogates(text)) } else { Err(error) })
+}
+
+/// Go reads half of a surrogate pair as U+FFFD, where serde_json refuses it.
+fn without_lone_surrogates(text: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let half = |second_digit| format!(r"u[dD][{second_digit}][[:xdigit:]]{{2}}");
+        let (high, low) = (half("89abAB"), half("c-fC-F"));
+        Regex::new(&format!(r"\\(?:{high}\\{low}|({high}|{low})|.)")).expect("a valid regex")
+    });
+    ESCAPE.replace_all(text, |found: &Captures| found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned())
+}
+
+fn read(text: &str) -> Result<Vec<Document>, SyntaxError> {
     let mut stream = Deserializer::from_str(text).into_iter::<Value>();
     let mut documents = Vec::new();
     let (mut line, mut counted) = (1, 0);

@@ -1,9 +1,19 @@
-//! What an unquoted scalar means to kubectl: YAML 1.1 as go-yaml v2 reads it.
+//! What an unquoted scalar means to kubectl: YAML 1.1 as go-yaml v2 reads it. Tanka uses v3, which differs a little.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
+
+/// A major version of go-yaml.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Version {
+    /// kubectl's and kubecfg's.
+    #[default]
+    V2,
+    /// Tanka's.
+    V3,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Plain {
@@ -25,6 +35,23 @@ pub fn resolve(text: &str) -> Plain {
         "-.inf" | "-.Inf" | "-.INF" => Plain::Float(f64::NEG_INFINITY),
         _ => number(text).unwrap_or(Plain::Text),
     }
+}
+
+/// The string that go-yaml v3 makes of `text`, where v2 has another result. It has no `yes` and `no`, and it reads a
+/// timestamp, which is then written in full.
+pub fn text_in_v3(text: &str) -> Option<String> {
+    if matches!(resolve(text), Plain::Bool(_)) {
+        return (!text.eq_ignore_ascii_case("true") && !text.eq_ignore_ascii_case("false")).then(|| text.to_owned());
+    }
+    let parts = timestamp(text)?;
+    let part = |name: &str| parts.name(name).map_or("", |it| it.as_str());
+    let mut clock = part("clock").split(':');
+    let [hour, minute, second] = [(); 3].map(|()| clock.next().unwrap_or_default());
+    let fraction = format!(".{:.9}", part("fraction"));
+    let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+    let zone = if matches!(part("zone"), "" | "+00:00" | "-00:00") { "Z" } else { part("zone") };
+    let date = format!("{}-{:0>2}-{:0>2}", &parts[1], &parts[2], &parts[3]);
+    Some(format!("{date}T{hour:0>2}:{minute:0>2}:{second:0>2}{fraction}{zone}"))
 }
 
 fn number(text: &str) -> Option<Plain> {
@@ -67,7 +94,7 @@ fn float(text: &str) -> Option<f64> {
 
 /// Whether `text` would not come back as the same string, here or in another YAML 1.1 reader.
 pub fn is_ambiguous(text: &str) -> bool {
-    resolve(text) != Plain::Text || is_sexagesimal(text) || is_timestamp(text)
+    resolve(text) != Plain::Text || is_sexagesimal(text) || timestamp(text).is_some()
 }
 
 /// Base 60, such as `1:30`.
@@ -83,15 +110,18 @@ fn is_sexagesimal(text: &str) -> bool {
         && is_digits(fraction)
 }
 
-fn is_timestamp(text: &str) -> bool {
+fn timestamp(text: &str) -> Option<Captures<'_>> {
     static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
-        let time = r"(?:[01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d(?:[.,]\d+)?";
-        let zone = r"(?:Z|[+-](?:[01]\d|2[0-4]):(?:[0-5]\d|60))";
-        Regex::new(&format!(r"(?-u)^(\d{{4}})-(\d\d?)-(\d\d?)(?:[Tt]{time}{zone}| +{time})?$")).expect("a valid regex")
+        let time = r"(?<clock>(?:[01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d)(?:[.,](?<fraction>\d+))?";
+        let zone = r"(?<zone>Z|[+-](?:[01]\d|2[0-4]):(?:[0-5]\d|60))";
+        Regex::new(&format!(r"(?-u)^(\d{{4}})-(\d\d?)-(\d\d?)(?:(?:(?<t>[Tt])| +){time}{zone}?)?$"))
+            .expect("a valid regex")
     });
-    let date = || {
-        let parts = SHAPE.captures(text)?;
-        jiff::civil::Date::new(parts[1].parse().ok()?, parts[2].parse().ok()?, parts[3].parse().ok()?).ok()
-    };
-    matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-', ..]) && date().is_some()
+    if !matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-', ..]) {
+        return None;
+    }
+    // A time has a zone after a `T`, and none after a space.
+    let parts = SHAPE.captures(text).filter(|it| it.name("t").is_some() == it.name("zone").is_some())?;
+    jiff::civil::Date::new(parts[1].parse().ok()?, parts[2].parse().ok()?, parts[3].parse().ok()?).ok()?;
+    Some(parts)
 }

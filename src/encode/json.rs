@@ -16,6 +16,39 @@ pub fn compact_json(value: &Value) -> String {
     written(value, None)
 }
 
+/// Valid JSON text laid out as by [`json`]. Keys keep their order, and strings and numbers their spelling.
+pub fn indent_json(text: &str, indent: usize) -> String {
+    let mut writer = Writer { out: String::new(), indent: Some(indent) };
+    let (mut characters, mut depth, mut has_just_opened) = (text.chars(), 0usize, false);
+    while let Some(c) = characters.find(|c| !c.is_ascii_whitespace()) {
+        let closes = matches!(c, ']' | '}');
+        depth = depth.saturating_sub(usize::from(closes));
+        // An empty array or object stays on its line.
+        if closes != has_just_opened {
+            writer.new_line(depth);
+        }
+        has_just_opened = matches!(c, '[' | '{');
+        depth += usize::from(has_just_opened);
+        writer.out.push(c);
+        match c {
+            ',' => writer.new_line(depth),
+            ':' => writer.out.push(' '),
+            '"' => {
+                while let Some(c) = characters.next() {
+                    writer.out.push(c);
+                    match c {
+                        '"' => break,
+                        '\\' => writer.out.extend(characters.next()),
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    writer.out + "\n"
+}
+
 fn written(value: &Value, indent: Option<usize>) -> String {
     let mut writer = Writer { out: String::new(), indent };
     writer.value(value, 0);

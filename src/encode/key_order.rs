@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-pub fn sorted(map: &Map<String, Value>) -> Vec<(&String, &Value)> {
+use super::dialect::Version;
+
+pub fn sorted(map: &Map<String, Value>, version: Version) -> Vec<(&String, &Value)> {
+    let is_before = |left: &str, right: &str| is_before(left, right, version);
     // The order has cycles, on which the standard sort may panic. Keys come nearly sorted, so insertion is cheap.
     let mut entries: Vec<(&String, &Value)> = Vec::with_capacity(map.len());
     for (key, value) in map {
@@ -15,14 +18,16 @@ pub fn sorted(map: &Map<String, Value>) -> Vec<(&String, &Value)> {
     entries
 }
 
-fn is_before(left: &str, right: &str) -> bool {
+fn is_before(left: &str, right: &str, version: Version) -> bool {
     let Some(((at, a), b)) = left.char_indices().zip(right.chars()).find(|((_, a), b)| a != b) else {
         return left.len() < right.len();
     };
+    // After a digit, v3 has letters first, so that `1a` comes before `12`.
+    let letters_lead = version == Version::V3 && left[..at].ends_with(|c: char| c.is_ascii_digit());
     match (a.is_alphabetic(), b.is_alphabetic()) {
         (true, true) => a < b,
-        (true, false) => false,
-        (false, true) => true,
+        (true, false) => letters_lead,
+        (false, true) => !letters_lead,
         (false, false) => {
             // A zero in the middle of a number is no leading zero.
             let is_inside_number = left[..at].bytes().rev().take_while(u8::is_ascii_digit).any(|digit| digit != b'0');

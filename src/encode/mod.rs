@@ -7,9 +7,11 @@ mod json;
 mod key_order;
 pub mod number;
 mod quoting;
+mod template;
 mod yaml;
 
 pub use digest::{hex, sha256};
 pub use escape_control::escape_control;
-pub use json::{compact_json, json};
-pub use yaml::yaml;
+pub use json::{compact_json, indent_json, json};
+pub use template::NameTemplate;
+pub use yaml::{yaml, yaml_v3};

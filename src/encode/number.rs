@@ -67,6 +67,11 @@ pub fn in_yaml(float: f64) -> String {
     if digits.parse::<u64>().is_ok() { digits } else { general(&shortest(float), 6) }
 }
 
+/// As go-yaml v3 writes a float, so a million is `1e+06`.
+pub fn in_yaml_v3(float: f64) -> String {
+    general(&shortest(float), 6)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,6 @@
-//! Which of YAML's four spellings go-yaml v2 picks for a string.
+//! Which of YAML's four spellings go-yaml picks for a string.
 
-use super::dialect;
+use super::dialect::{self, Version};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -10,12 +10,15 @@ pub enum Style {
     Literal,
 }
 
-pub fn style(text: &str) -> Style {
+pub fn style(text: &str, version: Version) -> Style {
     if text.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
         return one_line_style(text);
     }
     let pairs = || text.chars().zip(text.chars().skip(1));
-    if !text.chars().all(is_printable) || pairs().any(|(a, b)| a == ' ' && is_break(b)) {
+    let keeps_tabs = version == Version::V3 && text.contains('\n');
+    if !text.chars().all(|c| is_printable(c) || (c == '\t' && keeps_tabs))
+        || pairs().any(|(a, b)| a == ' ' && is_break(b))
+    {
         Style::DoubleQuoted
     } else if text.contains('\n') {
         if text.ends_with(' ') { Style::DoubleQuoted } else { Style::Literal }

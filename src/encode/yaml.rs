@@ -1,20 +1,30 @@
-//! YAML as go-yaml v2 writes it, byte for byte, because such text ends up in ConfigMaps and in hashes.
+//! YAML as go-yaml writes it, byte for byte, because such text ends up in ConfigMaps and in hashes.
 
 use serde_json::Value;
 
+use super::dialect::Version;
 use super::quoting::{self, Style, is_break, is_printable};
 use super::{key_order, number};
 
-/// A line is folded at its first space past this column.
+/// In v2, a line is folded at its first space past this column.
 const WIDTH: usize = 80;
 /// A longer key is written as `? key`.
 const SIMPLE_KEY_BYTES: usize = 128;
 
-/// One document, with a final newline and no `---`.
+/// One document as go-yaml v2 writes it, with a final newline and no `---`.
 pub fn yaml(value: &Value) -> String {
-    let mut writer = Writer::default();
+    document(value, Version::V2)
+}
+
+/// The same by go-yaml v3, from JSON that Go has decoded. Go has then made a float of every number.
+pub fn yaml_v3(value: &Value) -> String {
+    document(value, Version::V3)
+}
+
+fn document(value: &Value, version: Version) -> String {
+    let mut writer = Writer { version, ..Writer::default() };
     match value {
-        Value::String(text) => writer.string(text, 2, true),
+        Value::String(text) => writer.string(text, writer.inside(0), true),
         _ => writer.node(value, 0, true),
     }
     writer.start_line(0);
@@ -23,11 +33,20 @@ pub fn yaml(value: &Value) -> String {
 
 #[derive(Default)]
 struct Writer {
+    version: Version,
     out: String,
     column: usize,
 }
 
 impl Writer {
+    /// The indentation of what stands under a key at `indent`.
+    fn inside(&self, indent: usize) -> usize {
+        match self.version {
+            Version::V2 => indent + 2,
+            Version::V3 => (indent + 1).next_multiple_of(4),
+        }
+    }
+
     /// With `is_inline`, the first member goes on the current line, as it does after `- `.
     fn node(&mut self, value: &Value, indent: usize, is_inline: bool) {
         match value {
@@ -41,7 +60,7 @@ impl Writer {
                 }
             }
             Value::Object(map) if !map.is_empty() => {
-                for (index, (key, item)) in key_order::sorted(map).into_iter().enumerate() {
+                for (index, (key, item)) in key_order::sorted(map, self.version).into_iter().enumerate() {
                     if index > 0 || !is_inline {
                         self.start_line(indent);
                     }
@@ -49,18 +68,27 @@ impl Writer {
                 }
             }
             Value::String(text) => self.string(text, indent, true),
+            Value::Number(any) if self.version == Version::V3 => {
+                self.put(&number::in_yaml_v3(any.as_f64().unwrap_or_default()))
+            }
             Value::Number(float) if float.is_f64() => self.put(&number::in_yaml(float.as_f64().unwrap_or_default())),
             other => self.put(&other.to_string()),
         }
     }
 
     fn entry(&mut self, key: &str, value: &Value, indent: usize) {
+        let inner = self.inside(indent);
+        let is_nested =
+            value.as_array().is_some_and(|it| !it.is_empty()) || value.as_object().is_some_and(|it| !it.is_empty());
         if key.len() > SIMPLE_KEY_BYTES || key.contains(is_break) {
             self.put("? ");
-            self.string(key, indent + 2, true);
+            self.string(key, inner, true);
             self.start_line(indent);
             self.put(": ");
-            return self.node(value, indent + 2, true);
+            if is_nested {
+                self.put(&" ".repeat(inner.saturating_sub(self.column)));
+            }
+            return self.node(value, inner, true);
         }
         match key {
             // go-yaml leaves this bare, and it then reads back as a merge.
@@ -69,17 +97,18 @@ impl Writer {
         }
         self.put(":");
         match value {
-            Value::Array(items) if !items.is_empty() => self.node(value, indent, false),
-            Value::Object(map) if !map.is_empty() => self.node(value, indent + 2, false),
+            Value::Array(_) if is_nested && self.version == Version::V2 => self.node(value, indent, false),
+            _ if is_nested => self.node(value, inner, false),
             _ => {
                 self.put(" ");
-                self.node(value, indent + 2, true);
+                self.node(value, inner, true);
             }
         }
     }
 
     fn string(&mut self, text: &str, indent: usize, may_fold: bool) {
-        match quoting::style(text) {
+        let may_fold = may_fold && self.version == Version::V2;
+        match quoting::style(text, self.version) {
             Style::Plain if !may_fold || !text.contains(' ') => self.put(text),
             Style::Plain => self.folded(text, indent, may_fold),
             Style::SingleQuoted => {
@@ -130,14 +159,17 @@ impl Writer {
     fn literal(&mut self, text: &str, indent: usize) {
         self.put("|");
         if text.starts_with(|c| c == ' ' || is_break(c)) {
-            self.put("2");
+            self.put(&self.inside(0).to_string());
         }
         match text.strip_suffix(is_break) {
             None => self.put("-"),
             Some(rest) if rest.is_empty() || rest.ends_with(is_break) => self.put("+"),
             Some(_) => {}
         }
-        self.start_line(0);
+        // v3 lets a line break at the start of the text end the header, and so loses it.
+        if self.version == Version::V2 || !text.starts_with(is_break) {
+            self.start_line(0);
+        }
         text.chars().for_each(|c| self.put_in_lines(c, indent));
     }
 

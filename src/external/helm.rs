@@ -34,8 +34,13 @@ pub struct Rendered {
 
 /// The chart's objects in helm's order, with CRDs and hooks. No cluster is asked.
 pub fn template(request: &Template, runner: &Runner) -> Result<Vec<Rendered>, Problem> {
+    parse(&template_text(request, &[], runner)?)
+}
+
+/// The same as helm prints it, with further `flags` such as `--no-hooks`.
+pub fn template_text(request: &Template, flags: &[&str], runner: &Runner) -> Result<String, Problem> {
     let mut helm = Command::new("helm");
-    helm.args(["template", "--include-crds", &format!("--namespace={}", request.namespace)]);
+    helm.args(["template", "--include-crds", &format!("--namespace={}", request.namespace)]).args(flags);
     for file in request.values_files {
         helm.arg("--values").arg(file);
     }
@@ -45,7 +50,8 @@ pub fn template(request: &Template, runner: &Runner) -> Result<Vec<Rendered>, Pr
     // Rendering must not depend on the user's current context.
     let empty =
         tempfile::tempdir().map_err(|error| Problem::new(format!("cannot create a temporary directory: {error}")))?;
-    parse(&String::from_utf8_lossy(&checked(runner.run(helm.env("KUBECONFIG", empty.path().join("none"))))?.stdout))
+    let output = checked(runner.run(helm.env("KUBECONFIG", empty.path().join("none"))))?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// What a run of helm means to the user.

@@ -58,6 +58,11 @@ impl Reader {
         Runner { directory: self.base.clone(), timeout: self.fetch_timeout.max(limits::PROGRAM_TIME) }
     }
 
+    /// Where a program finds a file or directory, which for a git revision is in its snapshot.
+    pub fn on_disk(&self, path: &Path) -> PathBuf {
+        self.snapshot.as_ref().map_or_else(|| path.to_owned(), |snapshot| snapshot.dependency(path))
+    }
+
     /// For messages: short, and without the credentials that a URL may hold.
     pub fn name(&self, location: &Location) -> String {
         match &location.as_local() {

@@ -1,9 +1,12 @@
-//! Finds what `import` names, in kubecfg's order, and hands it to the evaluator.
+//! Finds what `import` names, in kubecfg's or Tanka's order, and hands it to the evaluator.
 
 use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::PoisonError;
 
 use jrsonnet_evaluator::error::ErrorKind::ImportCallbackError;
 use jrsonnet_evaluator::{Result, SourcePath, SourceVirtual};
@@ -11,6 +14,8 @@ use url::Url;
 
 use super::names::unused_prefix;
 use super::rewrite::{self, CODE_MARK};
+use super::settings::{Pipes, Settings};
+use super::watchdog::unwatched;
 use crate::decode::{sops, text};
 use crate::fetch::{Location, Reader, is_jsonnet, is_url};
 use crate::problem::Problem;
@@ -36,6 +41,9 @@ pub struct Imports {
     search: Vec<Location>,
     /// How many of the first places in `search` are library directories.
     directories: usize,
+    /// The unit behind `import 'tk'`, which only Tanka has.
+    tanka_library: Option<SourcePath>,
+    pipes: Pipes,
     warned: RefCell<HashSet<Location>>,
     units: RefCell<Vec<Rc<Unit>>>,
     /// By location and whether it is read as code. `None` where nothing was found.
@@ -47,15 +55,36 @@ pub struct Imports {
 }
 
 impl Imports {
-    pub fn new(reader: Rc<Reader>, paths: &[String], urls: &[String]) -> Result<Self, Problem> {
+    /// `tanka` has the directories of a Tanka environment, which are searched first and in order.
+    pub fn new(reader: Rc<Reader>, settings: &Settings, tanka: Option<&[PathBuf]>) -> Result<Self, Problem> {
+        let Settings { search_paths: paths, search_urls: urls, .. } = settings;
         if let Some(url) = urls.iter().find(|url| !is_url(url)) {
             return Err(Problem::new(format!("--jurl {url} is not a URL")).hint("use -J for a directory"));
         }
         let places = paths.iter().rev().chain(urls).map(String::as_str).chain(["internal:///"]);
         let search = places.map(|place| reader.base().join(place).map(Location::into_directory));
-        let search = search.collect::<Result<_, _>>().map_err(Problem::new)?;
+        let first = tanka.into_iter().flatten().map(|directory| Ok(Location::File(directory.clone())));
+        let search = first.chain(search).collect::<Result<_, _>>().map_err(Problem::new)?;
         let (warned, units, opened, resolved, syntax_error) = Default::default();
-        Ok(Self { reader, search, directories: paths.len(), warned, units, opened, resolved, syntax_error })
+        let (directories, pipes) = (paths.len(), settings.pipes.clone());
+        let mut imports = Self {
+            reader,
+            search,
+            directories,
+            tanka_library: None,
+            pipes,
+            warned,
+            units,
+            opened,
+            resolved,
+            syntax_error,
+        };
+        imports.tanka_library = tanka.map(|_| imports.built_in("tk", "{ env: std.extVar('tanka.dev/environment') }"));
+        Ok(imports)
+    }
+
+    pub fn is_tanka(&self) -> bool {
+        self.tanka_library.is_some()
     }
 
     pub fn inline(&self, name: &str, code: String, is_data: bool) -> SourcePath {
@@ -84,7 +113,8 @@ impl Imports {
 
     pub fn read_flag_file(&self, path: &str) -> Result<(Location, Vec<u8>), Problem> {
         let location = self.reader.base().join(path).map_err(Problem::new)?;
-        match self.read(&location) {
+        let is_pipe = matches!(&location, Location::File(file) if file.metadata().is_ok_and(|it| !it.is_file()));
+        match if is_pipe { self.read_pipe(&location) } else { self.read(&location) } {
             Ok(bytes) => Ok((location, bytes)),
             Err(error) => Err(Problem::new(format!("cannot read {}: {error}", self.reader.name(&location)))),
         }
@@ -110,10 +140,11 @@ impl Imports {
         }
     }
 
-    /// The value of `std.thisFile`, which is a URL in kubecfg.
+    /// The value of `std.thisFile`, which is a URL in kubecfg and a path in Tanka.
     pub fn this_file(&self, path: &SourcePath) -> String {
         let url = match self.unit(path).and_then(|unit| unit.location.as_ref().map(Location::as_local)) {
             Some(Location::Url(url)) => Ok(url),
+            Some(Location::File(file)) if self.is_tanka() => return file.to_string_lossy().into_owned(),
             Some(Location::File(file)) => Url::from_file_path(file),
             None => Url::from_directory_path(&self.reader.base),
         };
@@ -150,13 +181,25 @@ impl Imports {
             Location::Url(url) if (url.scheme(), url.path()) == ("internal", "/kubecfg.libsonnet") => {
                 location.verify(include_bytes!("kubecfg.libsonnet").to_vec())
             }
-            // Code could turn ciphertext into something that no check of the result would recognise.
-            _ => match self.reader.read(location)? {
-                content if self.reader.refuses_ciphertext() && sops::is_refused_file(&content) => {
-                    Err(io::Error::other("it is encrypted with SOPS; decrypt it first, with `sops decrypt`"))
-                }
-                content => Ok(content),
-            },
+            _ => self.unless_ciphertext(self.reader.read(location)?),
+        }
+    }
+
+    /// What is kept is the pipe's own content, since each reader has to know of what it decrypts.
+    fn read_pipe(&self, location: &Location) -> io::Result<Vec<u8>> {
+        let content = match self.pipes.lock().unwrap_or_else(PoisonError::into_inner).entry(location.clone()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(slot) => slot.insert(self.reader.read_raw(location)?).clone(),
+        };
+        let plain = self.reader.decrypt(content, &location.extension());
+        self.unless_ciphertext(plain.map_err(|problem| io::Error::other(problem.what))?)
+    }
+
+    /// Code could turn ciphertext into something that no check of the result would recognise.
+    fn unless_ciphertext(&self, content: Vec<u8>) -> io::Result<Vec<u8>> {
+        match self.reader.refuses_ciphertext() && sops::is_refused_file(&content) {
+            true => Err(io::Error::other("it is encrypted with SOPS; decrypt it first, with `sops decrypt`")),
+            false => Ok(content),
         }
     }
 
@@ -179,7 +222,7 @@ impl Imports {
             return Ok(known.clone());
         }
         let unreadable = |cause: String| failure(format!("cannot read {}: {cause}", self.reader.name(location)));
-        let found = match self.read(location) {
+        let found = match unwatched(|| self.read(location)) {
             Ok(bytes) => Some(self.add_file(location.clone(), bytes, is_code).map_err(|it| unreadable(it.what))?),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => None,
             Err(error) => return Err(unreadable(error.to_string())),
@@ -190,13 +233,16 @@ impl Imports {
 
     fn find(&self, from: &SourcePath, marked: &str) -> Result<SourcePath> {
         let (is_code, path) = (marked.starts_with(CODE_MARK), marked.get(1..).unwrap_or_default());
+        if let Some(library) = self.tanka_library.as_ref().filter(|_| is_code && path == "tk") {
+            return Ok(library.clone());
+        }
         let beside = self.unit(from).and_then(|unit| unit.location.as_ref().map(Location::parent));
         let beside = beside.unwrap_or_else(|| self.reader.base());
         let mut tried = Vec::new();
         for (place, directory) in std::iter::once(&beside).chain(&self.search).enumerate() {
             let location = directory.join(path).map_err(failure)?;
             if let Some(found) = self.open(&location, is_code)? {
-                if (1..self.directories).contains(&place) {
+                if (1..self.directories).contains(&place) && !self.is_tanka() {
                     self.warn_if_kubecfg_differs(path, &location, &self.search[place..self.directories]);
                 }
                 return Ok(found);

@@ -1,10 +1,11 @@
-//! Jsonnet, evaluated by jrsonnet and brought in line with go-jsonnet and kubecfg.
+//! Jsonnet, evaluated by jrsonnet and brought in line with go-jsonnet, and with kubecfg or Tanka.
 //!
 //! An [`Evaluator`] turns a [`Program`] into JSON under some [`Settings`]. No type of jrsonnet leaves this module.
 
 mod bounds;
 mod convert;
 mod edits;
+mod environments;
 mod format;
 mod globals;
 mod helpers;
@@ -24,38 +25,49 @@ mod tests;
 mod to_string;
 mod trace;
 mod variables;
+mod watchdog;
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use jrsonnet_evaluator::tla::TlaArg;
 use jrsonnet_evaluator::{IStr, State, Thunk, Val, apply_tla, bail};
 use serde_json::Value;
 
+pub use environments::InlineEnvironment;
 pub use rewrite::is_well_formed;
-pub use settings::{Content, ImageFailure, Settings, Variable};
+pub use settings::{Content, ImageFailure, Limits, Settings, Variable};
 pub use syntax::push_key;
 
+use self::convert::ToJson;
 use self::globals::{Globals, Resolver};
 use self::imports::Imports;
+use self::watchdog::Watchdog;
 use crate::decode::catch_panic;
 use crate::fetch::{Location, Reader};
 use crate::limits;
 use crate::object::secret;
 use crate::problem::{Problem, Result};
 
-/// jrsonnet recurses without frames over a string or an array that was joined from many parts.
-const STACK_BYTES: usize = 1 << 30;
+/// jrsonnet recurses without frames over a value that was built from many parts, also to free it. With the first of
+/// these stacks, the limit of memory is reached before the end of the stack.
+const STACK_BYTES: [u64; 2] = [limits::EVALUATION_MEMORY, 1 << 30];
 
-/// Runs `work` on a thread whose stack is deep enough for the limits on recursion.
+/// Runs `work` on a thread whose stack is deep enough for the limits on recursion, and holds each evaluation on it to
+/// its [`Limits`].
 pub fn on_deep_stack<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
+    let watchdog = Arc::new(Watchdog::default());
+    let attached = Arc::clone(&watchdog);
     let builder = |bytes| std::thread::Builder::new().name("input".to_owned()).stack_size(bytes);
     // The kernel refuses a stack that is larger than all its memory, even if most pages are never used.
-    let is_granted = builder(STACK_BYTES).spawn(|| ()).is_ok_and(|probe| probe.join().is_ok());
-    let bytes = if is_granted { STACK_BYTES } else { 2 * helpers::STACK_RESERVE };
-    let thread = builder(bytes).spawn(move || {
+    let is_granted = |bytes: &usize| builder(*bytes).spawn(|| ()).is_ok_and(|probe| probe.join().is_ok());
+    let bytes = STACK_BYTES.into_iter().filter_map(|bytes| bytes.try_into().ok()).find(is_granted);
+    let thread = builder(bytes.unwrap_or(2 * helpers::STACK_RESERVE)).spawn(move || {
+        attached.attach();
         // A call takes two of jrsonnet's frames: its own and its helper's.
         jrsonnet_evaluator::stack::set_stack_depth_limit(2 * limits::TAIL_RECURSION);
         let _ = sender.send(work());
@@ -63,7 +75,7 @@ pub fn on_deep_stack<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send 
         jrsonnet_gcmodule::collect_thread_cycles();
     });
     thread.map_err(|error| Problem::new(format!("cannot start the thread that reads the input: {error}")))?;
-    receiver.recv().map_err(|_| Problem::new("reading the input failed with an internal error"))?
+    watchdog.receive(&receiver)?
 }
 
 pub enum Program {
@@ -79,12 +91,25 @@ pub struct Evaluator {
     imports: Rc<Imports>,
     arguments: HashMap<IStr, TlaArg>,
     overlay: Option<Thunk<Val>>,
+    limits: Limits,
+    /// The error of the evaluation that passed a limit. Those after it would only fail in other places.
+    breach: OnceCell<Problem>,
 }
 
 impl Evaluator {
     pub fn new(settings: &Settings, reader: Rc<Reader>) -> Result<Self, Problem> {
-        let natives = library::natives(settings, &reader);
-        let imports = Rc::new(Imports::new(reader, &settings.search_paths, &settings.search_urls)?);
+        Self::build(settings, reader, None)
+    }
+
+    /// With Tanka's native functions and `import 'tk'`, and with these library directories, of which the first wins.
+    pub fn for_tanka(settings: &Settings, reader: Rc<Reader>, directories: &[PathBuf]) -> Result<Self, Problem> {
+        Self::build(settings, reader, Some(directories))
+    }
+
+    fn build(settings: &Settings, reader: Rc<Reader>, tanka: Option<&[PathBuf]>) -> Result<Self, Problem> {
+        let mut natives = library::natives(settings, &reader);
+        natives.extend(tanka.into_iter().flat_map(|_| library::tanka::natives(&reader)));
+        let imports = Rc::new(Imports::new(reader, settings, tanka)?);
         let bind = |given: &[Variable]| -> Result<Vec<(IStr, TlaArg)>, Problem> {
             given
                 .iter()
@@ -96,7 +121,8 @@ impl Evaluator {
         builder.import_resolver(Resolver).context_initializer(globals);
         let arguments = bind(&settings.arguments)?;
         let overlay = settings.overlay.as_ref().map(|it| variables::overlay(it, &imports)).transpose()?;
-        Ok(Self { state: builder.build(), imports, arguments: arguments.into_iter().collect(), overlay })
+        let (state, arguments) = (builder.build(), arguments.into_iter().collect());
+        Ok(Self { state, imports, arguments, overlay, limits: settings.limits, breach: OnceCell::new() })
     }
 
     /// The program's value, called if it is a function, plus the overlay. `name` is for errors.
@@ -107,27 +133,66 @@ impl Evaluator {
         expression: Option<&str>,
         keys_only: bool,
     ) -> Result<Value, Problem> {
-        let _entered = self.state.enter();
-        let mut converter = convert::ToJson::default();
         let holds_secret = matches!(&program, Program::Value(value) if secret::is_anywhere_in(value));
-        let evaluate = || {
-            self.value(program, name, expression).and_then(|value| match value {
+        self.run(name, holds_secret, |converter| {
+            match self.select(self.with_overlay(self.called(program, name)?)?, expression)? {
                 Val::Obj(object) if keys_only => Ok(object.fields().iter().map(IStr::as_str).collect()),
                 other if keys_only => bail!("only an object has keys, and this is of type {}", other.value_type()),
                 value => converter.convert(&value),
-            })
-        };
-        let result = catch_panic(evaluate).unwrap_or_else(|| bail!("the evaluator failed with an internal error"));
-        result.map_err(|error| trace::explain(&error, &self.imports, name, &converter.path(), holds_secret))
+            }
+        })
     }
 
-    fn value(&self, program: Program, name: &str, expression: Option<&str>) -> jrsonnet_evaluator::Result<Val> {
+    /// The Tanka environments in the program's value.
+    pub fn environments(&self, program: Program, name: &str) -> Result<Vec<InlineEnvironment>, Problem> {
+        let mut found = Vec::new();
+        self.run(name, false, |_| environments::search(&self.called(program, name)?, 0, &mut found)).map(|()| found)
+    }
+
+    /// An environment without its objects.
+    pub fn environment_header(&self, environment: &InlineEnvironment, name: &str) -> Result<Value, Problem> {
+        self.run(name, false, |_| environment.header())
+    }
+
+    /// An environment's objects, plus the overlay.
+    pub fn environment_data(&self, environment: &InlineEnvironment, name: &str) -> Result<Value, Problem> {
+        self.run(name, false, |converter| converter.convert(&self.with_overlay(environment.data()?)?))
+    }
+
+    /// Does `work` within the limits, and explains its error.
+    fn run<T>(
+        &self,
+        name: &str,
+        holds_secret: bool,
+        work: impl FnOnce(&mut ToJson) -> jrsonnet_evaluator::Result<T>,
+    ) -> Result<T, Problem> {
+        if let Some(breach) = self.breach.get() {
+            return Err(breach.clone());
+        }
+        let (_entered, mut converter) = (self.state.enter(), ToJson::default());
+        let result = watchdog::watched(self.limits, name, || catch_panic(|| work(&mut converter)));
+        let result = result.unwrap_or_else(|| bail!("the evaluator failed with an internal error"));
+        result.and_then(|value| bounds::check_watchdog().map(|()| value)).map_err(|error| {
+            let problem = trace::explain(&error, &self.imports, name, &converter.path(), holds_secret);
+            match watchdog::breach() {
+                Some(Problem { what, hint, .. }) => {
+                    self.breach.get_or_init(|| Problem { what, hint, ..problem }).clone()
+                }
+                None => problem,
+            }
+        })
+    }
+
+    fn called(&self, program: Program, name: &str) -> jrsonnet_evaluator::Result<Val> {
         let value = match program {
             Program::At(location) => self.state.import_resolved(self.imports.open_input(&location)?)?,
             Program::Inline(code) => self.state.import_resolved(self.imports.inline(name, code, false))?,
             Program::Value(value) => convert::from_json_exactly(&value)?,
         };
-        let mut value = apply_tla(&self.arguments, value)?;
+        apply_tla(&self.arguments, value)
+    }
+
+    fn with_overlay(&self, mut value: Val) -> jrsonnet_evaluator::Result<Val> {
         if let Some(overlay) = &self.overlay {
             let overlay = overlay.evaluate()?;
             // `+` would join anything to a string.
@@ -140,6 +205,10 @@ impl Evaluator {
             }
             value = operators::add(&value, &overlay)?;
         }
+        Ok(value)
+    }
+
+    fn select(&self, value: Val, expression: Option<&str>) -> jrsonnet_evaluator::Result<Val> {
         let Some(expression) = expression else { return Ok(value) };
         let fields = value.as_obj().map(|object| object.fields_ex(true)).unwrap_or_default();
         let taken: Vec<&str> = fields.iter().map(IStr::as_str).chain([expression]).collect();

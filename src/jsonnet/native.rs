@@ -10,6 +10,7 @@ use jrsonnet_evaluator::{IStr, ObjValue, Result, Thunk, Val, error};
 use jrsonnet_gcmodule::Trace;
 use serde_json::Value;
 
+use super::bounds::check_watchdog;
 use super::convert::ToJson;
 
 type Body = dyn Fn(Arguments) -> Result<Val>;
@@ -44,6 +45,7 @@ impl Builtin for Native {
     }
 
     fn call(&self, _location: CallLocation<'_>, values: &[Option<Thunk<Val>>]) -> Result<Val> {
+        check_watchdog()?;
         (self.body)(Arguments { function: self, values })
     }
 
@@ -88,6 +90,15 @@ impl Arguments<'_> {
 
     pub fn number(self, index: usize) -> Result<f64> {
         self.typed(index, "a number", Val::as_num)
+    }
+
+    /// A number of spaces.
+    pub fn indentation(self, index: usize) -> Result<usize> {
+        const WIDEST: f64 = 1000.0;
+        match self.number(index)? {
+            width @ 0.0..=WIDEST => Ok(width as usize),
+            _ => Err(error!("{}: indent must be from 0 to {WIDEST}", self.function.name)),
+        }
     }
 
     pub fn array(self, index: usize) -> Result<ArrValue> {

@@ -7,6 +7,7 @@
 //! | `a.b(c)` | `@at(a.b(c))`, or `@tail` if it is `tailstrict` | a frame: bounded recursion, a place for errors |
 //! | `[x for ...]` | `[x for @each in @once for ...]` | jrsonnet would evaluate elements that nobody reads |
 //! | `for y in b` | `for y in @array(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
+//! | `for x in a for y in b` | `if @condition(true) tailstrict` between them | it would allocate for all pairs at once |
 //! | `if c` | `if @condition(c) tailstrict` | a place for errors |
 //! | `function(a) a` | `function(a) @at(a)` | it would become `std.id`, whose parameter has another name |
 //! | `"\/"` | `"/"` | jrsonnet lacks this escape, which JSON files use |
@@ -377,6 +378,9 @@ impl Parser<'_> {
                 self.expression()?;
                 self.edits.open(start, 0, " @array(");
                 self.close(") tailstrict ");
+                if self.peek() == T![for] {
+                    self.edits.open(self.start(), 0, " if @condition(true) tailstrict ");
+                }
             } else {
                 self.depth = depth;
                 return Ok(());

@@ -1,4 +1,11 @@
-//! What a release tells jsonnet: search paths, variables and the overlay.
+//! What a release tells jsonnet: search paths, variables, the overlay and limits.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::fetch::Location;
+use crate::limits;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -15,7 +22,29 @@ pub struct Settings {
     /// Whether `resolveImage` asks the registry.
     pub resolves_images: bool,
     pub image_failure: ImageFailure,
+    /// The name of the inline Tanka environment to take, where there are several.
+    pub tanka_environment: Option<String>,
+    pub limits: Limits,
+    pub pipes: Pipes,
 }
+
+/// What the jsonnet of one input may use.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    /// Resident bytes of the whole process.
+    pub memory: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { time: limits::EVALUATION_TIME, memory: limits::EVALUATION_MEMORY }
+    }
+}
+
+/// The content of each variable's file that is a pipe, such as `<(vault read ...)`. A pipe is drained by the first
+/// read, and a run may evaluate more than once, so all copies of the settings share what was read.
+pub type Pipes = Arc<Mutex<HashMap<Location, Vec<u8>>>>;
 
 /// What happens when an image cannot be resolved. Unless that is an error, the image stays as it is.
 #[derive(Clone, Copy, Default)]

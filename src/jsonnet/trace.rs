@@ -54,7 +54,7 @@ impl<'a> Place<'a> {
 /// input, which is not among the imports.
 pub fn explain(error: &Error, imports: &Imports, input: &str, path: &str, holds_secret: bool) -> Problem {
     let units = imports.units();
-    let (mut problem, own_span) = describe(error.error());
+    let (mut problem, own_span) = describe(error.error(), imports.is_tanka());
     let mut spans: Vec<&Span> = own_span.into_iter().collect();
     spans.extend(error.trace().0.iter().filter_map(|frame| frame.location.as_ref()));
     let of_span = |span: &Span| Place::of_span(units.get(Imports::index(span.0.source_path())?)?, span);
@@ -123,7 +123,7 @@ fn mentions_secrets(unit: &Unit) -> bool {
         }
 }
 
-fn describe(kind: &ErrorKind) -> (Problem, Option<&Span>) {
+fn describe(kind: &ErrorKind, is_tanka: bool) -> (Problem, Option<&Span>) {
     let problem = match kind {
         ErrorKind::ImportSyntaxError { error, .. } => {
             let message = error.message.split(['"', ':']).next().unwrap_or_default().trim_end();
@@ -144,6 +144,9 @@ fn describe(kind: &ErrorKind) -> (Problem, Option<&Span>) {
         ErrorKind::FunctionParameterNotBoundInCall(name, signature) => {
             Problem::new(format!("the argument {name} is missing in a call of function{signature}"))
                 .hint(format!("a top-level function gets it from -A {name}=VALUE"))
+        }
+        ErrorKind::ImportCallbackError(message) if message.starts_with("cannot find") && is_tanka => {
+            Problem::new(message).hint("if it is a vendored library, run `jb install`")
         }
         ErrorKind::ImportCallbackError(message) if message.starts_with("cannot find") => {
             Problem::new(message).hint("add the library's directory with -J")

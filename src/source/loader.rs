@@ -11,7 +11,7 @@ use super::chart::Prepared;
 use super::decrypted::{self, Decrypted, Findings};
 use super::directory::{self, Member};
 use super::objects::Found;
-use super::{STDIN, Source, collapse_duplicates};
+use super::{STDIN, Source, collapse_duplicates, tanka};
 use crate::decode::{Document, documents, json, sops, text};
 use crate::fetch::{self, Location, Reader, is_jsonnet};
 use crate::jsonnet::{self, Evaluator, Program};
@@ -36,6 +36,7 @@ enum Kind {
     Chart(Box<Prepared>),
     Kustomization(PathBuf),
     Jsonnet(Program),
+    Tanka(Box<tanka::Environment>),
 }
 
 /// What a source holds.
@@ -83,9 +84,14 @@ impl Loader {
             }
             empty_paths.extend((found.manifests.len() == known).then_some(path));
         }
+        tanka::warn_if_unnoticed(&self.source, &found.manifests, &self.reader);
         Failure::check(found.problems)?;
         decrypted.values = self.reader.decrypter.values_since(0);
         Ok(Loaded { manifests: collapse_duplicates(found.manifests)?, empty_paths, decrypted })
+    }
+
+    pub fn tanka_bindings(&self) -> Result<Vec<tanka::Binding>> {
+        tanka::bindings(&self.source, &self.reader)
     }
 
     fn search(&self, input: Input, found: &mut Found, findings: &mut Findings) {
@@ -108,6 +114,8 @@ impl Loader {
     /// The decrypted values that `input` may hold. `reads` is the decrypter's count from before it was read.
     fn decrypted_for(&self, input: &Input, reads: usize) -> Option<Decrypted> {
         let (decrypter, is_evaluated) = (&self.reader.decrypter, self.is_evaluated(input));
+        // A Tanka environment began to import when it was recognised as one.
+        let reads = if matches!(input.kind, Kind::Tanka(_)) { 0 } else { reads };
         self.has_imported_secrets.update(|has| has || (is_evaluated && decrypter.reads() > reads));
         let values = decrypter.values_since(if is_evaluated && self.has_imported_secrets.get() { 0 } else { reads });
         (!values.is_empty()).then(|| Decrypted::new(&values))
@@ -143,6 +151,7 @@ impl Loader {
     fn value_of(&self, input: &Input, expression: Option<&str>, keys_only: bool) -> Result<Value, Problem> {
         let program = match &input.kind {
             Kind::Jsonnet(program) => copy(program),
+            Kind::Tanka(found) => return found.read_by(&self.reader, |it| it.value(expression, keys_only)),
             _ => {
                 let mut values: Vec<Value> = self.documents(input)?.into_iter().map(|(value, _)| value).collect();
                 let value = if values.len() > 1 { Value::Array(values) } else { values.pop().unwrap_or_default() };
@@ -215,6 +224,10 @@ impl Loader {
             _ => base.to_owned(),
         };
         let name = |member: &Path| format!("{}{suffix}", below(Path::new(path), member).display());
+        let name_inside = |file: &str| name(&root.join(file));
+        if let Some(found) = tanka::Environment::open(absolute, &name_inside, &self.source.jsonnet, &self.reader)? {
+            return Ok(vec![Input { name: name_inside("main.jsonnet"), kind: Kind::Tanka(Box::new(found)) }]);
+        }
         let members = match root.metadata().map_err(|error| unreadable(&name(&root), error))?.is_dir() {
             true => directory::members(&root).map_err(|(member, cause)| unreadable(&name(&member), cause))?,
             false if is_chart_archive(&root) => vec![Member::Chart(root.clone())],
@@ -253,6 +266,9 @@ impl Loader {
         if let Kind::Jsonnet(program) = &input.kind {
             return Ok(vec![(evaluate(copy(program))?, Origin::new(&input.name))]);
         }
+        if let Kind::Tanka(found) = &input.kind {
+            return Ok(vec![(found.read_by(&self.reader, tanka::Environment::objects)?, Origin::new(&input.name))]);
+        }
         let finish = |(value, origin)| {
             Ok((if self.source.jsonnet.has_overlay() { evaluate(Program::Value(value))? } else { value }, origin))
         };
@@ -280,7 +296,9 @@ impl Loader {
                 let rendered = chart.render(&self.reader)?.into_iter();
                 return Ok(rendered.map(|rendered| (rendered.object, Origin::new(&rendered.path))).collect());
             }
-            Kind::Stdin | Kind::Data(_) | Kind::Jsonnet(_) => unreachable!("it is not read yet, or has no documents"),
+            Kind::Tanka(_) | Kind::Stdin | Kind::Data(_) | Kind::Jsonnet(_) => {
+                unreachable!("it is not read yet, or has no documents")
+            }
         };
         let (file, documents) = (Origin::new(name), documents::parse(text, name, &self.reader.warn)?);
         let place = |Document { value, line }| (value, Origin { line: has_lines.then_some(line), ..file.clone() });

@@ -6,6 +6,7 @@ mod directory;
 mod duplicates;
 mod loader;
 mod objects;
+mod tanka;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use decrypted::Decrypted;
 pub use duplicates::collapse_duplicates;
 pub use loader::Loaded;
 use loader::Loader;
+pub use tanka::Binding as TankaBinding;
 
 pub use crate::decode::Warn;
 pub use crate::fetch::Decryption;

@@ -90,7 +90,7 @@ fn holds_object(value: &Value) -> bool {
 }
 
 /// A custom kind may end in `List` too, but then it has a name, and its items are no objects.
-fn is_list(value: &Value) -> bool {
+pub fn is_list(value: &Value) -> bool {
     let kind = text(&value["kind"]);
     let is_named = ["name", "generateName"].iter().any(|field| !text(&value["metadata"][field]).is_empty());
     let holds_objects = || items(&value["items"]).first().is_some_and(|item| item["apiVersion"].is_string());

@@ -76,7 +76,14 @@ fn a_chart_that_cannot_be_rendered_says_why() {
     render(&chart(), "{}", true).exits(1).says("helm failed").says("mode is needed");
     render(&chart(), "{}", false).exits(1).says("needs the helm program");
     render(b"apiVersion: v2", "{}", true).exits(1).says("not a chart archive");
-    render(&chart(), "{}, { kubeVersion: '1.27' }", true).exits(1).says("capabilities takes KubeVersion");
+    render(&chart(), "{}, { KubeVersion: '1.27' }", true).exits(1).says("capabilities takes KubeVersion");
+}
+
+#[test]
+fn an_unknown_capability_is_only_warned_about() {
+    let run = render(&chart(), "{ mode: 'a' }, { HelmVersion: {}, KubeVersion: { Major: 1, Minor: 27 } }", true);
+    let files = run.ok().says("ignores the capability \"HelmVersion\"").json();
+    assert_eq!(files["app/templates/maps.yaml"][0]["data"]["kube"], "27");
 }
 
 #[test]

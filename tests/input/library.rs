@@ -97,3 +97,24 @@ fn dotted_paths_are_looked_up() {
         kubecfg.objectHasPathAll(o, 'a.h'), kubecfg.objectHasPathAll(o, 'x.y')]";
     assert_eq!(value(code), json!([1, 2, null, "none", true, false, true, false]));
 }
+
+#[test]
+fn half_a_surrogate_pair_in_json_is_the_replacement_character() {
+    let parsed = value(r#"std.parseJson(@'["\ud800", "\udc00a", "\ud800\ud83d\ude00", "\\ud800"]')"#);
+    assert_eq!(parsed, json!(["\u{fffd}", "\u{fffd}a", "\u{fffd}😀", r"\ud800"]));
+    let file = super::Project::new().with("a.json", r#"{"a": "\uDBFF\n"}"#);
+    assert_eq!(file.eval(&["a.json"]).ok().json(), json!({"a": "\u{fffd}\n"}));
+}
+
+#[test]
+fn kubecfgs_environment_variables_stand_in_for_the_image_flags() {
+    let run = |how: &str, on_error: &str, flags: &[&str]| {
+        let mut command = super::Project::new().command(&["eval", "--exec", "std.native('resolveImage')('NO IMAGE')"]);
+        command.current_dir("/").env("KUBECFG_RESOLVE_IMAGES", how).env("KUBECFG_RESOLVE_IMAGES_ERROR", on_error);
+        crate::support::Run::of(command.args(flags))
+    };
+    run("registry", "error", &[]).exits(1);
+    run("registry", "", &[]).ok().says("warning");
+    run("", "error", &[]).ok().never_says("warning");
+    run("registry", "error", &["--resolve-images", "noop"]).ok().never_says("warning");
+}

@@ -88,3 +88,34 @@ fn many_documents_with_aliases_load() {
     let project = Project::new().with("a.yaml", (0..5000).map(document).collect::<String>());
     assert_eq!(names(project.show(&["a.yaml"])).len(), 5000);
 }
+
+#[test]
+fn an_evaluation_that_outgrows_its_memory_ends_with_an_error() {
+    for code in [
+        "[null for a in std.range(1, 1e5) for b in std.range(1, 1e5)]",
+        "{ ['%1000d-%d' % [a, b]]: a for a in std.range(1, 1e5) for b in std.range(1, 1e5) }",
+        "std.foldl(function(o, _) o + o, std.range(1, 40), { a: 1 })",
+        "std.length(std.foldl(function(list, _) [list], std.range(1, 4e7), []))",
+    ] {
+        let run = Project::new().eval(&["--jsonnet-memory", "48Mi", "--exec", code]);
+        run.exits(1).says("memory limit of 48 MiB").says("--jsonnet-memory");
+    }
+}
+
+#[test]
+fn an_evaluation_without_end_is_stopped_and_reported_once() {
+    let fibonacci = "local fib(n) = if n < 2 then n else fib(n - 1) + fib(n - 2); fib(60)";
+    let project = Project::new().with("a.jsonnet", fibonacci).with("b.jsonnet", fibonacci);
+    let run = project.show(&["--jsonnet-timeout", "50ms", "."]).exits(1).says("--jsonnet-timeout");
+    assert_eq!(run.stderr.matches("time limit of 50ms").count(), 1, "{}", run.stderr);
+    let twins = "local tree = std.foldl(function(it, _) [it, it], std.range(1, 60), 0); tree == tree";
+    project.eval(&["--jsonnet-timeout", "50ms", "--exec", twins]).exits(1).says("time limit of 50ms");
+}
+
+#[test]
+fn the_flags_raise_the_limits() {
+    let code = "std.length([null for a in std.range(1, 200) for b in std.range(1, 200)])";
+    let run = |flags: &[&str]| Project::new().eval(&[&["--exec", code], flags].concat());
+    assert_eq!(run(&["--jsonnet-memory", "64GiB", "--jsonnet-timeout", "2h"]).ok().json(), 40_000);
+    run(&["--jsonnet-memory", "16"]).exits(2).says("such as 512Mi");
+}

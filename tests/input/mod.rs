@@ -1,4 +1,4 @@
-//! Reading the input, through `show` and `eval`. None of it needs a cluster.
+//! Reading the input, through `show` and `eval`. Only Tanka's binding to a server needs a cluster.
 
 mod against_kubectl;
 mod dialect;
@@ -14,6 +14,7 @@ mod paths;
 mod remote;
 mod saved_forms;
 mod sops;
+mod tanka;
 mod variables;
 
 use std::fs;

@@ -15,7 +15,7 @@ pub use self::text::parts;
 use self::text::{as_kubectl_splits, refuse_control_characters, without_escaped_apostrophes};
 use crate::decode::catch_panic::catch_panic;
 use crate::decode::parsed::{Document, SyntaxError};
-use crate::encode::dialect::{self, Plain};
+use crate::encode::dialect::{self, Plain, Version};
 use crate::limits::{self, LIST_WEIGHT, MAP_WEIGHT, VALUE_WEIGHT};
 
 type Result<T> = std::result::Result<T, SyntaxError>;
@@ -31,26 +31,31 @@ pub struct Stream {
 }
 
 pub fn parse(text: &str) -> Result<Stream> {
+    parse_as(text, Version::V2)
+}
+
+pub fn parse_as(text: &str, version: Version) -> Result<Stream> {
     refuse_control_characters(text)?;
     let mut text = as_kubectl_splits(text);
     for _ in 0..MAX_REREADS {
         let mut fault = None;
-        let stream = read(&text, &mut fault);
+        let stream = read(&text, version, &mut fault);
         match fault.filter(|at| text.get(*at..).is_some_and(|rest| rest.starts_with("\\'"))) {
             Some(at) => text = without_escaped_apostrophes(&text, at).into(),
             None => return stream,
         }
     }
-    read(&text, &mut None)
+    read(&text, version, &mut None)
 }
 
 /// Sets `bad_escape` to the offset of an escape that the parser does not know.
-fn read(text: &str, bad_escape: &mut Option<usize>) -> Result<Stream> {
+fn read(text: &str, version: Version, bad_escape: &mut Option<usize>) -> Result<Stream> {
     let mut parser = Parser::new();
     // The parser decodes all that one read returns, at four bytes a character.
     parser.set_input(BufReader::new(text.as_bytes()));
     let mut reader = Reader {
         parser,
+        version,
         line: 1,
         anchors: HashMap::new(),
         weight: 0,
@@ -74,6 +79,7 @@ struct Anchored {
 
 struct Reader<'a> {
     parser: Parser<BufReader<&'a [u8]>>,
+    version: Version,
     /// Where the latest event starts.
     line: usize,
     anchors: HashMap<String, Anchored>,
@@ -120,6 +126,12 @@ impl Reader<'_> {
         let (weight_before, deepest_before) = (self.weight, std::mem::replace(&mut self.deepest, depth));
         self.weight += VALUE_WEIGHT;
         let (value, anchor) = match event {
+            Event::Scalar { value, style: ScalarStyle::Plain, tag: None, anchor, .. }
+                if self.version == Version::V3
+                    && let Some(text) = dialect::text_in_v3(&value) =>
+            {
+                (Value::String(text), anchor)
+            }
             Event::Scalar { value, style, tag, anchor, .. } => {
                 self.weight += value.len();
                 (scalar(value, style, tag.as_deref()).map_err(|cause| self.error(cause))?, anchor)
@@ -201,8 +213,11 @@ impl Reader<'_> {
                 Some(vacant) => _ = vacant.or_insert(value),
                 None => {
                     has_merged = true;
+                    // In v3, as in the standard, the keys above a merge stay.
+                    let own = if self.version == Version::V3 { std::mem::take(&mut map) } else { Map::new() };
                     merge(&mut map, value)
                         .ok_or_else(|| SyntaxError::new("invalid YAML: `<<` needs a map or a list of maps", line))?;
+                    map.extend(own);
                 }
             }
         }

@@ -7,29 +7,34 @@ use std::path::Path;
 use jrsonnet_evaluator::{Result, Val, bail, error};
 use serde_json::Value;
 
+use crate::decode::Warn;
 use crate::external::helm::{self, Capabilities, Template};
 use crate::external::program::Runner;
+use crate::external::scratch::Scratch;
 use crate::jsonnet::convert::from_json;
 use crate::jsonnet::native::Arguments;
+use crate::jsonnet::watchdog::unwatched;
 use crate::object::{Object, entries, items, text};
+use crate::problem::Problem;
 
-pub fn render(args: Arguments, runner: &Runner) -> Result<Val> {
+pub fn render(args: Arguments, runner: &Runner, warn: &Warn) -> Result<Val> {
     let archive = args.bytes(0)?;
     let (release, namespace) = (args.string(1)?, args.string(2)?);
     args.object(3)?;
+    let (given_values, capabilities) = (args.json(3)?, capabilities(&args.json(4)?, warn)?);
     let templates = template_paths(&archive)
         .map_err(|cause| error!("parseHelmChart: chartData is not a chart archive (.tgz): {cause}"))?;
 
-    let unwritable = |cause: io::Error| error!("parseHelmChart: cannot write a temporary file: {cause}");
-    let scratch = tempfile::tempdir().map_err(unwritable)?;
-    let (chart, values) = (scratch.path().join("chart.tgz"), scratch.path().join("values.yaml"));
-    std::fs::write(&chart, archive).map_err(unwritable)?;
-    std::fs::write(&values, crate::encode::yaml(&args.json(3)?)).map_err(unwritable)?;
-
-    let capabilities = capabilities(&args.json(4)?)?;
-    let request =
-        Template { chart: &chart, release: &release, namespace: &namespace, values_files: &[values], capabilities };
-    let rendered = helm::template(&request, runner).map_err(|problem| error!("parseHelmChart: {}", problem.what))?;
+    let rendered = unwatched(|| {
+        let scratch = Scratch::new()?;
+        let chart = &scratch.write("chart.tgz", archive)?;
+        let values_files = &[scratch.write("values.yaml", crate::encode::yaml(&given_values))?];
+        helm::template(
+            &Template { chart, release: &release, namespace: &namespace, values_files, capabilities },
+            runner,
+        )
+    });
+    let rendered = rendered.map_err(|problem| error!("parseHelmChart: {}", problem.what))?;
 
     let mut files: BTreeMap<String, Vec<Value>> = templates.into_iter().map(|path| (path, Vec::new())).collect();
     for helm::Rendered { path, object } in rendered {
@@ -39,8 +44,8 @@ pub fn render(args: Arguments, runner: &Runner) -> Result<Val> {
     from_json(&files.into_iter().collect())
 }
 
-/// `given` has the shape of Helm's `.Capabilities`.
-fn capabilities(given: &Value) -> Result<Capabilities> {
+/// `given` has the shape of Helm's `.Capabilities`. Like kubecfg, this only warns of what it cannot pass on.
+fn capabilities(given: &Value, warn: &Warn) -> Result<Capabilities> {
     if !given.is_object() && !given.is_null() {
         bail!("parseHelmChart: capabilities must be an object");
     }
@@ -53,7 +58,11 @@ fn capabilities(given: &Value) -> Result<Capabilities> {
                 found.kube_version = Some(format!("v{}.{}.0", part("Major"), part("Minor")));
             }
             "APIVersions" => found.api_versions = items(value).iter().map(|it| text(it).to_owned()).collect(),
-            _ => bail!("parseHelmChart: capabilities takes KubeVersion: {{ Version: 'v1.30.0' }} and APIVersions: []"),
+            "KubeVersion" => bail!("parseHelmChart: capabilities takes KubeVersion: {{ Version: 'v1.30.0' }}"),
+            _ => warn(
+                Problem::new(format!("parseHelmChart ignores the capability {key:?}"))
+                    .hint("only KubeVersion and APIVersions can be set"),
+            ),
         }
     }
     Ok(found)

@@ -3,6 +3,7 @@
 mod helm;
 mod images;
 mod re2;
+pub mod tanka;
 
 use jrsonnet_evaluator::function::FuncVal;
 use jrsonnet_evaluator::{Error, Result, Val, bail, error};
@@ -11,6 +12,7 @@ use serde_json::Value;
 use super::convert::from_json;
 use super::native::{Arguments, native};
 use super::settings::Settings;
+use super::watchdog::unwatched;
 use crate::decode::SyntaxError;
 use crate::decode::{json, yaml};
 use crate::encode;
@@ -18,12 +20,14 @@ use crate::fetch::Reader;
 
 pub fn natives(settings: &Settings, reader: &Reader) -> Vec<FuncVal> {
     let resolver = images::Resolver::new(settings, reader);
-    let runner = reader.runner();
+    let (runner, warn) = (reader.runner(), reader.warn.clone());
     let (matching, substituting) = (re2::Cache::default(), re2::Cache::default());
     vec![
         native("parseJson(json)", |args| parse_json(&args.string(0)?)),
         native("parseYaml(yaml)", |args| from_json(&parse_yaml(&args.string(0)?)?.into())),
-        native("manifestJson(json, indent)", manifest_json),
+        native("manifestJson(json, indent)", |args| {
+            Ok(Val::string(encode::json(&args.json(0)?, args.indentation(1)?)))
+        }),
         native("manifestYaml(json)", |args| Ok(Val::string(encode::yaml(&args.json(0)?)))),
         native("escapeStringRegex(str)", |args| Ok(Val::string(re2::escape(&args.string(0)?)))),
         native("regexMatch(regex, string)", move |args| {
@@ -33,9 +37,12 @@ pub fn natives(settings: &Settings, reader: &Reader) -> Vec<FuncVal> {
             let (regex, text) = (substituting.compile(args.string(0)?)?, args.string(1)?);
             Ok(Val::string(&*regex.replace_all(&text, args.string(2)?.as_str())))
         }),
-        native("resolveImage(image)", move |args| resolver.resolve(&args.string(0)?).map(Val::string)),
+        native("resolveImage(image)", move |args| {
+            let image = args.string(0)?;
+            unwatched(|| resolver.resolve(&image)).map(Val::string)
+        }),
         native("parseHelmChart(chartData, releaseName, namespace, values, capabilities?)", move |args| {
-            helm::render(args, &runner)
+            helm::render(args, &runner, &warn)
         }),
         native("validateJSONSchema(obj, schema)", validate),
     ]
@@ -77,15 +84,6 @@ pub fn parse_yaml_parts(parts: &[(usize, &str)]) -> Result<Vec<Value>> {
 
 fn unparsed(function: &str, error: &SyntaxError) -> Error {
     error!("{function}: line {} of the text: {}", error.line, error.cause)
-}
-
-fn manifest_json(args: Arguments) -> Result<Val> {
-    const WIDEST: f64 = 1000.0;
-    let indent = args.number(1)?;
-    if !(0.0..=WIDEST).contains(&indent) {
-        bail!("manifestJson: indent must be from 0 to {WIDEST}");
-    }
-    Ok(Val::string(encode::json(&args.json(0)?, indent as usize)))
 }
 
 fn validate(args: Arguments) -> Result<Val> {

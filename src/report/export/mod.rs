@@ -1,14 +1,11 @@
 //! Objects as they are, to stdout or to a file each.
 
-mod functions;
-mod template;
-
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
-pub use template::NameTemplate;
+pub use crate::encode::NameTemplate;
 
 use crate::encode;
 use crate::object::{Manifest, Object};

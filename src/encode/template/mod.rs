@@ -1,10 +1,12 @@
-//! The part of Go's template language that file names use: fields, functions, pipes and `if`.
+//! The part of Go's template language that names of files and of Tanka's fields use: fields, functions, pipes and `if`.
+
+mod functions;
 
 use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::functions::{self, is_truthy, to_text};
+use self::functions::{is_truthy, to_text};
 
 #[derive(Clone, Debug)]
 pub struct NameTemplate(Vec<Node>);
@@ -50,16 +52,21 @@ impl FromStr for NameTemplate {
 impl NameTemplate {
     /// A `/` in the template's own text makes a directory. One inside a value becomes `-`.
     pub fn render(&self, object: &Value, index: usize) -> Result<String, String> {
-        render(&self.0, object, index)
+        render(&self.0, object, index, "-")
+    }
+
+    /// For a name that is no path, so that a `/` stays as it is.
+    pub fn render_key(&self, object: &Value, index: usize) -> Result<String, String> {
+        render(&self.0, object, index, "/")
     }
 }
 
-fn render(nodes: &[Node], object: &Value, index: usize) -> Result<String, String> {
+fn render(nodes: &[Node], object: &Value, index: usize, slash: &str) -> Result<String, String> {
     let one = |node: &Node| match node {
         Node::Text(text) => Ok(text.clone()),
-        Node::Value(term) => Ok(to_text(&evaluate(term, object, index)?).replace('/', "-")),
+        Node::Value(term) => Ok(to_text(&evaluate(term, object, index)?).replace('/', slash)),
         Node::If(condition, then, otherwise) => {
-            render(if is_truthy(&evaluate(condition, object, index)?) { then } else { otherwise }, object, index)
+            render(if is_truthy(&evaluate(condition, object, index)?) { then } else { otherwise }, object, index, slash)
         }
     };
     nodes.iter().map(one).collect()
@@ -72,7 +79,7 @@ fn evaluate(term: &Term, object: &Value, index: usize) -> Result<Value, String> 
         Term::Call(name, _) if name == "resourceIndex" => Ok(index.into()),
         Term::Call(name, arguments) => {
             let arguments = arguments.iter().map(|it| evaluate(it, object, index)).collect::<Result<Vec<_>, _>>()?;
-            functions::call(name, &arguments).ok_or_else(|| format!("wrong arguments for {name} in the file name"))
+            functions::call(name, &arguments).ok_or_else(|| format!("wrong arguments for {name} in the template"))
         }
     }
 }
@@ -193,13 +200,14 @@ mod tests {
         let object =
             json!({"apiVersion": "apps/v1", "kind": "Job", "metadata": {"name": "a:b", "labels": {"x/y": "z"}}});
         let cases = [
-            (super::super::DEFAULT_NAME, "apps-v1.Job-default.a:b"),
+            (crate::report::export::DEFAULT_NAME, "apps-v1.Job-default.a:b"),
             (r#"{{ .kind | lower }}/{{ .metadata.name | replace ":" "_" | upper }}"#, "job/A_B"),
             (r#"{{printf "%03d-%s" (resourceIndex .) .kind}}"#, "007-Job"),
             (r#"{{index .metadata.labels "x/y"}} {{- or .metadata.namespace `none` -}} ."#, "znone."),
             (r#"{{if .metadata.namespace}}a{{else if eq .kind "Pod" "Job"}}b{{else}}c{{end}}"#, "b"),
             (r#"{{if not (hasPrefix "apps" .apiVersion)}}a{{end}}{{trunc 2 .kind | trimSuffix "o"}}"#, "J"),
             ("{{.metadata.namespace}}", "<no value>"),
+            (r#"{{print .kind "_" 1 2 | snakecase}} {{kebabcase "HTTPRoute_k8s"}}"#, "job_1_2 http-route-k-8s"),
         ];
         for (template, expected) in cases {
             assert_eq!(template.parse::<NameTemplate>().unwrap().render(&object, 7).unwrap(), expected);

@@ -1,11 +1,12 @@
-//! The functions of Go's templates and of Sprig that a file name may call.
+//! The functions of Go's templates and of Sprig that a name may call.
 
 use serde_json::Value;
 
 #[rustfmt::skip]
-pub const NAMES: [&str; 22] = [
-    "and", "coalesce", "contains", "default", "empty", "eq", "hasPrefix", "hasSuffix", "index", "lower", "ne", "not",
-    "or", "printf", "replace", "resourceIndex", "sha256sum", "ternary", "trimPrefix", "trimSuffix", "trunc", "upper",
+pub const NAMES: [&str; 25] = [
+    "and", "coalesce", "contains", "default", "empty", "eq", "hasPrefix", "hasSuffix", "index", "kebabcase", "lower",
+    "ne", "not", "or", "print", "printf", "replace", "resourceIndex", "sha256sum", "snakecase", "ternary", "trimPrefix",
+    "trimSuffix", "trunc", "upper",
 ];
 
 /// `None` if the arguments do not fit.
@@ -21,6 +22,9 @@ pub fn call(name: &str, arguments: &[Value]) -> Option<Value> {
         ("ne", [a, b]) => (a != b).into(),
         ("index", [value, keys @ ..]) => keys.iter().fold(value, step).clone(),
         ("printf", [Text(format), values @ ..]) => printf(format, values)?.into(),
+        ("print", values) => print(values).into(),
+        ("snakecase", [Text(text)]) => lower_case_words(text, '_').into(),
+        ("kebabcase", [Text(text)]) => lower_case_words(text, '-').into(),
         ("lower", [Text(text)]) => text.to_lowercase().into(),
         ("upper", [Text(text)]) => text.to_uppercase().into(),
         ("contains", [Text(part), Text(text)]) => text.contains(part).into(),
@@ -37,6 +41,37 @@ pub fn call(name: &str, arguments: &[Value]) -> Option<Value> {
 
 fn step<'a>(value: &'a Value, key: &Value) -> &'a Value {
     key.as_u64().map_or_else(|| &value[key.as_str().unwrap_or_default()], |index| &value[index as usize])
+}
+
+/// Go puts a space between two values unless one of them is a string.
+fn print(values: &[Value]) -> String {
+    let gap = |at: usize| if at > 0 && !values[at - 1].is_string() && !values[at].is_string() { " " } else { "" };
+    let text = |value: &Value| if value.is_null() { "<nil>".to_owned() } else { to_text(value) };
+    values.iter().enumerate().map(|(at, value)| gap(at).to_owned() + &text(value)).collect()
+}
+
+/// Words start where Sprig starts them. Digits end a word, unless a small letter follows them, so `k8s` is `k_8s`.
+fn lower_case_words(text: &str, joint: char) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    let (mut out, mut word_has_digit) = (String::new(), false);
+    for (at, &c) in characters.iter().enumerate() {
+        let before = at.checked_sub(1).map_or(' ', |at| characters[at]);
+        let mut after = characters[at + 1..].iter();
+        let starts_word = if c.is_uppercase() {
+            before.is_alphanumeric() && (!before.is_uppercase() || after.next().is_some_and(|it| it.is_lowercase()))
+        } else {
+            let is_first_digit = c.is_numeric() && before.is_alphabetic() && !word_has_digit;
+            is_first_digit && after.find(|it| !it.is_numeric()).is_some_and(|it| it.is_lowercase())
+        };
+        word_has_digit = c.is_numeric() || (word_has_digit && c.is_lowercase());
+        out.extend(starts_word.then_some(joint));
+        match c {
+            '-' | '_' => out.push(joint),
+            _ if c.is_whitespace() => out.push(joint),
+            _ => out.extend(c.to_lowercase()),
+        }
+    }
+    out
 }
 
 /// `%s`, `%v` and `%d`, with a width.
