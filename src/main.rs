@@ -1,4 +1,4 @@
-//! `deploy`: a Kubernetes deployer for jsonnet and YAML.
+// `deploy`: a Kubernetes deployer for jsonnet and YAML. `lib.rs` includes this file, so it can have no `//!` comment.
 
 mod api;
 mod cli;
@@ -9,7 +9,7 @@ mod event;
 mod execute;
 mod external;
 mod fetch;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod fuzz;
 mod health;
 mod history;

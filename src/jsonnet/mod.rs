@@ -10,6 +10,8 @@ mod format;
 mod globals;
 mod helpers;
 mod imports;
+#[cfg(any(test, fuzzing))]
+mod laws;
 #[cfg(test)]
 mod layers;
 mod library;
@@ -38,6 +40,8 @@ use jrsonnet_evaluator::{IStr, State, Thunk, Val, apply_tla, bail};
 use serde_json::Value;
 
 pub use environments::InlineEnvironment;
+#[cfg(any(test, fuzzing))]
+pub use laws::check_rewrite;
 pub use rewrite::is_well_formed;
 pub use settings::{Content, ImageFailure, Limits, Settings, Variable};
 pub use syntax::push_key;

@@ -53,7 +53,7 @@ impl Schemas {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod sample {
     use serde_json::json;
 

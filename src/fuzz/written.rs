@@ -1,0 +1,118 @@
+//! Targets for what people write: manifests, jsonnet, flags and annotations.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Target;
+use crate::decode::{Warn, documents, yaml};
+use crate::encode::dialect::Version;
+use crate::encode::{self, NameTemplate};
+use crate::health::Property;
+use crate::object::{Object, Selector};
+use crate::registry::{self, Name, is_digest, is_tag};
+use crate::report::export::DEFAULT_NAME;
+use crate::schema;
+
+fn owned(samples: &[&str]) -> Vec<String> {
+    samples.iter().map(|sample| (*sample).to_owned()).collect()
+}
+
+/// An error quotes nothing of the text. What parses, and the text itself as a string, survive being written and read.
+pub const YAML: Target = Target {
+    name: "yaml",
+    samples: || {
+        owned(&[
+            "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  key: hunter2\n---\n- a\n- ? b\n  : [c, {d: e}]\n",
+            "a: &a {x: 1, y: [no, ~]}\nb: {<<: [*a], x: !!float 2}\n1.5: !!binary aGk=\nc: *a\n",
+            "a: |+2\n   hunter2\n\nb: >-\n  one\n  two\nc: \"it\\'s \\u00e9\"\nd: 'x''y' # note\n...\n%YAML 1.1\n---\n",
+            "[0644, 0x1F, 1_000, 1e3, 1:30, 2024-01-01, 2024-01-01T1:2:3.5Z, <<, -0.5, 18446744073709551615]",
+            "{\"a\": [\"\\ud800\", 1.0, null]}\n---\n{\"b\": \"hunter2\"}",
+            "0644",
+            "1:30",
+            "yes",
+            "a b\nc",
+        ])
+    },
+    check: |text| {
+        let _ = yaml::parse_as(text, Version::V3);
+        let mut values = vec![json!({text: [text]})];
+        match documents::parse(text, "a.yaml", &(Arc::new(drop) as Warn)) {
+            Ok(documents) => values.extend(documents.into_iter().map(|document| document.value)),
+            Err(problem) => assert!(!problem.to_string().contains("hunter2"), "{problem}"),
+        }
+        for value in values {
+            let written = encode::yaml(&value);
+            let read = yaml::parse(&written).map(|stream| stream.documents.into_iter().map(|it| it.value).collect());
+            assert_eq!(read.map_err(|error| error.cause), Ok(vec![value]), "{written:?}");
+        }
+    },
+};
+
+pub const JSONNET: Target = Target {
+    name: "jsonnet",
+    samples: || {
+        owned(&[
+            "local f(a, b=2) = a + b * -a % 3; { x+: f(1, b=a) tailstrict, 'y':: super.y[1:][::2], [if a then 'z']::: !$.x }",
+            "[x.a { b: 1 } for x in import 'a' if x != null && 'a' in x for y in [1, 2.5e3,]] /* a **/ // b",
+            "assert a <= b : 'no'; function(a) (a) || error @'it''s' + \"\\/\\n\" + |||\n  text\n|||\n",
+            "{ local a = importstr \"b\", assert self.c, m(x): ~x << 1 ^ 2, [k]: v for k in (importbin 'c')[:1] }",
+            "if a > b then a[b] else local _0_ = 1, g = function() a.b(c)[d:e:f]; _0_ - g() / 2 >= 1 | 2 & 3",
+        ])
+    },
+    check: crate::jsonnet::check_rewrite,
+};
+
+/// A template gives a name or an error, and no value of the object makes a directory.
+pub const TEMPLATE: Target = Target {
+    name: "template",
+    samples: || {
+        owned(&[
+            DEFAULT_NAME,
+            r#"{{if eq .kind "A"}}{{printf "%03d-%s" resourceIndex .kind | upper}}{{else}}{{trunc 3 (index .metadata "name")}}{{end}}"#,
+            r#"{{- print .kind `_` .metadata.name | snakecase | replace "a" "b" -}}{{or .x (ternary 1 2 (not .items))}}"#,
+        ])
+    },
+    check: |text| {
+        let object = json!({"apiVersion": "a/v1", "kind": "A", "metadata": {"name": "é/..B2c"}, "items": [1, {}]});
+        match text.parse::<NameTemplate>().and_then(|template| template.render(&object, 1)) {
+            Ok(name) => assert!(name.matches('/').count() <= text.matches('/').count(), "{name}"),
+            Err(error) => assert!(!error.is_empty()),
+        }
+    },
+};
+
+/// A selector reads back from its own text, and a further requirement never lets more objects through.
+pub const SELECTOR: Target = Target {
+    name: "selector",
+    samples: || owned(&["app=web,tier notin (a, b)", "!a.b/c,rank>2", "app in (web),x!=y", "rank<4, app==web"]),
+    check: |text| {
+        let Ok(selector) = text.parse::<Selector>() else { return };
+        assert_eq!(selector.to_string().parse(), Ok(selector.clone()));
+        let object = Object(json!({"metadata": {"labels": {"app": "web", "rank": "3"}}}));
+        let and = |more: &str| format!("{text},{more}").parse::<Selector>().unwrap().matches(&object);
+        assert!(selector.is_empty() || (and("app") == selector.matches(&object) && !and("!app")));
+    },
+};
+
+/// The small languages inside fields: quantities, image references and `wait-for-properties`.
+pub const FIELD: Target = Target {
+    name: "field",
+    samples: || {
+        let pinned = format!("registry.test:5000/shop/api:1.2@sha256:{}", "ab".repeat(32));
+        let quantities = ["1.5Gi", "100m", "12e-3", "0.001", "7E"];
+        let images = ["nginx", "[::1]:5000/a/b:c", "a.test/b_c/d-e:F.1", &pinned];
+        let properties = [".status.list[0].a=1", r#".a[?(@.type=="Up")].status=True"#, ".a['b.c']=true"];
+        owned(&[&quantities[..], &images, &properties].concat())
+    },
+    check: |text| {
+        assert!(!schema::same_quantity(&Value::from(format!("1{text}")), &Value::from(format!("2{text}"))));
+        // The parts of a reference go into URLs.
+        if let Ok(name) = Name::parse(text) {
+            assert!(!name.repository.contains(['?', '#', '%', ' ']) && !name.repository.contains(".."), "{name:?}");
+            let (registry::Version::Tag(version) | registry::Version::Digest(version)) = &name.version;
+            assert!(is_tag(version) || is_digest(version), "{name:?}");
+        }
+        assert!(Property::parse(text).is_none_or(|property| !property.holds(&json!({}))));
+    },
+};
