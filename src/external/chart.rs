@@ -150,7 +150,7 @@ fn is_local(remote: &Remote) -> bool {
 fn command<const N: usize>(arguments: [&str; N]) -> Command {
     let mut helm = Command::new("helm");
     // With HELM_DEBUG, helm prints what it has rendered along with an error.
-    helm.args(arguments).env("HELM_DRIVER", "memory").env_remove("HELM_DEBUG");
+    helm.args(arguments).env_remove("HELM_DEBUG");
     for variable in CONNECTION_VARIABLES {
         helm.env_remove(variable);
     }

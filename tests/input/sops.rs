@@ -1,5 +1,5 @@
-//! What SOPS has encrypted is refused on every route, unless it is decrypted in the cluster. The real sops wrote
-//! the files in testdata/input/sops.
+//! What SOPS has encrypted and nothing here can decrypt is refused on every route, unless it is decrypted in the
+//! cluster. The real sops wrote the files in testdata/input/sops, with a key that is gone.
 
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ fn project() -> Project {
 #[track_caller]
 fn assert_refused(run: Run) -> Run {
     assert_eq!(run.stdout, "");
-    run.exits(1).says("encrypted with SOPS").says("decrypt it first").never_says("ENC[")
+    run.exits(1).says("encrypted with SOPS").never_says("ENC[")
 }
 
 #[test]

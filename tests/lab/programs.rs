@@ -44,6 +44,13 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
+/// A value for PATH that has these of the lab's programs first.
+pub fn path_with(names: &[&str]) -> std::ffi::OsString {
+    let folders = names.iter().filter_map(|name| program(name).parent().map(Path::to_owned));
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    env::join_paths(folders.chain(env::split_paths(&inherited))).expect("no folder has a separator in its name")
+}
+
 /// Where installed programs are kept between runs.
 pub fn cache() -> PathBuf {
     let folder = env::var_os("DEPLOY_LAB_CACHE")

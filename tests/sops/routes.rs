@@ -1,0 +1,178 @@
+//! The ways in which an encrypted file becomes part of an input.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{CANARY, ONLY_VALUES, Vault, assert_clean, yaml_stream};
+use crate::charts::write_chart;
+use crate::support::objects::{base64, config_map_of, secret, widget, widget_crd};
+use crate::support::{Run, eventually};
+
+fn objects(vault: &Vault, value: &str) -> [Value; 3] {
+    let token = json!({"token": value});
+    [secret("a", token.clone()), config_map_of("a", token.clone()), widget(&vault.site.name, "a", token)]
+}
+
+/// `write` puts a value into the encrypted files, from which `input` takes it into a Secret, a ConfigMap and a custom
+/// resource. It must arrive, and show nowhere, also once another value has replaced it.
+fn assert_hidden(input: &str, write: impl Fn(&Vault, &str)) {
+    let vault = Vault::new();
+    let crd = vault.site.input(&[&widget_crd(&vault.site.name, json!({"token": {"type": "string"}}))]);
+    let input = format!("{crd} {input}");
+    let (first, second) = (format!("{CANARY}-1"), format!("{CANARY}-2"));
+    write(&vault, &first);
+    vault.on_tag(&format!("diff -o json --save-plan plan {input}")).exits(1).says("ConfigMap").says("--plan-secrets");
+    vault.on_tag(&format!("update -v {input}")).ok();
+    let [secret, config_map, widget] = objects(&vault, "").map(|object| vault.site.live(&object));
+    assert_eq!([&secret["data"]["token"], &config_map["data"]["token"]], [&base64(&first), &first]);
+    assert_eq!(widget["spec"]["token"], first);
+    vault.site.without_writes(|| vault.on_tag(&format!("update {input}"))).ok();
+
+    write(&vault, &second);
+    let diff = vault.on_tag(&format!("diff {input}")).exits(10);
+    assert_eq!(diff.stdout.matches("token: (hidden, new)").count(), 3, "{}", diff.stdout);
+    vault.run(&format!("show --export-dir out {input}")).ok().says("--show-secrets");
+    vault.assert_nothing_is_left();
+}
+
+#[test]
+fn a_value_from_a_directory_is_hidden_in_every_kind() {
+    assert_hidden("secrets", |vault, value| {
+        let [secret, config_map, widget] = objects(vault, value);
+        vault.encrypt("secrets/a.yaml", &yaml_stream(&[secret, config_map]), ONLY_VALUES);
+        // Its kind and its name are encrypted too.
+        vault.encrypt("secrets/b.json", &widget.to_string(), "");
+    });
+}
+
+#[test]
+fn a_value_from_a_jsonnet_import_is_hidden_in_every_kind() {
+    assert_hidden("main.jsonnet", |vault, value| {
+        vault.encrypt("values.json", &json!({"token": value}).to_string(), "");
+        let shouted = "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'b'}, data: {a: std.asciiUpper(token)}}";
+        let objects = json!(objects(vault, "TOKEN")).to_string().replace("\"TOKEN\"", "token");
+        vault
+            .site
+            .write("main.jsonnet", &format!("local token = (import 'values.json').token; {objects} + [{shouted}]"));
+    });
+}
+
+#[test]
+fn a_value_from_a_values_file_is_hidden_in_every_kind() {
+    assert_hidden("--chart app --values secrets.yaml", |vault, value| {
+        vault.encrypt("secrets.yaml", &format!("token: {value}\n"), "");
+        let template =
+            yaml_stream(&objects(vault, "TOKEN")).replace("}}", "} }").replace("TOKEN", "{{ .Values.token }}");
+        write_chart(&vault.site, &[("templates/all.yaml", &template)]);
+    });
+}
+
+#[test]
+fn a_value_from_a_kustomization_is_hidden_in_every_kind() {
+    assert_hidden("overlay", |vault, value| {
+        let [_, config_map, widget] = objects(vault, value);
+        let [.., unpatched] = objects(vault, "none");
+        vault.encrypt("base/map.yaml", &yaml_stream(&[config_map]), ONLY_VALUES);
+        vault.site.write("base/widget.json", &unpatched.to_string());
+        vault.site.write("base/kustomization.yaml", "resources: [map.yaml, widget.json]");
+        vault.encrypt("overlay/patch.yaml", &yaml_stream(&[widget]), ONLY_VALUES);
+        vault.encrypt("overlay/a.env", &format!("token={value}\n"), "");
+        let generator = "{name: a, envs: [a.env], options: {disableNameSuffixHash: true}}";
+        let kustomization =
+            format!("{{resources: [../base], patches: [{{path: patch.yaml}}], secretGenerator: [{generator}]}}");
+        vault.site.write("overlay/kustomization.yaml", &kustomization);
+    });
+}
+
+#[test]
+fn every_format_is_decrypted_and_printed_only_on_request() {
+    let vault = Vault::new();
+    for (name, text) in
+        [("a.env", format!("A={CANARY}\n")), ("a.ini", format!("[a]\nb = {CANARY}\n")), ("a.pem", CANARY.into())]
+    {
+        vault.encrypt(name, &text, "");
+        let eval =
+            |flags| Run::of(vault.command(flags).args(["--exec", &format!("[importstr '{name}', 'plain']")])).ok();
+        assert_eq!(eval("eval -o json --show-secrets").json(), json!([text, "plain"]));
+        assert_eq!(eval("eval -o json").json(), json!(["(hidden)", "plain"]));
+    }
+    vault.encrypt("a.yaml", &yaml_stream(&[secret("a", json!({"a": CANARY}))]), "");
+    let ciphertext = fs::read(vault.site.folder.path().join("a.yaml")).unwrap();
+    Run::with_stdin(&mut vault.command("show --show-secrets -"), &ciphertext).ok().says(CANARY);
+    vault.site.write("shown.yaml", &vault.run("show a.yaml").ok().stdout);
+    vault.site.without_writes(|| vault.run("update shown.yaml")).exits(1).says("is hidden, so it cannot be applied");
+    vault.site.write("fails.jsonnet", "error 'bad: ' + importstr 'a.pem'");
+    vault.run("show fails.jsonnet").exits(1).says("bad: (hidden)");
+}
+
+#[test]
+fn a_wrong_key_a_wrong_mac_or_a_missing_sops_writes_nothing() {
+    let (vault, stranger) = (Vault::new(), Vault::new());
+    vault.encrypt("a.yaml", &yaml_stream(&[secret("a", json!({"a": CANARY}))]), ONLY_VALUES);
+    vault.site.write("kustomization.yaml", "resources: [a.yaml]");
+    vault.site.write("a.jsonnet", "std.parseYaml(importstr 'a.yaml')");
+    write_chart(&vault.site, &[]);
+    let plain = vault.site.input(&[&config_map_of("plain", json!({}))]);
+    let refuses = |message: &str, prepare: &dyn Fn(&mut Command)| {
+        for input in ["a.yaml", ".", "a.jsonnet", "--chart app --values a.yaml"] {
+            let mut update = vault.command(&format!("update --gc-tag {} {plain} {input}", vault.site.tag));
+            prepare(&mut update);
+            assert_clean(
+                &vault.site.without_writes(|| Run::of(&mut update)).exits(1).says(message).says("a.yaml").output(),
+            );
+        }
+    };
+    refuses("no key that decrypts it", &|run| {
+        _ = run.env("SOPS_AGE_KEY_FILE", stranger.site.folder.path().join(".key"))
+    });
+    refuses("sops program is not on PATH", &|run| _ = run.env("PATH", ""));
+    let ciphertext = fs::read_to_string(vault.site.folder.path().join("a.yaml")).unwrap();
+    vault.site.write("a.yaml", &ciphertext.replace("name: a", "name: b"));
+    refuses("MAC does not match", &|_| {});
+}
+
+#[test]
+fn an_offline_diff_needs_no_key_and_names_the_keys_whose_ciphertext_changed() {
+    let vault = Vault::new();
+    let text =
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{same: {CANARY}, edited: {CANARY}}}\n");
+    for flags in [ONLY_VALUES, ""] {
+        vault.encrypt("new.yaml", &text, flags);
+        fs::copy(vault.site.folder.path().join("new.yaml"), vault.site.folder.path().join("old.yaml")).unwrap();
+        let diff = || Run::of(vault.site.command("diff --offline --previous old.yaml new.yaml").env("PATH", ""));
+        diff().ok();
+        vault.sops(&["set", "new.yaml", r#"["data"]["edited"]"#, r#""other""#]);
+        diff().exits(10).says("edited: (hidden, new)").never_says("same").never_says("ENC[");
+    }
+}
+
+#[test]
+fn no_plaintext_outlives_a_run_that_is_killed() {
+    let vault = Vault::new();
+    vault.encrypt("secrets.yaml", &format!("token: {CANARY}\n"), "");
+    write_chart(&vault.site, &[]);
+    // It stands for a helm that hangs, and tells where its values file is.
+    let script = "#!/bin/sh\nwhile [ \"$1\" != --values ]; do shift; done\necho \"$2\" > found.tmp; mv found.tmp found; exec sleep 60\n";
+    let helm = vault.site.write("bin/helm", script);
+    fs::set_permissions(&helm, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", helm.parent().unwrap().display(), crate::lab::programs::path_with(&["sops"]).display());
+    for signal in ["-INT", "-KILL"] {
+        let mut show = vault.command("show --chart app --values secrets.yaml");
+        let mut child = show.env("PATH", &path).process_group(0).stderr(Stdio::null()).spawn().unwrap();
+        let found = vault.site.folder.path().join("found");
+        eventually("helm has started", || found.exists());
+        let values = fs::read_to_string(&found).unwrap();
+        let values = Path::new(values.trim());
+        assert!(fs::read_to_string(values).unwrap().contains(CANARY));
+        assert_eq!(values.parent().unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        Run::of(Command::new("sh").args(["-c", &format!("kill {signal} -{}", child.id())])).ok();
+        child.wait().unwrap();
+        eventually("the plaintext is gone", || !values.parent().unwrap().exists());
+        fs::remove_file(found).unwrap();
+    }
+}
