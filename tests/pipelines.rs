@@ -1,5 +1,6 @@
 //! The examples, run as their files say.
 
+use std::fs::read_to_string;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use crate::lab::programs::program;
 use crate::support::objects::*;
 use crate::support::{Run, Site, eventually};
 
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 #[test]
@@ -51,6 +53,26 @@ fn the_cron_jobs_command_works_under_the_cron_jobs_rbac() {
 #[test]
 fn the_github_workflow_passes_actionlint() {
     Run::of(Command::new(program("actionlint")).arg(format!("{EXAMPLES}/pipelines/github.yaml"))).ok();
+}
+
+#[test]
+fn the_release_workflow_passes_actionlint_and_builds_with_the_crates_rust() {
+    let workflow = format!("{ROOT}/.github/workflows/release.yaml");
+    Run::of(Command::new(program("actionlint")).arg(&workflow)).ok();
+    let rust = env!("CARGO_PKG_RUST_VERSION");
+    assert!(read_to_string(workflow).unwrap().contains(&format!("RUSTUP_TOOLCHAIN: {rust}.")));
+}
+
+#[test]
+fn the_image_has_the_versions_that_the_tests_run() {
+    let containerfile = read_to_string(format!("{ROOT}/Containerfile")).unwrap();
+    assert!(containerfile.contains(&format!("FROM rust:{}.", env!("CARGO_PKG_RUST_VERSION"))));
+    let lab = include_str!("lab/programs.rs");
+    for package in ["kubernetes-helm=", "kustomize=", "go-sops="] {
+        let pin = containerfile.split_whitespace().find(|word| word.starts_with(package)).unwrap();
+        let (without_build, _) = pin.rsplit_once('=').unwrap();
+        assert!(lab.contains(&format!("\"{without_build}\"")), "the lab does not install {without_build}");
+    }
 }
 
 #[test]
