@@ -23,6 +23,9 @@ pub struct Args {
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
     output: Format,
+    /// Fold nothing: show a repeated change in each object, and CRDs' schemas line by line
+    #[arg(long, help_heading = "Output")]
+    full: bool,
     /// Print the values of Secrets
     #[arg(long, help_heading = "Output")]
     show_secrets: bool,
@@ -69,7 +72,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let planned = plan(&args, context).await;
     let (plan, errors) =
         planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, &context.console))?;
-    let options = preview::Options { show_secrets: args.show_secrets && !args.omit_secrets, against_record };
+    let options =
+        preview::Options { show_secrets: args.show_secrets && !args.omit_secrets, against_record, full: args.full };
     let preview = Preview::new(&plan, options);
     if preview.hidden > 0 {
         let what = format!("an update would also write {} objects that this strategy does not show", preview.hidden);

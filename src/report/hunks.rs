@@ -17,13 +17,13 @@ pub fn path(steps: &[Step]) -> String {
     steps.iter().map(Step::to_string).collect::<String>().trim_start_matches('.').to_owned()
 }
 
-/// Each difference comes with whether it undoes an edit in the cluster, if that is worth marking.
-pub fn lines<'a>(differences: impl Iterator<Item = (&'a Difference, bool)>) -> Vec<Line> {
+/// Each difference comes with what to say after its path.
+pub fn lines<'a, 'n>(differences: impl Iterator<Item = (&'a Difference, &'n str)>) -> Vec<Line> {
     let mut lines = Vec::new();
     let mut last_heading = None;
-    for (difference, is_drift) in differences {
+    for (difference, note) in differences {
         let (heading, [before, after]) = sides(difference);
-        let heading = if is_drift { format!("{heading}  (edited in the cluster)") } else { heading };
+        let heading = heading + note;
         if !heading.is_empty() && last_heading.as_ref() != Some(&heading) {
             lines.push(Line::new(' ', format!("  {heading}")));
         }
@@ -49,6 +49,10 @@ fn sides(difference: &Difference) -> (String, [String; 2]) {
             && before.is_some() == after.is_some() =>
         {
             (path(steps), both(&|text| with_visible_end(text.as_str().unwrap_or_default(), before, after)))
+        }
+        // The name of a long list at the top level would be cut off with the lines that are the same.
+        Some((Step::Field(_), [])) if [before, after].iter().all(|side| side.as_ref().is_some_and(Value::is_array)) => {
+            (path(steps), both(&encode::yaml))
         }
         Some((Step::Field(key), parents)) => (path(parents), both(&|value| encode::yaml(&json!({key: value})))),
         Some((Step::Entry(_), parents)) => (path(parents), both(&|value| encode::yaml(&json!([value])))),

@@ -6,7 +6,6 @@ pub mod export;
 pub mod graph;
 mod hunks;
 pub mod images;
-mod markdown;
 pub mod outcome;
 pub mod preview;
 mod progress;
@@ -55,6 +54,10 @@ impl Tally {
         tally.0[Action::Unchanged as usize] = unchanged;
         actions.for_each(|action| tally.0[action as usize] += 1);
         tally
+    }
+
+    fn plus(self, other: &Self) -> Self {
+        Self(std::array::from_fn(|action| self.0[action] + other.0[action]))
     }
 
     fn sentence(&self, is_done: bool) -> String {

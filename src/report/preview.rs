@@ -1,14 +1,27 @@
 //! A plan, as a reviewer sees it.
+//!
+//! A [`Preview`] masks each object's differences as it is made. The modules below it print no value but those.
+
+mod comment;
+mod consequences;
+mod details;
+mod images;
+mod layout;
+mod permissions;
+mod schemas;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::text::{self, Line};
-use super::{Console, JSON_VERSION, Tally, hunks, identify, markdown, secrets, sign};
+use self::layout::Release;
+use super::text::Line;
+use super::{Console, JSON_VERSION, Tally, hunks, identify, secrets, sign};
 use crate::merge::Difference;
-use crate::object::Id;
 use crate::object::hook::Moment;
+use crate::object::{Id, Object};
 use crate::plan::hooks::HookRun;
 use crate::plan::view::{self, Hunk};
 use crate::plan::{Action, Apply, Check, Plan, SideEffects, Step};
@@ -16,7 +29,7 @@ use crate::problem::{Problem, Result, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
-    /// Each change with its fields
+    /// The consequences, then each change with its fields
     Text,
     /// One line for each object
     Summary,
@@ -31,6 +44,8 @@ pub struct Options {
     pub show_secrets: bool,
     /// Compare the config with the record, and leave out what only undoes edits in the cluster.
     pub against_record: bool,
+    /// Fold nothing: show a repeated change in each object, a CRD's whole schema, and the tag on new objects.
+    pub full: bool,
 }
 
 /// One release among several that are shown together.
@@ -44,6 +59,8 @@ pub struct Part<'a> {
 pub struct Preview<'a> {
     items: Vec<Item<'a>>,
     tally: Tally,
+    tag: Option<&'a str>,
+    is_full: bool,
     /// How many objects `against_record` hides although they would be written.
     pub hidden: usize,
 }
@@ -54,6 +71,10 @@ struct Item<'a> {
     action: Action,
     /// With Secret values masked.
     hunks: Vec<Hunk>,
+    /// A role or binding before and after, masked too. A hunk has the verb that a rule gains, but not its resources.
+    whole: Option<Difference>,
+    /// Not masked, so nothing of it is printed.
+    apply: Option<&'a Apply>,
     reason: Option<String>,
     unchecked: Option<String>,
     is_rejected: bool,
@@ -80,7 +101,8 @@ impl<'a> Preview<'a> {
             items.push(Item { reason: Some(spared.reason.text.clone()), ..item });
         }
         let counted = items.iter().filter(|item| item.moment != Some(Moment::SyncFail));
-        Self { tally: Tally::of(counted.map(|item| item.action), unchanged), items, hidden }
+        let tally = Tally::of(counted.map(|item| item.action), unchanged);
+        Self { tally, items, tag: plan.facts.policy().tag.as_deref(), is_full: options.full, hidden }
     }
 
     pub fn has_differences(&self) -> bool {
@@ -99,31 +121,7 @@ impl<'a> Preview<'a> {
     }
 
     pub fn text(&self, with_details: bool, errors: &[Problem], colour: bool) -> String {
-        let mut output = String::new();
-        for item in &self.items {
-            output += &item.heading().render(colour);
-            if with_details {
-                output += &text::render(&item.details(), colour);
-            }
-        }
-        format!("{output}{}{}\n", if output.is_empty() { "" } else { "\n" }, self.summary(errors))
-    }
-
-    fn summary(&self, errors: &[Problem]) -> String {
-        let unchecked = self.items.iter().filter(|item| item.unchecked.is_some()).count();
-        let unchecked = if unchecked > 0 { format!(" ({unchecked} unchecked)") } else { String::new() };
-        let lost: BTreeSet<&Id> =
-            self.items.iter().filter(|it| it.destroys_data()).flat_map(|it| &it.side_effects.data).collect();
-        let lost = if lost.is_empty() {
-            String::new()
-        } else {
-            format!("; DESTROYS DATA in {} {}", lost.len(), if lost.len() == 1 { "volume" } else { "volumes" })
-        };
-        format!(
-            "{}{unchecked}{lost}{}",
-            self.tally.sentence(false),
-            if errors.is_empty() { "" } else { "; the run would fail" }
-        )
+        layout::text(&[Release { title: "", preview: self, errors }], with_details, colour)
     }
 }
 
@@ -131,41 +129,46 @@ impl<'a> Preview<'a> {
 pub fn print_all(parts: &[Part], format: Format, console: &Console) -> Result<()> {
     console.print(&match format {
         Format::Json => parts.iter().map(|part| console.json_of_release(part.preview.json(), part.errors)).collect(),
-        Format::Markdown => {
-            let titled = |part: &Part, item: &Item| {
-                let mut heading = item.heading();
-                heading.pieces.extend((!part.title.is_empty()).then(|| (false, format!("  in {}", part.title))));
-                (heading, item.details())
-            };
-            let (headings, details) =
-                parts.iter().flat_map(|part| part.preview.items.iter().map(move |item| titled(part, item))).unzip();
-            let errors: Vec<Problem> = parts.iter().flat_map(|part| part.errors).cloned().collect();
-            let summaries: Vec<String> = parts.iter().map(|part| part.preview.summary(part.errors)).collect();
-            markdown::plan(&summaries.join("; "), headings, details, &errors, console)
-        }
+        Format::Markdown => comment::of(&releases(parts), console),
         Format::Text => text_of_all(parts, console.colours_stdout()),
-        Format::Summary => texts(parts, false, console.colours_stdout()),
+        Format::Summary => layout::text(&releases(parts), false, console.colours_stdout()),
     })
 }
 
 /// What `print_all` prints as text, for a prompt.
 pub fn text_of_all(parts: &[Part], colour: bool) -> String {
-    texts(parts, true, colour)
+    layout::text(&releases(parts), true, colour)
 }
 
-fn texts(parts: &[Part], with_details: bool, colour: bool) -> String {
-    let text = |part: &Part| {
-        let title = (!part.title.is_empty()).then(|| Line::heading('=', &part.title).render(colour));
-        title.unwrap_or_default() + &part.preview.text(with_details, part.errors, colour)
-    };
-    parts.iter().map(text).collect::<Vec<_>>().join("\n")
+fn releases<'a>(parts: &'a [Part]) -> Vec<Release<'a>> {
+    parts.iter().map(|Part { title, preview, errors }| Release { title, preview, errors }).collect()
+}
+
+/// The line that counts what the releases will do. It holds no text of the user's.
+fn summary(releases: &[Release]) -> String {
+    let items = releases.iter().flat_map(|release| &release.preview.items);
+    let unchecked = items.filter(|item| item.unchecked.is_some()).count();
+    let unchecked = if unchecked > 0 { format!(" ({unchecked} unchecked)") } else { String::new() };
+    let lost: usize = releases.iter().map(|release| lost_data(&release.preview.items).len()).sum();
+    let lost = if lost > 0 { format!("; DESTROYS DATA in {}", counted(lost, "volume")) } else { String::new() };
+    let tally = releases.iter().fold(Tally::default(), |sum, release| sum.plus(&release.preview.tally));
+    let would_fail = releases.iter().any(|release| !release.errors.is_empty());
+    format!("{}{unchecked}{lost}{}", tally.sentence(false), if would_fail { "; the run would fail" } else { "" })
+}
+
+fn lost_data<'a>(items: impl IntoIterator<Item = &'a Item<'a>>) -> BTreeSet<&'a Id> {
+    items.into_iter().filter(|item| item.destroys_data()).flat_map(|item| &item.side_effects.data).collect()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Stands in for a plan that could not be made, so that a failed diff never looks like an empty one.
 pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
     let _ = console.print(&match format {
         Format::Json => console.json_of_release(json!({"version": JSON_VERSION}), errors),
-        Format::Markdown => markdown::plan("the diff failed", Vec::new(), Vec::new(), errors, console),
+        Format::Markdown => comment::failure(errors, console),
         Format::Text | Format::Summary => return,
     });
 }
@@ -178,6 +181,8 @@ impl<'a> Item<'a> {
             api_version,
             action,
             hunks: Vec::new(),
+            whole: None,
+            apply: None,
             reason: None,
             unchecked: None,
             is_rejected: false,
@@ -231,9 +236,9 @@ impl<'a> Item<'a> {
         (item.moment, item.side_effects) = (Some(run.moment), SideEffects::default());
         item.reason = run.resumes.as_ref().map(|_| "an earlier run started it, so it is only waited for".to_owned());
         item.hunks = view::of_hook(run, &plan.facts);
+        item.keep_whole(run.previous.as_ref(), &run.desired.config);
         if !options.show_secrets {
-            let versions = run.previous.iter().chain([&run.desired.config]);
-            secrets::mask_differences(item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
+            item.mask(run.previous.iter().chain([&run.desired.config]));
         }
         item
     }
@@ -248,9 +253,11 @@ impl<'a> Item<'a> {
         } else {
             view::hunks(apply, &plan.facts.schemas)
         };
+        item.apply = Some(apply);
+        let after = if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body };
+        item.keep_whole(apply.live.as_ref().filter(|_| item.action != Action::Create), after);
         if !options.show_secrets {
-            let versions = apply.live.iter().chain([&apply.desired.config]);
-            secrets::mask_differences(item.id, item.hunks.iter_mut().map(|hunk| &mut hunk.difference), versions);
+            item.mask(apply.live.iter().chain([&apply.desired.config]));
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
         item.note(&apply.check);
@@ -260,11 +267,32 @@ impl<'a> Item<'a> {
         item
     }
 
+    fn keep_whole(&mut self, before: Option<&Object>, after: &Object) {
+        let whole =
+            || Difference { path: Vec::new(), before: before.map(|it| it.0.clone()), after: Some(after.0.clone()) };
+        self.whole = permissions::can_grant(self.id).then(whole);
+    }
+
+    /// `versions` are the object before and after.
+    fn mask<'v>(&mut self, versions: impl Iterator<Item = &'v Object>) {
+        let differences = self.hunks.iter_mut().map(|hunk| &mut hunk.difference).chain(&mut self.whole);
+        secrets::mask_differences(self.id, differences, versions);
+    }
+
+    fn differences(&self) -> impl Iterator<Item = &Difference> {
+        self.hunks.iter().map(|hunk| &hunk.difference)
+    }
+
     fn is_drifted(&self) -> bool {
         self.hunks.iter().any(|hunk| hunk.is_drift)
     }
 
     fn heading(&self) -> Line {
+        Line::heading(sign(self.action), format!("{}{}", self.id, self.notes()))
+    }
+
+    /// What the heading says after the object's name.
+    fn notes(&self) -> String {
         let when = |moment| if moment == Moment::SyncFail { ", if the release fails" } else { "" };
         let notes = [
             self.moment.map(|moment| format!("({moment} hook{})", when(moment))),
@@ -282,14 +310,13 @@ impl<'a> Item<'a> {
             self.unchecked.as_ref().map(|why| format!("(unchecked: {why})")),
             self.is_rejected.then(|| "(will be rejected)".to_owned()),
         ];
-        let notes: String = notes.into_iter().flatten().map(|note| format!("  {note}")).collect();
-        Line::heading(sign(self.action), format!("{}{notes}", self.id))
+        notes.into_iter().flatten().map(|note| format!("  {note}")).collect()
     }
 
-    fn details(&self) -> Vec<Line> {
-        // Where every hunk is an edit, the heading has said so.
+    /// What to say after the path of each hunk. Where every hunk undoes an edit, the heading has said so.
+    fn drift_notes(&self) -> impl Iterator<Item = &'static str> {
         let is_mixed = self.hunks.iter().any(|hunk| !hunk.is_drift);
-        hunks::lines(self.hunks.iter().map(|hunk| (&hunk.difference, is_mixed && hunk.is_drift)))
+        self.hunks.iter().map(move |hunk| if is_mixed && hunk.is_drift { "  (edited in the cluster)" } else { "" })
     }
 
     fn json(&self) -> Value {

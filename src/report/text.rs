@@ -47,15 +47,20 @@ impl Line {
             };
             let _ = write!(line, "{style}{}{style:#}", escape_control(text, false));
         }
-        line + "\n"
+        without_commands(&line) + "\n"
     }
 }
 
-/// One line that no terminal and no CI runner acts on. Runners look for `::` at the start, and `##[` anywhere.
+/// One line that no terminal and no CI runner acts on.
 pub fn inert(line: &str) -> String {
+    without_commands(&escape_control(line, false))
+}
+
+/// CI runners look for `::` at the start of a line, after any spaces, and for `##[` anywhere.
+fn without_commands(line: &str) -> String {
     static COMMAND: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^(\s*:)(:)|(##[A-Za-z]*)(\[)").expect("the literal is a regular expression"));
-    COMMAND.replace_all(&escape_control(line, false), r"$1$3\$2$4").into_owned()
+    COMMAND.replace_all(line, r"$1$3\$2$4").into_owned()
 }
 
 /// At most `characters` of `text`, ending in dots if it had more.

@@ -82,8 +82,13 @@ fn an_ordinary_drop_of_a_claim_works_and_is_marked_in_every_preview() {
     let (site, app) = installed();
     let rest = [&app[0], &app[1]];
     insta::assert_snapshot!(site.with("diff", &rest).exits(10).stdout.replace(&site.name, "SITE"), @r"
-    - Deployment SITE/shop
+    # Destroys the data of 1 volume
+        PersistentVolumeClaim SITE/shop-data
+    # Deletes 2 objects
+        Deployment SITE/shop, PersistentVolumeClaim SITE/shop-data
+
     - PersistentVolumeClaim SITE/shop-data  (DESTROYS DATA)
+    - Deployment SITE/shop
 
     2 to delete, 2 unchanged; DESTROYS DATA in 1 volume
     ");

@@ -112,19 +112,28 @@ fn a_preview_shows_each_hook_with_what_has_changed_and_runs_none() {
     site.update(&input(1).each_ref());
     let diff = site.without_writes(|| site.with("diff", &input(2).each_ref())).exits(10);
     insta::assert_snapshot!(diff.stdout.replace(&site.name, "SITE"), @r#"
+    # Changes 1 image
+        example.test/app: 1 -> 2  in Job SITE/migrate
+    # Runs 2 hooks
+        Job SITE/migrate (pre-upgrade), Job SITE/notify (post-upgrade)
+    # If the release fails, runs 1 hook
+        Job SITE/alert (SyncFail)
+
     » Job SITE/migrate  (pre-upgrade hook)
         spec.template.spec.containers[main]
     -     image: example.test/app:1
     +     image: example.test/app:2
+    » Job SITE/notify  (post-upgrade hook)
+    » Job SITE/alert  (SyncFail hook, if the release fails)
     ~ ConfigMap SITE/settings
         data
     -     version: "1"
     +     version: "2"
-    » Job SITE/notify  (post-upgrade hook)
-    » Job SITE/alert  (SyncFail hook, if the release fails)
 
     1 to update, 2 hooks to run
     "#);
+    let in_order = site.with("diff -o summary", &input(2).each_ref()).stdout.replace(&site.name, "SITE");
+    assert!(in_order.contains("(pre-upgrade hook)\n~ ConfigMap SITE/settings\n» Job SITE/notify"), "{in_order}");
     assert_eq!(site.with("diff -o json", &input(2).each_ref()).json()["summary"]["hook"], 2);
     let invalid = with(&input(2)[1], json!({"spec": {"backoffLimit": -1}}));
     site.with("diff", &[&settings(2), &invalid]).exits(1).says("the server rejects this hook");

@@ -24,22 +24,29 @@ fn second_release(site: &Site) -> Vec<Value> {
 }
 
 #[test]
-fn the_text_shows_each_hunk_under_its_path_and_nothing_else() {
+fn the_text_shows_the_consequences_and_then_each_hunk_under_its_path() {
     let site = Site::new();
     let release = second_release(&site);
     let run = site.without_writes(|| site.with("diff", &release.iter().collect::<Vec<_>>())).exits(10);
-    let expected = r#"+ ConfigMap SITE/new
-+   apiVersion: v1
-+   data:
-+     key: value
-+   kind: ConfigMap
-+   metadata:
-+     annotations:
-+       kubecfg.ksonnet.io/garbage-collect-tag: SITE
-+     labels:
-+       kubecfg.ksonnet.io/garbage-collect-tag: SITE
-+     name: new
-+     namespace: SITE
+    let expected = r#"# Deletes 1 object
+    Service SITE/legacy
+# Changes 1 image
+    api: 1.4 -> 1.5  in Deployment SITE/api
+# Restarts the pods of 1 workload
+    Deployment SITE/api
+
+- Service SITE/legacy
+~ Deployment SITE/api
+    spec.template.spec.containers[main].env (order)
+-     A, B
++     B, A
+    spec.template.spec.containers[main]
+-     image: api:1.4
++     image: api:1.5
+~ ConfigMap SITE/settings  (edited in the cluster)
+    data
+-     level: debug
++     level: info
 ~ ConfigMap SITE/script
     data["run.sh"]
       2
@@ -50,18 +57,14 @@ fn the_text_shows_each_hunk_under_its_path_and_nothing_else() {
       6
       7
       8
-~ ConfigMap SITE/settings  (edited in the cluster)
-    data
--     level: debug
-+     level: info
-~ Deployment SITE/api
-    spec.template.spec.containers[main].env (order)
--     A, B
-+     B, A
-    spec.template.spec.containers[main]
--     image: api:1.4
-+     image: api:1.5
-- Service SITE/legacy
++ ConfigMap SITE/new
++   apiVersion: v1
++   data:
++     key: value
++   kind: ConfigMap
++   metadata:
++     name: new
++     namespace: SITE
 
 1 to create, 3 to update, 1 to delete, 1 unchanged
 "#;

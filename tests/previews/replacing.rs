@@ -253,6 +253,9 @@ fn a_replacement_is_refused_for_a_marked_dependent_and_shows_the_others() {
 
     site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
     insta::assert_snapshot!(site.with("diff", &[&crd, &new]).exits(10).stdout.replace(&site.name, "SITE"), @r"
+    # Replaces 1 object
+        Widget SITE/db
+
     ± Widget SITE/db  (deleted and created again, without what others have set: an immutable field changes)  (Kubernetes also deletes ConfigMap SITE/settings)
         spec
     -     size: 1

@@ -1,0 +1,74 @@
+//! The order of a preview: the consequences of every release, then their details, then the count.
+
+use super::consequences::{self, Assessed, Rank, Section};
+use super::details::{self, Block};
+use super::{Preview, counted, summary};
+use crate::problem::Problem;
+use crate::report::text::{self, Line};
+
+/// A release's preview, to be laid out. A lone release has no title.
+#[derive(Clone, Copy)]
+pub struct Release<'a> {
+    pub title: &'a str,
+    pub preview: &'a Preview<'a>,
+    pub errors: &'a [Problem],
+}
+
+/// What a reviewer reads of one release.
+pub struct Review {
+    pub sections: Vec<Section>,
+    /// Riskiest first.
+    pub blocks: Vec<Block>,
+    /// Each object's heading, riskiest first, and whether it says more than the object's name.
+    pub headings: Vec<(Rank, Line, bool)>,
+}
+
+impl Release<'_> {
+    pub fn review(&self) -> Review {
+        let Preview { items, tag, is_full, .. } = self.preview;
+        let mut objects: Vec<Assessed> = items.iter().map(Assessed::of).collect();
+        let sections = consequences::sections(&objects, *is_full);
+        objects.sort_by_cached_key(Assessed::rank);
+        let blocks = if *is_full { details::unfolded(&objects) } else { details::folded(&objects, *tag) };
+        let headings = objects.iter().map(|it| (it.rank(), it.item.heading(), !it.item.notes().is_empty())).collect();
+        Review { sections, blocks, headings }
+    }
+
+    /// The title, with the release's own count.
+    pub fn heading(&self) -> Option<Line> {
+        (!self.title.is_empty()).then(|| Line::heading('=', format!("{}: {}", self.title, summary(&[*self]))))
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.preview.items.is_empty() && self.errors.is_empty()
+    }
+}
+
+/// One line for all the releases that have nothing to show.
+pub fn quiet_line(releases: &[Release]) -> Option<Line> {
+    let titles: Vec<&str> =
+        releases.iter().filter(|it| it.is_quiet() && !it.title.is_empty()).map(|it| it.title).collect();
+    let line = || Line::new('=', format!("no changes in {}: {}", counted(titles.len(), "release"), titles.join(", ")));
+    (!titles.is_empty()).then(line)
+}
+
+/// Without details, each object has one line, in the order of the plan.
+pub fn text(releases: &[Release], with_details: bool, colour: bool) -> String {
+    let (mut openings, mut bodies) = (Vec::new(), Vec::new());
+    for release in releases.iter().filter(|it| !it.is_quiet()) {
+        let title = text::render(&release.heading(), colour);
+        if !with_details {
+            let headings: Vec<Line> = release.preview.items.iter().map(|item| item.heading()).collect();
+            bodies.push(title + &text::render(&headings, colour));
+            continue;
+        }
+        let Review { sections, blocks, .. } = release.review();
+        if !sections.is_empty() {
+            let lines = sections.iter().flat_map(|it| [&it.title].into_iter().chain(&it.lines));
+            openings.push(title.clone() + &text::render(lines, colour));
+        }
+        bodies.push(title + &text::render(blocks.iter().flat_map(|it| it.headings.iter().chain(&it.lines)), colour));
+    }
+    let ending = [text::render(&quiet_line(releases), colour), summary(releases) + "\n"];
+    openings.into_iter().chain(bodies).chain(ending).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+}
