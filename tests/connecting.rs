@@ -219,7 +219,7 @@ fn the_question_and_the_comment_name_the_destination_as_inert_text() {
     let asked = Run::with_stdin(&mut site.command(&site.tagged_line("update -i", &[&config_map("a")])), b"n\n");
     assert!(asked.stderr.starts_with(&line), "{}", asked.stderr);
     asked.exits(1).says(&format!("{line}Carry out this plan?"));
-    let fenced = format!("\n````diff\n  {}````\n", line.replace(r"\[error", "[error"));
+    let fenced = format!("\n````diff\n  {line}````\n");
     for input in [site.input(&[&config_map("a")]), "absent.yaml".to_owned()] {
         site.on_tag(&format!("diff -o markdown {input}")).says(&fenced);
     }

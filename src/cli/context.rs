@@ -94,8 +94,9 @@ impl Context {
         if output.output == Format::Json {
             self.console.reserve_stdout();
         }
+        let options = preview::Options { full: output.full, ..preview::Options::default() };
         let ask = |plan: &Plan| -> Answer {
-            let preview = Preview::new(plan, preview::Options::default());
+            let preview = Preview::new(plan, options);
             Box::new(self.console.confirm(|colour| preview.text(true, &[], colour), "Carry out this plan?"))
         };
         let mode = match output {
@@ -123,7 +124,7 @@ impl Context {
                 Failure::check(outcome.problems)
             }
             Ok(Report::Preview { plan, errors, .. }) => {
-                Preview::new(&plan, preview::Options::default()).print(format, &errors, &self.console)?;
+                Preview::new(&plan, options).print(format, &errors, &self.console)?;
                 self.events().send(Event::Note("dry run: nothing was changed".to_owned()));
                 Failure::check(errors)
             }

@@ -231,6 +231,9 @@ pub struct Output {
     /// Show the plan, and ask before carrying it out
     #[arg(short, long)]
     pub interactive: bool,
+    /// Fold nothing in the plan of --dry-run or --interactive
+    #[arg(long)]
+    pub full: bool,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,

@@ -76,6 +76,7 @@ fn consequences_and_folding_hold_against_the_servers_defaults() {
     let next = release(2, json!({"size": {"type": "string", "description": "In words."}}));
     let run = site.without_writes(|| site.with("diff", &next.each_ref())).exits(10);
     assert_eq!(site.with("update --dry-run", &next.each_ref()).ok().stdout, run.stdout);
+    site.with("update --dry-run --full", &next.each_ref()).ok().says("description: In words.").never_says("as above");
     insta::assert_snapshot!(run.stdout.replace(&site.name, "SITE"), @r#"
     # Changes 1 image
         example.test/app: 1 -> 2  in Deployment SITE/api
