@@ -1,6 +1,7 @@
 //! Every test that runs the real binary, in one executable so that they share one cluster.
 
 mod adopting;
+mod charts;
 mod command_line;
 mod compatibility;
 mod connecting;
@@ -15,4 +16,5 @@ mod previews;
 mod readiness;
 mod releases;
 mod requests;
+mod sops;
 mod support;

@@ -7,10 +7,11 @@ use super::input::Paths;
 use super::jsonnet::JsonnetArgs;
 use crate::encode;
 use crate::problem::Result;
+use crate::source::Source;
 
 /// Print the value of a jsonnet file, or a part of it
 ///
-/// Needs no cluster. Secrets are printed as they are.
+/// Needs no cluster. Secrets are printed as they are, apart from the values that SOPS has decrypted.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy eval --show-keys app.jsonnet
@@ -24,6 +25,10 @@ pub struct Args {
     /// Print only the names of the visible fields
     #[arg(short = 'k', long)]
     show_keys: bool,
+
+    /// Print the values that SOPS has decrypted
+    #[arg(long)]
+    show_secrets: bool,
 
     /// How to print the value
     #[arg(short = 'o', long, visible_alias = "output", default_value = "yaml")]
@@ -52,7 +57,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         None if args.paths.0.is_empty() => (args.expr, None),
         code => (code, args.expr),
     };
-    let value = args.jsonnet.source(args.paths.0, code, context)?.evaluate(expression, args.show_keys)?;
+    let source = Source { shows_secrets: args.show_secrets, ..args.jsonnet.source(args.paths.0, code, context)? };
+    let value = source.evaluate(expression, args.show_keys)?;
     context.console.print(&match args.format {
         Format::Yaml => encode::yaml(&value),
         // The jsonnet program indents by three.

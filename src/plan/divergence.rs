@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Role, change};
 use crate::history::{Revision, Status, back_to_complete};
 use crate::object::record::{ABRIDGED, Record};
-use crate::object::{Id, Object, marks};
+use crate::object::{Id, Object, marks, secret};
 use crate::schema::Node;
 
 /// The revisions that say what the tag's objects were given, the newest first. A pruned or unreadable one may have
@@ -44,7 +44,13 @@ impl<'a> Released<'a> {
             // A baseline fills the gaps in these records from the live object.
             let was_rebuilt = revision.summary.baseline && (id.is_secret() || record.annotation(ABRIDGED).is_some());
             let is_create_only = marks::has(config, marks::CREATE_ONLY, "true");
-            if was_left || was_rebuilt || is_create_only || change::is_recorded(&record, config, live, node) {
+            let is_redacted = secret::fields::has_any(config) && secret::fields::redacted(record.clone()) == *config;
+            if is_redacted
+                || was_left
+                || was_rebuilt
+                || is_create_only
+                || change::is_recorded(&record, config, live, node)
+            {
                 return None;
             }
             // A run that did not succeed may have stopped before this object.

@@ -1,8 +1,8 @@
 //! Whether, and to what, a release that has failed is rolled back.
 
-use super::{Action, Plan, Policy, change};
+use super::{Action, Apply, Plan, Policy, change};
 use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Object, entries, marks};
+use crate::object::{Object, entries, marks, secret};
 
 pub const FIRST_RELEASE: &str = "there is no earlier release to go back to, so its objects are left for inspection";
 
@@ -25,10 +25,11 @@ impl Plan {
         Policy { keep_data: true, allow_cascade: false, max_deletions: None, wait: true, ..self.facts.policy().clone() }
     }
 
-    /// The configs that bring back the Secrets which this plan changes. History need not hold their values.
+    /// The configs that bring back the Secrets and secret fields which this plan changes. History need not hold them.
     pub fn secrets_before(&self) -> Vec<Object> {
-        let changed =
-            self.changes().filter(|apply| apply.desired.id.is_secret() && apply.change.action != Action::Create);
+        let holds_values =
+            |it: &Apply| it.desired.id.is_secret() || it.live.as_ref().is_some_and(secret::fields::has_any);
+        let changed = self.changes().filter(|apply| holds_values(apply) && apply.change.action != Action::Create);
         let before = |(live, config): (&Object, &Object)| {
             let mut before = change::recorded_config(live, self.facts.schemas.of(config));
             // The plan may overwrite a key that someone else had set.

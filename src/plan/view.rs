@@ -62,8 +62,8 @@ pub fn of_hook(run: &HookRun, facts: &Facts) -> Vec<Hunk> {
     let differences = match &run.previous {
         _ if !matches!(facts.purpose(), Purpose::Deploy { .. }) => Vec::new(),
         // History may not hold its values.
-        Some(previous) if secret::is_secret(config) => {
-            let [before, after] = [previous, config].map(|secret| secret::without_values(secret.clone()));
+        Some(previous) if secret::is_secret(config) || !secret::fields::missing(previous).is_empty() => {
+            let [before, after] = [previous, config].map(|secret| secret::fields::redacted(secret.clone()));
             merge::differences(&before, &after, facts.schemas.of(config))
         }
         Some(previous) => merge::differences(previous, config, facts.schemas.of(config)),

@@ -6,7 +6,7 @@ use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::hook::{self, Moment};
 use crate::object::{Id, Object, marks, secret};
 use crate::plan::removals::Loaded;
-use crate::plan::{Draft, HookMode, Purpose, Role};
+use crate::plan::{Apply, Draft, HookMode, Purpose, Role, change};
 use crate::problem::{Problem, some_of};
 
 /// What an update is to its tag.
@@ -137,8 +137,8 @@ impl Draft {
             let is_same = |(stored, config): &(&Object, &Object)| {
                 stored == config
                     || (!revision.summary.secret_values
-                        && secret::is_secret(config)
-                        && **stored == secret::without_values((*config).clone()))
+                        && (secret::is_secret(config) || secret::fields::has_any(config))
+                        && **stored == secret::fields::redacted((*config).clone()))
             };
             if !common.iter().all(is_same) {
                 return Some(true);
@@ -153,7 +153,15 @@ impl Draft {
     fn has_new_secret_values(&self, instances: &HashMap<Id, Vec<Object>>) -> bool {
         let changes = self.changes().filter_map(|apply| Some((apply.live.as_ref()?, &apply.change.body)));
         let mut secrets = changes.filter(|(live, _)| secret::is_secret(live));
-        secrets.any(|(live, body)| live["data"] != body["data"]) || self.changed_hooks(instances).any(Id::is_secret)
+        let has_new_fields = |apply: &Apply| {
+            let config = &apply.desired.config;
+            let before = apply.live.as_ref().filter(|_| secret::fields::has_any(config)).map(change::base_of);
+            before.is_some_and(|before| secret::fields::differ(config, &before))
+        };
+        let lists_fields = |id| self.facts.rules.wanted.get(id).is_some_and(|it| secret::fields::has_any(&it.config));
+        secrets.any(|(live, body)| live["data"] != body["data"])
+            || self.changes().any(has_new_fields)
+            || self.changed_hooks(instances).any(|id| id.is_secret() || lists_fields(id))
     }
 
     /// Without a history, this is all there is to go by.

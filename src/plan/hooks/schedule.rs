@@ -7,7 +7,7 @@ use super::{HookRun, start};
 use crate::api::Error;
 use crate::history::{History, Status};
 use crate::object::hook::{self, Moment};
-use crate::object::{Id, Object, Resource, entries, items, marks, pod, text};
+use crate::object::{Id, Object, Resource, entries, items, marks, pod, secret, text};
 use crate::plan::removals::Loaded;
 use crate::plan::{Action, Check, Depth, Desired, Draft, HookMode, Purpose, Role, Step, Until, Wait, change};
 use crate::problem::{Problem, some_of};
@@ -137,7 +137,8 @@ impl Draft {
     /// A reviewer would not see these otherwise, since they are no step of this plan.
     fn unseen_changes(&self, due: &[Arc<Desired>], previous: &HashMap<Id, &Object>) -> Option<Problem> {
         let is_changed = |hook: &&Arc<Desired>| {
-            previous.get(&hook.id).is_none_or(|old| **old != hook.config && !hook.id.is_secret())
+            let is_same = |old: &Object| *old == hook.config || *old == secret::fields::redacted(hook.config.clone());
+            previous.get(&hook.id).is_none_or(|old| !is_same(old) && !hook.id.is_secret())
         };
         let later = self.hooks().filter(|hook| due.iter().all(|it| it.id != hook.id)).filter(is_changed);
         let later =
@@ -158,6 +159,10 @@ impl Draft {
             let problem =
                 Problem::new(format!("history holds no values for the hook {}, so it is left out", secret.id));
             self.warnings.push(problem.hint("deploy with --history-secrets if another hook needs it"));
+        }
+        for hook in due.iter().filter(|hook| !secret::fields::missing(&hook.config).is_empty()) {
+            let problem = hook.problem("its secret fields have no values, so this hook cannot run");
+            self.refusals.push(problem.hint("deploy with --history-secrets first, or go on with --hooks skip"));
         }
         for hook in due.iter().filter(|hook| hook::runs_to_an_end(&hook.id) && !hook.config.name().is_empty()) {
             let objections = instances.get(&hook.id).into_iter().flatten().filter(|live| !live.is_terminating());

@@ -100,7 +100,7 @@ pub fn application(
 
 /// Tells one run of a hook from another, although the hook, and even the whole input, may be the same in both.
 pub(super) fn new_attempt(facts: &Facts, history: Option<&History>) -> String {
-    let configs = facts.request.input.selected().map(|it| (&it.id, secret::without_values(it.config.clone())));
+    let configs = facts.request.input.selected().map(|it| (&it.id, secret::fields::redacted(it.config.clone())));
     let configs = Vec::from_iter(BTreeMap::from_iter(configs).into_values());
     sha256(json!([history.map_or(0, History::newest_number), configs]).to_string())
 }
