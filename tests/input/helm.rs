@@ -22,11 +22,16 @@ fn chart() -> Vec<u8> {
 }
 
 fn chart_of(template: &str) -> Vec<u8> {
+    archive_of(template, "")
+}
+
+/// `more` goes into `Chart.yaml`.
+fn archive_of(template: &str, more: &str) -> Vec<u8> {
     let crd = |name| {
         format!("{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {name}}}}}\n")
     };
     let files = [
-        ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}".to_owned()),
+        ("Chart.yaml", format!("{{apiVersion: v2, name: app, version: 1.0.0, {more}}}")),
         ("values.yaml", "size: 1".to_owned()),
         ("crds/all.yaml", format!("---\n{}---\n{}", crd("one"), crd("two"))),
         ("templates/maps.yaml", template.to_owned()),
@@ -77,6 +82,18 @@ fn a_chart_that_cannot_be_rendered_says_why() {
     render(&chart(), "{}", false).exits(1).says("needs the helm program");
     render(b"apiVersion: v2", "{}", true).exits(1).says("not a chart archive");
     render(&chart(), "{}, { KubeVersion: '1.27' }", true).exits(1).says("capabilities takes KubeVersion");
+}
+
+#[test]
+fn a_subchart_follows_its_condition_and_its_alias() {
+    let dependency = "{name: sub, version: 1.0.0, alias: other, condition: wanted}";
+    let archive = archive_of(TEMPLATE, &format!("dependencies: [{dependency}]"));
+    let subchart_paths = |values| {
+        let files = render(&archive, values, true).ok().json();
+        files.as_object().unwrap().keys().filter(|path| path.contains("/charts/")).cloned().collect::<Vec<_>>()
+    };
+    assert_eq!(subchart_paths("{ mode: 'a', wanted: true }"), ["app/charts/other/templates/crds/a.yaml"]);
+    assert_eq!(subchart_paths("{ mode: 'a', wanted: false }"), [""; 0]);
 }
 
 #[test]
