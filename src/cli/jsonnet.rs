@@ -18,7 +18,7 @@ pub struct JsonnetArgs {
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Input")]
     fetch_timeout: Option<Duration>,
 
-    /// Which of several inline Tanka environments to take
+    /// The Tanka environment to take, if a directory has several or the path is a file
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     tanka_env: Option<String>,
 

@@ -28,6 +28,7 @@ pub const YAML: Target = Target {
             "a: |+2\n   hunter2\n\nb: >-\n  one\n  two\nc: \"it\\'s \\u00e9\"\nd: 'x''y' # note\n...\n%YAML 1.1\n---\n",
             "[0644, 0x1F, 1_000, 1e3, 1:30, 2024-01-01, 2024-01-01T1:2:3.5Z, <<, -0.5, 18446744073709551615]",
             "{\"a\": [\"\\ud800\", 1.0, null]}\n---\n{\"b\": \"hunter2\"}",
+            "ｋ: the first byte is that of a byte order mark",
             "0644",
             "1:30",
             "yes",

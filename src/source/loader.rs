@@ -224,9 +224,8 @@ impl Loader {
             _ => base.to_owned(),
         };
         let name = |member: &Path| format!("{}{suffix}", below(Path::new(path), member).display());
-        let name_inside = |file: &str| name(&root.join(file));
-        if let Some(found) = tanka::Environment::open(absolute, &name_inside, &self.source.jsonnet, &self.reader)? {
-            return Ok(vec![Input { name: name_inside("main.jsonnet"), kind: Kind::Tanka(Box::new(found)) }]);
+        if let Some(found) = tanka::Environment::open(absolute, &name(&root), &self.source.jsonnet, &self.reader)? {
+            return Ok(vec![Input { name: found.name.clone(), kind: Kind::Tanka(Box::new(found)) }]);
         }
         let members = match root.metadata().map_err(|error| unreadable(&name(&root), error))?.is_dir() {
             true => directory::members(&root).map_err(|(member, cause)| unreadable(&name(&member), cause))?,

@@ -7,7 +7,7 @@ mod text;
 use std::collections::HashMap;
 use std::io::BufReader;
 
-use libyaml_safer::{EventData as Event, Parser, ScalarStyle};
+use libyaml_safer::{Encoding, EventData as Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
 use self::scalar::{core_type, float_key, scalar};
@@ -51,6 +51,10 @@ pub fn parse_as(text: &str, version: Version) -> Result<Stream> {
 /// Sets `bad_escape` to the offset of an escape that the parser does not know.
 fn read(text: &str, version: Version, bad_escape: &mut Option<usize>) -> Result<Stream> {
     let mut parser = Parser::new();
+    // Left to guess, the parser takes any first character from U+F000 on for a broken byte order mark.
+    if !text.starts_with('\u{feff}') {
+        parser.set_encoding(Encoding::Utf8);
+    }
     // The parser decodes all that one read returns, at four bytes a character.
     parser.set_input(BufReader::new(text.as_bytes()));
     let mut reader = Reader {

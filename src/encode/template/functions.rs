@@ -53,7 +53,7 @@ fn print(values: &[Value]) -> String {
 /// Words start where Sprig starts them. Digits end a word, unless a small letter follows them, so `k8s` is `k_8s`.
 fn lower_case_words(text: &str, joint: char) -> String {
     let characters: Vec<char> = text.chars().collect();
-    let (mut out, mut word_has_digit) = (String::new(), false);
+    let (mut out, mut word_has_digit, mut follows_punctuation) = (String::new(), false, false);
     for (at, &c) in characters.iter().enumerate() {
         let before = at.checked_sub(1).map_or(' ', |at| characters[at]);
         let mut after = characters[at + 1..].iter();
@@ -64,9 +64,11 @@ fn lower_case_words(text: &str, joint: char) -> String {
             is_first_digit && after.find(|it| !it.is_numeric()).is_some_and(|it| it.is_lowercase())
         };
         word_has_digit = c.is_numeric() || (word_has_digit && c.is_lowercase());
+        // Sprig leaves a run of punctuation as it is, with any dashes in it.
+        follows_punctuation = c.is_ascii_punctuation() && (follows_punctuation || !matches!(c, '-' | '_'));
         out.extend(starts_word.then_some(joint));
         match c {
-            '-' | '_' => out.push(joint),
+            '-' | '_' if !follows_punctuation => out.push(joint),
             _ if c.is_whitespace() => out.push(joint),
             _ => out.extend(c.to_lowercase()),
         }

@@ -206,6 +206,7 @@ mod tests {
             (r#"{{index .metadata.labels "x/y"}} {{- or .metadata.namespace `none` -}} ."#, "znone."),
             (r#"{{if .metadata.namespace}}a{{else if eq .kind "Pod" "Job"}}b{{else}}c{{end}}"#, "b"),
             (r#"{{if not (hasPrefix "apps" .apiVersion)}}a{{end}}{{trunc 2 .kind | trimSuffix "o"}}"#, "J"),
+            (r#"{{snakecase "a-b:-c"}}"#, "a_b:-c"),
             ("{{.metadata.namespace}}", "<no value>"),
             (r#"{{print .kind "_" 1 2 | snakecase}} {{kebabcase "HTTPRoute_k8s"}}"#, "job_1_2 http-route-k-8s"),
         ];

@@ -2,7 +2,7 @@
 //!
 //! An environment is a directory with a `main.jsonnet`, inside a project that has a `tkrc.yaml` or a
 //! `jsonnetfile.json`. A static one has its settings in `spec.json`. An inline one gives `Environment` objects, each
-//! with its Kubernetes objects under `data`.
+//! with its Kubernetes objects under `data`. Under `--tanka-env`, any jsonnet file can stand in for `main.jsonnet`.
 
 mod binding;
 mod spec;
@@ -17,7 +17,7 @@ pub use self::binding::Binding;
 use self::spec::Spec;
 use super::Source;
 use crate::decode::{json, text};
-use crate::fetch::{Location, Reader};
+use crate::fetch::{self, Location, Reader};
 use crate::jsonnet::{Content, Evaluator, InlineEnvironment, Program, Settings, Variable};
 use crate::object::{self, Manifest};
 use crate::problem::{Problem, Result, some_of};
@@ -28,11 +28,13 @@ const NO_STATIC_SPEC: &str =
     "error 'tk.env needs a spec.json; in an inline environment, read the Environment object itself'";
 
 pub struct Environment {
+    /// The directory or the file that the user named.
+    path: PathBuf,
     main: PathBuf,
     /// The path of `main` from the project's root, which is part of the environment's label.
     entry: String,
     /// What messages call `main`.
-    name: String,
+    pub name: String,
     evaluator: Evaluator,
     kind: Kind,
     settings: Settings,
@@ -48,7 +50,8 @@ enum Kind {
 impl Source {
     /// Where each Tanka environment among the paths is meant to go. None of their objects is evaluated.
     pub fn tanka_bindings(&self) -> Result<Vec<Binding>> {
-        if !self.paths.iter().filter_map(|path| self.local(path)).any(|path| path.join(MAIN).is_file()) {
+        let mut paths = self.paths.iter().filter_map(|path| self.local(path));
+        if !paths.any(|path| entry_point(&path, &self.jsonnet).is_file()) {
             return Ok(Vec::new());
         }
         // Loading the objects gives the same warnings.
@@ -56,11 +59,17 @@ impl Source {
     }
 }
 
+/// The file to evaluate if `path` is an environment. A file counts only on request, since kubecfg's projects name
+/// files too, and telling them apart takes an evaluation.
+fn entry_point(path: &Path, settings: &Settings) -> PathBuf {
+    let is_file = settings.tanka_environment.is_some() && fetch::is_jsonnet(&fetch::extension(path)) && !path.is_dir();
+    if is_file { path.to_owned() } else { path.join(MAIN) }
+}
+
 pub(super) fn bindings(source: &Source, reader: &Rc<Reader>) -> Result<Vec<Binding>> {
     let mut bindings = Vec::new();
-    for (path, directory) in source.paths.iter().filter_map(|path| Some((path, source.local(path)?))) {
-        let name = |file: &str| Path::new(path).join(file).display().to_string();
-        if let Some(environment) = Environment::open(&directory, &name, &source.jsonnet, reader)? {
+    for (name, path) in source.paths.iter().filter_map(|path| Some((path, source.local(path)?))) {
+        if let Some(environment) = Environment::open(&path, name, &source.jsonnet, reader)? {
             bindings.push(environment.binding()?);
         }
     }
@@ -70,27 +79,26 @@ pub(super) fn bindings(source: &Source, reader: &Rc<Reader>) -> Result<Vec<Bindi
 /// Warns where an environment is read as ordinary files, since it then has neither its namespace nor its cluster.
 pub(super) fn warn_if_unnoticed(source: &Source, manifests: &[Manifest], reader: &Reader) {
     let is_static = |directory: &Path| matches!(read_spec(directory, SPEC, reader), Ok(Some(_)));
-    let is_entry = |file: PathBuf| file.ends_with(MAIN) && file.parent().is_some_and(is_static);
+    let is_entry = |file: PathBuf| {
+        source.jsonnet.tanka_environment.is_none() && file.ends_with(MAIN) && file.parent().is_some_and(is_static)
+    };
     let by_file = source.paths.iter().find(|path| source.local(path).is_some_and(is_entry)).cloned();
     let by_object =
         || manifests.iter().find(|it| it.object.is("tanka.dev", "Environment")).map(|it| it.origin.to_string());
     if let Some(place) = by_file.or_else(by_object).filter(|_| reader.snapshot.is_none()) {
         let problem =
             Problem::new("this is a Tanka environment, but it is read as plain jsonnet, without its settings");
-        let hint = "name the directory that holds its main.jsonnet, in a project with a jsonnetfile.json or tkrc.yaml";
+        let hint =
+            "name the directory of its main.jsonnet, or give --tanka-env NAME; it needs a jsonnetfile.json above it";
         (reader.warn)(problem.at(place).hint(hint));
     }
 }
 
 impl Environment {
-    /// `None` if `directory` is no environment. `name` gives what messages call a file in it.
-    pub fn open(
-        directory: &Path,
-        name: &dyn Fn(&str) -> String,
-        settings: &Settings,
-        reader: &Rc<Reader>,
-    ) -> Result<Option<Self>, Problem> {
-        let (main, has) = (directory.join(MAIN), |path: &Path| reader.on_disk(path).is_file());
+    /// `None` if `path` is no environment. `name` is what messages call that path.
+    pub fn open(path: &Path, name: &str, settings: &Settings, reader: &Rc<Reader>) -> Result<Option<Self>, Problem> {
+        let (main, has) = (entry_point(path, settings), |path: &Path| reader.on_disk(path).is_file());
+        let directory = main.parent().unwrap_or(path);
         let nearest = |marker| directory.ancestors().find(|ancestor| has(&ancestor.join(marker)));
         let Some(root) = has(&main).then(|| nearest("tkrc.yaml").or_else(|| nearest("jsonnetfile.json"))).flatten()
         else {
@@ -101,8 +109,10 @@ impl Environment {
             if parts.is_empty() { ".".to_owned() } else { parts.join("/") }
         };
         let entry = from_root(&main);
-        let parse = |given| Spec::new(&given, &from_root(directory), &entry).map_err(|it| it.at(name(SPEC)));
-        let spec = read_spec(directory, &name(SPEC), reader)?.map(parse).transpose()?;
+        let name = if main == path { PathBuf::from(name) } else { Path::new(name).join(MAIN) };
+        let (name, spec_name) = (name.display().to_string(), name.with_file_name(SPEC).display().to_string());
+        let parse = |given| Spec::new(&given, &from_root(directory), &entry).map_err(|it| it.at(&spec_name));
+        let spec = read_spec(directory, &spec_name, reader)?.map(parse).transpose()?;
 
         let code = spec.as_ref().map_or(NO_STATIC_SPEC.to_owned(), |spec| spec.environment.to_string());
         let mut with_spec = settings.clone();
@@ -112,7 +122,6 @@ impl Environment {
         let directories = [directory.to_owned(), root.join("lib"), directory.join("vendor"), root.join("vendor")];
         let evaluator = Evaluator::for_tanka(&with_spec, reader.clone(), &directories)?;
 
-        let name = name(MAIN);
         let search = |evaluator: &Evaluator| evaluator.environments(Program::At(Location::File(main.clone())), &name);
         let is_plain_jsonnet =
             || Evaluator::new(settings, reader.clone()).and_then(|it| search(&it)).is_ok_and(|found| found.is_empty());
@@ -123,7 +132,16 @@ impl Environment {
             Err(Err(_)) if is_plain_jsonnet() => return Ok(None),
             Err(found) => Kind::Inline(found),
         };
-        Ok(Some(Self { main, entry, name, evaluator, kind, settings: settings.clone(), reader: reader.clone() }))
+        Ok(Some(Self {
+            path: path.to_owned(),
+            main,
+            entry,
+            name,
+            evaluator,
+            kind,
+            settings: settings.clone(),
+            reader: reader.clone(),
+        }))
     }
 
     /// Does `work` on the environment as `reader` gives it. The loader has a second one, which alters decrypted values.
@@ -135,7 +153,7 @@ impl Environment {
         if Rc::ptr_eq(reader, &self.reader) {
             return work(self);
         }
-        let again = Self::open(self.main.parent().unwrap_or(&self.main), &str::to_owned, &self.settings, reader)?;
+        let again = Self::open(&self.path, "", &self.settings, reader)?;
         work(&again.ok_or_else(|| Problem::new("this is no longer a Tanka environment").at(&self.name))?)
     }
 
@@ -151,7 +169,13 @@ impl Environment {
             value
         };
         match &self.kind {
-            Kind::Static(spec) => Ok(completed(self.checked(spec)?, self.value(None, false)?)),
+            Kind::Static(spec) => match completed(self.checked(spec)?, self.value(None, false)?) {
+                value if holds_environment(&value) => {
+                    let problem = Problem::new("this gives an inline Tanka environment, and has a spec.json too");
+                    Err(problem.at(&self.name).hint("remove one of them"))
+                }
+                value => Ok(value),
+            },
             // Like a path that did not exist at that revision.
             Kind::Inline(Ok(found))
                 if self.reader.snapshot.is_some() && !found.iter().any(|it| self.is_chosen(&it.name)) =>
@@ -209,6 +233,13 @@ impl Environment {
         Problem::new(format!("there is no Tanka environment named {chosen:?}"))
             .at(&self.name)
             .hint(format!("give --tanka-env a whole name: {}", some_of(names)))
+    }
+}
+
+fn holds_environment(value: &Value) -> bool {
+    match value["kind"].as_str() {
+        Some(kind) => kind == "Environment" && object::text(&value["apiVersion"]).starts_with("tanka.dev/"),
+        None => object::entries(value).map(|(_, item)| item).chain(object::items(value)).any(holds_environment),
     }
 }
 

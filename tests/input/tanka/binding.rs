@@ -49,7 +49,7 @@ fn a_flag_that_leads_elsewhere_is_refused() {
         site.run(&format!("update prod {flags}")).exits(1).says("environment prod is for the server").says("/decoy");
     }
     site.run("update prod -n other").exits(1).says("-n names other");
-    site.run("update prod/main.jsonnet --tanka-env prod").exits(1).says("no path is a Tanka environment");
+    site.run("update prod/spec.json --tanka-env prod").exits(1).says("no path is a Tanka environment");
     site.run(&format!("diff prod --context lab -n {}", site.name)).exits(10);
 }
 

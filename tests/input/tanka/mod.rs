@@ -120,6 +120,15 @@ fn one_inline_environment_is_chosen_by_its_whole_name_and_only_it_is_evaluated()
 }
 
 #[test]
+fn a_file_is_an_environment_once_its_name_is_given() {
+    let project = inline_project().with("apps/other.jsonnet", INLINE);
+    assert_eq!(objects(project.show(&["apps/other.jsonnet", "--tanka-env", "eu"]))[0]["metadata"]["namespace"], "eu");
+    let project = static_project(json!({"namespace": "web"}), &config_map("a"));
+    let run = project.show(&["environments/prod/main.jsonnet", "--tanka-env", PROD]).never_says("warning");
+    assert_eq!(objects(run), objects(project.show(&[PROD])));
+}
+
+#[test]
 fn a_directory_of_another_jsonnet_project_is_read_as_before() {
     let main =
         "{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: std.extVar('name') }, data: { file: std.thisFile } }";
@@ -153,6 +162,7 @@ fn faulty_settings_are_errors_that_name_the_field() {
     let cut_short =
         static_project(json!({}), "{}").with("environments/prod/spec.json", r#"{"apiVersion": "tanka.dev/"#);
     cut_short.show(&[PROD]).exits(1).says("invalid JSON");
+    static_project(json!({}), &format!("[{}]", spec_file(json!({})))).show(&[PROD]).exits(1).says("a spec.json too");
     let broken = inline_project().with("apps/main.jsonnet", "(import 'settings.libsonnet').typo");
     broken.show(&["apps"]).exits(1).says("typo").never_says("cannot find the import");
 }
