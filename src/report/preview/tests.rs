@@ -419,3 +419,33 @@ fn entries_whose_names_are_masked_are_not_folded() {
     };
     assert_eq!(text(&pods("1"), &pods("2")).matches("spec[(hidden)]").count(), 3);
 }
+
+#[test]
+fn decrypted_values_reach_no_summary_line_and_are_not_folded() {
+    let listing = |mut object: Value, pointer: &str| {
+        object["metadata"]["annotations"] = json!({crate::object::secret::fields::ANNOTATION: pointer});
+        object
+    };
+    let release = |v: &str| -> Vec<Value> {
+        let hush = format!("hush.test/app:{v}");
+        let app =
+            |name| listing(workload("Deployment", name, &hush, json!({})), "/spec/template/spec/containers/0/image");
+        let rule = json!({"apiGroups": [""], "resources": ["pods"], "resourceNames": [hush], "verbs": ["get"]});
+        let binding = json!({"roleRef": {"kind": "Role", "name": "a"}, "subjects": [{"kind": "User", "name": hush}]});
+        let schema = json!({"openAPIV3Schema": {"properties": {"password": {"default": hush}}}});
+        let others = [
+            listing(rbac("Role", json!({"rules": [rule]})), "/rules/0/resourceNames"),
+            listing(rbac("RoleBinding", binding), "/subjects/0/name"),
+            listing(crd(json!([{"name": "v1", "schema": schema}])), "/spec/versions/0/schema"),
+        ];
+        ["a", "b", "c"].map(app).into_iter().chain(others).collect()
+    };
+    for before in [release("1"), Vec::new()] {
+        let plan = plan(&before, &release("2"));
+        let parts = [part("", &plan, &[])];
+        for output in [text_of_all(&parts, false), comment(&parts)] {
+            assert!(!output.contains("hush") && !output.contains("in each of"), "{output}");
+            assert!(output.contains("Role a: get on pods named (hidden"), "{output}");
+        }
+    }
+}
