@@ -77,6 +77,9 @@ pub struct Deployment {
     /// Take this Helm release over: upgrade from its manifest, then hide it from Helm
     #[arg(long, value_name = "RELEASE", value_parser = parse_helm_release, help_heading = "Applying")]
     from_helm: Option<String>,
+    /// Remove the fields that this field manager, such as kubectl, has set and the input lacks (repeatable)
+    #[arg(long, value_name = "MANAGER", help_heading = "Applying")]
+    take_fields: Vec<String>,
     #[command(flatten)]
     pub input: InputArgs,
 }
@@ -203,6 +206,7 @@ impl Deployment {
             tags_from_input: self.gc_tags_from_input,
             filter: self.input.filter(),
             from_helm: self.from_helm.clone(),
+            take_fields: self.take_fields.clone(),
             ..self.collection.policy()
         };
         Ok(Release { input: Some(self.input.source(context)?), ..context.release(policy) })

@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     #[arg(conflicts_with_all = [
         "skip_gc", "gc_tags_from_input", "gc_all_namespaces", "gc_scan", "previous", "previous_rev", "allow_empty",
-        "allow_data_loss", "hooks",
+        "allow_data_loss", "hooks", "from_helm", "take_fields",
         "max_deletions", "keep_namespace", "allow_cascade", "take_over", "validate", "create", "ignore_unknown",
     ])]
     plan: Option<PathBuf>,

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Executor;
+use super::held::Pace;
 use super::wait::{Goal, Target};
 use crate::cluster::Reader;
 use crate::cluster::{Error, Mode, Patch, Written, backoff};
@@ -17,7 +18,7 @@ use crate::plan::approval::fingerprint;
 use crate::plan::change::{self, Change};
 use crate::plan::reconsider::{self, Remedy};
 use crate::plan::trial::{Answers, Trial, Verdict};
-use crate::plan::{Action, Apply, Desired};
+use crate::plan::{Action, Apply, Desired, unread};
 use crate::problem::Problem;
 use crate::survey;
 
@@ -38,29 +39,56 @@ pub struct Applied<'a> {
 /// Why one attempt did not finish the job.
 pub enum Setback {
     Request(Error),
+    /// An eager attempt has met an obstacle that may pass.
+    Early,
     Final(Problem),
 }
 
+/// How one write is sent.
+struct Manner {
+    strict: bool,
+    ignores_status: bool,
+    pace: Pace,
+}
+
 impl<'a> Executor<'a> {
-    pub(super) async fn apply(&self, apply: &'a Apply) -> Result<Applied<'a>, Problem> {
+    /// `None` if it is too early for the object, which a patient attempt never says.
+    pub(super) async fn attempt(&self, apply: &'a Apply, pace: Pace) -> Result<Option<Applied<'a>>, Problem> {
         let desired = &*apply.desired;
         if apply.change.action == Action::Unchanged {
             let object = apply.live.as_ref().map(Cow::Borrowed);
-            return Ok(Applied { action: Action::Unchanged, resource: apply.resource.clone(), object });
+            return Ok(Some(Applied { action: Action::Unchanged, resource: apply.resource.clone(), object }));
         }
         let resource = match &apply.resource {
             Some(resource) => resource.clone(),
             None => self.await_kind(desired).await?,
         };
-        let (action, object) = self.write(apply, &resource).await.map_err(|setback| match setback {
-            Setback::Final(problem) => problem,
-            Setback::Request(error) if apply.live.is_some() => desired.own(error.during("cannot update it")),
-            Setback::Request(error) => desired.own(error.during("cannot create it")),
-        })?;
-        Ok(Applied { action, resource: Some(resource), object: Some(Cow::Owned(object)) })
+        match self.write(apply, &resource, pace).await {
+            Ok((action, it)) => Ok(Some(Applied { action, resource: Some(resource), object: Some(Cow::Owned(it)) })),
+            Err(Setback::Early) => Ok(None),
+            Err(Setback::Request(error)) if pace == Pace::Eager && error.is_webhook_down() => Ok(None),
+            Err(Setback::Final(problem)) => Err(problem),
+            Err(Setback::Request(error)) if apply.change.action == Action::Create && apply.live.is_none() => {
+                Err(desired.own(error.during("cannot create it")))
+            }
+            Err(Setback::Request(error)) => Err(desired.own(error.during("cannot update it"))),
+        }
     }
 
-    async fn write(&self, apply: &'a Apply, resource: &Arc<Resource>) -> Result<(Action, Object), Setback> {
+    /// Reads an object again. One that the plan could not read is given time, since this run may be repairing it.
+    async fn read(&self, desired: &Desired, resource: &Resource, pace: Pace) -> Result<Option<Object>, Setback> {
+        let read = async || self.cluster.get_by_id(resource, &desired.id).await;
+        if !self.plan.facts.unread.contains_key(&desired.id) {
+            return read().await.map_err(Setback::Request);
+        }
+        let may_pass = |error: &Error| error.is_forbidden() || survey::is_local_failure(error, resource);
+        match self.outlast("a read", &desired.id, |error| pace == Pace::Patient && may_pass(error), read).await {
+            Err(error) if pace == Pace::Eager && may_pass(&error) => Err(Setback::Early),
+            read => read.map_err(|error| Setback::Final(desired.own(error.during("cannot read it")))),
+        }
+    }
+
+    async fn write(&self, apply: &'a Apply, resource: &Arc<Resource>, pace: Pace) -> Result<(Action, Object), Setback> {
         let desired = &*apply.desired;
         let is_changing = |id: &Id| self.plan.changes().any(|other| other.desired.id == *id);
         let has_new_schema = || apply.prerequisites.iter().any(|id| id.is_crd() && is_changing(id));
@@ -68,11 +96,12 @@ impl<'a> Executor<'a> {
         let mut fresh: Option<(Option<Object>, Change)> = None;
         let (mut setbacks, mut status_conflicts) = (0, 0);
         // A version that this run adds could not be read while planning.
-        let mut must_read = apply.live.as_ref().is_some_and(|live| live.api_version() != resource.api_version);
+        let mut must_read = apply.live.as_ref().is_some_and(|live| live.api_version() != resource.api_version)
+            || self.plan.facts.unread.contains_key(&desired.id);
         loop {
             if must_read {
                 let before = fresh.as_ref().map_or(apply.live.as_ref(), |(live, _)| live.as_ref()).map(fingerprint);
-                let live = self.cluster.get_by_id(resource, &desired.id).await.map_err(Setback::Request)?;
+                let live = self.read(desired, resource, pace).await?;
                 if live.is_none() && apply.live.is_some() && has_new_schema() && started.elapsed() < SETTLING {
                     self.pause(backoff(3)).await.map_err(Setback::Request)?;
                     continue;
@@ -94,9 +123,8 @@ impl<'a> Executor<'a> {
             // Without strictness, a field that the server does not know yet would be dropped in silence.
             let strict =
                 !self.plan.facts.policy().skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
-            let mode = Mode { strict, ..Mode::default() };
             let ignores_status = status_conflicts >= STATUS_CONFLICTS && change.renewal.is_none();
-            let error = match self.send(apply, resource, live, change, mode, ignores_status).await {
+            let error = match self.send(apply, resource, live, change, Manner { strict, ignores_status, pace }).await {
                 Ok(Written { object, warnings }) => {
                     warnings.iter().for_each(|warning| self.events.warn(Problem::new(&desired.id).relaying(warning)));
                     return Ok((if change.renewal.is_some() { Action::Replace } else { change.action }, object));
@@ -140,10 +168,10 @@ impl<'a> Executor<'a> {
         resource: &Arc<Resource>,
         live: Option<&Object>,
         change: &Change,
-        mode: Mode,
-        ignores_status: bool,
+        Manner { strict, ignores_status, pace }: Manner,
     ) -> Result<Written, Setback> {
-        let id = &apply.desired.id;
+        let (id, mode) = (&apply.desired.id, Mode { strict, ..Mode::default() });
+        let may_pass = |error: &Error| pace == Pace::Patient && error.is_webhook_down();
         if let Some(old) = live.filter(|live| live.is_terminating()) {
             let target = Target { id, resource: resource.clone(), goal: Goal::Gone(old.uid().to_owned()) };
             if let Some(problem) = self.wait_for("an old object to go", vec![target]).await.pop() {
@@ -161,10 +189,16 @@ impl<'a> Executor<'a> {
                 self.cluster.patch(resource, live, &patch_despite_status(live, &change.body), mode).await
             }
             (Some(live), None) => {
-                self.outlast_webhooks(id, async || self.cluster.update(resource, live, &change.body, mode).await).await
+                self.outlast("a webhook", id, may_pass, async || {
+                    self.cluster.update(resource, live, &change.body, mode).await
+                })
+                .await
             }
             (None, _) => {
-                self.outlast_webhooks(id, async || self.cluster.create(resource, &change.body, mode).await).await
+                self.outlast("a webhook", id, may_pass, async || {
+                    self.cluster.create(resource, &change.body, mode).await
+                })
+                .await
             }
         };
         written.map_err(Setback::Request)
@@ -191,7 +225,8 @@ impl<'a> Executor<'a> {
         live: Option<&Object>,
         is_status_only: bool,
     ) -> Result<Change, Setback> {
-        let (desired, facts) = (&*apply.desired, &self.plan.facts);
+        let facts = &self.plan.facts;
+        let desired = &*unread::desired(apply, live, facts);
         live.into_iter().for_each(|live| self.events.send(Event::Secret(live)));
         let mut change = change::decide(desired, live, facts);
         let verdict = match live.filter(|_| change.in_doubt && !is_status_only) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::delete::Removal;
+use super::held::Pace;
 use super::wait::{Goal, Target};
 use super::{Executor, Progress, Status};
 use crate::cluster::Error;
@@ -74,7 +75,8 @@ impl<'a> Executor<'a> {
         if hook::runs_to_an_end(&apply.desired.id) {
             self.events.send(Event::Note(format!("running {} hook {}", run.moment, apply.desired.id)));
         }
-        Ok(self.apply(&apply).await?.object.map(|object| object.into_owned()).unwrap_or_default())
+        let applied = self.attempt(&apply, Pace::Patient).await?;
+        Ok(applied.and_then(|it| it.object).map(|object| object.into_owned()).unwrap_or_default())
     }
 
     /// Deletes what hooks have created, and waits until that is gone. Returns what a guard has spared.

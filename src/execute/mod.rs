@@ -5,6 +5,8 @@ mod claims;
 mod delete;
 mod diagnose;
 mod evidence;
+mod held;
+mod helm;
 mod hook;
 mod outcome;
 mod relay;
@@ -22,6 +24,7 @@ use tokio::time::{Instant, sleep};
 pub use claims::StorageClasses;
 use delete::Removal;
 pub use evidence::{Evidence, Round};
+use held::{Held, Pace};
 pub use outcome::{Entry, Outcome, Status};
 use wait::{Goal, Target};
 
@@ -54,6 +57,7 @@ struct Progress<'a> {
     lingering: HashMap<&'a Id, &'a Candidate>,
     /// What each hook has created.
     hooked: HashMap<&'a Id, Candidate>,
+    held: Held<'a>,
 }
 
 pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Events) -> Outcome {
@@ -73,43 +77,61 @@ pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Eve
         applied: HashMap::new(),
         lingering: HashMap::new(),
         hooked: HashMap::new(),
+        held: Held::default(),
     };
-    events.send(Event::Started(plan.changes().count() + plan.deletions().count() + plan.hooks().count()));
+    let changes = plan.changes().count() + plan.helm_records.len();
+    events.send(Event::Started(changes + plan.deletions().count() + plan.hooks().count()));
     executor.take_steps(&plan.steps, &mut progress).await;
     if !progress.outcome.problems.is_empty() && cluster.stop_reason().is_none() {
+        progress.held = Held::default();
         executor.take_steps(&plan.on_failure, &mut progress).await;
     }
     let Progress { mut outcome, fates, .. } = progress;
     fates.spared[plan.spared.len()..].iter().for_each(|spared| outcome.spare(spared));
     outcome.problems.dedup();
     outcome.problems.extend(plan.failures.iter().cloned());
+    if let Some(release) =
+        plan.facts.helm.as_ref().filter(|_| outcome.problems.is_empty() && !plan.helm_records.is_empty())
+    {
+        let problem = Box::pin(executor.hide_from_helm(release, &mut outcome)).await.err();
+        outcome.problems.extend(problem);
+    }
     outcome
 }
 
 impl<'a> Executor<'a> {
     async fn take_steps(&self, steps: &'a [Step], progress: &mut Progress<'a>) {
         let known = progress.outcome.problems.len();
+        let has_failed = |progress: &Progress| progress.outcome.problems.len() > known && !self.plan.carries_on();
         for step in steps {
+            Box::pin(self.catch_up(Some(step), progress)).await;
             match step {
-                Step::Apply(applies) => self.apply_step(applies, progress).await,
+                _ if has_failed(progress) => {}
+                Step::Apply(applies) => self.apply_step(applies.iter().collect(), Pace::Eager, progress).await,
                 Step::Wait(waits) => self.wait_step(waits, progress).await,
                 Step::Delete(candidates) => self.delete_step(candidates, progress).await,
                 Step::Hook(run) => self.hook_step(run, progress).await,
                 Step::CleanUp(hooks) => self.clean_up(hooks, progress).await,
             }
-            if progress.outcome.problems.len() > known && !self.plan.carries_on() {
+            if has_failed(progress) {
                 return;
             }
         }
+        Box::pin(self.catch_up(None, progress)).await;
     }
 
-    async fn apply_step(&self, applies: &'a [Apply], progress: &mut Progress<'a>) {
-        let start = async |apply: &'a Apply| (apply, self.apply(apply).await);
+    async fn apply_step(&self, mut applies: Vec<&'a Apply>, pace: Pace, progress: &mut Progress<'a>) {
+        let mut held: Vec<_> = applies.extract_if(.., |it| pace == Pace::Eager && progress.held.blocks(it)).collect();
+        let start = async |apply: &'a Apply| (apply, self.attempt(apply, pace).await);
         let mut results = stream::iter(applies).map(start).buffer_unordered(self.cluster.concurrency);
         while let Some((apply, result)) = results.next().await {
             let id = &apply.desired.id;
             let applied = match result {
-                Ok(applied) => applied,
+                Ok(Some(applied)) => applied,
+                Ok(None) => {
+                    held.push(apply);
+                    continue;
+                }
                 Err(problem) => {
                     progress.outcome.fail(id, problem, self.cluster.stop_reason());
                     continue;
@@ -118,6 +140,11 @@ impl<'a> Executor<'a> {
             if apply.change.action != Action::Unchanged {
                 progress.outcome.done(id, applied.action);
                 self.events.send(Event::Done(id, applied.action));
+            }
+            if steps::may_await_workload(&apply.desired.config)
+                && applied.object.as_ref().is_some_and(|it| !steps::stays_ready(it))
+            {
+                progress.held.definitions.extend(applied.resource.clone().map(|resource| (id, resource)));
             }
             if let Some(resource) = applied.resource.filter(|_| progress.awaited.contains(id)) {
                 applied.object.iter().for_each(|answer| self.memory.remember(answer));
@@ -128,6 +155,7 @@ impl<'a> Executor<'a> {
                 progress.applied.insert(id, (resource, is_ready));
             }
         }
+        progress.held.add(held);
         progress.outcome.problems.extend(self.keep_endpoints().await.err());
     }
 
@@ -190,13 +218,24 @@ impl<'a> Executor<'a> {
 
     /// Repeats a write for as long as a webhook that it needs is not up, within the timeout.
     async fn outlast_webhooks<T>(&self, id: &Id, write: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
+        self.outlast("a webhook", id, Error::is_webhook_down, write).await
+    }
+
+    /// Repeats a request for as long as it fails in a way that `may_pass`, within the timeout.
+    async fn outlast<T>(
+        &self,
+        what: &str,
+        id: &Id,
+        may_pass: impl Fn(&Error) -> bool,
+        request: impl AsyncFn() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let started = Instant::now();
         let mut attempts = 0;
         loop {
-            match write().await {
-                Err(error) if error.is_webhook_down() && started.elapsed() < self.timeout => {
+            match request().await {
+                Err(error) if may_pass(&error) && started.elapsed() < self.timeout => {
                     let (why, elapsed) = (error.to_string(), started.elapsed());
-                    self.events.send(Event::Waiting { what: "a webhook", pending: &[(id, &why)], total: 1, elapsed });
+                    self.events.send(Event::Waiting { what, pending: &[(id, &why)], total: 1, elapsed });
                     attempts += 1;
                     self.pause(backoff(attempts + 2).min(Duration::from_secs(1))).await?;
                 }

@@ -75,6 +75,9 @@ impl Outcome {
                 Step::Wait(_) | Step::CleanUp(_) => {}
             }
         }
+        plan.helm_records
+            .iter()
+            .for_each(|it| outcome.put(Entry::new(&it.desired.id, &it.desired.config, it.change.action)));
         plan.spared.iter().for_each(|spared| outcome.spare(spared));
         outcome
     }

@@ -93,6 +93,15 @@ impl Walk {
     }
 }
 
+/// The name that a reader knows an entry of `list` by.
+pub(super) fn label(entry: &Value, list: Node) -> Option<String> {
+    let spell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match list.list_kind() {
+        ListKind::Keyed(_) => Some(list::key(entry, list).into_iter().map(spell).collect::<Vec<_>>().join("/")),
+        _ => entry["name"].as_str().map(str::to_owned),
+    }
+}
+
 /// A list's entries under names that a reader knows them by.
 struct Labelled<'a> {
     order: Vec<String>,
@@ -101,12 +110,7 @@ struct Labelled<'a> {
 
 impl<'a> Labelled<'a> {
     fn new(entries: &'a [Value], node: Node) -> Option<Self> {
-        let spell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let label = |entry: &Value| match node.list_kind() {
-            ListKind::Keyed(_) => Some(list::key(entry, node).into_iter().map(spell).collect::<Vec<_>>().join("/")),
-            _ => entry["name"].as_str().map(str::to_owned),
-        };
-        let order: Vec<String> = entries.iter().map(label).collect::<Option<_>>()?;
+        let order: Vec<String> = entries.iter().map(|entry| label(entry, node)).collect::<Option<_>>()?;
         let entries: HashMap<_, _> = order.iter().cloned().zip(entries).collect();
         (entries.len() == order.len()).then_some(Self { order, entries })
     }

@@ -10,6 +10,8 @@ use crate::schema::{ListKind, Node};
 /// An entry's key fields with their defaults filled in, or in a set the entry itself.
 pub type Key<'a> = Vec<&'a Value>;
 
+pub type Positions<'a> = HashMap<Key<'a>, usize>;
+
 pub fn key<'a>(entry: &'a Value, list: Node<'a>) -> Key<'a> {
     let ListKind::Keyed(fields) = list.list_kind() else { return vec![entry] };
     let field = |name: &'a String| match &entry[name] {
@@ -20,7 +22,7 @@ pub fn key<'a>(entry: &'a Value, list: Node<'a>) -> Key<'a> {
 }
 
 /// Each entry's position by its key. `None` if the list has no keys, or one repeats.
-pub fn positions<'a>(entries: &'a [Value], list: Node<'a>) -> Option<HashMap<Key<'a>, usize>> {
+pub fn positions<'a>(entries: &'a [Value], list: Node<'a>) -> Option<Positions<'a>> {
     if list.list_kind() == ListKind::Whole {
         return None;
     }

@@ -7,12 +7,16 @@ mod ignore;
 #[cfg(test)]
 mod laws;
 mod list;
+mod managed;
+mod relax;
 
 use serde_json::{Map, Value, json};
 
 pub use abridge::{fill_in, record_that_fits};
 pub use difference::{Difference, Step, differences};
 pub use ignore::{hold_field, without_field};
+pub use managed::Owners;
+pub use relax::relaxed;
 
 use crate::object::{entries, items};
 use crate::schema::Node;

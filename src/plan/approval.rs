@@ -23,6 +23,19 @@ pub struct Approval {
     /// Missing in plans of older releases of deploy, where hooks are ordinary objects.
     #[serde(default)]
     pub hooks: Option<ApprovedHooks>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<ApprovedTakeover>,
+    #[serde(default, rename = "takeFields", skip_serializing_if = "Vec::is_empty")]
+    pub take_fields: Vec<String>,
+}
+
+/// Of a release that Helm still had when the plan was made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovedTakeover {
+    pub release: String,
+    /// The fingerprints of the records that Helm saw.
+    pub records: Vec<String>,
+    pub hides: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,6 +68,7 @@ impl Approval {
     pub fn of(plan: &Plan, doomed: &Reading, revision: u64) -> Result<Self> {
         let unreadable = plan.applies().filter(|apply| apply.check == Check::Unreadable).map(|apply| &apply.desired.id);
         let unreadable = some_of(unreadable.chain(&doomed.forbidden));
+        Failure::check(plan.facts.unread.values().map(unapprovable).collect())?;
         if !unreadable.is_empty() {
             let what = format!("a plan cannot be approved for what this account may not read: {unreadable}");
             return Err(Problem::new(what).into());
@@ -79,7 +93,18 @@ impl Approval {
                 run: plan.novelty.is_due && plan.has_hooks(),
                 install: plan.novelty.is_install,
             }),
+            helm: plan.facts.helm.as_ref().filter(|_| plan.facts.takes_over_from_helm()).map(|it| ApprovedTakeover {
+                release: it.name.name.clone(),
+                records: plan.facts.helm_fingerprints(),
+                hides: !plan.helm_records.is_empty(),
+            }),
+            take_fields: plan.facts.policy().take_fields.clone(),
         })
+    }
+
+    /// Whether the plan takes a release or fields over, which a deploy that cannot do so would skip.
+    pub fn takes_over(&self) -> bool {
+        self.helm.is_some() || !self.take_fields.is_empty()
     }
 
     /// Where `applies`, decided afresh for the same objects, are not what was approved. `found` is what is live of
@@ -155,6 +180,10 @@ impl Draft {
             self.refusals.extend(open.extract_if(.., |id| wanted.contains(id)).map(clash));
         }
     }
+}
+
+fn unapprovable(unread: &Problem) -> Problem {
+    unread.clone().hint("a plan cannot be approved for what cannot be read. Choose only the repair, with -t")
 }
 
 pub fn breach(id: &Id) -> Problem {

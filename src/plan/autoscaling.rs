@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::adoption::Inherited;
 use super::{Desired, Input, Reading, change};
 use crate::object::{Id, Object, group_of, text};
 
@@ -11,12 +12,20 @@ pub fn targets<'a>(autoscalers: impl IntoIterator<Item = &'a Object>) -> HashSet
 }
 
 /// The namespaces in which the input drops a replica count that none of `known` accounts for.
-pub fn namespaces_in_doubt(input: &Input, reading: &Reading, known: &HashSet<Id>) -> BTreeSet<String> {
+pub fn namespaces_in_doubt(
+    input: &Input,
+    reading: &Reading,
+    inherited: &Inherited,
+    known: &HashSet<Id>,
+) -> BTreeSet<String> {
     let drops_replicas = |desired: &&Arc<Desired>| {
         // Decoding a record is the dear part, so the live count is looked at first.
         let live = reading.live.get(&desired.id).filter(|live| live["spec"]["replicas"].is_number());
         let is_open = desired.config["spec"].get("replicas").is_none() && !known.contains(&desired.id);
-        live.is_some_and(|live| is_open && change::drops_replicas(&change::base_of(live), &desired.config))
+        let drops = |base: &Object| change::drops_replicas(base, &desired.config);
+        let was_set = |live| drops(&change::base_of(live)) || inherited.all(&desired.id).any(drops);
+        let is_unread = reading.failed.contains_key(&desired.id) || reading.forbidden.contains(&desired.id);
+        is_open && (live.is_some_and(was_set) || (is_unread && desired.config["spec"].is_object()))
     };
     input.selected().filter(drops_replicas).map(|desired| desired.id.namespace.clone()).collect()
 }

@@ -1,6 +1,7 @@
 //! Decides what to do with one object, from its config and its live state.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -29,6 +30,10 @@ pub struct Change {
     /// Why only a new object will do, where that is known without asking the server.
     pub renewal: Option<replace::Cause>,
     pub record_is_damaged: bool,
+    /// The merge had another tool's fields among its bases.
+    pub inherits: bool,
+    /// Where the live object differs from its record only because admission changed our own write. Previews know it.
+    pub admitted: HashSet<Vec<merge::Step>>,
 }
 
 pub fn decide(desired: &Desired, live: Option<&Object>, facts: &Facts) -> Change {
@@ -52,8 +57,8 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
     let mut config = Cow::Borrowed(&desired.config);
     if held_by.is_some() {
         // The other tag's record is no base of ours. All that matters is whether the object already fits.
-        TAG_PATHS.iter().for_each(|path| drop(config.to_mut().remove(path)));
-        let body = merged(&Object::default(), &config, live, &desired.id, node, facts);
+        remove_tag(config.to_mut());
+        let body = merged(&[&Object::default()], &config, live, &desired.id, node, facts);
         let body = body.filter(|_| !marks::has(&config, marks::CREATE_ONLY, "true"));
         let action = if body.is_some() { Action::Update } else { Action::Unchanged };
         return Change {
@@ -82,10 +87,11 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
     }
     let is_recorded = has_record && is_recorded(&base, &to_record, live, node);
     if tag.is_none() {
-        TAG_PATHS.iter().for_each(|path| drop(base.remove(path)));
+        remove_tag(&mut base);
     }
-    let body = merged(&base, &config, live, &desired.id, node, facts);
-    let renewal = replace::cause(&base, &config, live);
+    let bases: Vec<&Object> = [&base].into_iter().chain(facts.inherited.taken(&desired.id)).collect();
+    let body = merged(&bases, &config, live, &desired.id, node, facts);
+    let renewal = bases.iter().find_map(|base| replace::cause(base, &config, live));
     if body.is_none() && is_recorded && renewal.is_none() {
         return Change::default();
     }
@@ -93,10 +99,15 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
         action: Action::Update,
         body: with_record(body.unwrap_or_else(|| live.clone()), &to_record, node),
         in_doubt: is_recorded && renewal.is_none(),
-        held_by: None,
         renewal,
         record_is_damaged,
+        inherits: bases.len() > 1,
+        ..Change::default()
     }
+}
+
+pub(super) fn remove_tag(object: &mut Object) {
+    TAG_PATHS.iter().for_each(|path| drop(object.remove(path)));
 }
 
 /// A create-only object keeps its content, but not at the price of being deleted against its config's word. One
@@ -173,8 +184,28 @@ pub(super) fn is_recorded(base: &Object, config: &Object, live: &Object, node: N
     base == config || comparable(base) == comparable(config)
 }
 
-/// The live object with the config merged in, if that changes it.
-fn merged(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, facts: &Facts) -> Option<Object> {
+/// The live object with the config merged in, if that changes it. What any of `bases` has and the config lacks goes.
+pub(super) fn merged(
+    bases: &[&Object],
+    config: &Object,
+    live: &Object,
+    id: &Id,
+    node: Node,
+    facts: &Facts,
+) -> Option<Object> {
+    let merge_all = |config: &Object| {
+        let step = |body: Option<Object>, base| {
+            merged_from(base, config, body.as_ref().unwrap_or(live), id, node, facts).or(body)
+        };
+        bases.iter().copied().fold(None, step)
+    };
+    // Relaxing costs a copy and can only take changes away, so an unchanged object is spared it.
+    let body = merge_all(config)?;
+    let relaxed = merge::relaxed(config, bases, live, node);
+    if relaxed == *config { Some(body) } else { merge_all(&relaxed) }
+}
+
+fn merged_from(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, facts: &Facts) -> Option<Object> {
     let (mut held, tag) = (ignored_fields(config), marks::tag(config));
     if drops_replicas(base, config) && facts.autoscaled.contains(id) {
         held.push("/spec/replicas".to_owned());

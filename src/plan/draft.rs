@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::change::{self, Change};
+use super::doubts::Doubts;
 use super::guards::Fates;
 use super::hooks::{Novelty, Schedule};
 use super::order::{self, Graph};
@@ -29,6 +30,9 @@ pub struct Draft {
     pub facts: Facts,
     pub(super) depth: Depth,
     pub(super) waves: Vec<Wave>,
+    /// What the schemas object to, until the server has had its say.
+    pub doubts: Doubts,
+    pub(super) helm_records: Vec<Apply>,
     /// The candidates that no guard has spared so far.
     pub(super) going: Vec<Candidate>,
     pub(super) fates: Fates,
@@ -81,6 +85,13 @@ impl Draft {
     /// Merges each object of the input with its live state.
     pub fn merge(facts: Facts, depth: Depth, graph: Graph, mut reading: Reading) -> Self {
         let mut draft = Self::new(facts, depth);
+        for desired in draft.facts.request.input.objects.iter().filter(|desired| desired.role.is_ordinary()) {
+            let (id, catalog) = (&desired.id, &draft.facts.catalog);
+            let is_down = || catalog.dead.contains(desired.config.api_version()) && catalog.preferred(id).is_none();
+            let failure = reading.failed.get(id).map(|error| error.during("cannot read it"));
+            let failure = failure.or_else(|| is_down().then(|| Problem::new("its APIService is not available")));
+            draft.facts.unread.extend(failure.map(|problem| (id.clone(), desired.own(problem))));
+        }
         let (facts, input) = (&draft.facts, &draft.facts.request.input);
         let defined = input.defined_kinds();
         let is_vanishing = |(id, live): &(&Id, &Object)| (id.is_namespace() || id.is_crd()) && live.is_terminating();
@@ -92,9 +103,13 @@ impl Draft {
             // What a terminating Namespace or CRD still holds will be gone before that can be created again.
             let live = reading.live.remove(&desired.id);
             let live = live.filter(|_| !prerequisites.iter().any(|id| vanishing.contains(id)));
-            let (change, check) = match reading.forbidden.contains(&desired.id) && desired.role == Role::Applied {
-                true => (Change { action: Action::Update, ..Change::default() }, Check::Unreadable),
-                false => (change::decide(&desired, live.as_ref(), facts), Check::NotAsked),
+            let unknown = |check| (Change { action: Action::Update, ..Change::default() }, check);
+            let (change, check) = match desired.role {
+                Role::Applied if reading.forbidden.contains(&desired.id) => unknown(Check::Unreadable),
+                Role::Applied if facts.unread.contains_key(&desired.id) => {
+                    unknown(Check::Unchecked("it cannot be read now, so it may or may not change".to_owned()))
+                }
+                _ => (change::decide(&desired, live.as_ref(), facts), Check::NotAsked),
             };
             let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
             let resource = defined.exact(api_version, kind).or_else(|| facts.catalog.exact(api_version, kind)).cloned();
@@ -110,6 +125,7 @@ impl Draft {
                 input.objects.iter().map(|it| it.id.clone()).zip(graph.prerequisites.iter().map(ids)).collect();
         }
         draft.warnings.extend(graph.warnings.into_iter().filter(|_| facts.purpose().is_release()));
+        draft.expect_permissions();
         draft
     }
 
@@ -144,7 +160,12 @@ impl Draft {
         self.facts.rules.expects_rollouts = false;
         let lost = self.side_effects.iter().filter(|(id, _)| !self.postponed.contains(id)).flat_map(|(_, it)| &it.data);
         self.facts.rules.doomed_data = Some(lost.cloned().collect());
+        let phased = self.waves.iter().filter(|wave| wave.phase != 0);
+        let phases =
+            phased.flat_map(|wave| wave.applies.iter().map(|it| (it.desired.id.clone(), wave.phase))).collect();
         Ok(Plan {
+            phases,
+            helm_records: self.helm_records,
             on_failure: std::mem::take(&mut self.schedule.on_failure),
             novelty: self.novelty,
             steps: steps::arrange(self.waves, self.schedule, self.leaving, order::deletion(self.going)?, &self.facts),

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::adoption::Inherited;
 use super::guards::Rules;
+use super::helm::HelmRelease;
 use super::{Policy, Purpose, Request};
+use crate::api::Error;
 use crate::object::{Catalog, Id, Object, Resource};
 use crate::problem::{Problem, some_of};
 use crate::schema::Schemas;
@@ -18,6 +21,11 @@ pub struct Facts {
     /// Objects whose replica count belongs to an autoscaler.
     pub autoscaled: HashSet<Id>,
     pub rules: Rules,
+    /// The objects of the input that could not be read, and that the run tries again when their turn comes.
+    pub unread: BTreeMap<Id, Problem>,
+    /// The release that the run takes over.
+    pub helm: Option<HelmRelease>,
+    pub inherited: Inherited,
 }
 
 impl Facts {
@@ -34,21 +42,32 @@ impl Facts {
     }
 }
 
-/// Objects that were read by name. Those that are in neither collection do not exist.
+/// Objects that were read by name. Those that are in none of the collections do not exist.
 #[derive(Default)]
 pub struct Reading {
     pub live: HashMap<Id, Object>,
     pub forbidden: HashSet<Id>,
+    /// Only a tolerant read goes on after such a failure.
+    pub failed: BTreeMap<Id, Error>,
 }
 
 impl Reading {
     pub fn absorb(&mut self, other: Self) {
         self.live.extend(other.live);
         self.forbidden.extend(other.forbidden);
+        self.failed.extend(other.failed);
+    }
+
+    /// Fails with the first failed read that `matters`.
+    pub fn require(self, matters: impl Fn(&Id) -> bool) -> Result<Self, Problem> {
+        match self.failed.iter().find(|(id, _)| matters(id)) {
+            Some((id, error)) => Err(error.during(format!("cannot read {id}"))),
+            None => Ok(self),
+        }
     }
 
     pub fn is_gone(&self, id: &Id) -> bool {
-        !self.live.contains_key(id) && !self.forbidden.contains(id)
+        !self.live.contains_key(id) && !self.forbidden.contains(id) && !self.failed.contains_key(id)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Request`] says what is asked for. A [`Draft`] takes in the survey's facts stage by stage, and ends as a [`Plan`].
 
 pub mod addresses;
+pub mod adoption;
 pub mod approval;
 pub mod autoscaling;
 pub mod change;
@@ -11,14 +12,17 @@ pub mod clean;
 mod consequences;
 mod deletion_trial;
 pub mod divergence;
+pub mod doubts;
 mod draft;
 mod facts;
 pub mod fencing;
 pub mod guards;
+pub mod helm;
 pub mod hooks;
 mod input;
 pub mod offline;
 pub mod order;
+mod other_tools;
 mod policy;
 pub mod reconsider;
 pub mod recording;
@@ -34,6 +38,7 @@ pub mod steps;
 #[cfg(test)]
 mod tests;
 pub mod trial;
+pub mod unread;
 pub mod validation;
 pub mod view;
 
@@ -59,6 +64,10 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The steps to take if one of those fails.
     pub on_failure: Vec<Step>,
+    /// Relabels the records of a Helm release that is taken over, once every step has succeeded.
+    pub helm_records: Vec<Apply>,
+    /// The phase of each applied object whose phase is not 0.
+    pub phases: HashMap<Id, i64>,
     /// What this release is to its tag, as far as hooks go.
     pub novelty: hooks::Novelty,
     pub spared: Vec<Spared>,
@@ -211,6 +220,7 @@ impl Plan {
     }
 
     pub fn has_writes(&self) -> bool {
-        self.changes().next().is_some() || self.deletions().next().is_some() || self.hooks().next().is_some()
+        let mut changes = self.changes().chain(&self.helm_records);
+        changes.next().is_some() || self.deletions().next().is_some() || self.hooks().next().is_some()
     }
 }

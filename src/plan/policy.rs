@@ -28,6 +28,8 @@ pub struct Policy {
     pub hooks: HookMode,
     /// The Helm release, in the default namespace, that this run takes over.
     pub from_helm: Option<String>,
+    /// The field managers whose fields go if the input lacks them.
+    pub take_fields: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

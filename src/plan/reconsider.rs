@@ -4,7 +4,7 @@ use super::approval::{breach, fingerprint};
 use super::change::Change;
 use super::guards::{self, Reason};
 use super::trial::Verdict;
-use super::{Action, Apply, Basis, Candidate, Facts, hooks, refusal};
+use super::{Action, Apply, Basis, Candidate, Facts, hooks, refusal, unread};
 use crate::object::{Id, Object, kinds};
 use crate::problem::Problem;
 
@@ -20,6 +20,7 @@ pub fn change(
     if let Some(Verdict::Unchanged) = verdict {
         change.action = Action::Unchanged;
     }
+    unread::permit(&planned.desired, live, change, facts)?;
     let warning = refusal::permit(&planned.desired, change, facts)?;
     let is_as_planned = match (&planned.live, live) {
         (Some(old), Some(new)) if old.api_version() != new.api_version() => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::change::{self, Change};
-use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, Role, TakeOver, consequences};
+use super::{Action, Apply, Depth, Desired, Draft, Facts, Role, TakeOver, consequences};
 use crate::object::marks;
 use crate::problem::{Problem, some_of};
 
@@ -36,11 +36,9 @@ impl Draft {
                 Err(refusal) => self.refusals.push(refusal),
             }
             self.warnings.extend(merge_warnings(apply));
-            if apply.check == Check::Unreadable && self.depth != Depth::Preview {
-                let problem = apply.desired.problem("this account may not read it");
-                self.refusals.push(problem.hint("grant get on its kind, to merge into it"));
-            }
         }
+        self.refusals.extend(self.hopeless_reads());
+        self.warnings.extend(self.fields_left_by_kubectl().into_iter().chain(self.unknown_managers()));
         let policy = self.facts.policy();
         if self.depth == Depth::Preview && policy.tag.is_none() && !policy.tags_from_input {
             self.warnings.extend(tags_met(self.applies()));

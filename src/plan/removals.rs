@@ -37,6 +37,7 @@ impl Draft {
     /// The candidates that have to be read by name.
     pub fn names(&mut self, found: &Found, stand_in: Option<Loaded>) -> Vec<(Id, Basis)> {
         let mut named = self.facts.request.named();
+        named.extend(self.dropped_from_helm().map(|id| (id.clone(), Basis::Previous)));
         match stand_in.map(|(_, objects)| objects) {
             Some(Ok(objects)) => {
                 let seen: HashSet<Id> = found.objects.iter().map(|(_, object)| object.id()).collect();
@@ -56,7 +57,7 @@ impl Draft {
         for (id, basis) in named {
             let resource = self.facts.catalog.preferred(&id);
             let is_down = resource.is_none() && self.facts.catalog.dead.iter().any(|it| group_of(it) == id.group);
-            if reading.forbidden.contains(&id) || is_down {
+            if reading.forbidden.contains(&id) || reading.failed.contains_key(&id) || is_down {
                 self.failures.push(Problem::new(format!("{id} cannot be read, so it is not deleted")));
             } else if resource.is_none() && basis == Basis::Named {
                 let what = format!("{id}: the server does not serve its kind in the group {:?}", id.group);
@@ -85,7 +86,8 @@ impl Draft {
         self.facts.rules = guards::Rules::new(&self.facts.request, self.applies(), &candidates);
         let is_tagged = |object: &Object| marks::tag(object).is_some_and(|tag| self.facts.rules.tags.contains(tag));
         let live = self.applies().filter_map(|apply| apply.live.as_ref());
-        let by_name = matches!(self.facts.purpose(), Purpose::Deploy { previous, .. } if !previous.is_empty());
+        let by_name = matches!(self.facts.purpose(), Purpose::Deploy { previous, .. } if !previous.is_empty())
+            || self.facts.takes_over_from_helm();
         let mut ours: HashSet<Id> = live.filter(|live| by_name || is_tagged(live)).map(Object::id).collect();
         let found = candidates.iter().filter(|it| is_tagged(&it.object) && it.object.controller().is_none());
         ours.extend(found.filter(|it| !self.facts.policy().filter.matches(&it.object)).map(|it| it.id.clone()));

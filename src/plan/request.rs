@@ -93,7 +93,9 @@ impl Request {
             false => desired,
         };
         let input = Input { objects: self.input.objects.into_iter().map(freeze).collect(), ..self.input };
-        Self { input, approved: Some(approved), ..self }
+        let from_helm = approved.approval.helm.as_ref().map(|helm| helm.release.clone());
+        let policy = Policy { from_helm, take_fields: approved.approval.take_fields.clone(), ..self.policy };
+        Self { input, policy, approved: Some(approved), ..self }
     }
 
     /// Whether the tag search supplies candidates.

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use serde_json::json;
 
+use super::change::Change;
 use super::guards::protection;
-use super::{Action, Apply, Check, Draft, Reading};
+use super::{Action, Check, Draft, Reading};
 use crate::object::{Id, Object, items, text};
 
 /// Far more replicas than any StatefulSet has, and a bound on the reads that a wild count could cause.
@@ -16,12 +17,12 @@ fn ordinals(set: &Object) -> Range<u64> {
     start..start.saturating_add(set["spec"]["replicas"].as_u64().unwrap_or(1))
 }
 
-fn lost_claims(apply: &Apply) -> Vec<Id> {
-    let (Id { namespace, name, .. }, new) = (&apply.desired.id, &apply.change.body);
-    let deletes = matches!(apply.change.action, Action::Update | Action::Replace)
+pub(super) fn lost_claims(id: &Id, live: Option<&Object>, change: &Change) -> Vec<Id> {
+    let (Id { namespace, name, .. }, new) = (id, &change.body);
+    let deletes = matches!(change.action, Action::Update | Action::Replace)
         && new.is("apps", "StatefulSet")
         && new["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
-    let Some(old) = apply.live.as_ref().filter(|_| deletes) else { return Vec::new() };
+    let Some(old) = live.filter(|_| deletes) else { return Vec::new() };
     let lost = ordinals(old).take(MAX_REPLICAS).filter(|ordinal| !ordinals(new).contains(ordinal));
     let templates = || items(&old["spec"]["volumeClaimTemplates"]).iter().map(|it| text(&it["metadata"]["name"]));
     let claim =
@@ -31,13 +32,14 @@ fn lost_claims(apply: &Apply) -> Vec<Id> {
 
 impl Draft {
     pub fn scaled_down_claims(&self) -> Vec<Id> {
-        self.changes().flat_map(lost_claims).collect()
+        self.changes().flat_map(|it| lost_claims(&it.desired.id, it.live.as_ref(), &it.change)).collect()
     }
 
     /// Notes the data that scaling down destroys, and refuses it for a claim that must stay.
     pub fn guard_scale_downs(&mut self, claims: &Reading) {
         for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
-            for id in lost_claims(apply).into_iter().filter(|id| !claims.is_gone(id)) {
+            let lost = lost_claims(&apply.desired.id, apply.live.as_ref(), &apply.change);
+            for id in lost.into_iter().filter(|id| !claims.is_gone(id)) {
                 // One that may not be read is taken for bound.
                 let metadata = json!({"namespace": id.namespace, "name": id.name});
                 let unseen = Object(

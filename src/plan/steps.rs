@@ -1,9 +1,9 @@
 //! Turns waves of changes and of deletions into one list of steps, with the waits between them.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use super::hooks::{HookRun, Schedule};
-use super::{Action, Apply, Candidate, Facts, order};
+use super::{Action, Apply, Candidate, Facts, Plan, order};
 use crate::health::{self, Health};
 use crate::object::{Id, Object, kinds, marks};
 
@@ -95,10 +95,11 @@ fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
     let configs = facts.request.input.selected().map(|desired| &desired.config).filter(|_| facts.policy().wait);
     let depended_on: HashSet<Id> = configs.flat_map(order::dependencies).collect();
     let mut steps = Vec::new();
-    // What only the next phase waits for, and whether it deletes itself once it is done.
+    // What only its dependents and the next phase wait for, and whether it deletes itself once it is done.
     let mut deferred: Vec<(Wait, bool)> = Vec::new();
-    let mut phased = phased.into_iter().peekable();
-    while let Some((phase, step)) = phased.next() {
+    let mut last = Vec::new();
+    let mut phased = VecDeque::from(phased);
+    while let Some((phase, step)) = phased.pop_front() {
         let mut barrier = Vec::new();
         for apply in if let Step::Apply(applies) = &step { &applies[..] } else { &[] } {
             let (id, config) = (&apply.desired.id, &apply.desired.config);
@@ -109,20 +110,74 @@ fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
                 continue;
             }
             barrier.extend(config.annotation(marks::WAIT_FOR_PROPERTIES).map(|_| wait(Until::Properties)));
-            if id.is_crd() || marks::has(config, marks::WAIT_FOR_READY, "true") || depended_on.contains(id) {
+            if (id.is_crd() && !may_await_workload(config)) || marks::has(config, marks::WAIT_FOR_READY, "true") {
                 barrier.push(wait(Until::Ready));
+            } else if id.is_crd() && !depended_on.contains(id) {
+                last.extend(facts.policy().wait.then(|| wait(Until::Ready)));
             } else if facts.policy().wait {
                 deferred.push((wait(Until::Ready), config["spec"]["ttlSecondsAfterFinished"].is_number()));
             }
         }
+        let unready = deferred.iter().map(|(wait, _)| &wait.id).filter(|_| !depended_on.is_empty());
+        let needed = needed_next(&mut phased, unready.filter(|id| depended_on.contains(id)).cloned().collect());
         // A Job with a TTL can be deleted during any wait, so the first wait after its wave has to watch it.
-        let ends_phase = phased.peek().is_none_or(|(next, _)| phase.is_some() && *next != phase);
-        let is_waiting = !barrier.is_empty() || matches!(phased.peek(), Some((_, Step::Hook(_))));
-        let due = deferred.extract_if(.., |(_, expires)| ends_phase || (is_waiting && *expires));
-        barrier.extend(due.map(|(wait, _)| wait));
+        let ends_phase = phased.front().is_none_or(|(next, _)| phase.is_some() && *next != phase);
+        let is_waiting =
+            !barrier.is_empty() || !needed.is_empty() || matches!(phased.front(), Some((_, Step::Hook(_))));
+        let is_due =
+            |(wait, expires): &mut (Wait, bool)| ends_phase || (is_waiting && *expires) || needed.contains(&wait.id);
+        barrier.extend(deferred.extract_if(.., is_due).map(|(wait, _)| wait));
+        barrier.extend(last.extract_if(.., |_| phased.is_empty()));
         steps.extend([step, Step::Wait(barrier)]);
     }
     steps
+}
+
+/// Those of `unready` that the next step has to wait for. If only some members of a wave need any, the others become a
+/// step of their own and go first, since one of them may be what makes the rest ready.
+fn needed_next(phased: &mut VecDeque<(Option<i64>, Step)>, unready: HashSet<Id>) -> HashSet<Id> {
+    let Some((phase, Step::Apply(applies))) = phased.front_mut().filter(|_| !unready.is_empty()) else {
+        return unready;
+    };
+    let is_dependent = |apply: &Apply| apply.prerequisites.iter().any(|id| unready.contains(id));
+    if applies.iter().all(is_dependent) {
+        return applies.iter().flat_map(|it| &it.prerequisites).filter(|id| unready.contains(id)).cloned().collect();
+    }
+    let dependents = (*phase, Step::Apply(applies.extract_if(.., |apply| is_dependent(apply)).collect()));
+    phased.insert(1, dependents);
+    HashSet::new()
+}
+
+/// A CRD with a conversion webhook is not established until it has a valid `caBundle`, which a workload of the same
+/// run may have to inject. So no step waits for it, and the executor holds back its resources instead.
+pub fn may_await_workload(config: &Object) -> bool {
+    config["spec"]["conversion"]["strategy"] == "Webhook" && config.id().is_crd()
+}
+
+impl Plan {
+    /// Whether `step` may go ahead of the objects that are `held` back.
+    pub fn may_overtake(&self, step: &Step, held: &HashSet<&Id>) -> bool {
+        let phase = |id: &Id| self.phases.get(id).copied().unwrap_or(0);
+        match step {
+            Step::Apply(applies) => {
+                applies.first().is_none_or(|it| held.iter().all(|id| phase(id) == phase(&it.desired.id)))
+            }
+            Step::Wait(waits) => {
+                waits.iter().all(|it| matches!(it.until, Until::Ready | Until::Properties) && !held.contains(&it.id))
+            }
+            Step::Delete(_) | Step::Hook(_) | Step::CleanUp(_) => false,
+        }
+    }
+}
+
+impl Apply {
+    /// Whether this has to wait for one of the objects that are `held` back.
+    pub fn must_follow(&self, held: &HashSet<&Id>) -> bool {
+        // A new webhook could shut out a held workload that is to back it, and a held operator may bring a new kind.
+        let goes_last = self.resource.is_none()
+            || (self.change.action == Action::Create && kinds::intercepts_requests(&self.desired.id));
+        !held.is_empty() && (goes_last || self.prerequisites.iter().any(|id| held.contains(id)))
+    }
 }
 
 fn deleting(removals: Vec<Vec<Candidate>>, waits_for_all: bool, is_followed: bool) -> Vec<Step> {

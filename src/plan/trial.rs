@@ -74,7 +74,7 @@ impl Trial<'_> {
             return self.judge_replacement(live, cause, None, answers);
         }
         let error = match answers.write.as_ref().ok_or(Question::Write)? {
-            Ok(written) => return Ok(self.accept(written, None)),
+            Ok(written) => return self.accept(written, None, answers),
             Err(error) => error,
         };
         let refused = self.live.filter(|_| error.is_invalid());
@@ -93,11 +93,32 @@ impl Trial<'_> {
         }
     }
 
-    fn accept(&self, written: &Written, fitted: Option<Object>) -> Verdict {
-        match self.change.in_doubt && self.live.is_some_and(|live| view::is_same(live, &written.object)) {
-            true => Verdict::Unchanged,
-            false => Verdict::Accepted { written: written.clone(), fitted },
+    fn accept(&self, written: &Written, fitted: Option<Object>, answers: &Answers) -> Result<Verdict, Question> {
+        let sent = fitted.as_ref().unwrap_or(&self.change.body);
+        match self.live.filter(|_| self.change.in_doubt) {
+            Some(live) if self.is_futile(live, sent, &written.object, answers)? => Ok(Verdict::Unchanged),
+            _ => Ok(Verdict::Accepted { written: written.clone(), fitted }),
         }
+    }
+
+    /// Whether the server turns each field that we would change back into what is live, on an update or on a creation.
+    /// What admission adds to every write, such as a timestamp, is then no reason to make one.
+    fn is_futile(&self, live: &Object, sent: &Object, stored: &Object, answers: &Answers) -> Result<bool, Question> {
+        let node = self.facts.schemas.of(&self.desired.config);
+        let mut ours = view::departures(sent, live, node);
+        let drop_undone = |ours: &mut HashMap<_, _>, result: &Object| {
+            let undone = view::departures(sent, result, node);
+            ours.retain(|path, value| undone.get(path) != Some(value));
+        };
+        drop_undone(&mut ours, stored);
+        if ours.is_empty() || view::is_same(live, stored) {
+            return Ok(true);
+        }
+        // A Secret is in doubt whenever a value changes, since its record has none. That is not worth a request.
+        if !self.desired.id.is_secret() {
+            self.twin(live, answers)?.into_iter().for_each(|twin| drop_undone(&mut ours, twin));
+        }
+        Ok(ours.is_empty())
     }
 
     fn failure(&self, error: &Error) -> Verdict {
@@ -123,7 +144,7 @@ impl Trial<'_> {
         let fitted = replace::without_futile_changes(Some(&self.change.body), Some(live), Some(twin));
         let Some(fitted) = fitted.map(Object) else { return Ok(None) };
         let written = answers.fitted.as_ref().ok_or_else(|| Question::Fitted(fitted.clone()))?;
-        Ok(written.as_ref().map(|written| self.accept(written, Some(fitted))))
+        written.as_ref().map(|written| self.accept(written, Some(fitted), answers)).transpose()
     }
 
     /// `rejection` is the server's 422 to the update.
@@ -181,7 +202,8 @@ impl Draft {
         let admission_rule = upcoming.keys().filter(|id| kinds::steers_admission(id)).min();
         let mut due = Vec::new();
         for (wave, applies) in self.waves.iter_mut().map(|wave| &mut wave.applies).enumerate() {
-            for (at, apply) in applies.iter_mut().enumerate().filter(|(_, apply)| needs_trial(apply, self.depth)) {
+            let is_due = |apply: &Apply| needs_trial(apply, self.depth, self.doubts.contains_key(&apply.desired.id));
+            for (at, apply) in applies.iter_mut().enumerate().filter(|(_, apply)| is_due(apply)) {
                 let awaited = || apply.prerequisites.iter().filter_map(|id| Some((id, *upcoming.get(id)?)));
                 let blocker =
                     awaited().find(|(id, action)| id.is_crd() || (id.is_namespace() && *action == Action::Create));
@@ -251,13 +273,13 @@ impl Draft {
     }
 }
 
-/// A plain run tries only the changes whose action hangs on the answer.
-fn needs_trial(apply: &Apply, depth: Depth) -> bool {
+/// A plain run tries only the changes whose action hangs on the answer, and those that the schemas object to.
+fn needs_trial(apply: &Apply, depth: Depth, is_doubted: bool) -> bool {
     let change = &apply.change;
     let may_replace = change.action == Action::Update && replace::is_opted_in(&apply.desired.config);
     change.action != Action::Unchanged
         && apply.check == Check::NotAsked
-        && (depth != Depth::Run || change.in_doubt || change.renewal.is_some() || may_replace)
+        && (depth != Depth::Run || change.in_doubt || change.renewal.is_some() || may_replace || is_doubted)
 }
 
 fn why_unchecked(error: &Error) -> &'static str {

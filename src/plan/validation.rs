@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::doubts::Doubts;
 use super::{Desired, Input, Request, Role};
 use crate::object::kinds::is_built_in;
 use crate::object::{Catalog, Object, hook, text};
@@ -22,13 +23,15 @@ pub fn versions_in_use<'a>(input: &'a Input, served: &Catalog) -> BTreeSet<&'a s
 #[derive(Default)]
 pub struct Findings {
     pub faults: Vec<Problem>,
+    /// What the schemas object to and the server may take all the same. Beside a fault, these are among the faults.
+    pub doubts: Doubts,
     pub warnings: Vec<Problem>,
 }
 
-/// Everything that is wrong with the input.
-pub fn check(request: &Request, served: &Catalog, schemas: &Schemas) -> Findings {
+/// Everything that is wrong with the input. If the run `outlasts_apis`, one that is down is no fault of the input.
+pub fn check(request: &Request, served: &Catalog, schemas: &Schemas, outlasts_apis: bool) -> Findings {
     let input = &request.input;
-    let mut found = Findings { faults: input.faults.clone(), warnings: Vec::new() };
+    let mut found = Findings { faults: input.faults.clone(), ..Findings::default() };
     if !request.purpose.is_release() {
         // Such an input comes from history, and only some of its hooks are used.
         return found;
@@ -38,20 +41,27 @@ pub fn check(request: &Request, served: &Catalog, schemas: &Schemas) -> Findings
         let unknown = |(key, entry)| desired.problem(format!("{key} has the unknown value {entry:?}, {effect}"));
         found.warnings.extend(hook::unknown_entries(&desired.config).map(unknown));
     }
-    let unknown = unknown_kinds(input, served).into_iter();
+    let unknown = unknown_kinds(input, served, outlasts_apis).into_iter();
     match request.purpose.deploy_options().ignore_unknown {
         true => found.warnings.extend(unknown.map(|problem| Problem { hint: None, ..problem })),
         false => found.faults.extend(unknown),
     }
-    for desired in input.selected().filter(|desired| !request.policy.skip_validation && desired.role != Role::Frozen) {
-        let faults = schema::validate(&desired.config, schemas.of(&desired.config));
-        found.faults.extend(faults.into_iter().map(|it| desired.own(it)).filter(|it| !input.faults.contains(it)));
+    let checked = input.selected().filter(|desired| !request.policy.skip_validation && desired.role != Role::Frozen);
+    let findings = checked.map(|desired| (desired, schema::validate(&desired.config, schemas.of(&desired.config))));
+    let findings: Vec<_> = findings.filter(|(_, findings)| !findings.is_empty()).collect();
+    if found.faults.is_empty() && !findings.iter().flat_map(|(_, findings)| findings).any(|it| it.is_certain) {
+        found.doubts = findings.into_iter().map(|(desired, findings)| (desired.id.clone(), findings)).collect();
+        return found;
+    }
+    for (desired, findings) in findings {
+        let faults = findings.into_iter().map(|finding| desired.own(finding.problem));
+        found.faults.extend(faults.filter(|it| !input.faults.contains(it)));
     }
     found
 }
 
 /// Objects of kinds that neither the server nor the input defines.
-fn unknown_kinds(input: &Input, served: &Catalog) -> Vec<Problem> {
+fn unknown_kinds(input: &Input, served: &Catalog, outlasts_apis: bool) -> Vec<Problem> {
     let defined = input.defined_kinds();
     let services = input.selected().filter(|desired| desired.id.is("apiregistration.k8s.io", "APIService"));
     let promised: HashSet<&str> = services.map(|service| text(&service.config["spec"]["group"])).collect();
@@ -59,7 +69,8 @@ fn unknown_kinds(input: &Input, served: &Catalog) -> Vec<Problem> {
         let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
         // A CRD in the input decides, also about the versions that it takes away.
         let catalog: &Catalog = if defined.preferred(&desired.id).is_some() { &defined } else { served };
-        if catalog.exact(api_version, kind).is_some() || promised.contains(desired.config.group()) {
+        let may_return = outlasts_apis && desired.role.is_ordinary() && served.dead.contains(api_version);
+        if catalog.exact(api_version, kind).is_some() || promised.contains(desired.config.group()) || may_return {
             return None;
         }
         let problem = desired.problem(format!("the server does not serve {api_version} {kind}"));

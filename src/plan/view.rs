@@ -1,14 +1,14 @@
 //! What a reviewer is shown of a change: its differences, without the server's noise.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::hooks::HookRun;
-use super::{Action, Apply, Check, Facts, Purpose, change, input, replace};
-use crate::merge::{self, Difference, Step};
+use super::{Action, Apply, Check, Depth, Draft, Facts, Purpose, change, input, replace};
+use crate::merge::{self, Difference, Owners, Step};
 use crate::object::record::ABRIDGED;
-use crate::object::{Object, marks, secret};
+use crate::object::{Id, Object, marks, secret};
 use crate::schema::{Node, Schemas, same_quantity};
 
 pub struct Hunk {
@@ -34,10 +34,11 @@ pub fn hunks(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
     let view = |object: &Object| if is_replaced { input::clean(quiet(object)) } else { quiet(object) };
     let mut after = view(if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body });
     hide_allocations(&mut after, &apply.change.body, if is_replaced { &Value::Null } else { live });
-    let drifted = drifted_paths(live, node);
+    let drifted = &drifted_paths(live, node) - &apply.change.admitted;
     // If the whole config is as recorded and the server still sees a change, the cluster has moved.
     let has_values = || !secret::is_secret(live) && change::base_of(live).annotation(ABRIDGED).is_none();
-    let is_all_drift = apply.change.in_doubt && matches!(apply.check, Check::Passed(_)) && has_values();
+    let is_as_recorded = apply.change.in_doubt && !apply.change.inherits;
+    let is_all_drift = is_as_recorded && matches!(apply.check, Check::Passed(_)) && has_values();
     let hunk =
         |difference: Difference| Hunk { is_drift: is_all_drift || drifted.contains(&difference.path), difference };
     merge::differences(&view(live), &after, node).into_iter().map(hunk).collect()
@@ -77,6 +78,33 @@ pub fn is_same(live: &Object, stored: &Object) -> bool {
     quiet(live) == quiet(stored)
 }
 
+/// What `other` has wherever it differs from `sent`, records aside.
+pub(super) fn departures(sent: &Object, other: &Object, node: Node) -> HashMap<Vec<Step>, Option<Value>> {
+    merge::differences(&quiet(sent), &quiet(other), node).into_iter().map(|it| (it.path, it.after)).collect()
+}
+
+impl Draft {
+    /// The live objects that a preview would show as edited in the cluster, although their config has changed.
+    pub fn seemingly_edited(&self) -> impl Iterator<Item = &Object> {
+        let changes = self.changes().filter(|apply| self.depth == Depth::Preview && !apply.change.in_doubt);
+        let has_left_record = |live: &&Object| !drifted_paths(live, self.facts.schemas.of(live)).is_empty();
+        changes.filter_map(|apply| apply.live.as_ref()).filter(has_left_record)
+    }
+
+    /// An edit moves a field to the editor's manager. What admission does to a write stays with the writer.
+    pub fn tell_admission_from_edits(&mut self, managed_fields: &HashMap<Id, Vec<Value>>) {
+        for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
+            let Some((live, managers)) = apply.live.as_ref().zip(managed_fields.get(&apply.desired.id)) else {
+                continue;
+            };
+            let owners = Owners::new(managers, |name| matches!(name, "deploy" | "kubecfg"));
+            let node = self.facts.schemas.of(live);
+            apply.change.admitted =
+                drifted_paths(live, node).into_iter().filter(|it| owners.have_set(it, node)).collect();
+        }
+    }
+}
+
 /// Where the live object has left its record.
 fn drifted_paths(live: &Object, node: Node) -> HashSet<Vec<Step>> {
     let mut base = change::base_of(live);
@@ -88,7 +116,7 @@ fn drifted_paths(live: &Object, node: Node) -> HashSet<Vec<Step>> {
         base.remove(&["data"]);
     }
     let mut restored = live.clone();
-    merge::merge(&base, &base, &mut restored.0, node);
+    merge::merge(&base, &merge::relaxed(&base, &[&base], live, node), &mut restored.0, node);
     // Where a list was put back whole, the server's own additions and spellings show up too.
     let is_edit = |it: &Difference| {
         it.after.as_ref().is_some_and(|ours| !it.before.as_ref().is_some_and(|live| same_quantity(live, ours)))

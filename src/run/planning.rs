@@ -10,14 +10,17 @@ use crate::cluster::{DryRun, Reader};
 use crate::event::{Event, Events};
 use crate::history::{Content, History, Revision};
 use crate::object::hook::Moment;
-use crate::object::{Catalog, Id, Object, Resource};
+use crate::object::{Catalog, Id, Object, Resource, kinds};
+use crate::plan::adoption::{self, Inherited};
+use crate::plan::doubts::Doubts;
 use crate::plan::guards::Look;
+use crate::plan::helm::HelmRelease;
 use crate::plan::hooks::stored;
 use crate::plan::removals::Loaded;
 use crate::plan::rollback::{self, Earlier, Today};
 use crate::plan::trial::Answers;
 use crate::plan::{
-    Depth, Desired, Draft, Facts, Found, HookMode, Input, Plan, Policy, Request, autoscaling, validation,
+    Apply, Depth, Desired, Draft, Facts, Found, HookMode, Input, Plan, Policy, Request, autoscaling, validation,
 };
 use crate::problem::{Failure, Problem, Result};
 use crate::schema::Schemas;
@@ -33,13 +36,25 @@ pub struct Planning<'a, R> {
 impl<'a, R: Reader> Planning<'a, R> {
     pub async fn plan(&self, request: Arc<Request>, depth: Depth) -> Result<Plan> {
         let (mut draft, found) = self.merge(request, depth).await?;
-        self.try_changes(&mut draft).await;
+        self.try_changes(&mut draft).await?;
         self.gather_candidates(&mut draft, found).await?;
         self.guard_deletions(&mut draft).await?;
         self.guard_changes(&mut draft).await?;
         self.try_deletions(&mut draft).await;
         self.schedule_hooks(&mut draft).await?;
+        Box::pin(self.take_over(&mut draft)).await;
         draft.finish()
+    }
+
+    /// Fails with the faults of the input. Only what the schemas leave in doubt is put to the server.
+    pub async fn check(&self, request: Arc<Request>) -> Result<()> {
+        let schemas = survey::schemas(self.cluster, self.catalog, &request.input).await?;
+        let findings = validation::check(&request, self.catalog, &schemas, false);
+        if findings.doubts.is_empty() {
+            return self.tell(findings).map(drop);
+        }
+        let (mut draft, _) = Box::pin(self.merge(request, Depth::Run)).await?;
+        self.try_changes(&mut draft).await
     }
 
     /// Validates and orders the input, and merges it with what is live.
@@ -50,28 +65,46 @@ impl<'a, R: Reader> Planning<'a, R> {
             self.validate(&request, &survey::schemas(cluster, catalog, input).await?)?;
         }
         let graph = input.order(catalog)?;
-        let (schemas, (reading, found)) = futures::try_join!(
+        let (schemas, (reading, found), helm) = futures::try_join!(
             survey::schemas(cluster, catalog, input),
-            survey::inventory(cluster, catalog, &request, self.history)
+            survey::inventory(cluster, catalog, &request, self.history),
+            Box::pin(self.helm_release(&request))
         )?;
-        self.validate(&request, &schemas)?;
+        let doubts = self.validate(&request, &schemas)?;
         reading.live.values().for_each(|live| self.events.send(Event::Secret(live)));
 
+        let in_question = adoption::with_managers_in_question(&request, &reading);
+        let managed_fields = survey::managed_fields(cluster, catalog, in_question).await?;
+        let inherited = Inherited::new(&request, &reading, helm.as_ref(), &managed_fields, &schemas);
+
         let mut autoscaled = autoscaling::targets(input.objects.iter().map(|desired| &desired.config));
-        let in_doubt = autoscaling::namespaces_in_doubt(input, &reading, &autoscaled);
+        let in_doubt = autoscaling::namespaces_in_doubt(input, &reading, &inherited, &autoscaled);
         autoscaled.extend(autoscaling::targets(&survey::autoscalers(cluster, catalog, &in_doubt).await?));
-        let facts = Facts { request, catalog: catalog.clone(), schemas, autoscaled, ..Facts::default() };
-        Ok((Draft::merge(facts, depth, graph, reading), found))
+        let facts =
+            Facts { request, catalog: catalog.clone(), schemas, autoscaled, helm, inherited, ..Facts::default() };
+        let mut draft = Draft::merge(facts, depth, graph, reading);
+        draft.doubts = doubts;
+        Ok((draft, found))
     }
 
-    pub fn validate(&self, request: &Request, schemas: &Schemas) -> Result<()> {
-        let findings = validation::check(request, self.catalog, schemas);
+    async fn helm_release(&self, request: &Request) -> Result<Option<HelmRelease>, Problem> {
+        let Some(name) = request.helm_release() else { return Ok(None) };
+        let records = survey::helm_records(self.cluster, &name).await?;
+        records.visible.iter().for_each(|record| self.events.send(Event::Secret(record)));
+        HelmRelease::new(name, records, self.catalog).map(Some)
+    }
+
+    fn validate(&self, request: &Request, schemas: &Schemas) -> Result<Doubts> {
+        self.tell(validation::check(request, self.catalog, schemas, true))
+    }
+
+    fn tell(&self, findings: validation::Findings) -> Result<Doubts> {
         findings.warnings.into_iter().for_each(|warning| self.events.warn(warning));
-        Failure::check(findings.faults)
+        Failure::check(findings.faults).map(|()| findings.doubts)
     }
 
     /// Asks the server what it would make of the changes. Where it cannot be asked, they stand.
-    async fn try_changes(&self, draft: &mut Draft) {
+    async fn try_changes(&self, draft: &mut Draft) -> Result<()> {
         let pins = draft.pins();
         draft.refuse_taken_addresses(&pins, survey::address_holders(self.cluster, &pins).await.unwrap_or_default());
         let due = draft.due_trials();
@@ -81,12 +114,32 @@ impl<'a, R: Reader> Planning<'a, R> {
         for (due, verdict) in verdicts.buffered(self.cluster.concurrency()).collect::<Vec<_>>().await {
             draft.take_verdict(due, verdict);
         }
+        for (id, resource, body) in draft.doubted_hooks() {
+            draft.take_hook_answer(&id, self.cluster.dry_run(&resource, DryRun::Create(&body), true).await.err());
+        }
+        draft.settle_doubts()?;
+        // Without these a preview only says "edited in the cluster" too often.
+        let managed_fields = survey::managed_fields(self.cluster, self.catalog, draft.seemingly_edited()).await;
+        draft.tell_admission_from_edits(&managed_fields.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Sees to the tools that have managed the objects so far.
+    async fn take_over(&self, draft: &mut Draft) {
+        let installed = survey::installed_helm_releases(self.cluster, draft.helm_releases_in_question()).await;
+        draft.warn_of_other_tools(&installed);
+        draft.hand_over();
+        if let Some(Apply { resource: Some(resource), live: Some(live), change, .. }) = draft.hiding_to_try()
+            && let Err(error) = self.cluster.dry_run(resource, DryRun::Update { live, body: &change.body }, false).await
+        {
+            draft.take_hiding_error(&error);
+        }
     }
 
     async fn gather_candidates(&self, draft: &mut Draft, found: Found) -> Result<()> {
         let stand_in = self.load(draft.stands_in_for_search(&found, self.history)).await.pop();
         let names = draft.names(&found, stand_in);
-        let reading = survey::read_served(self.cluster, self.catalog, names.iter().map(|(id, _)| id)).await?;
+        let reading = survey::try_read_served(self.cluster, self.catalog, names.iter().map(|(id, _)| id)).await?;
         let named = draft.named_candidates(names, reading);
         let newer = self.load(draft.newer_releases(self.history, &named)).await;
         draft.check_approval(self.history, &named, newer);
@@ -133,7 +186,11 @@ impl<'a, R: Reader> Planning<'a, R> {
             .into_iter()
             .filter_map(|it| Some((it, self.catalog.preferred(&it.id)?)));
         let read = async |(hook, resource): (&Arc<Desired>, &Arc<Resource>)| {
-            let instances = survey::hook_instances(self.cluster, resource, hook).await;
+            let instances = match survey::hook_instances(self.cluster, resource, hook).await {
+                // The run may repair the kind, and reads the hook again before it starts it.
+                Err(error) if error.is_webhook_down() => Ok(Vec::new()),
+                instances => instances,
+            };
             Ok::<_, Problem>((
                 hook.id.clone(),
                 instances.map_err(|error| error.during(format!("cannot read {}", hook.id)))?,
@@ -191,7 +248,9 @@ impl<'a, R: Reader> Planning<'a, R> {
         objects.iter().for_each(|(object, _)| self.events.send(Event::Secret(object)));
         let ids: Vec<Id> =
             objects.iter().filter(|(_, role)| role.is_ordinary()).map(|(object, _)| object.id()).collect();
-        let live = survey::read_served(self.cluster, self.catalog, &ids).await?;
+        // How a Secret or a StatefulSet is rolled back hangs on its live state. A custom resource can be read later.
+        let live = survey::try_read_served(self.cluster, self.catalog, &ids).await?;
+        let live = live.require(|id| kinds::is_built_in(&id.group))?;
         let adoptions = history.adoptions(self.cluster).await;
         rollback::request(earlier, Today { history, live, adoptions, catalog: self.catalog, namespace }, policy)
     }

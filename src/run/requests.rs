@@ -8,7 +8,6 @@ use crate::object::hook::Moment;
 use crate::object::{Id, Manifest};
 use crate::plan::{DeleteOptions, DeployOptions, Input, Policy, Purpose, Request, clean};
 use crate::problem::{Failure, Problem, Result};
-use crate::survey;
 
 #[derive(Clone)]
 pub enum Work {
@@ -81,11 +80,13 @@ impl Session {
 
     /// Fails with every fault of the input, those of its order included.
     pub async fn validate(&self, input: Input, ignore_unknown: bool) -> Result<()> {
-        let schemas = survey::schemas(&self.cluster, &self.catalog, &input).await?;
         let options = DeployOptions { ignore_unknown, ..DeployOptions::default() };
         let request = Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, Policy::default());
-        let failures = [self.planning().validate(&request, &schemas).err(), request.input.order(&self.catalog).err()];
-        Failure::check(failures.into_iter().flatten().flat_map(|failure| failure.0).collect())
+        let disorder = request.input.order(&self.catalog).err().into_iter().flat_map(|failure| failure.0);
+        let mut faults = Box::pin(self.planning().check(Arc::new(request))).await.err().map_or(Vec::new(), |it| it.0);
+        let disorder: Vec<Problem> = disorder.filter(|fault| !faults.contains(fault)).collect();
+        faults.extend(disorder);
+        Failure::check(faults)
     }
 
     /// Only these matter of manifests that are not applied, so a fault in one does not stop the run.

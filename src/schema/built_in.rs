@@ -33,6 +33,17 @@ pub fn object_meta() -> &'static Schema {
     &SCHEMA
 }
 
+/// The keys of lists that the schema calls atomic, although controllers add entries to them.
+pub fn shared_list_keys(type_name: &str, field: &str) -> &'static [String] {
+    static NAME: LazyLock<[String; 1]> = LazyLock::new(|| ["name".to_owned()]);
+    static TAINT: LazyLock<[String; 2]> = LazyLock::new(|| ["key", "effect"].map(str::to_owned));
+    match (type_name, field) {
+        ("ServiceAccount", "imagePullSecrets") => &*NAME,
+        ("NodeSpec", "taints") => &*TAINT,
+        _ => &[],
+    }
+}
+
 pub fn retains_keys(type_name: &str) -> bool {
     matches!(type_name, "StatefulSetUpdateStrategy" | "DaemonSetUpdateStrategy")
 }

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 pub use document::Document;
 use document::Schema;
 pub use node::{ListKind, Node, same_quantity};
-pub use validate::validate;
+pub use validate::{Finding, validate};
 
 use crate::object::{Object, items, text};
 

@@ -27,6 +27,8 @@ pub struct Node<'a> {
     schema: Option<&'a Schema>,
     /// Like `PodSpec`, for a type of Kubernetes' own; else empty.
     type_name: &'a str,
+    /// The keys of a list that is merged whatever its schema says.
+    shared_keys: &'a [String],
     built_in: bool,
     is_root: bool,
     in_retaining_list: bool,
@@ -62,7 +64,7 @@ impl<'a> Node<'a> {
             let schema = Some(built_in::object_meta());
             return Self { site: schema, schema, type_name: "ObjectMeta", built_in: true, ..Self::default() };
         }
-        self.child(site)
+        Self { shared_keys: built_in::shared_list_keys(self.type_name, name), ..self.child(site) }
     }
 
     pub fn item(self) -> Self {
@@ -108,6 +110,7 @@ impl<'a> Node<'a> {
 
     pub fn list_kind(self) -> ListKind<'a> {
         match self.site {
+            _ if !self.shared_keys.is_empty() => ListKind::Keyed(self.shared_keys),
             Some(site) if !site.list_map_keys.is_empty() => ListKind::Keyed(&site.list_map_keys),
             Some(Schema { patch_merge_key: Some(key), .. }) if self.has_strategy("merge") => {
                 ListKind::Keyed(std::slice::from_ref(key))
@@ -158,6 +161,19 @@ impl<'a> Node<'a> {
     /// The fields that may not be set along with `field`.
     pub fn rivals_of(self, field: &str) -> &'static [&'static str] {
         built_in::union_with(self.type_name, field)
+    }
+
+    /// Whether `live` is how a controller writes `config` back, having read it as a duration, a time or a quantity.
+    pub fn is_respelled(self, config: &Value, live: &Value) -> bool {
+        fn same<T: PartialEq, E>(a: &str, b: &str, parse: impl Fn(&str) -> Result<T, E>) -> bool {
+            matches!((parse(a), parse(b)), (Ok(a), Ok(b)) if a == b)
+        }
+        let Some(theirs) = live.as_str().filter(|_| !self.built_in) else { return false };
+        let (ours, format) = (config.as_str().unwrap_or_default(), self.schema.map_or("", |it| &it.format));
+        // Most schemas give no format for a duration. Go ends each in seconds, as in `2h0m0s`.
+        ((format == "duration" || theirs.ends_with('s')) && same(ours, theirs, humantime::parse_duration))
+            || (format == "date-time" && same(ours, theirs, str::parse::<jiff::Timestamp>))
+            || (self.schema.is_some_and(|it| it.int_or_string) && same_quantity(config, live))
     }
 
     /// Whether two scalars are spellings of one value.

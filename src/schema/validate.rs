@@ -11,11 +11,22 @@ use super::{Node, built_in, quantity};
 use crate::object::Object;
 use crate::problem::Problem;
 
-/// Everything that is wrong with `object`, without its name or place.
-pub fn validate(object: &Object, node: Node) -> Vec<Problem> {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    /// Without the object's name or place.
+    pub problem: Problem,
+    /// The last part of the field's path.
+    pub field: String,
+    /// The server fails on this when it decodes the object. Any other fault may be mended by admission, or tolerated
+    /// because the stored object has it too.
+    pub is_certain: bool,
+}
+
+/// Everything that is wrong with `object`.
+pub fn validate(object: &Object, node: Node) -> Vec<Finding> {
     let mut walk = Walk::default();
     walk.value(object, node);
-    walk.problems
+    walk.findings
 }
 
 enum Step<'a> {
@@ -26,7 +37,7 @@ enum Step<'a> {
 #[derive(Default)]
 struct Walk<'a> {
     path: Vec<Step<'a>>,
-    problems: Vec<Problem>,
+    findings: Vec<Finding>,
 }
 
 impl<'a> Walk<'a> {
@@ -34,8 +45,10 @@ impl<'a> Walk<'a> {
         if let Some(expected) = node.schema().and_then(|schema| mismatch(value, node, schema)) {
             let problem = Problem::new(format!("{} must be {expected}", self.path_to(None)));
             let needs_quotes = expected.starts_with("a string") && (value.is_number() || value.is_boolean());
-            self.problems.push(if needs_quotes { problem.hint("put the value in quotes") } else { problem });
-            return;
+            let problem = if needs_quotes { problem.hint("put the value in quotes") } else { problem };
+            let name = |step: &Step| if let Step::Field(name) = step { Some((*name).to_owned()) } else { None };
+            let field = self.path.iter().rev().find_map(name).unwrap_or_default();
+            return self.findings.push(Finding { problem, field, is_certain: node.is_built_in() });
         }
         match value {
             Value::Object(fields) if node.schema().is_some() || node.is_resource() => self.fields(fields, node),
@@ -64,7 +77,8 @@ impl<'a> Walk<'a> {
         for field in node.schema().map_or(&[][..], |schema| &schema.required) {
             let is_missing = fields.get(field).is_none_or(|it| it.is_null() && !node.field(field).keeps_null());
             if is_missing && !may_be_left_out(node, field) {
-                self.problems.push(Problem::new(format!("missing required field {}", self.path_to(Some(field)))));
+                let problem = Problem::new(format!("missing required field {}", self.path_to(Some(field))));
+                self.findings.push(Finding { problem, field: field.clone(), is_certain: false });
             }
         }
     }
@@ -74,10 +88,11 @@ impl<'a> Walk<'a> {
         let known: Vec<&str> = schema.properties.keys().map(String::as_str).collect();
         let same_letters = known.iter().copied().find(|name| name.eq_ignore_ascii_case(key));
         let suggestion = same_letters.or_else(|| similar::get_close_matches(key, &known, 1, 0.7).first().copied());
-        self.problems.push(match suggestion {
+        let problem = match suggestion {
             Some(name) => problem.hint(format!("did you mean {}?", self.path_to(Some(name)))),
             None => problem,
-        });
+        };
+        self.findings.push(Finding { problem, field: key.to_owned(), is_certain: true });
     }
 
     fn path_to(&self, last: Option<&str>) -> String {
@@ -149,7 +164,7 @@ mod tests {
     use super::*;
 
     fn problems(object: &Object) -> Vec<String> {
-        validate(object, schemas().of(object)).iter().map(Problem::to_string).collect()
+        validate(object, schemas().of(object)).iter().map(|it| it.problem.to_string()).collect()
     }
 
     #[test]

@@ -44,7 +44,7 @@ pub async fn inventory(
         reading.live.extend(found.objects.extract_if(.., is_read).map(|(_, object)| (object.id(), object)));
         unread.retain(|id, _| !reading.live.contains_key(*id));
     }
-    reading.absorb(super::read(cluster, unread.into_iter().map(|(id, resource)| (&**resource, id))).await?);
+    reading.absorb(super::live::try_read(cluster, unread.into_iter().map(|(id, resource)| (&**resource, id))).await?);
     Ok((reading, found))
 }
 

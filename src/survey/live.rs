@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 
 use crate::cluster::Reader;
 use crate::cluster::{Error, Query};
-use crate::object::{Catalog, Id, Resource};
+use crate::object::{Catalog, Id, Resource, kinds};
 use crate::plan::Reading;
 use crate::problem::Problem;
 
@@ -22,10 +22,35 @@ pub async fn read_served<'a>(
     catalog: &'a Catalog,
     ids: impl IntoIterator<Item = &'a Id>,
 ) -> Result<Reading, Problem> {
-    read(cluster, ids.into_iter().filter_map(|id| Some((&**catalog.preferred(id)?, id)))).await
+    try_read_served(cluster, catalog, ids).await?.require(|_| true)
+}
+
+pub async fn try_read_served<'a>(
+    cluster: &impl Reader,
+    catalog: &'a Catalog,
+    ids: impl IntoIterator<Item = &'a Id>,
+) -> Result<Reading, Problem> {
+    try_read(cluster, ids.into_iter().filter_map(|id| Some((&**catalog.preferred(id)?, id)))).await
 }
 
 pub async fn read<'a>(
+    cluster: &impl Reader,
+    objects: impl IntoIterator<Item = (&'a Resource, &'a Id)>,
+) -> Result<Reading, Problem> {
+    try_read(cluster, objects).await?.require(|_| true)
+}
+
+/// Whether a read has failed for a reason that lies with the object or with what backs its kind, and not with the server.
+pub fn is_local_failure(error: &Error, resource: &Resource) -> bool {
+    match error {
+        Error::Api { code: 500, .. } | Error::Malformed(_) => true,
+        Error::Api { code: 429 | 501.., .. } | Error::Lost(_) => !kinds::is_built_in(resource.group()),
+        _ => false,
+    }
+}
+
+/// Goes on past an object that cannot be read.
+pub async fn try_read<'a>(
     cluster: &impl Reader,
     objects: impl IntoIterator<Item = (&'a Resource, &'a Id)>,
 ) -> Result<Reading, Problem> {
@@ -68,7 +93,7 @@ async fn read_batch(
                 }
             }
             // Someone else's object may be what makes the list unreadable.
-            Err(Error::Api { code: 403..=405, .. } | Error::Malformed(_)) => {}
+            Err(error) if matches!(error.code(), 403..=405) || is_local_failure(&error, resource) => {}
             Err(error) => return Err(error.during(format!("cannot list {}", resource.full_name()))),
         }
     }
@@ -77,6 +102,9 @@ async fn read_batch(
             Ok(Reading { live: live.map(|live| (id.clone(), live)).into_iter().collect(), ..Reading::default() })
         }
         Err(error) if error.is_forbidden() => Ok(Reading { forbidden: [id.clone()].into(), ..Reading::default() }),
+        Err(error) if is_local_failure(&error, resource) => {
+            Ok(Reading { failed: [(id.clone(), error)].into(), ..Reading::default() })
+        }
         Err(error) => Err(error.during(format!("cannot read {id}"))),
     };
     let rest = try_join_all(ids.into_iter().filter(|id| !reading.live.contains_key(id)).map(get)).await?;

@@ -2,9 +2,11 @@
 
 mod dependents;
 mod dry_run;
+mod helm;
 mod hooks;
 mod inventory;
 mod live;
+mod managers;
 mod other_tags;
 mod search;
 mod surroundings;
@@ -15,9 +17,11 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 pub use dry_run::{address_holders, put_to_server, try_deletion};
+pub use helm::{helm_records, installed_helm_releases};
 pub use hooks::{hook_instances, is_at_work};
 pub use inventory::{inventory, owned};
-pub use live::{read, read_served};
+pub use live::{is_local_failure, read, read_served, try_read_served};
+pub use managers::managed_fields;
 pub use surroundings::surroundings;
 pub use users::claims_in_use;
 

@@ -12,6 +12,8 @@ use crate::object::{Catalog, Object, Resource, kinds, marks};
 use crate::plan::{Found, Request};
 use crate::problem::{Problem, some_of};
 
+const NOT_ANSWERING: &str = "not answering";
+
 pub struct Search<'a> {
     tags: &'a BTreeSet<String>,
     only_namespace: Option<&'a str>,
@@ -62,13 +64,17 @@ impl<'a> Search<'a> {
                 Err(error @ Error::Api { code: 402.., .. }) => {
                     (Vec::new(), Some(format!("failing with HTTP {}", error.code())))
                 }
+                // A conversion webhook that hangs takes its kind along.
+                Err(Error::Lost(_)) if !kinds::is_built_in(resource.group()) => {
+                    (Vec::new(), Some(NOT_ANSWERING.to_owned()))
+                }
                 Err(error) => return Err(error.during(format!("cannot list {}", resource.full_name()))),
             };
             gap.into_iter().for_each(|gap| found.gaps.entry(gap).or_default().push(resource.full_name()));
             found.objects.extend(objects.into_iter().map(|object| (resource.clone(), object)));
         }
         if !catalog.dead.is_empty() {
-            found.gaps.insert("not answering".to_owned(), catalog.dead.iter().cloned().collect());
+            found.gaps.entry(NOT_ANSWERING.to_owned()).or_default().extend(catalog.dead.iter().cloned());
         }
         Ok(found)
     }

@@ -171,7 +171,9 @@ fn aggregated_rules_and_an_empty_ca_bundle_are_left_to_their_controllers() {
         "whole",
         json!({"rules": [], "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"part-of": site.name}}]}}),
     );
-    let hook = json!({"name": "a.example.test", "clientConfig": {"url": "https://127.0.0.1:1/", "caBundle": ""}, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+    let webhook = crate::support::webhook::Webhook::down(&site);
+    let client_config = with(&webhook.client_config(&site), json!({"caBundle": ""}));
+    let hook = json!({"name": "a.example.test", "clientConfig": client_config, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
     let hooks = object(
         "admissionregistration.k8s.io/v1",
         "ValidatingWebhookConfiguration",

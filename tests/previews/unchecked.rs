@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::lab::process::free_ports;
 use crate::support::objects::*;
 use crate::support::{Site, eventually, webhook};
 
@@ -77,10 +76,9 @@ fn an_account_that_may_only_view_gets_a_preview() {
 #[test]
 fn a_webhook_that_is_down_leaves_an_object_unchecked_and_one_that_denies_is_predicted() {
     let site = Site::new();
-    let [port] = free_ports();
-    webhook::register(&site, port);
+    let hook = webhook::register(&site);
     site.with("diff", &[&config_map("a")]).exits(10).says("(unchecked: a webhook is not answering)");
-    let _hook = webhook::serve(&site, port, |_| Err("not on a Friday".to_owned()));
+    hook.start(|_| Err("not on a Friday".to_owned()));
     site.with("diff", &[&config_map("a")])
         .exits(1)
         .says("(will be rejected)")

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::lab::process::free_ports;
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Run, Site, eventually, webhook};
@@ -96,8 +95,7 @@ fn a_request_that_hangs_is_given_up_and_sent_again() {
 #[test]
 fn a_webhook_that_starts_late_is_retried_until_the_timeout() {
     let site = Site::new();
-    let [port] = free_ports();
-    webhook::register(&site, port);
+    let hook = webhook::register(&site);
     site.with("update --timeout 1s", &[&config_map("a")]).exits(1).says("failed calling webhook");
     let attempts = Arc::new(AtomicU32::new(0));
     let count = attempts.clone();
@@ -109,7 +107,7 @@ fn a_webhook_that_starts_late_is_retried_until_the_timeout() {
     });
     let run = proxy.site.start("update", &[&config_map("a")]);
     eventually("the create is sent again", || attempts.load(Ordering::SeqCst) >= 2);
-    let _hook = webhook::serve(&site, port, |_| Ok(json!([])));
+    hook.start(|_| Ok(json!([])));
     Run::of_child(run).ok().says("1 created");
 }
 

@@ -23,7 +23,7 @@ pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
 
-use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks};
+use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
 use crate::object::{Id, Object, hook, kinds, references, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -217,7 +217,8 @@ impl Fates {
             let check = |it: &Candidate| {
                 // A replaced object is back a moment later, so only what goes with it is lost.
                 if it.basis == Basis::Replacement {
-                    return dependents.check(it).or_else(|| data::check_unseen(it, facts, around));
+                    let by_dependent = dependents.check(it).or_else(|| data::check_unseen(it, facts, around));
+                    return by_dependent.or_else(|| unread::check(it, facts));
                 }
                 if it.basis == Basis::Hook {
                     return hooks::objection(&it.object, facts)
@@ -262,7 +263,10 @@ pub fn judge(candidate: &Candidate, facts: &Facts) -> Verdict {
         Ownership::NotOurs => return Verdict::NotOurs,
         Ownership::Unproven(reason) => Some(reason),
         Ownership::Ours if candidate.object.is_terminating() => None,
-        Ownership::Ours => marked::check(candidate, facts),
+        Ownership::Ours if candidate.basis == Basis::Replacement => marked::check(candidate, facts),
+        Ownership::Ours => marked::check(candidate, facts)
+            .or_else(|| facts.helm.as_ref()?.disowns(candidate))
+            .or_else(|| unread::check(candidate, facts)),
     };
     reason.map_or(Verdict::Goes, Verdict::Stays)
 }

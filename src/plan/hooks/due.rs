@@ -75,6 +75,9 @@ impl Draft {
         if let Some(hooks) = self.facts.request.approved.as_ref().and_then(|it| it.approval.hooks) {
             return hooks.install;
         }
+        if self.facts.takes_over_from_helm() {
+            return false;
+        }
         let revisions = history.map_or(&[][..], |history| &history.revisions);
         let mut finished = revisions.iter().filter(|it| !it.summary.preparation);
         let has_succeeded = finished.any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));

@@ -34,6 +34,7 @@ pub fn objection(live: &Object, facts: &Facts) -> Option<Reason> {
 
 fn is_ours(live: &Object, facts: &Facts) -> bool {
     match marks::tag(live) {
+        None if facts.helm.as_ref().is_some_and(|release| release.has_left(live)) => true,
         None if facts.policy().tag.is_none() => matches!(Record::of(live), Record::Own(_)),
         _ => ownership(live, Basis::Tag, &facts.rules) == Ownership::Ours,
     }

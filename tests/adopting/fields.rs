@@ -1,0 +1,61 @@
+//! `--take-fields`, against the real kubectl.
+
+use serde_json::{Value, json};
+
+use crate::support::Site;
+use crate::support::objects::*;
+
+fn apply(site: &Site, flags: &str, objects: &[&Value]) {
+    site.write("applied.json", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+    site.kubectl(&format!("apply --server-side {flags} -f applied.json")).ok();
+}
+
+#[test]
+fn the_fields_that_kubectl_set_are_listed_and_go_only_when_asked() {
+    let site = Site::new();
+    let variable = |name| json!({"name": name, "value": "1"});
+    let app = deployment_of("a", json!({"env": [variable("KEPT")], "ports": [{"containerPort": 80}]}));
+    let container = json!({
+        "env": [variable("KEPT"), variable("OLD")], "ports": [{"containerPort": 80, "protocol": "TCP"}],
+        "livenessProbe": {"httpGet": {"port": 80}}, "resources": {},
+    });
+    let old =
+        with(&deployment_of("a", container), json!({"spec": {"replicas": 3}, "metadata": {"labels": {"old": "1"}}}));
+    let token = secret("token", json!({"kept": "1"}));
+    apply(&site, "", &[&old, &object("v1", "Secret", "token", json!({"data": {"old": base64("hunter2")}}))]);
+    site.create(&autoscaler("v2", "a"));
+    site.kubectl("set env deployment/a THEIRS=1").ok();
+
+    let main = "spec.template.spec.containers[main]";
+    site.with("diff", &[&app, &token])
+        .exits(10)
+        .says(&format!("/a: metadata.labels.old, {main}.env[OLD], {main}.livenessProbe\n"))
+        .says("/token: data.old\n")
+        .says("--take-fields kubectl")
+        .never_says("hunter2");
+    site.update(&[&app, &token]).says("--take-fields kubectl");
+    assert_eq!(site.live(&app)["metadata"]["labels"]["old"], "1");
+    site.assert_settled(&[&app, &token]);
+    site.with("diff --take-fields kubctl", &[&app, &token]).ok().says("no object has a field of the manager kubctl");
+
+    site.with("diff --take-fields kubectl", &[&app]).exits(10).says("livenessProbe").never_says("edited in the");
+    site.with("update --take-fields kubectl", &[&app, &token]).ok().says("2 updated");
+    let live = site.live(&app);
+    let main = &live["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(main["env"], json!([variable("KEPT"), variable("THEIRS")]));
+    assert_eq!(json!([main["livenessProbe"], live["metadata"]["labels"]["old"]]), json!([null, null]));
+    assert_eq!(live["spec"]["replicas"], 3);
+    assert_eq!(site.live(&token)["data"], json!({"kept": base64("1")}));
+    site.without_writes(|| site.with("update --take-fields kubectl", &[&app, &token])).ok();
+}
+
+#[test]
+fn any_managers_fields_can_be_taken_under_a_saved_plan_but_not_a_shared_one() {
+    let site = Site::new();
+    apply(&site, "--field-manager tanka", &[&config_map_of("a", json!({"key": "value", "old": "1", "shared": "1"}))]);
+    apply(&site, "--field-manager operator", &[&config_map_of("a", json!({"shared": "1"}))]);
+    site.with("diff --take-fields tanka --save-plan plan", &[&config_map("a")]).exits(10);
+    site.run("update --plan plan --take-fields operator").exits(2);
+    site.run("update --plan plan").ok();
+    assert_eq!(site.live(&config_map("a"))["data"], json!({"key": "value", "shared": "1"}));
+}
