@@ -7,6 +7,7 @@ mod usage_scan;
 mod verdict;
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
@@ -19,6 +20,7 @@ use crate::registry::{Http, Removal};
 
 /// Registries throttle far sooner than API servers do.
 const REGISTRY_CONCURRENCY: usize = 8;
+const GRACE: Duration = Duration::from_secs(5);
 
 /// What a run decided, and how far it got.
 #[derive(Default)]
@@ -38,16 +40,26 @@ async fn unless_interrupted<T>(cluster: &Cluster, reads: impl Future<Output = Re
     cluster.unless_stopped(reads).await.map_err(Problem::new)?
 }
 
-/// Deletes from the registry, and starts nothing more after a failure. Returns what was deleted, and that failure.
-async fn remove(http: &Http, removals: Vec<Removal>, cluster: &Cluster) -> (Vec<Removal>, Option<Problem>) {
+/// Deletes from the registry, and starts nothing more after a failure. Each removal comes with its tags, if it has any.
+/// Returns what was deleted, and that failure.
+async fn remove(
+    http: &Http,
+    removals: Vec<(Removal, &[String])>,
+    cluster: &Cluster,
+) -> (Vec<Removal>, Option<Problem>) {
     let has_failed = Cell::new(false);
-    let remove_one = async |removal: Removal| {
+    let remove_one = async |(removal, tags): (Removal, &[String])| {
         if has_failed.get() {
             return None;
         }
+        // A registry's pause can last minutes, so a signal leaves a deletion only a moment to finish.
+        let abandoned = async { (cluster.stopped().await, tokio::time::sleep(GRACE).await).0 };
         let result = match cluster.stop_reason() {
             Some(stop) => Err(Problem::new(stop)),
-            None => http.delete(&removal).await.map_err(|error| error.during(format!("cannot delete {removal}"))),
+            None => tokio::select! {
+                result = http.delete(&removal, tags) => result.map_err(|it| it.during(format!("cannot delete {removal}"))),
+                stop = abandoned => Err(Problem::new(stop)),
+            },
         };
         has_failed.set(has_failed.get() || result.is_err());
         Some(result.map(|()| removal))

@@ -25,7 +25,8 @@ impl Http {
         let answer = self.exchange(Method::GET, &service, basic).await?;
         if !answer.status.is_success() {
             let cause = format!("the registry's token service answered HTTP {}", answer.status);
-            return Err(Error::of_status(answer.status.as_u16(), cause, self.endpoint.host()));
+            let error = Error::of_status(answer.status.as_u16(), cause, self.endpoint.host());
+            return Err(error.retry_after(answer.retry_after()));
         }
         let grant = answer.json();
         let token = grant["token"].as_str().filter(|token| !token.is_empty()).or(grant["access_token"].as_str());

@@ -21,10 +21,16 @@ pub enum Error {
     /// The same request may succeed a moment later.
     #[error("{0}")]
     Passing(String),
+    /// With the pause that the registry asks for.
+    #[error("{0}, and asks for a pause of {pause}", pause = humantime::format_duration(*.1))]
+    Throttled(String, Duration),
     #[error("the registry does not have it: {0}")]
     NotFound(String),
-    #[error("the registry does not allow deletes")]
+    #[error("the registry does not allow deletes through the OCI API")]
     DeletesDisabled,
+    /// The registry deletes no manifest that has a tag.
+    #[error("{0}")]
+    StillTagged(String),
     #[error("the registry does not accept the cluster's token for this")]
     TokenRefused,
 }
@@ -34,8 +40,11 @@ impl Error {
     pub fn during(&self, what: impl std::fmt::Display) -> Problem {
         let problem = Problem::new(what).relaying(self);
         match self {
-            Self::DeletesDisabled => problem
-                .hint("enable them in the registry's settings; for Distribution, set storage.delete.enabled to true"),
+            Self::DeletesDisabled => problem.hint(
+                "some registries, such as GHCR, have no such delete and can be pruned only with their own tools; \
+                 in others it is a setting, which for Distribution is storage.delete.enabled",
+            ),
+            Self::Throttled(..) => problem.hint("run again later"),
             Self::TokenRefused => problem.hint("use an account that has the role system:image-pruner"),
             Self::Refused { .. } => problem.hint("the account needs the right to pull, and with --confirm to delete"),
             Self::Timeout(_) => problem.hint("--request-timeout sets the limit"),
@@ -55,6 +64,14 @@ impl Error {
             404 => Self::NotFound(cause),
             429 | 500 | 502..=504 => Self::Passing(cause),
             _ => Self::Request(cause),
+        }
+    }
+
+    /// A passing failure becomes one that is waited out, if the registry has said for how long.
+    pub(super) fn retry_after(self, pause: Option<Duration>) -> Self {
+        match (self, pause) {
+            (Self::Passing(cause), Some(pause)) => Self::Throttled(cause, pause),
+            (other, _) => other,
         }
     }
 

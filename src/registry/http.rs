@@ -7,9 +7,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use jiff::Timestamp;
 use oci_client::secrets::RegistryAuth;
 use serde_json::Value;
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 
 use super::{Endpoint, Error, credentials, root_cause};
@@ -17,6 +19,8 @@ use crate::object::text;
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 const MAX_REDIRECTS: usize = 5;
+/// How long one request obeys `Retry-After`, in all.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
 /// Given fewer, a registry hides a manifest or converts it, which changes its digest.
 const ACCEPTED: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.oci.artifact.manifest.v1+json, application/vnd.docker.distribution.manifest.list.v2+json, \
@@ -41,6 +45,8 @@ pub struct Http {
     client: reqwest::Client,
     /// What answered the last challenge, for each method and repository.
     granted: Mutex<HashMap<(Method, String), HeaderValue>>,
+    /// When the pause ends that the registry has asked for. It holds for every request.
+    paused_until: Mutex<Instant>,
 }
 
 pub(super) struct Answer {
@@ -67,6 +73,15 @@ impl Answer {
         credential.map_or(said.clone(), |(_, credential)| said.replace(credential, "(hidden)"))
     }
 
+    /// `Retry-After` is a number of seconds or a date, which is by the registry's clock.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let date = |name| Some(jiff::fmt::rfc2822::parse(self.header(name).next()?).ok()?.timestamp());
+        let seconds = self.header(header::RETRY_AFTER).next()?.parse::<u32>().map(i64::from).ok().or_else(|| {
+            Some(date(header::RETRY_AFTER)?.as_second() - date(header::DATE).unwrap_or_else(Timestamp::now).as_second())
+        });
+        u64::try_from(seconds?).ok().filter(|seconds| *seconds > 0).map(Duration::from_secs)
+    }
+
     /// A web server's own page means that the route is missing, and not the thing asked for.
     pub fn is_absence(&self) -> bool {
         self.status == StatusCode::NOT_FOUND && (self.body.is_empty() || !self.complaint("code").is_empty())
@@ -81,7 +96,8 @@ impl Http {
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("deploy/", env!("CARGO_PKG_VERSION")))
             .tls_certs_merge(authority.map_err(broken)?.unwrap_or_default());
-        Ok(Self { client: client.build().map_err(broken)?, endpoint, login, granted: Mutex::default() })
+        let (granted, paused_until) = (Mutex::default(), Mutex::new(Instant::now()));
+        Ok(Self { client: client.build().map_err(broken)?, endpoint, login, granted, paused_until })
     }
 
     /// Checks that the registry answers and takes the login.
@@ -99,12 +115,23 @@ impl Http {
 
     /// Gives each attempt the time limit, and makes a few more after a failure that may pass.
     pub(super) async fn patiently<T>(&self, attempt: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
-        let limit = self.endpoint.timeout;
+        let (limit, started) = (self.endpoint.timeout, Instant::now());
         let mut pauses = [100, 400, 1500].map(Duration::from_millis).into_iter();
         loop {
-            match (tokio::time::timeout(limit, attempt()).await.map_err(|_| Error::Timeout(limit))?, pauses.next()) {
-                (Err(Error::Passing(_)), Some(pause)) => tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64())).await,
-                (outcome, _) => return outcome,
+            let paused_until = *self.paused_until.lock().await;
+            if paused_until > Instant::now() {
+                sleep_until(paused_until).await;
+                continue;
+            }
+            match timeout(limit, attempt()).await.map_err(|_| Error::Timeout(limit))? {
+                Err(Error::Throttled(_, pause)) if started.elapsed() + pause <= LONGEST_THROTTLE => {
+                    let mut paused_until = self.paused_until.lock().await;
+                    *paused_until = (*paused_until).max(Instant::now() + pause);
+                }
+                Err(Error::Passing(_)) if let Some(pause) = pauses.next() => {
+                    sleep(pause.mul_f64(1.0 + fastrand::f64())).await;
+                }
+                outcome => return outcome,
             }
         }
     }
@@ -138,7 +165,8 @@ impl Http {
     }
 
     pub(super) fn check(&self, answer: Answer) -> Result<Answer, Error> {
-        match (answer.status.as_u16(), &self.login) {
+        let pause = answer.retry_after();
+        let checked = match (answer.status.as_u16(), &self.login) {
             (200..300, _) => Ok(answer),
             (401 | 403, Login::Cluster(_)) => Err(Error::TokenRefused),
             // What the server says could echo the token, in any encoding.
@@ -147,7 +175,8 @@ impl Http {
                 let cause = format!("HTTP {code} {}", answer.complaint("message"));
                 Err(Error::of_status(code, cause.trim().to_owned(), self.endpoint.host()))
             }
-        }
+        };
+        checked.map_err(|error| error.retry_after(pause))
     }
 
     /// Sends a request, and once more if it is challenged.

@@ -1,6 +1,8 @@
 //! A registry's answers: in pages, faulty, or not telling the whole truth.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use serde_json::json;
 
@@ -129,4 +131,62 @@ fn an_image_whose_configuration_is_missing_from_storage_is_kept() {
     let front =
         front(&repo, false, |it, _, out| it.target.contains("/blobs/").then(|| respond(out, 404, "", b"<Error/>")));
     prune_through(&front, &repo).ok().says("no believable date");
+}
+
+#[test]
+fn a_registry_that_deletes_no_tagged_manifest_loses_the_tags_first_but_not_one_that_has_moved() {
+    let repo = TestRepository::new();
+    let manifest = repo.manifest("shared", &hours_ago(50));
+    let [old, ..] = ["a", "b", "moving"].map(|tag| repo.put(Some(tag), &manifest));
+    let untagged = Arc::new(Mutex::new(Vec::new()));
+    let seen = untagged.clone();
+    let front = front(&repo, false, move |request, repo, out| {
+        let name = request.target.rsplit('/').next().filter(|_| request.method == "DELETE")?;
+        let mut untagged = seen.lock().unwrap();
+        if !name.starts_with("sha256:") {
+            untagged.push(name.to_owned());
+            respond(out, 202, "", b"");
+            return Some(());
+        }
+        (untagged.len() < 2).then(|| {
+            repo.push("moving", 0);
+            respond(out, 400, "", br#"{"errors": [{"code": "GOOGLE_MANIFEST_DANGLING_TAG", "message": "tagged"}]}"#);
+        })
+    });
+    prune_through(&front, &repo).ok().says("1 pruned");
+    assert_eq!(*untagged.lock().unwrap(), ["a", "b"]);
+    assert_eq!((repo.has(&old), repo.tags()), (false, vec!["moving".to_owned()]));
+}
+
+#[test]
+fn retry_after_is_obeyed_as_seconds_or_as_a_date_unless_it_is_too_long() {
+    let repo = TestRepository::new();
+    repo.push("old", 50);
+    let next_day = front(&repo, false, |it, _, out| {
+        it.target.contains("/tags/").then(|| respond(out, 429, "retry-after: 86400\r\n", b""))
+    });
+    prune_through(&next_day, &repo).exits(1).says("HTTP 429, and asks for a pause of 1day").says("Nothing was deleted");
+
+    let as_date = "date: Mon, 01 Jan 2024 00:00:00 GMT\r\nretry-after: Mon, 01 Jan 2024 00:00:01 GMT\r\n";
+    let first_asked = [(); 2].map(|()| OnceLock::new());
+    let throttling = front(&repo, false, move |request, _, out| {
+        let route = [request.target.contains("/tags/"), request.method == "DELETE"].iter().position(|it| *it)?;
+        let is_first = first_asked[route].set(Instant::now()).is_ok();
+        // A client that comes back early is shut out.
+        let (code, headers) = if is_first { (429, ["retry-after: 1\r\n", as_date][route]) } else { (403, "") };
+        (first_asked[route].get()?.elapsed().as_secs() < 1).then(|| respond(out, code, headers, b""))
+    });
+    prune_through(&throttling, &repo).ok().says("1 pruned");
+}
+
+#[test]
+fn a_registry_without_any_delete_is_named_as_a_possible_cause_and_loses_no_tag() {
+    let repo = TestRepository::new();
+    repo.push("old", 50);
+    let front = front(&repo, false, |request, _, out| {
+        let is_by_digest = request.method == "DELETE" && request.target.contains("sha256:");
+        is_by_digest.then(|| respond(out, 405, "", br#"{"errors": [{"code": "UNSUPPORTED"}]}"#))
+    });
+    prune_through(&front, &repo).exits(1).says("such as GHCR, have no such delete").says("0 pruned, 1 not pruned");
+    assert_eq!(repo.tags(), ["old"]);
 }

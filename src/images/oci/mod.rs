@@ -1,4 +1,4 @@
-//! Prunes repositories of any OCI registry.
+//! Prunes repositories of an OCI registry.
 
 mod decide;
 mod inventory;
@@ -69,9 +69,11 @@ async fn judge(
 async fn delete(scan: &UsageScan<'_>, http: &Http, inventory: &Inventory, verdicts: &mut [Verdict]) -> Option<Problem> {
     let removal =
         |digest: &str| Removal::Manifest { repository: inventory.repository.clone(), digest: digest.to_owned() };
+    let tags = |digest: &str| inventory.nodes.get(digest).map_or(&[][..], |node| &node.tags);
     let condemned = verdicts.iter().filter(|it| it.reason.prunes()).map(|it| it.digest.as_str());
     for wave in decide::waves(inventory, condemned.collect()) {
-        let (done, failure) = remove(http, wave.iter().map(|digest| removal(digest)).collect(), scan.cluster()).await;
+        let removals = wave.iter().map(|digest| (removal(digest), tags(digest))).collect();
+        let (done, failure) = remove(http, removals, scan.cluster()).await;
         let done = BTreeSet::from_iter(done);
         verdicts.iter_mut().for_each(|verdict| verdict.is_deleted |= done.contains(&removal(&verdict.digest)));
         if failure.is_some() {

@@ -132,7 +132,8 @@ impl Run<'_> {
         *sweep = sweep::sweep(&streams, trims, &facts, &self.policy, Some(&sweep.verdicts));
         if let Some(http) = registry {
             for wave in sweep.removals.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b)) {
-                let (done, failure) = remove(http, wave.to_vec(), self.cluster).await;
+                let (done, failure) =
+                    remove(http, wave.iter().map(|it| (it.clone(), &[][..])).collect(), self.cluster).await;
                 removed.extend(done);
                 failure.map_or(Ok(()), Err)?;
             }
