@@ -99,6 +99,11 @@ impl Error {
         self.says("error looking up service account") && self.says("\"default\" not found")
     }
 
+    /// The server has no room for this account's requests. A cache that is still filling answers 429 as well.
+    pub fn is_throttling(&self) -> bool {
+        self.code() == 429 && !self.is_denial() && !self.says("initializing")
+    }
+
     /// Whether the very same request may succeed a moment later.
     pub fn is_transient(&self) -> bool {
         match self {

@@ -1,9 +1,10 @@
 //! kubectl's connection flags, which every command takes.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ArgAction;
+use clap::{ArgAction, ValueHint};
 
 use crate::cluster::Settings;
 
@@ -11,8 +12,8 @@ use crate::cluster::Settings;
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    kubeconfig: Option<OsString>,
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
@@ -31,6 +32,12 @@ pub struct Connection {
     /// A bearer token to authenticate with
     #[arg(long, global = true)]
     token: Option<String>,
+    /// A name for basic authentication
+    #[arg(long, global = true, value_name = "NAME")]
+    username: Option<String>,
+    /// The password for basic authentication
+    #[arg(long, global = true)]
+    password: Option<String>,
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
     as_user: Option<String>,
@@ -59,10 +66,14 @@ pub struct Connection {
     #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", action = ArgAction::Set, hide_possible_values = true)]
     insecure_skip_tls_verify: Option<bool>,
+    /// Do not ask the server to compress its answers
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", action = ArgAction::Set, hide_possible_values = true)]
+    disable_compression: Option<bool>,
     /// How long one request may take; 0 means 10 minutes
     #[arg(long, global = true, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
     request_timeout: Duration,
-    /// How many requests may be in flight
+    /// How many requests may be in flight; fewer are while the server is throttling
     #[arg(long, global = true, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     concurrency: u16,
     /// At most this many requests a second; negative means no limit
@@ -84,13 +95,15 @@ impl From<Connection> for Settings {
         Self {
             directory: std::env::current_dir().unwrap_or_default(),
             in_cluster: false,
-            kubeconfig: flags.kubeconfig,
+            kubeconfig: flags.kubeconfig.filter(|path| !path.is_empty()).map(PathBuf::from),
             context: flags.context,
             cluster: flags.cluster,
             user: flags.user,
             namespace: flags.namespace,
             server: flags.server,
             token: flags.token,
+            username: flags.username,
+            password: flags.password,
             as_user: flags.as_user,
             as_group: flags.as_group,
             as_uid: flags.as_uid,
@@ -100,6 +113,7 @@ impl From<Connection> for Settings {
             tls_server_name: flags.tls_server_name,
             proxy_url: flags.proxy_url,
             insecure_skip_tls_verify: flags.insecure_skip_tls_verify,
+            disable_compression: flags.disable_compression,
             request_timeout: flags.request_timeout,
             concurrency: flags.concurrency,
             qps_limit: flags.qps_limit,

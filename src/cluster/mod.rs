@@ -1,18 +1,26 @@
 //! The only code that talks to the API server.
 
+mod address;
 mod cancellation;
+mod credentials;
+mod dial;
 mod discovery;
 mod fence;
+mod kubeconfig;
 mod leaf_trust;
 mod logs;
 mod openapi;
 mod parse;
+mod proxy;
 mod read;
 mod reader;
 mod request;
+mod resolve;
 mod settings;
+mod tls;
 mod transport;
 mod watch;
+mod window;
 mod write;
 
 use std::sync::Arc;
@@ -20,15 +28,17 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+pub use address::{is_same_server, without_credentials};
 pub use cancellation::Cancellation;
 pub use fence::WriteFence;
 pub use logs::{Log, LogQuery};
 pub use reader::{DryRun, Listing, Query, Reader};
 pub use request::{Patience, backoff};
-pub use settings::{ContextEntry, Resolved, Settings, is_same_server, without_credentials};
+pub use resolve::Resolved;
+pub use settings::{ContextEntry, Settings};
 pub use watch::Sighting;
 pub use write::{Deletion, Mode, Patch};
 
@@ -56,7 +66,7 @@ pub struct Cluster {
 struct Connection {
     transport: transport::Transport,
     request_timeout: Duration,
-    slots: Semaphore,
+    window: window::Window,
     /// The pause between requests, and when the next may go.
     pace: Option<(Duration, Mutex<Instant>)>,
     /// When the polls so far would have ended, had they been evenly spaced.
@@ -75,23 +85,24 @@ impl Cluster {
     /// The second half of `connect`, for a caller that has resolved `settings` itself.
     pub fn connect_to(resolved: Resolved, settings: &Settings, cancellation: Cancellation) -> Result<Self> {
         settings.check_expectations(&resolved)?;
-        let Resolved { server, config, user, .. } = resolved;
+        let transport = transport::Transport::new(&resolved)?;
+        let Resolved { server, namespace, user, .. } = resolved;
         let pause =
             settings.qps_limit.filter(|qps| *qps > 0.0).and_then(|qps| Duration::try_from_secs_f64(1.0 / qps).ok());
         Ok(Self {
             server,
-            namespace: config.default_namespace.clone(),
-            state_namespace: settings.state_namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
+            state_namespace: settings.state_namespace.clone().unwrap_or_else(|| namespace.clone()),
+            namespace,
             user,
             concurrency: settings.concurrency.into(),
             connection: Arc::new(Connection {
                 request_timeout: settings.request_limit(),
-                slots: Semaphore::new(settings.concurrency.into()),
+                window: window::Window::new(settings.concurrency.into()),
                 pace: pause.map(|pause| (pause.min(settings::LONGEST_REQUEST), Mutex::new(Instant::now()))),
                 polls_due: Mutex::new(Instant::now()),
                 has_answered: AtomicBool::new(false),
                 clock_lead: AtomicI64::new(0),
-                transport: transport::Transport::new(config)?,
+                transport,
             }),
             cancellation,
             fence: WriteFence::default(),

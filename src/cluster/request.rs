@@ -1,6 +1,7 @@
 //! Sends one request, with the retry policy and the bounds that every request has.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -8,12 +9,14 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, Response, header};
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
-use kube::client::{AuthError, Body};
+use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::settings::LONGEST_REQUEST;
+use super::transport::Login;
+use super::window::Slot;
 use super::{Cluster, Error, transport};
 use crate::object::{Resource, record, text};
 
@@ -21,6 +24,12 @@ const MAX_ANSWER_BYTES: usize = 2 << 30;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 /// How long a write that is already out may take to finish once the run is stopped.
 const GRACE: Duration = Duration::from_secs(5);
+/// How often one request is sent again with new credentials. A plugin may have no end of tokens that are all refused.
+const MAX_LOGINS: u32 = 2;
+/// A throttled request is given up once the server has taken no request at all for this long.
+const LONGEST_STALL: Duration = Duration::from_secs(120);
+/// The longest that a throttled renewal obeys `Retry-After`, which can be longer than the lock lasts.
+const RENEWAL_PAUSE: Duration = Duration::from_millis(200);
 
 /// How long transient failures are retried.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -105,54 +114,92 @@ struct Setback(Error, Option<Duration>);
 
 impl Cluster {
     pub(super) async fn send(&self, request: &Request) -> Result<Answer, Error> {
-        let started = Instant::now();
-        let mut attempts = 0;
+        let (window, started) = (&self.connection.window, Instant::now());
+        // The time spent waiting for a turn, or on being throttled, does not use up the request's patience.
+        let (mut failures, mut failing_for, mut rejections, mut logins) = (0, Duration::ZERO, 0, 0);
         loop {
-            let Setback(error, pause) = match self.attempt(request).await {
+            let (slot, login) = self.unless_fenced_off(request, self.turn(request)).await?;
+            let sent = Instant::now();
+            let outcome = match &login {
+                Ok(login) => self.attempt(request, login).await,
+                Err(cause) => Err(self.unreachable(cause.clone())),
+            };
+            let is_throttled = outcome.as_ref().is_err_and(|Setback(error, _)| error.is_throttling());
+            match is_throttled {
+                true => window.narrow(),
+                false => window.note_admission(),
+            }
+            let was_alone = slot.is_some_and(|slot| slot.is_the_only_one);
+            let Setback(error, pause) = match outcome {
                 Ok(answer) => return Ok(answer),
                 Err(setback) => setback,
             };
-            attempts += 1;
-            let Some(pause) = pause.filter(|_| !request.patience.is_spent(attempts, started.elapsed())) else {
-                return Err(error);
+            if let (401, Ok(refused)) = (error.code(), &login)
+                && self.unless_fenced_off(request, self.logs_in_again(refused, &mut logins)).await?
+            {
+                continue;
+            }
+            let Some(mut pause) = pause else { return Err(error) };
+            let is_spent = if is_throttled {
+                rejections += 1;
+                pause = if self.is_unqueued { pause.min(RENEWAL_PAUSE) } else { pause } + backoff(rejections.min(5));
+                // Going slower than one at a time means pausing, and a renewal needs the others to make room.
+                if was_alone || self.is_unqueued {
+                    window.hold(pause);
+                }
+                window.since_admission().min(started.elapsed()) > LONGEST_STALL || started.elapsed() > LONGEST_REQUEST
+            } else {
+                failures += 1;
+                pause += backoff(failures);
+                failing_for += sent.elapsed();
+                let is_spent = request.patience.is_spent(failures, failing_for);
+                failing_for += pause;
+                is_spent
             };
-            let pause = sleep(pause + backoff(attempts));
-            if request.fenced { self.unless_stopped(pause).await.map_err(Error::Stopped)? } else { pause.await }
+            if is_spent {
+                return Err(error);
+            }
+            self.unless_fenced_off(request, sleep(pause)).await?;
         }
     }
 
+    /// Runs `work`, which for a fenced request ends when the run is stopped.
+    async fn unless_fenced_off<T>(&self, request: &Request, work: impl Future<Output = T>) -> Result<T, Error> {
+        if request.fenced { self.unless_stopped(work).await.map_err(Error::Stopped) } else { Ok(work.await) }
+    }
+
+    /// Whether there are other credentials to try than those that the server has refused.
+    async fn logs_in_again(&self, refused: &Arc<Login>, logins: &mut u32) -> bool {
+        *logins += 1;
+        *logins <= MAX_LOGINS && self.connection.transport.replace(refused).await
+    }
+
     /// Waits for the request's turn. It holds no slot while its fence is shut, since other releases need them.
-    async fn turn(&self, request: &Request) -> Option<SemaphorePermit<'_>> {
+    async fn turn(&self, request: &Request) -> (Option<Slot<'_>>, Result<Arc<Login>, String>) {
         loop {
             if request.fenced {
                 self.fence.opened().await;
             }
             let mut slot = None;
             if !request.urgent && !self.is_unqueued {
-                slot = self.connection.slots.acquire().await.ok();
+                slot = Some(self.connection.window.enter().await);
                 if let Some((pause, next)) = &self.connection.pace {
                     let mut next = next.lock().await;
                     sleep_until(*next).await;
                     *next = Instant::now() + *pause;
                 }
             }
+            // A credential plugin can take longer than the lock lasts, so the fence is checked after it.
+            let login = self.connection.transport.login().await;
             if !request.fenced || self.fence.is_open() {
-                return slot;
+                return (slot, login);
             }
         }
     }
 
-    async fn attempt(&self, request: &Request) -> Result<Answer, Setback> {
-        let _slot = match request.fenced {
-            true => {
-                self.unless_stopped(self.turn(request)).await.map_err(|stop| Setback(Error::Stopped(stop), None))?
-            }
-            false => self.turn(request).await,
-        };
+    async fn attempt(&self, request: &Request, login: &Login) -> Result<Answer, Setback> {
         let exchange = async {
-            let clients = &self.connection.transport;
-            let response =
-                self.open(if self.is_unqueued { &clients.unshared } else { &clients.shared }, request).await?;
+            let response = self.open(login, !self.is_unqueued, request).await?;
             let (head, body) = response.into_parts();
             let body = Limited::new(body, MAX_ANSWER_BYTES)
                 .collect()
@@ -191,17 +238,24 @@ impl Cluster {
     /// Starts a watch. The caller reads the body, and retries.
     pub(super) async fn stream(&self, request: &Request) -> Result<Body, Error> {
         tracing::debug!("WATCH {}", request.target);
-        let opened =
-            timeout(self.connection.request_timeout, self.open(&self.connection.transport.unshared, request)).await;
-        let response = opened.unwrap_or_else(|_| Err(self.timed_out())).map_err(|Setback(error, _)| error)?;
-        if response.status().is_success() {
-            Ok(response.into_body())
-        } else {
-            Err(api_error(response.status().as_u16(), &[]))
+        let (mut rejections, mut logins) = (0, 0);
+        loop {
+            let login = self.connection.transport.login().await.map_err(|cause| self.unreachable(cause).0)?;
+            let opened = timeout(self.connection.request_timeout, self.open(&login, false, request)).await;
+            let response = opened.unwrap_or_else(|_| Err(self.timed_out())).map_err(|Setback(error, _)| error)?;
+            match response.status().as_u16() {
+                200..300 => return Ok(response.into_body()),
+                429 if !Patience::Brief.is_spent(rejections, Duration::ZERO) => {
+                    rejections += 1;
+                    sleep(backoff(rejections)).await;
+                }
+                401 if self.logs_in_again(&login, &mut logins).await => {}
+                code => return Err(api_error(code, &[])),
+            }
         }
     }
 
-    async fn open(&self, client: &kube::Client, request: &Request) -> Result<Response<Body>, Setback> {
+    async fn open(&self, login: &Login, is_shared: bool, request: &Request) -> Result<Response<Body>, Setback> {
         let mut head = http::Request::builder()
             .method(&request.method)
             .uri(&request.target)
@@ -215,7 +269,7 @@ impl Cluster {
             None => head.body(Body::empty()),
         };
         let built = built.map_err(|error| Setback(Error::Malformed(error.to_string()), None))?;
-        let response = client.send(built).await.map_err(|error| match cannot_connect(&error) {
+        let response = login.send(built, is_shared).await.map_err(|error| match cannot_connect(&error) {
             true => self.unreachable(transport::describe(&error)),
             false => lost(&transport::describe(&error)),
         })?;
@@ -235,7 +289,7 @@ fn lost(cause: &str) -> Setback {
     Setback(Error::Lost(cause.to_owned()), Some(Duration::ZERO))
 }
 
-/// Whether the address, the certificates or the credentials are at fault, rather than one dropped connection.
+/// Whether the address or the certificates are at fault, rather than one dropped connection.
 fn cannot_connect(error: &kube::Error) -> bool {
     let causes = || std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |cause| cause.source());
     let was_dropped = causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|error| {
@@ -246,7 +300,7 @@ fn cannot_connect(error: &kube::Error) -> bool {
         )
     });
     let in_connect = causes().any(|it| it.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect));
-    (in_connect && !was_dropped) || causes().any(|cause| cause.is::<AuthError>())
+    in_connect && !was_dropped
 }
 
 fn finish(head: http::response::Parts, mut body: Bytes) -> Result<Answer, Setback> {

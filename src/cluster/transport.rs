@@ -1,104 +1,189 @@
-//! The HTTP clients. kube supplies credentials; its own client has neither HTTP/2 nor TCP_NODELAY.
+//! The HTTP clients, and the credentials that they send for as long as those are good.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
+use futures::FutureExt;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use jiff::Timestamp;
+use kube::Client;
 use kube::client::{AuthError, Body, ConfigExt};
-use kube::{Client, Config};
-use rustls::pki_types::ServerName;
-use tower::{BoxError, ServiceBuilder};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use tower::ServiceBuilder;
+use url::Url;
 
-use super::leaf_trust;
+use super::credentials::{Credential, Source};
+use super::dial::Dialer;
+use super::kubeconfig::User;
+use super::tls::Tls;
+use super::{Resolved, proxy};
 use crate::problem::Problem;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Finds a connection that died silently, which would otherwise swallow every retry.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
+/// A source that has failed, or has nothing better than before, is not asked again for this long. Otherwise each
+/// waiting request would run the plugin.
+const REST: Duration = Duration::from_secs(2);
 
 pub struct Transport {
-    /// One HTTP/2 connection, where the server speaks it.
-    pub shared: Client,
-    /// A connection for each request. Watches would use up the shared one's streams, and renewals must not wait for one.
-    pub unshared: Client,
     pub compress: bool,
+    route: Arc<Route>,
+    latest: Arc<Mutex<Option<Latest>>>,
 }
 
-impl Transport {
-    pub fn new(mut config: Config) -> Result<Self, Problem> {
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        // kubectl ignores the newline that a token file usually ends with, and kube does not. A file without one is
-        // left to kube, which reads it again as it rotates.
-        let in_file = config.auth_info.token_file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
-        if let Some(token) = in_file.filter(|token| token.trim() != token) {
-            config.auth_info.token.get_or_insert_with(|| token.trim().into());
-        }
-        // On loopback, compression only costs time.
-        let compress = !config.disable_compression && !matches!(config.cluster_url.host(), Some("127.0.0.1" | "[::1]"));
-        if config.proxy_url.is_some() {
-            let client = Client::try_from(config).map_err(unusable)?;
-            return Ok(Self { shared: client.clone(), unshared: client, compress });
-        }
+/// What stays the same when the credentials change.
+struct Route {
+    server: Uri,
+    dialer: Dialer,
+    headers: HeaderMap,
+    source: Source,
+}
 
-        let auth = config.auth_layer().map_err(unusable)?;
-        if auth.is_some() {
-            // Otherwise kube runs the credential plugin again, to look for a client certificate.
-            (config.auth_info.exec, config.auth_info.auth_provider) = (None, None);
-        }
-        let mut tls = config.rustls_client_config().map_err(unusable)?;
-        if let Some(roots) = config.root_cert.as_deref().filter(|_| !config.accept_invalid_certs) {
-            leaf_trust::also_trust_as_leaves(&mut tls, roots);
-        }
-        let server_name = config.tls_server_name.clone().map(ServerName::try_from).transpose();
-        let server_name = server_name.map_err(|_| Problem::new("the TLS server name is not a host name"))?;
+/// The outcome of the last call to the source of credentials.
+struct Latest {
+    login: Result<Arc<Login>, String>,
+    at: Instant,
+    is_unchanged: bool,
+}
 
-        let client = |multiplexed: bool| {
-            let mut tcp = HttpConnector::new();
-            tcp.enforce_http(false);
-            tcp.set_nodelay(true);
-            tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-            let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-            if let Some(name) = server_name.clone() {
-                https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
-            }
-            let https = https.enable_http1();
-            let connector =
-                if multiplexed { https.enable_http2().wrap_connector(tcp) } else { https.wrap_connector(tcp) };
-            let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-                .timer(TokioTimer::new())
-                .http2_keep_alive_interval(PING_INTERVAL)
-                .http2_keep_alive_timeout(PING_INTERVAL)
-                .http2_initial_stream_window_size(4 << 20)
-                .http2_initial_connection_window_size(32 << 20)
-                .build::<_, Body>(connector);
-            let service = ServiceBuilder::new()
-                .layer(config.base_uri_layer())
-                .option_layer(auth.as_ref())
-                .layer(config.extra_headers_layer().map_err(unusable)?)
-                .map_err(BoxError::from)
-                .service(http);
-            Ok::<_, Problem>(Client::new(service, &config.default_namespace))
-        };
-        Ok(Self { shared: client(true)?, unshared: client(false)?, compress })
+/// One set of credentials, and the clients that show its certificate.
+pub struct Login {
+    credential: Credential,
+    /// One HTTP/2 connection, where the server speaks it.
+    shared: Client,
+    /// A connection for each request. Watches would use up the shared one's streams, and renewals must not wait for one.
+    unshared: Client,
+}
+
+impl Login {
+    pub async fn send(&self, mut request: Request<Body>, is_shared: bool) -> Result<Response<Body>, kube::Error> {
+        request.headers_mut().extend(self.credential.authorization.clone().map(|it| (header::AUTHORIZATION, it)));
+        if is_shared { &self.shared } else { &self.unshared }.send(request).await
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.credential, &other.credential);
+        ours.authorization == theirs.authorization && ours.identity == theirs.identity
     }
 }
 
-fn unusable(error: kube::Error) -> Problem {
-    Problem::new(format!("the credentials or certificates are not usable: {}", describe(&error)))
+impl Transport {
+    pub fn new(resolved: &Resolved) -> Result<Self, Problem> {
+        let route = Route::new(resolved);
+        let route = route.map_err(|fault| Problem::new(format!("the connection settings are not usable: {fault}")))?;
+        // On loopback, compression only costs time.
+        let is_near = route.dialer.proxy.is_none() && matches!(route.server.host(), Some("127.0.0.1" | "[::1]"));
+        let compress = !resolved.cluster.disable_compression && !is_near;
+        Ok(Self { compress, route: Arc::new(route), latest: Arc::default() })
+    }
+
+    /// The credentials to send now.
+    pub async fn login(&self) -> Result<Arc<Login>, String> {
+        self.login_despite(None).await
+    }
+
+    /// Gets credentials in place of those that the server has refused. Returns whether they differ.
+    pub async fn replace(&self, refused: &Arc<Login>) -> bool {
+        // A failure to get any is told by the next attempt.
+        self.login_despite(Some(refused)).await.map_or(true, |login| !login.is_like(refused))
+    }
+
+    async fn login_despite(&self, refused: Option<&Arc<Login>>) -> Result<Arc<Login>, String> {
+        let mut latest = self.latest.clone().lock_owned().await;
+        if let Some(Latest { login, at, is_unchanged }) = &*latest {
+            let is_resting = at.elapsed() < REST;
+            let stands = match login {
+                Ok(login) if refused.is_some_and(|it| Arc::ptr_eq(it, login)) => is_resting && *is_unchanged,
+                Ok(login) => is_resting || login.credential.expires.is_none_or(|time| time > Timestamp::now()),
+                Err(_) => is_resting,
+            };
+            if stands {
+                return login.clone();
+            }
+        }
+        let (route, refused) = (self.route.clone(), refused.and_then(|it| it.credential.authorization.clone()));
+        // In a task of its own, a login goes on when the request that began it is given up.
+        let task = tokio::spawn(async move {
+            let before = latest.take().and_then(|latest| latest.login.ok());
+            let login = route.source.fetch(refused.as_ref()).await.and_then(|it| route.login(it, before.as_deref()));
+            let is_unchanged = login.as_ref().ok().zip(before).is_some_and(|(now, before)| now.is_like(&before));
+            latest.insert(Latest { login: login.map(Arc::new), at: Instant::now(), is_unchanged }).login.clone()
+        });
+        task.await.map_err(|error| error.to_string())?
+    }
+}
+
+impl Route {
+    fn new(resolved: &Resolved) -> Result<Self, String> {
+        let (cluster, server) = (&resolved.cluster, resolved.url.clone());
+        let proxy = match cluster.proxy_url.as_str() {
+            "" => proxy::from_environment(&Url::parse(&cluster.server).map_err(|error| error.to_string())?)?,
+            address => Some(proxy::parse(address, "proxy-url")?),
+        };
+        let needs_tls = [server.scheme_str(), proxy.as_ref().map(Url::scheme)].contains(&Some("https"));
+        let dialer = Dialer { proxy, tls: Tls::new(cluster, needs_tls)? };
+        let mut headers = impersonation(&resolved.account).ok_or("a name to impersonate has a control character")?;
+        let for_proxy = dialer.proxy_authorization().filter(|_| dialer.forwards(&server));
+        headers.extend(for_proxy.map(|value| (header::PROXY_AUTHORIZATION, value)));
+        let source = if resolved.is_encrypted() { Source::of(resolved) } else { Source::default() };
+        Ok(Self { server, dialer, headers, source })
+    }
+
+    /// A new token goes over the connections that are open, and a new certificate needs its own.
+    fn login(&self, credential: Credential, before: Option<&Login>) -> Result<Login, String> {
+        if let Some(before) = before.filter(|before| before.credential.identity == credential.identity) {
+            return Ok(Login { credential, shared: before.shared.clone(), unshared: before.unshared.clone() });
+        }
+        let dialer = Dialer { tls: self.dialer.tls.showing(credential.identity.as_ref())?, ..self.dialer.clone() };
+        Ok(Login { credential, shared: self.client(&dialer, true), unshared: self.client(&dialer, false) })
+    }
+
+    /// kube's own client has neither HTTP/2 nor TCP_NODELAY.
+    fn client(&self, dialer: &Dialer, is_multiplexed: bool) -> Client {
+        let (owned, headers) = (dialer.clone(), self.headers.clone());
+        let sockets = tower::service_fn(move |server| owned.clone().dial(server).boxed());
+        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .http2_keep_alive_timeout(PING_INTERVAL)
+            .http2_initial_stream_window_size(4 << 20)
+            .http2_initial_connection_window_size(32 << 20)
+            .build::<_, Body>(dialer.tls.around(sockets, is_multiplexed));
+        let service = ServiceBuilder::new()
+            .layer(kube::Config::new(self.server.clone()).base_uri_layer())
+            .map_request(move |mut request: Request<Body>| {
+                request.headers_mut().extend(headers.clone());
+                request
+            })
+            .service(http);
+        Client::new(service, "")
+    }
+}
+
+fn impersonation(user: &User) -> Option<HeaderMap> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    let single = [("user", &user.as_user), ("uid", &user.as_uid)].into_iter().filter(|(_, value)| !value.is_empty());
+    let plain = single.chain(user.as_groups.iter().map(|group| ("group", group))).map(|(key, it)| (key.to_owned(), it));
+    let extra = user.as_user_extra.iter().flat_map(|(key, values)| {
+        values.iter().map(move |value| (format!("extra-{}", utf8_percent_encode(key, ESCAPED)), value))
+    });
+    let mut headers = HeaderMap::new();
+    for (key, value) in plain.chain(extra) {
+        let name = HeaderName::try_from(format!("impersonate-{key}")).ok()?;
+        headers.try_append(name, HeaderValue::from_bytes(value.as_bytes()).ok()?).ok()?;
+    }
+    Some(headers)
 }
 
 /// The innermost cause, which is the one that says something.
 pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     for cause in std::iter::successors(Some(error), |cause| cause.source()) {
         match cause.downcast_ref() {
-            // kube's own message prints the plugin's environment and output, which may hold a token.
-            Some(AuthError::AuthExecRun { out, .. }) => {
-                let said = String::from_utf8_lossy(&out.stderr);
-                return format!("the credential plugin failed ({}) {}", out.status, said.trim()).trim().to_owned();
-            }
-            Some(AuthError::AuthExecParse(_)) => return "the credential plugin printed no ExecCredential".to_owned(),
+            // kube's own message prints the command's environment and output, which may hold a token.
+            Some(AuthError::AuthExecRun { out, .. }) => return format!("the auth provider failed ({})", out.status),
             Some(other) => return other.to_string(),
             None if cause.source().is_none() => return cause.to_string(),
             None => {}

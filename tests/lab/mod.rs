@@ -12,6 +12,7 @@ pub mod node;
 pub mod process;
 pub mod programs;
 pub mod registry;
+mod throttle;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -93,7 +94,7 @@ impl Lab {
         let [etcd, api_server, manager] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(program);
         let folder = tempfile::Builder::new().prefix("deploy-lab-").tempdir().expect("a temporary folder").keep();
         let [client_port, peer_port, port] = free_ports();
-        let authority = Authority::new();
+        let authority = Authority::generate();
         let api = Api::new(&format!("https://127.0.0.1:{port}"), &authority.pem, "lab");
         let mut lab = Self { processes: vec![Tethered::remover(&folder)], folder, port, authority, api, node: None };
         lab.write_settings();

@@ -1,11 +1,16 @@
 //! kubectl's connection settings, each against the real server.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+mod against_kubectl;
+mod credentials;
+mod pace;
+mod stand_ins;
+
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use self::stand_ins::{Log, relay};
 use crate::lab::process::free_ports;
 use crate::support::objects::*;
 use crate::support::{Run, Site, deploy};
@@ -149,28 +154,65 @@ fn a_server_that_is_reached_by_name_sends_large_answers_compressed() {
 }
 
 #[test]
-fn a_proxy_from_the_environment_is_used() {
+fn a_release_goes_through_a_proxy_to_a_server_whose_own_certificate_is_the_authority() {
     let site = Site::new();
-    let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), site.lab.port);
-    let address = listener.local_addr().unwrap();
-    let (sender, tunnels) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let head: Vec<_> =
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let _ = sender.send(head.first().cloned());
-            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
-            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
-        }
+    let log = Log::default();
+    let proxy = relay("proxy", vec![site.lab.port], &log);
+    let proxied = with_kubeconfig(&site, |config| {
+        config["clusters"][0]["cluster"]["certificate-authority"] = json!(site.lab.folder.join("server.crt"));
+        config["clusters"][0]["cluster"]["proxy-url"] = json!(format!("http://127.0.0.1:{}", proxy.port));
     });
-    Run::of(
-        site.command(&site.tagged_line("update", &[&config_map("a")])).env("HTTPS_PROXY", format!("http://{address}")),
-    )
-    .ok();
-    assert_eq!(tunnels.try_recv().unwrap().unwrap(), format!("CONNECT 127.0.0.1:{port} HTTP/1.1"));
+    proxied.update(&[&config_map("a")]);
+    assert_eq!(log.take(), "via proxy CONNECT");
+    let closed = free_ports::<1>()[0];
+    one_sentence(site.on_tag(&format!("status --proxy-url http://me:hunter22@127.0.0.1:{closed}")))
+        .says(&format!("the proxy 127.0.0.1:{closed} failed: Connection refused"))
+        .never_says("hunter22");
+}
+
+#[test]
+fn a_kubeconfig_that_does_not_parse_gets_its_cause_and_shows_no_credential() {
+    let site = Site::new();
+    let user = |fields: &str| format!("users:\n- name: me\n  user:\n    {fields}\n");
+    let causes = [
+        user("token: \"hunter22"),
+        user("token: hunter22\n\tas: me"),
+        user("token: [hunter22]"),
+        user("client-key-data: hunter22!"),
+        user("exec: {args: 'hunter22, expected hunter22'}"),
+        user("exec: hunter22"),
+        user("hunter22"),
+        user("token: hunter22\n- name: me"),
+        "hunter22".to_owned(),
+        "{kind: Secret, stringData: {token: hunter22}}".to_owned(),
+    ]
+    .map(|text| {
+        site.write("broken", &text);
+        site.on_tag("status --kubeconfig broken").exits(1).never_says("hunter22").stderr
+    });
+    insta::assert_snapshot!(causes.concat(), @r#"
+    error: the kubeconfig is not valid: invalid YAML: found unexpected end of stream while scanning a quoted scalar
+      --> broken:4
+    error: the kubeconfig is not valid: invalid YAML: found a tab character that violates indentation while scanning a plain scalar from line 4
+      --> broken:5
+      hint: there is a tab in the indentation; indent with spaces
+    error: the kubeconfig is not valid: users[0].user.token: expected a string
+      --> broken
+    error: the kubeconfig is not valid: users[0].user.client-key-data: expected base64
+      --> broken
+    error: the kubeconfig is not valid: users[0].user.exec.args: expected a sequence
+      --> broken
+    error: the kubeconfig is not valid: users[0].user.exec: expected a map
+      --> broken
+    error: the kubeconfig is not valid: users[0].user: expected a map
+      --> broken
+    error: the kubeconfig is not valid: two users are named "me"
+      --> broken
+    error: the kubeconfig is not valid: its top level: expected a map
+      --> broken
+    error: the kubeconfig is not valid: it must have `kind: Config` and `apiVersion: v1`
+      --> broken
+    "#);
 }
 
 #[test]
@@ -238,4 +280,22 @@ fn credentials_in_a_servers_url_are_never_printed() {
         }
     }
     site.through(&site.lab.server().replace("://", "://me:hunter22@")).update(&[&config_map("a")]);
+}
+
+#[test]
+fn the_question_is_asked_on_the_terminal_when_the_input_comes_from_a_pipe() {
+    let (site, object) = (Site::new(), config_map("a"));
+    let line = format!("cat {} | \"$DEPLOY\" update -i --gc-tag {} -", site.input(&[&object]), site.tag);
+    for (answer, code) in [("n\n", 1), ("y\n", 0)] {
+        // script gives the line a terminal, and types its own stdin there.
+        let mut terminal = std::process::Command::new("script");
+        terminal.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        terminal
+            .env("HOME", site.folder.path())
+            .env("KUBECONFIG", &site.kubeconfig)
+            .env("DEPLOY", deploy().get_program());
+        terminal.current_dir(site.folder.path()).args(["-qec", &line, "/dev/null"]);
+        Run::with_stdin(&mut terminal, answer.as_bytes()).exits(code).says("Carry out this plan?");
+        assert_eq!(site.uid(&object).is_some(), code == 0);
+    }
 }

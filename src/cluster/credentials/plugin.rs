@@ -1,0 +1,120 @@
+//! Runs a kubeconfig's `exec` credential plugin.
+
+use std::io::{self, IsTerminal};
+use std::process::{Command, Stdio};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Credential, Identity, bearer};
+use crate::cluster::kubeconfig::{Cluster, Data, Exec, drop_nulls, first_document, typed};
+use crate::cluster::settings::LONGEST_REQUEST;
+
+const V1: &str = "client.authentication.k8s.io/v1";
+const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
+const V1_ALPHA: &str = "client.authentication.k8s.io/v1alpha1";
+/// The extension of a cluster that holds settings for its plugin.
+const EXTENSION: &str = "client.authentication.k8s.io/exec";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    token: String,
+    client_certificate_data: String,
+    client_key_data: String,
+    expiration_timestamp: Option<String>,
+}
+
+/// What client-go requires of `exec`, even if it will not be run.
+pub fn check(exec: &Exec) -> Result<(), String> {
+    let fault = match exec.interactive_mode.as_str() {
+        _ if exec.command.is_empty() => "exec has no command",
+        _ if exec.api_version.is_empty() => "exec has no apiVersion",
+        _ if exec.env.iter().any(|variable| variable.name.is_empty()) => "a variable in exec.env has no name",
+        "Never" | "IfAvailable" | "Always" => return Ok(()),
+        "" if [V1_BETA, V1_ALPHA].contains(&exec.api_version.as_str()) => return Ok(()),
+        _ => "exec.interactiveMode must be Never, IfAvailable or Always",
+    };
+    Err(fault.to_owned())
+}
+
+pub fn check_version(exec: &Exec) -> Result<(), String> {
+    match exec.api_version.as_str() {
+        V1 | V1_BETA => Ok(()),
+        other => Err(format!("exec.apiVersion is {other:?}, and must be {V1} or {V1_BETA}")),
+    }
+}
+
+pub async fn run(exec: &Exec, cluster: &Cluster) -> Result<Credential, String> {
+    let is_silent = exec.interactive_mode == "Never";
+    let is_interactive = !is_silent && io::stdin().is_terminal();
+    if exec.interactive_mode == "Always" && !is_interactive {
+        return Err("the credential plugin has `interactiveMode: Always`, and stdin is not a terminal".to_owned());
+    }
+    let mut info =
+        json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": is_interactive}});
+    if exec.provide_cluster_info {
+        info["spec"]["cluster"] = cluster_info(cluster)?;
+    }
+    let mut command = Command::new(&exec.command);
+    command.args(&exec.args).envs(exec.env.iter().map(|it| (&it.name, &it.value)));
+    command.env("KUBERNETES_EXEC_INFO", info.to_string());
+    // Otherwise stdin may hold the manifests.
+    command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
+    // A plugin that cannot ask may still print a code or a link for logging in.
+    command.stderr(if is_silent && !io::stderr().is_terminal() { Stdio::piped() } else { Stdio::inherit() });
+
+    let finished = tokio::time::timeout(LONGEST_REQUEST, tokio::task::spawn_blocking(move || command.output())).await;
+    let finished = finished.map_err(|_| "the credential plugin has not finished in 10 minutes")?;
+    let output = finished.map_err(io::Error::other).flatten().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => {
+            format!("the credential plugin {} is not installed\n{}", exec.command, exec.install_hint).trim().to_owned()
+        }
+        _ => format!("cannot run the credential plugin {}: {error}", exec.command),
+    })?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("the credential plugin failed ({}) {}", output.status, said.trim()).trim().to_owned());
+    }
+    credential(output.stdout, &exec.api_version).map_err(|fault| format!("the credential plugin printed {fault}"))
+}
+
+fn cluster_info(cluster: &Cluster) -> Result<Value, String> {
+    let extension = cluster.extensions.iter().find(|it| it["name"] == EXTENSION);
+    let authority = cluster.certificate_authority_data.or_file(&cluster.certificate_authority)?;
+    let fields = [
+        ("server", json!(cluster.server)),
+        ("tls-server-name", json!(cluster.tls_server_name)),
+        ("insecure-skip-tls-verify", json!(cluster.insecure_skip_tls_verify)),
+        ("certificate-authority-data", json!(Data(authority))),
+        ("proxy-url", json!(cluster.proxy_url)),
+        ("disable-compression", json!(cluster.disable_compression)),
+        ("config", json!(extension.map(|it| &it["extension"]))),
+    ];
+    Ok(fields.into_iter().filter(|(_, value)| *value != "" && *value != false).collect())
+}
+
+/// No error quotes the output, which may hold a token.
+fn credential(output: Vec<u8>, api_version: &str) -> Result<Credential, String> {
+    let mut document = first_document(output, "").ok().filter(Value::is_object).ok_or("no ExecCredential")?;
+    if document["apiVersion"] != api_version {
+        return Err(format!("no ExecCredential of {api_version}, which the kubeconfig asks for"));
+    }
+    drop_nulls(&mut document);
+    let status: Status = typed(&document["status"], "status").map_err(|fault| format!("a wrong {fault}"))?;
+    let identity = match (status.client_certificate_data.is_empty(), status.client_key_data.is_empty()) {
+        (true, true) if status.token.is_empty() => return Err("neither a token nor a client certificate".to_owned()),
+        (true, true) => None,
+        (false, false) => {
+            Some(Identity { certificate: status.client_certificate_data.into(), key: status.client_key_data.into() })
+        }
+        _ => return Err("only one of a client certificate and its key".to_owned()),
+    };
+    let authorization = (!status.token.is_empty()).then(|| bearer(&status.token)).transpose();
+    let expires = status.expiration_timestamp.map(|time| time.parse()).transpose();
+    Ok(Credential {
+        authorization: authorization.map_err(|_| "a token with a line break or a control character in it")?,
+        identity,
+        expires: expires.map_err(|_| "an expirationTimestamp that is not a time")?,
+    })
+}

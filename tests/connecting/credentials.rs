@@ -1,0 +1,189 @@
+//! Credentials that are unusual, expire or rotate, against the real server.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::stand_ins::{Log, api_server};
+use super::{as_user, one_sentence, with_kubeconfig};
+use crate::lab::authority::Identity;
+use crate::support::http::{Server, respond};
+use crate::support::objects::*;
+use crate::support::{Run, Site, eventually};
+
+const V1: &str = "client.authentication.k8s.io/v1";
+
+/// A plugin that gives each of `statuses` in turn, and then the last one again.
+fn with_plugin(site: &Site, statuses: &[Value]) -> Site {
+    let line = |status| format!("{}\n", json!({"apiVersion": V1, "kind": "ExecCredential", "status": status}));
+    site.write("answers", &statuses.iter().map(line).collect::<String>());
+    site.write("runs", "");
+    let script = "echo >> runs; head -n $(wc -l < runs) answers | tail -n 1";
+    as_user(
+        site,
+        json!({"exec": {"apiVersion": V1, "command": "sh", "args": ["-c", script], "interactiveMode": "IfAvailable"}}),
+    )
+}
+
+fn plugin_runs(site: &Site) -> usize {
+    fs::read_to_string(site.folder.path().join("runs")).unwrap().len()
+}
+
+fn in_seconds(seconds: i64) -> Timestamp {
+    Timestamp::now() + SignedDuration::from_secs(seconds)
+}
+
+#[test]
+fn a_client_certificate_of_version_1_works() {
+    let site = Site::new();
+    let Identity { certificate, key } = site.lab.authority.issue_version_1("holder", Some("system:masters"));
+    let holder =
+        as_user(&site, json!({"client-certificate-data": base64(&certificate), "client-key-data": base64(&key)}));
+    holder.kubectl("get namespace default").ok();
+    holder.update(&[&config_map("a")]);
+}
+
+#[test]
+fn a_release_outlives_its_client_certificate_from_a_plugin_or_from_files() {
+    let (site, expiry) = (Site::new(), SystemTime::now() + Duration::from_secs(4));
+    let [first, second] =
+        [Some(expiry), None].map(|it| site.lab.authority.issue_until("holder", Some("system:masters"), it));
+    let status = |it: &Identity| json!({"clientCertificateData": it.certificate, "clientKeyData": it.key});
+    let (web, api) = (deployment("web"), deployment("api"));
+    let by_plugin = with_plugin(&site, &[status(&first), status(&second)]).start("update --wait", &[&web]);
+
+    let other = Site::new();
+    let install = |it: &Identity| {
+        fs::rename(other.write("new", &(it.key.clone() + &it.certificate)), other.folder.path().join("pair"))
+    };
+    install(&first).unwrap();
+    let by_files =
+        as_user(&other, json!({"client-certificate": "pair", "client-key": "pair"})).start("update --wait", &[&api]);
+    eventually("the certificate is about to expire", || SystemTime::now() + Duration::from_secs(1) > expiry);
+    install(&second).unwrap();
+
+    eventually("the certificate has expired", || SystemTime::now() > expiry);
+    for (site, object, child) in [(&site, &web, by_plugin), (&other, &api, by_files)] {
+        site.await_object(object);
+        site.make_ready(object);
+        Run::of_child(child).ok();
+        assert_eq!(site.history(), "1 Succeeded");
+    }
+    assert_eq!(plugin_runs(&site), 2);
+}
+
+#[test]
+fn a_plugin_is_run_again_when_its_token_has_expired_and_no_sooner() {
+    let (site, web) = (Site::new(), deployment("web"));
+    let expiring = |seconds| json!({"token": site.account, "expirationTimestamp": in_seconds(seconds).to_string()});
+    let input: Vec<_> = (0..20).map(|number| config_map(&format!("c{number}"))).collect();
+    with_plugin(&site, &[expiring(55)]).with("diff", &input.iter().collect::<Vec<_>>()).exits(10);
+    assert_eq!(plugin_runs(&site), 1);
+
+    let child = with_plugin(&site, &[expiring(1), expiring(3600)]).start("update --wait", &[&web]);
+    site.await_object(&web);
+    eventually("the plugin has run again", || plugin_runs(&site) > 1);
+    site.make_ready(&web);
+    Run::of_child(child).ok();
+    assert_eq!(plugin_runs(&site), 2);
+}
+
+#[test]
+fn a_401_gets_new_credentials_and_ends_the_run_if_those_are_no_better() {
+    let site = Site::new();
+    with_plugin(&site, &[json!({"token": "revoked"}), json!({"token": site.account})]).update(&[&config_map("a")]);
+    assert_eq!(plugin_runs(&site), 2);
+    one_sentence(with_plugin(&site, &[json!({"token": "revoked"})]).on_tag("status")).says("log in again");
+    let endless: Vec<_> = (0..50).map(|number| json!({"token": format!("revoked-{number}")})).collect();
+    one_sentence(with_plugin(&site, &endless).on_tag("status")).says("log in again");
+    assert!(plugin_runs(&site) < 10, "{}", plugin_runs(&site));
+}
+
+#[test]
+fn each_fault_of_a_plugin_is_named_and_its_output_is_not_shown() {
+    let site = Site::new();
+    for (status, cause) in [
+        (Value::Null, "neither a token nor a client certificate"),
+        (json!({"clientKeyData": "hunter22"}), "only one of"),
+        (json!({"token": ["hunter22"]}), "status.token: expected a string"),
+        (json!({"token": "hunter22\n"}), "a line break"),
+        (json!({"token": "hunter22", "expirationTimestamp": "hunter22"}), "not a time"),
+        (json!({"clientCertificateData": "hunter22", "clientKeyData": "hunter22"}), "not in PEM"),
+    ] {
+        one_sentence(with_plugin(&site, &[status]).on_tag("status")).says(cause).never_says("hunter22");
+    }
+    let exec = json!({"apiVersion": V1, "command": "./absent", "installHint": "ask ops", "interactiveMode": "Never"});
+    as_user(&site, json!({"exec": exec})).on_tag("status").exits(1).says("absent is not installed").says("ask ops");
+}
+
+#[test]
+fn the_gcp_provider_still_gives_its_token() {
+    let site = Site::new();
+    let config = json!({"access-token": site.account, "expiry": in_seconds(3600).to_string()});
+    as_user(&site, json!({"auth-provider": {"name": "gcp", "config": config}})).update(&[&config_map("a")]);
+}
+
+fn id_token(name: &str, seconds: i64) -> String {
+    format!("{name}.{}.x", BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": in_seconds(seconds).as_second()}).to_string()))
+}
+
+/// The real server takes no token of a made-up issuer, so a stand-in shows which one was sent.
+#[test]
+fn an_oidc_token_is_refreshed_once_and_saved_for_the_next_run_and_for_kubectl() {
+    let (site, log, refreshes) = (Site::new(), Log::default(), Arc::new(Mutex::new(0)));
+    let (count, identity) = (refreshes.clone(), || Some(site.lab.authority.issue("server", None)));
+    let issuer = Server::start(0, identity(), move |request, out| {
+        let host = &request.headers.iter().find(|(name, _)| name == "host").unwrap().1;
+        let (mut count, form) = (count.lock().unwrap(), String::from_utf8_lossy(&request.body));
+        let (code, answer) = if request.method == "GET" {
+            (200, json!({"token_endpoint": format!("https://{host}/token")}))
+        } else if form.contains(&format!("refresh_token=hunter22-{count}")) && form.contains("client_secret=s") {
+            *count += 1;
+            (
+                200,
+                json!({"access_token": "a", "id_token": id_token(&format!("id-{count}"), 3600), "refresh_token": format!("hunter22-{count}")}),
+            )
+        } else {
+            (400, json!({"error": "invalid_grant", "error_description": form}))
+        };
+        respond(out, code, "content-type: application/json\r\n", answer.to_string().as_bytes());
+    });
+    let (serve, revoked) = (api_server("a", true, &log), Arc::new(Mutex::new("none")));
+    let refused = revoked.clone();
+    let server = Server::start(0, identity(), move |request, out| {
+        let is_revoked = request.headers.iter().any(|(_, value)| value.contains(*refused.lock().unwrap()));
+        if is_revoked { respond(out, 401, "", b"") } else { serve(request, out) }
+    });
+    let log_in = || {
+        with_kubeconfig(&site, |config| {
+            config["clusters"][0]["cluster"]["server"] = json!(format!("https://127.0.0.1:{}", server.port));
+            config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": {
+                "idp-issuer-url": format!("https://127.0.0.1:{}/", issuer.port),
+                "idp-certificate-authority": site.lab.folder.join("ca.crt"),
+                "client-id": "c", "client-secret": "s", "id-token": id_token("id-0", -60), "refresh-token": "hunter22-0",
+            }}});
+        })
+    };
+    let (user, line) = (log_in(), format!("diff --validate=false {}", site.input(&[&config_map("a")])));
+    fs::set_permissions(&user.kubeconfig, fs::Permissions::from_mode(0o640)).unwrap();
+    let used = |name: &str| {
+        let visits = log.take();
+        assert!(visits.contains(&format!("[{name}.")) && visits.matches('[').count() == 1, "{visits}");
+    };
+
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| user.run(&line).never_says("OIDC")))));
+    used("id-1");
+    user.kubectl(&format!("get configmap a --cache-dir {}", site.folder.path().display()));
+    used("id-1");
+    *revoked.lock().unwrap() = "id-1.";
+    user.run(&line);
+    used("id-2");
+    assert_eq!(*refreshes.lock().unwrap(), 2);
+    assert_eq!(fs::metadata(&user.kubeconfig).unwrap().permissions().mode() & 0o777, 0o640);
+    log_in().run(&line).exits(1).says("HTTP 400 Bad Request; log in again").never_says("hunter22");
+}

@@ -1,0 +1,44 @@
+//! A server that answers 429.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::support::objects::*;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{Run, Site, eventually};
+
+#[test]
+fn an_account_with_four_seats_finishes_and_is_rejected_only_while_it_finds_that_out() {
+    let site = Site::new().bound_to("ClusterRole", "admin");
+    site.lab.throttle(&site.account);
+    let input: Vec<_> = (0..200).map(|number| config_map(&format!("c{number}"))).collect();
+    let input: Vec<_> = input.iter().collect();
+    let run = site.with("update -v", &input).ok().says("200 created");
+    let rejections = run.stderr.matches("failed (429)").count();
+    assert!((1..100).contains(&rejections), "{rejections}");
+    site.with("diff", &input).ok();
+}
+
+#[test]
+fn a_dry_run_outlasts_more_rejections_than_it_would_other_failures() {
+    let (site, count) = (Site::new(), AtomicUsize::new(0));
+    let proxy = Proxy::new(&site, move |request| {
+        let is_rejected = request.target.contains("dryRun") && count.fetch_add(1, Ordering::SeqCst) < 10;
+        if is_rejected { Fault::Throttle(0) } else { Fault::None }
+    });
+    proxy.site.with("diff", &[&deployment_of("web", serde_json::json!({"image": ""}))]).exits(1).says("Required value");
+}
+
+#[test]
+fn a_renewal_does_not_obey_a_retry_after_that_would_lose_the_lock() {
+    let (site, renewals) = (Site::new(), Arc::new(AtomicUsize::new(0)));
+    let (count, web) = (renewals.clone(), deployment("web"));
+    let proxy = Proxy::new(&site, move |request| {
+        let is_renewal = ["PUT", "PATCH"].contains(&request.method.as_str()) && request.target.contains("/leases/");
+        if is_renewal && count.fetch_add(1, Ordering::SeqCst) < 6 { Fault::Throttle(60) } else { Fault::None }
+    });
+    let child = proxy.site.start("update --wait", &[&web]);
+    eventually("a renewal gets through", || renewals.load(Ordering::SeqCst) > 6);
+    site.make_ready(&web);
+    Run::of_child(child).ok();
+}
