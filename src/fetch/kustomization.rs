@@ -93,7 +93,11 @@ impl Needed {
         if let Some(text) = value.as_str().filter(|_| is_plugin || PATH_FIELDS.contains(&field)) {
             let path = text.split_once('=').filter(|_| field == "files").map_or(text, |(_, path)| path);
             // A whole encrypted file in a ConfigMap is meant to be decrypted by the pod that mounts it.
-            self.add(&directory.join(path), !(is_config_map && field == "files"), is_plugin);
+            let is_decrypted = !(is_config_map && field == "files");
+            // The `path` of a JSON patch starts with a slash, and is no file.
+            if Path::new(path).is_relative() {
+                self.add(&directory.join(path), is_decrypted, is_plugin);
+            }
         }
         items(value).iter().for_each(|item| self.search(item, field, directory, is_config_map));
         for (key, child) in entries(value) {

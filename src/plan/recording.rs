@@ -71,7 +71,7 @@ impl Plan {
                 // A saved plan does not hold the secret fields of an object that it leaves as it is.
                 Some(live) if !has_lost_values && secret::fields::has_any(config) => {
                     let mut config = config.clone();
-                    secret::fields::fill_in(&mut config, live);
+                    super::rollback::keep_secret_fields(&mut config, live);
                     Cow::Owned(config)
                 }
                 _ if !has_lost_values || !request.policy.history_secrets => Cow::Borrowed(config),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
+use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references, secret};
 use crate::problem::{Failure, Problem, Result, some_of};
 
@@ -134,14 +135,19 @@ fn fill_secret_fields(manifests: &mut [Manifest], earlier: &Earlier, live: &Read
         let id = object.id();
         let Some(live) = live.live.get(&id) else { continue };
         earlier.secrets.iter().filter(|it| it.id() == id).for_each(|before| secret::fields::fill_in(object, before));
-        // The record has the value as it was written, which the server may spell otherwise.
-        secret::fields::fill_in(object, &change::base_of(live));
-        secret::fields::fill_in(object, live);
+        keep_secret_fields(object, live);
         kept.push(id);
     }
     let kept = Some(some_of(kept)).filter(|kept| !kept.is_empty())?;
     let problem = Problem::new(format!("history holds no decrypted values, so those in {kept} stay as they are"));
     Some(problem.hint("deploy with --history-secrets to make them part of a rollback"))
+}
+
+/// Gives the secret fields that `object` lacks the values of `live`.
+pub(super) fn keep_secret_fields(object: &mut Object, live: &Object) {
+    // A whole record has each value as it was written, without the server's spelling and defaults.
+    let record = Some(change::base_of(live)).filter(|record| record.annotation(ABRIDGED).is_none());
+    record.iter().chain([live]).for_each(|other| secret::fields::fill_in(object, other));
 }
 
 /// Secrets whose values were not stored have to be live still. Returns one that is gone and that nothing names.

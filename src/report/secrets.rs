@@ -125,7 +125,7 @@ impl Masker<'_> {
             Value::Array(items) => items.iter_mut().for_each(|item| descend("", item)),
             Value::String(text) => {
                 if let [.., "metadata", "annotations", key] = path[..]
-                    && key != marks::TAG
+                    && ![marks::TAG, secret::fields::ANNOTATION].contains(&key)
                     && let Some(own) = (self.own)()
                 {
                     // Other tools keep a copy of the whole object here, perhaps with values that are no longer live.

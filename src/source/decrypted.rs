@@ -14,9 +14,6 @@ use crate::problem::Problem;
 
 /// A value of this length is not in a field by chance.
 const DISTINCTIVE: usize = 8;
-/// These annotations direct a run, and a rollback needs them as they were.
-const DIRECTIVES: [&str; 6] =
-    ["argocd.argoproj.io/", "config.kubernetes.io/", "deploy.gitops/", "helm.sh/", "kots.io/", "kubecfg.ksonnet.io/"];
 
 /// What reading a source has decrypted.
 #[derive(Debug, Default)]
@@ -172,12 +169,7 @@ fn find(
 
 /// A Secret's own values are secret anyway.
 fn needs_mark(object: &Object, pointer: &[String]) -> bool {
-    match &pointer.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["apiVersion" | "kind"] | ["metadata", "name" | "generateName" | "namespace"] => false,
-        ["metadata", "annotations", key] => !DIRECTIVES.iter().any(|prefix| key.starts_with(prefix)),
-        ["metadata", ..] => true,
-        _ => !secret::is_secret(object),
-    }
+    fields::can_be_secret(pointer) && (pointer[0] == "metadata" || !secret::is_secret(object))
 }
 
 #[cfg(test)]

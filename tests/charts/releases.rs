@@ -69,6 +69,17 @@ fn a_chart_brings_its_own_crd_and_counts_on_it_from_the_first_run() {
 }
 
 #[test]
+fn a_chart_that_fails_without_its_own_crd_installs_on_a_cluster_that_lacks_it() {
+    let site = Site::new();
+    let (crd, object) = (widget_crd(&site.name, json!({})).to_string(), widget(&site.name, "a", json!({"size": 1})));
+    let check = r#"{{ if not (.Capabilities.APIVersions.Has "GROUP.test/v1") }}{{ fail "no CRD" }}{{ end }}"#;
+    let template = format!("{}\n{object}", check.replace("GROUP", &site.name));
+    write_chart(&site, &[("crds/crd.yaml", &crd), ("templates/a.yaml", &template)]);
+    run(&site, &format!("update --gc-tag {} --chart app", site.tag)).ok();
+    assert_eq!(site.live(&object)["spec"]["size"], 1);
+}
+
+#[test]
 fn what_was_deployed_without_a_history_or_a_tag_is_upgraded() {
     let site = Site::new();
     write_chart(&site, &[("templates/facts.yaml", FACTS)]);

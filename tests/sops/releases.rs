@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{CANARY, Vault, yaml_stream};
 use crate::support::Site;
-use crate::support::objects::{annotated, config_map, config_map_of, deployment_of, image, job, with};
+use crate::support::objects::{annotated, config_map, config_map_of, deployment_of, image, job, secret, with};
 
 const ONLY_TOKENS: &str = "--encrypted-regex ^(token|value)$";
 
@@ -101,4 +101,17 @@ fn hooks_run_when_a_value_changes_and_never_without_their_own() {
     vault.on_tag("diff a.yaml hooks.yaml").exits(10).says("pre-upgrade hook").never_says("warning");
     vault.site.without_writes(|| vault.on_tag("delete")).exits(1).says("backup").says("--hooks skip");
     vault.assert_nothing_is_left();
+}
+
+#[test]
+fn a_value_that_is_only_a_part_of_a_secret_is_masked_in_a_log() {
+    let vault = Vault::at(Site::with_workloads());
+    vault.encrypt("token.json", &json!({"token": CANARY}).to_string(), "");
+    let url = secret("db", json!({"url": "db://me:TOKEN@host"})).to_string().replace("TOKEN", "\" + token + \"");
+    vault.site.write("main.jsonnet", &format!("local token = (import 'token.json').token; {url}"));
+    // The hook stands for a program that takes the URL apart.
+    let mut hook = annotated(&job("migrate", "app:1"), "helm.sh/hook", "post-install");
+    let log = json!([{"name": "LOG", "value": format!("password {CANARY} refused")}]);
+    hook["spec"]["template"]["spec"]["containers"][0]["env"] = log;
+    vault.on_tag(&format!("update main.jsonnet {}", vault.site.input(&[&hook]))).ok().says("password (hidden) refused");
 }

@@ -13,6 +13,8 @@ pub const ANNOTATION: &str = "deploy.gitops/secret-fields";
 pub const HIDDEN: &str = "(hidden)";
 /// Past this, the pointers are cut to their first steps, which covers more fields with less text.
 const ANNOTATION_BYTES: usize = 16 << 10;
+const DIRECTIVES: [&str; 6] =
+    ["argocd.argoproj.io/", "config.kubernetes.io/", "deploy.gitops/", "helm.sh/", "kots.io/", "kubecfg.ksonnet.io/"];
 
 /// The way to a field: keys, positions and `name=` steps.
 pub type Pointer = Vec<String>;
@@ -24,7 +26,18 @@ pub fn has_any(object: &Object) -> bool {
 pub fn pointers(object: &Object) -> Vec<Pointer> {
     let step = |step: &str| step.replace("~2", ",").replace("~1", "/").replace("~0", "~");
     let listed = object.annotation(ANNOTATION).unwrap_or_default().split(',');
-    listed.filter_map(|pointer| Some(pointer.trim_start().strip_prefix('/')?.split('/').map(step).collect())).collect()
+    let split = |pointer: &str| Some(pointer.trim_start().strip_prefix('/')?.split('/').map(step).collect::<Pointer>());
+    listed.filter_map(split).filter(|pointer| can_be_secret(pointer)).collect()
+}
+
+/// What names an object cannot be, since every report prints it. Nor can the annotations that direct a run.
+pub fn can_be_secret(pointer: &[String]) -> bool {
+    match &pointer.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["apiVersion" | "kind" | "metadata"] => false,
+        ["metadata", "name" | "generateName" | "namespace" | "annotations"] => false,
+        ["metadata", "annotations", key] => !DIRECTIVES.iter().any(|prefix| key.starts_with(prefix)),
+        _ => true,
+    }
 }
 
 pub fn spell(pointer: &[String]) -> String {
@@ -112,11 +125,13 @@ pub fn differ(config: &Object, live: &Object) -> bool {
 
 /// Gives the missing fields the values that they have in `other`.
 pub fn fill_in(object: &mut Object, other: &Object) {
-    let listed = pointers(other);
+    let (ours, theirs) = (hidden(object.clone()), hidden(other.clone()));
     for pointer in missing(object) {
-        // A position in a list, such as among a container's arguments, may have come to mean something else.
-        let is_same_field = listed.contains(&pointer) || pointer.iter().all(|step| step.parse::<usize>().is_err());
-        let value = get(other, &pointer).filter(|_| is_same_field);
+        // A position, as among a container's arguments, means the same only while the rest of the list is the same.
+        let is_position =
+            |at: &usize| !pointer[*at].starts_with("name=") && get(&ours, &pointer[..*at]).is_some_and(Value::is_array);
+        let list = (0..pointer.len()).find(is_position).map(|at| &pointer[..at]);
+        let value = get(other, &pointer).filter(|_| list.is_none_or(|list| get(&ours, list) == get(&theirs, list)));
         if let Some((field, value)) = get_mut(&mut object.0, &pointer).zip(value) {
             field.clone_from(value);
         }
@@ -134,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn a_named_entry_is_found_wherever_it_stands_and_a_position_only_where_it_is_listed() {
+    fn a_named_entry_is_found_wherever_it_stands_and_a_position_only_in_a_list_that_is_otherwise_the_same() {
         let env = json!([{"name": "a/b,~", "value": "old"}, {"name": "c", "value": "plain"}]);
         let mut stored = Object(json!({"env": env, "args": ["old"]}));
         mark(&mut stored, vec![pointer(&["env", "name=a/b,~", "value"]), pointer(&["args", "0"])]);
@@ -144,6 +159,12 @@ mod tests {
         let live = json!({"env": [{"name": "c"}, {"name": "a/b,~", "value": "new"}], "args": ["--other"]});
         fill_in(&mut stored, &Object(live));
         assert_eq!((&stored["env"][0]["value"], missing(&stored)), (&json!("new"), vec![pointer(&["args", "0"])]));
+        for (args, expected) in [(json!(["--other", "new"]), HIDDEN), (json!(["new"]), "new")] {
+            let mut live = Object(json!({"args": args}));
+            mark(&mut live, vec![pointer(&["args", "0"])]);
+            fill_in(&mut stored, &live);
+            assert_eq!(stored["args"], json!([expected]));
+        }
     }
 
     #[test]
