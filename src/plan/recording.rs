@@ -122,6 +122,8 @@ impl Plan {
         let tagged = live().filter(|(apply, _)| apply.change.action != Action::Unchanged);
         let new = tagged.filter(|(_, live)| record::carried_tag(live) != self.facts.policy().tag);
         adopted.extend(new.map(|(apply, _)| &apply.desired.id));
+        // Nothing proves that a release has created what could not be read.
+        adopted.extend(self.facts.unread.keys());
         // Data that outlives the release that dropped it is not the work of a later one that has it again.
         adopted.extend(self.spared.iter().map(|it| &it.candidate).filter(|it| it.object.is_data()).map(|it| &it.id));
         adopted.into_iter().cloned().collect()

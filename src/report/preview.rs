@@ -87,6 +87,11 @@ impl<'a> Preview<'a> {
         // Hooks for the case of a failure are no reason to show a plan that has nothing else.
         let steps = plan.steps.iter().chain(plan.on_failure.iter().filter(|_| plan.has_writes()));
         let mut items: Vec<Item> = steps.flat_map(|step| Item::of_step(step, plan, options)).collect();
+        let hidden_from_helm = |apply| {
+            let reason = "Helm's record of the release, hidden from Helm once all else has succeeded";
+            Item { reason: Some(reason.to_owned()), ..Item::of(apply, plan, Options::default()) }
+        };
+        items.extend(plan.helm_records.iter().map(hidden_from_helm));
         let all = items.len();
         items.retain(|item| {
             !options.against_record

@@ -19,8 +19,10 @@ use crate::problem::{Problem, Result, some_of};
 use crate::survey;
 
 const KIND: &str = "deploy plan";
-/// A plan that runs hooks has this version, since a release of deploy that knows none would skip them in silence.
-const VERSION: u64 = 2;
+/// A plan has the lowest version that will do. A release of deploy that knows no takeovers, or no hooks, would skip
+/// them in silence.
+const VERSION: u64 = 3;
+const VERSION_WITHOUT_TAKEOVERS: u64 = 2;
 const VERSION_WITHOUT_HOOKS: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -122,7 +124,11 @@ impl Session {
         };
         Ok(SavedPlan {
             kind: KIND.to_owned(),
-            version: if plan.has_hooks() { VERSION } else { VERSION_WITHOUT_HOOKS },
+            version: match () {
+                () if approval.takes_over() => VERSION,
+                () if plan.has_hooks() => VERSION_WITHOUT_TAKEOVERS,
+                () => VERSION_WITHOUT_HOOKS,
+            },
             cluster: self.identity().await?,
             tag: request.policy.tag.clone(),
             tags: request.tags.iter().cloned().collect(),
