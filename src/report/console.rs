@@ -99,7 +99,13 @@ impl Console {
         let destination = self.destination().map(|line| inert(&line) + "\n").unwrap_or_default();
         self.state().log(&format!("{}\n{destination}{question} [y/N] ", text(wants_colour(&io::stderr()))));
         || {
-            let answer = io::stdin().lock().lines().next().and_then(io::Result::ok).unwrap_or_default();
+            // A pipe that held the input has no answer left in it, so that comes from the terminal.
+            let from_terminal = || {
+                let is_piped = !io::stdin().is_terminal() && io::stderr().is_terminal();
+                io::BufReader::new(is_piped.then(|| std::fs::File::open("/dev/tty"))?.ok()?).lines().next()
+            };
+            let answer = io::stdin().lock().lines().next().or_else(from_terminal);
+            let answer = answer.and_then(io::Result::ok).unwrap_or_default();
             matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
         }
     }

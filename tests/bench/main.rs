@@ -11,6 +11,7 @@ mod jsonnet;
 mod measure;
 mod sections;
 mod table;
+mod throttled;
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -22,6 +23,7 @@ fn main() {
         ("crowd", sections::crowd),
         ("crds", sections::foreign_crds),
         ("secrets", sections::secrets),
+        ("throttled", throttled::throttled),
         ("jsonnet", jsonnet::beside_go_jsonnet),
     ];
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
