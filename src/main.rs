@@ -23,6 +23,7 @@ mod merge;
 mod object;
 mod plan;
 mod problem;
+mod project;
 mod registry;
 mod report;
 mod run;

@@ -88,3 +88,17 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
+
+/// The hint for a name that is none of `known`.
+pub fn suggestion(name: &str, known: &[&str]) -> String {
+    let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    let respelled = known.iter().copied().find(|it| plain(it) == plain(name));
+    let similar = || similar::get_close_matches(name, known, 1, 0.6).first().copied();
+    let completed = || known.iter().copied().find(|it| !name.is_empty() && it.starts_with(name));
+    match respelled.or_else(similar).or_else(completed) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None if known.len() <= 15 => format!("the choices are {}", known.join(", ")),
+        None => format!("the choices are {}", some_of(known)),
+    }
+}

@@ -6,6 +6,7 @@ mod command_line;
 mod compatibility;
 mod connecting;
 mod deleting;
+mod environments;
 mod hooks;
 mod images;
 mod input;

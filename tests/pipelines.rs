@@ -20,7 +20,12 @@ fn the_cron_jobs_command_works_under_the_cron_jobs_rbac() {
     let token = site.kubectl("create token deployer").ok().stdout;
     let kubeconfig =
         site.write("deployer", &site.lab.kubeconfig_for(json!({"token": token.trim()}), &site.name).to_string());
-    let deployer = Site { kubeconfig, tag: "shop".to_owned(), ..site.clone() };
+    let deployer = Site { kubeconfig, tag: format!("{}.store.shop", site.name), ..site.clone() };
+    // This process is in no pod, so here the environment names a context.
+    let releases = json!({"shop": {"namespace": site.name, "paths": ["manifests"]}});
+    let environments = json!({"store": {"clusters": [{"context": "lab"}]}});
+    let deployfile = json!({"version": 1, "name": site.name, "releases": releases, "environments": environments});
+    site.write("deployfile.yaml", &deployfile.to_string());
     eventually("the binding is in force", || deployer.kubectl("get configmaps").code == Some(0));
     let cron_job = site.live(&object("batch/v1", "CronJob", "deployer", json!({})));
     let args = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();

@@ -1,6 +1,6 @@
-//! Installs an app on a throwaway cluster, changes it, shows the diff, rolls it out, collects, and rolls back.
+//! Installs `examples/shop` on two throwaway clusters, changes it, shows the diff, rolls it out, prunes, and rolls back.
 //!
-//! With `--lab` it only starts the cluster, and keeps it for you to try things on.
+//! With `--lab` it only starts one cluster, and keeps it for you to try things on.
 
 #[path = "../../tests/lab/mod.rs"]
 pub mod lab;
@@ -38,46 +38,51 @@ fn keep_lab() {
     io::copy(&mut io::stdin(), &mut io::sink()).expect("stdin is readable");
 }
 
+/// A kubeconfig with the contexts that the example's production names.
+fn kubeconfig(labs: [(&str, &lab::Lab); 2]) -> PathBuf {
+    let cluster = |(name, lab): (&str, &lab::Lab)| json!({"name": name, "cluster": lab.kubeconfig_for(Value::Null, "")["clusters"][0]["cluster"]});
+    let context = |(name, _)| json!({"name": name, "context": {"cluster": name, "user": "admin"}});
+    let users = json!([{"name": "admin", "user": {"token": "admin-0"}}]);
+    let config = json!({"clusters": labs.map(cluster), "contexts": labs.map(context), "users": users});
+    let path = labs[0].1.folder.join("production.kubeconfig");
+    std::fs::write(&path, config.to_string()).expect("the lab's folder is writable");
+    path
+}
+
 fn demonstrate() {
     let binary = build();
-    let lab = start_lab();
-    let kubeconfig = lab.kubeconfig("admin-0", "default");
+    let (eu, us) = (start_lab(), start_lab());
+    let kubeconfig = kubeconfig([("production-eu", &eu), ("production-us", &us)]);
     let deploy = |title: &str, arguments: &str, expected_status: i32| {
         println!("\n# {title}\n$ deploy {arguments}");
         let mut command = Command::new(&binary);
-        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo")).env("KUBECONFIG", &kubeconfig);
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/shop")).env("KUBECONFIG", &kubeconfig);
         let status = command.env("NO_PROXY", "127.0.0.1").args(arguments.split(' ')).status().expect("deploy runs");
         assert_eq!(status.code(), Some(expected_status), "deploy {arguments}");
     };
-    let show_pods = || {
-        let arguments = "get pods,replicasets -n shop";
-        println!("\n$ kubectl {arguments}");
-        assert!(lab.kubectl(&kubeconfig).args(arguments.split(' ')).status().expect("kubectl runs").success());
-    };
 
-    deploy("Install the app, and wait for its pods.", "update --gc-tag shop --wait app.jsonnet", 0);
-    show_pods();
+    deploy("The deployfile says what goes where.", "envs --env production", 0);
+    deploy("Install the operator and then the shop, on one cluster and then the other.", "update --env production", 0);
+    let arguments = "--context production-us get pods -n shop";
+    println!("\n$ kubectl {arguments}");
+    assert!(us.kubectl(&kubeconfig).args(arguments.split(' ')).status().expect("kubectl runs").success());
 
-    println!("\n# Someone turns up the log level by hand, and adds a ConfigMap of their own.");
+    println!("\n# On one cluster, someone turns up the log level by hand, and adds a ConfigMap of their own.");
     let config_maps = "/api/v1/namespaces/shop/configmaps";
-    lab.api.ok(Method::PATCH, &format!("{config_maps}/settings"), &json!({"data": {"LOG_LEVEL": "debug"}}));
-    lab.api.ok(Method::POST, config_maps, &json!({"metadata": {"name": "notes"}}));
+    eu.api.ok(Method::PATCH, &format!("{config_maps}/settings"), &json!({"data": {"LOG_LEVEL": "debug"}}));
+    eu.api.ok(Method::POST, config_maps, &json!({"metadata": {"name": "notes"}}));
 
-    deploy("Preview release 2, which drops a Service.", "diff --gc-tag shop -A release=2 app.jsonnet", 10);
-    deploy(
-        "Roll it out. The Service goes once the new pods are up.",
-        "update --gc-tag shop --wait -A release=2 app.jsonnet",
-        0,
-    );
-    show_pods();
-    deploy("Nothing is left to do.", "diff --gc-tag shop -A release=2 app.jsonnet", 0);
+    deploy("Preview version 1.5, which drops a Service.", "diff --env production -V version=1.5", 10);
+    deploy("Roll it out. The Service goes once the new pods are up.", "update --env production -V version=1.5", 0);
+    deploy("Nothing is left to do.", "diff --env production -V version=1.5", 0);
 
-    assert!(lab.api.get("/api/v1/namespaces/shop/services/legacy").is_null());
-    assert!(!lab.api.get(&format!("{config_maps}/notes")).is_null());
+    assert!(eu.api.get("/api/v1/namespaces/shop/services/legacy").is_null());
+    assert!(!eu.api.get(&format!("{config_maps}/notes")).is_null());
     println!("\n# The dropped Service is gone, and the hand-made ConfigMap is still there.");
 
-    deploy("Go back to release 1.", "rollback --gc-tag shop --wait", 0);
-    deploy("Each release is on record.", "history --gc-tag shop", 0);
+    deploy("Run the smoke test.", "test --env production --release shop", 0);
+    deploy("Go back to version 1.4.", "rollback --env production --release shop", 0);
+    deploy("Each release is on record.", "history --env production --release shop", 0);
 }
 
 /// Cargo does not build the binary for an example, so this asks for it.

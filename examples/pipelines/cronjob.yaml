@@ -1,4 +1,4 @@
-# Applies a repo from inside the cluster, to the namespace that this is installed in:
+# Keeps the release `shop` of a repo like ../shop up to date from inside the cluster. Install it in that namespace:
 #     deploy update --gc-tag deployer -n shop cronjob.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -17,10 +17,16 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [acme.example.com]
+    resources: [backups]
+    verbs: [get, list, watch, create, patch, delete]
   # The lock.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, create, patch, delete]
   # The guards, and the explanation of a failed wait.
   - apiGroups: [""]
     resources: [pods, events, persistentvolumeclaims]
@@ -64,6 +70,6 @@ spec:
               image: registry.example.com/tools/deploy:0.1.0
               workingDir: /repo
               command: [deploy]
-              args: [update, --gc-tag=shop, --wait, --require-lock, --max-deletions=25%, manifests/]
+              args: [update, --env=store, --release=shop, --wait, --require-lock]
               volumeMounts: [{name: repo, mountPath: /repo}]
           volumes: [{name: repo, emptyDir: {}}]

@@ -1,4 +1,5 @@
-# Save as .github/workflows/deploy.yaml. The secrets hold kubeconfigs: one that may only read, and one that may deploy.
+# For a repo like ../shop. Save as .github/workflows/deploy.yaml.
+# The secrets hold kubeconfigs: one that may only read, and one that may deploy.
 name: deploy
 
 on:
@@ -22,7 +23,7 @@ jobs:
           KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG_READ_ONLY }}
         run: |
           printf '%s' "$KUBECONFIG_TEXT" > "$RUNNER_TEMP/kubeconfig"
-          deploy diff --kubeconfig "$RUNNER_TEMP/kubeconfig" --gc-tag shop -o markdown manifests/ > diff.md || test $? -eq 10
+          deploy diff --kubeconfig "$RUNNER_TEMP/kubeconfig" --env production -o markdown > diff.md || test $? -eq 10
       - name: Comment, also if the diff failed
         if: ${{ !cancelled() }}
         uses: actions/github-script@v7
@@ -36,7 +37,7 @@ jobs:
     runs-on: ubuntu-latest
     container: registry.example.com/tools/deploy:0.1.0
     environment: production
-    # The lock keeps runs apart, and this keeps them in order.
+    # The locks keep runs apart, and this keeps them in order.
     concurrency: shop-production
     permissions:
       contents: read
@@ -47,4 +48,4 @@ jobs:
           KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG_DEPLOY }}
         run: |
           printf '%s' "$KUBECONFIG_TEXT" > "$RUNNER_TEMP/kubeconfig"
-          deploy update --kubeconfig "$RUNNER_TEMP/kubeconfig" --gc-tag shop --wait --max-deletions 25% manifests/
+          deploy update --kubeconfig "$RUNNER_TEMP/kubeconfig" --env production

@@ -1,5 +1,5 @@
-# Save as .gitlab-ci.yml. KUBECONFIG is a variable of type File: read-only by default, and able to deploy in the
-# environment production.
+# For a repo like ../shop. Save as .gitlab-ci.yml.
+# KUBECONFIG is a variable of type File: read-only by default, and able to deploy in the environment production.
 default:
   # An image of yours that holds deploy and git.
   image: registry.example.com/tools/deploy:0.1.0
@@ -8,7 +8,7 @@ diff:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - deploy diff --gc-tag shop -o markdown manifests/ > diff.md || test $? -eq 10
+    - deploy diff --env production -o markdown > diff.md || test $? -eq 10
   after_script:
     - cat diff.md
   artifacts:
@@ -22,4 +22,4 @@ update:
   environment: production
   resource_group: shop-production
   script:
-    - deploy update --gc-tag shop --wait --max-deletions 25% manifests/
+    - deploy update --env production

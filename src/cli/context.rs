@@ -4,26 +4,29 @@ use std::sync::Arc;
 
 use super::INTERRUPTED;
 use super::flags::Output;
+use super::parse::Invocation;
 use crate::cluster::{self, Cancellation, Cluster};
 use crate::event::{Event, Events};
+use crate::execute::Outcome;
 use crate::plan::{Plan, Policy};
 use crate::problem::{Failure, Problem, Result};
 use crate::report::Console;
 use crate::report::outcome::{self, Format};
 use crate::report::preview::{self, Preview};
-use crate::run::{self, Answer, Intent, Mode, Process, Release, Report, Session};
+use crate::run::{self, Answer, Intent, Mode, Process, Release, Report};
 
 pub struct Context {
     pub connection: cluster::Settings,
     pub console: Arc<Console>,
     pub process: Process,
+    pub invocation: Invocation,
 }
 
 impl Context {
-    pub fn new(connection: cluster::Settings, console: Console) -> Self {
+    pub fn new(connection: cluster::Settings, console: Console, invocation: Invocation) -> Self {
         let console = Arc::new(console);
         let process = Process { cancellation: Cancellation::default(), events: Events::new(console.clone()) };
-        Self { connection, console, process }
+        Self { connection, console, process, invocation }
     }
 
     /// For what belongs to no release.
@@ -63,31 +66,6 @@ impl Context {
         Release { target: self.connection.clone(), input: None, policy, options: run::Options::default() }
     }
 
-    /// For a command that only looks at a tag.
-    pub async fn session(&self, tag: &str) -> Result<Session> {
-        Session::open(&self.release(Policy { tag: Some(tag.to_owned()), ..Policy::default() }), &self.process).await
-    }
-
-    /// With the flags that choose the cluster and the account, but never a credential.
-    fn rollback_command(to: &cluster::Settings, number: u64, tag: &str) -> String {
-        let kubeconfig = to.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
-        let server = to.server.clone().filter(|server| !server.contains('@'));
-        let flags = [
-            ("kubeconfig", &kubeconfig),
-            ("context", &to.context),
-            ("cluster", &to.cluster),
-            ("server", &server),
-            ("user", &to.user),
-            ("as", &to.as_user),
-            ("namespace", &to.namespace),
-            ("state-namespace", &to.state_namespace),
-        ];
-        let given = flags
-            .iter()
-            .filter_map(|(flag, value)| Some(format!(" --{flag}={}", shlex::try_quote(value.as_ref()?).ok()?)));
-        format!("deploy rollback {number} --gc-tag {tag} --wait{}", given.collect::<String>())
-    }
-
     /// Runs a command that changes the cluster, and prints its report.
     pub async fn change(&self, output: &Output, asked: Result<(Release, Intent)>) -> Result<()> {
         let format = if output.output == Format::Json { preview::Format::Json } else { preview::Format::Text };
@@ -114,12 +92,7 @@ impl Context {
         };
         match report.await {
             Ok(Report::Run(mut outcome)) => {
-                if let (Some((number, tag)), Some(last)) =
-                    (outcome.rollback_target.zip(tag), outcome.problems.last_mut())
-                {
-                    let way_back = format!("to roll back, run: {}", Self::rollback_command(&target, number, &tag));
-                    last.details.extend(last.hint.replace(way_back).map(|hint| format!("hint: {hint}")));
-                }
+                tag.iter().for_each(|tag| add_way_back(&mut outcome, &format!(" --gc-tag {tag}"), &target));
                 outcome::print(&outcome, output.output, &self.console)?;
                 Failure::check(outcome.problems)
             }
@@ -160,4 +133,32 @@ async fn stop_on_signal(cancellation: Cancellation) -> std::io::Result<()> {
     cancellation.cancel();
     next_signal().await;
     std::process::exit(INTERRUPTED.into())
+}
+
+/// After a failure, says how to roll back. `choice` has the flags that name the release, and `to` adds those that
+/// choose the cluster and the account, but never a credential.
+pub fn add_way_back(outcome: &mut Outcome, choice: &str, to: &cluster::Settings) {
+    let (Some(number), Some(last)) = (outcome.rollback_target, outcome.problems.last_mut()) else { return };
+    let kubeconfig = to.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+    let server = to.server.clone().filter(|server| !server.contains('@'));
+    let flags = [
+        ("kubeconfig", &kubeconfig),
+        ("context", &to.context),
+        ("cluster", &to.cluster),
+        ("server", &server),
+        ("user", &to.user),
+        ("as", &to.as_user),
+        ("namespace", &to.namespace),
+        ("state-namespace", &to.state_namespace),
+    ];
+    let way_back = format!("to roll back, run: deploy rollback {number}{choice} --wait{}", quoted_flags(&flags));
+    last.details.extend(last.hint.replace(way_back).map(|hint| format!("hint: {hint}")));
+}
+
+/// Each flag that has a value, after a space, as a shell reads it.
+pub fn quoted_flags(flags: &[(&str, &Option<String>)]) -> String {
+    flags
+        .iter()
+        .filter_map(|(flag, value)| Some(format!(" --{flag}={}", shlex::try_quote(value.as_ref()?).ok()?)))
+        .collect()
 }

@@ -1,6 +1,7 @@
 //! `deploy delete`: remove the input's objects, or all that a tag owns.
 
 use super::context::Context;
+use super::environment::{AllReleases, EnvArgs, Pruning};
 use super::flags::{Containers, Hooks, Output, Waiting, parse_tag};
 use super::input::InputArgs;
 use super::parse::usage_error;
@@ -14,6 +15,7 @@ use crate::run::{Intent, Release};
 /// Exits 1 if it has to leave something that is not marked or asked to be kept.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  deploy delete --env staging --all-releases
   deploy delete app.jsonnet
   deploy delete --gc-tag web --wait --delete-pvcs
   deploy delete --gc-tag web --for-restore --restore-selector 'tier in (app,db)'")]
@@ -34,37 +36,54 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true, help_heading = "Deleting")]
     grace_period: i32,
     #[command(flatten)]
+    pub environment: EnvArgs,
+    #[command(flatten)]
+    pub all: AllReleases,
+    #[command(flatten)]
+    pub pruning: Pruning,
+    #[command(flatten)]
     containers: Containers,
     #[command(flatten)]
     hooks: Hooks,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
     #[command(flatten)]
     waiting: Waiting,
     #[command(flatten)]
     input: InputArgs,
 }
 
+impl Args {
+    pub fn check_usage(&self) {
+        if self.delete_pvcs && self.containers.keep_pvcs {
+            usage_error("--delete-pvcs and --keep-pvcs contradict each other");
+        }
+    }
+
+    /// Under `--env` the input holds only the flags, for the releases that stay.
+    pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
+        let policy = Policy {
+            tag: self.gc_tag.clone(),
+            filter: self.input.filter(),
+            hooks: self.hooks.mode(),
+            ..self.containers.policy()
+        };
+        let intent = Intent::Delete(DeleteOptions {
+            delete_claims: self.delete_pvcs,
+            for_restore: self.for_restore.then(|| self.restore_selector.clone().unwrap_or_default()),
+            grace_seconds: self.grace_period.try_into().ok(),
+            names_namespace: context.connection.namespace.as_deref().is_some_and(|name| !name.is_empty()),
+        });
+        let has_input = !self.input.is_empty() || self.environment.env.is_some();
+        let input = has_input.then(|| self.input.source(context)).transpose()?;
+        Ok((self.waiting.apply_to(Release { input, ..context.release(policy) }), intent))
+    }
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     if args.input.is_empty() && args.gc_tag.is_none() {
-        usage_error("name the files whose objects to delete, or a tag with --gc-tag");
+        usage_error("name the files whose objects to delete, a tag with --gc-tag, or an environment with --env");
     }
-    if args.delete_pvcs && args.containers.keep_pvcs {
-        usage_error("--delete-pvcs and --keep-pvcs contradict each other");
-    }
-    let policy = Policy {
-        tag: args.gc_tag.clone(),
-        filter: args.input.filter(),
-        hooks: args.hooks.mode(),
-        ..args.containers.policy()
-    };
-    let intent = Intent::Delete(DeleteOptions {
-        delete_claims: args.delete_pvcs,
-        for_restore: args.for_restore.then(|| args.restore_selector.clone().unwrap_or_default()),
-        grace_seconds: args.grace_period.try_into().ok(),
-        names_namespace: context.connection.namespace.as_deref().is_some_and(|name| !name.is_empty()),
-    });
-    let input = (!args.input.is_empty()).then(|| args.input.source(context)).transpose();
-    let release = input.map(|input| args.waiting.apply_to(Release { input, ..context.release(policy) }));
-    context.change(&args.output, release.map(|release| (release, intent))).await
+    args.check_usage();
+    context.change(&args.output, args.asked(context)).await
 }

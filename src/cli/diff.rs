@@ -4,25 +4,27 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::context::Context;
-use super::flags::Deployment;
+use super::environment::{EnvArgs, Pruning};
+use super::flags::{Deployment, require_input};
 use super::parse::usage_error;
 use crate::plan::Plan;
 use crate::problem::{Failure, Problem, Result};
 use crate::report::preview::{self, Format, Preview};
-use crate::run::{self, Mode, Report};
+use crate::run::{self, Intent, Mode, Release, Report};
 
 /// Show what `update` would change
 ///
 /// Exits 0 if nothing would change, 10 if something would, and 1 if the update would fail or be refused.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  deploy diff --env production
   deploy diff --gc-tag web app.jsonnet
   deploy diff --gc-tag web -o markdown --save-plan web.plan app.jsonnet
   deploy diff --offline --previous-rev origin/main manifests/")]
 pub struct Args {
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
-    output: Format,
+    pub output: Format,
     /// Fold nothing: show a repeated change in each object, and CRDs' schemas line by line
     #[arg(long, help_heading = "Output")]
     full: bool,
@@ -37,18 +39,22 @@ pub struct Args {
     diff_strategy: Strategy,
     /// Save the plan for `update --plan`
     #[arg(long, value_name = "FILE", conflicts_with = "offline", help_heading = "Output")]
-    save_plan: Option<PathBuf>,
+    pub save_plan: Option<PathBuf>,
     /// Save the plan although it holds the values of Secrets
     #[arg(long, requires = "save_plan", help_heading = "Output")]
-    plan_secrets: bool,
+    pub plan_secrets: bool,
     /// Compare with --previous or --previous-rev, without a cluster or a kubeconfig
     #[arg(long, help_heading = "Output")]
-    offline: bool,
+    pub offline: bool,
     /// Show the plan of `update --wait`, which also deletes what only the old pods of a rollout name
     #[arg(long, help_heading = "Deleting")]
     wait: bool,
     #[command(flatten)]
-    deployment: Deployment,
+    pub environment: EnvArgs,
+    #[command(flatten)]
+    pub pruning: Pruning,
+    #[command(flatten)]
+    pub deployment: Deployment,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -61,23 +67,37 @@ enum Strategy {
     LastApplied,
 }
 
+impl Args {
+    pub fn check_usage(&self) {
+        if self.preview_options().against_record && self.save_plan.is_some() {
+            usage_error("--diff-strategy last-applied hides changes, so its plan cannot be saved for approval");
+        }
+        if self.offline && !self.deployment.has_previous() {
+            usage_error("--offline needs --previous or --previous-rev to compare with");
+        }
+    }
+
+    pub fn preview_options(&self) -> preview::Options {
+        let against_record = self.diff_strategy == Strategy::LastApplied && !self.offline;
+        preview::Options { show_secrets: self.show_secrets && !self.omit_secrets, against_record, full: self.full }
+    }
+
+    pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
+        let mut release = self.deployment.release(context)?;
+        release.policy.wait = self.wait;
+        Ok((release, self.deployment.intent()))
+    }
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let against_record = args.diff_strategy == Strategy::LastApplied && !args.offline;
-    if against_record && args.save_plan.is_some() {
-        usage_error("--diff-strategy last-applied hides changes, so its plan cannot be saved for approval");
-    }
-    if args.offline && !args.deployment.has_previous() {
-        usage_error("--offline needs --previous or --previous-rev to compare with");
-    }
+    args.check_usage();
+    require_input(&args.deployment.input);
     let planned = plan(&args, context).await;
     let (plan, errors) =
         planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, &context.console))?;
-    let options =
-        preview::Options { show_secrets: args.show_secrets && !args.omit_secrets, against_record, full: args.full };
-    let preview = Preview::new(&plan, options);
+    let preview = Preview::new(&plan, args.preview_options());
     if preview.hidden > 0 {
-        let what = format!("an update would also write {} objects that this strategy does not show", preview.hidden);
-        context.events().warn(Problem::new(what));
+        context.events().warn(preview::hidden_warning(preview.hidden));
     }
     let exit = if preview.has_differences() { Exit::Differences } else { Exit::Done };
     preview.print(args.output, &errors, &context.console)?;
@@ -87,8 +107,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// The plan, and why it cannot run or could not be saved.
 async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
-    let (mut release, intent) = (args.deployment.release(context)?, args.deployment.intent());
-    release.policy.wait = args.wait;
+    let (mut release, intent) = args.asked(context)?;
     if args.offline {
         let plan = run::offline_plan(&release, &intent, &context.process).await?;
         let errors = plan.errors();

@@ -6,6 +6,7 @@ use clap::ValueHint;
 
 use super::connection::parse_duration;
 use super::context::Context;
+use super::environment::EnvArgs;
 use super::input::InputArgs;
 use super::parse::usage_error;
 use crate::history::Retention;
@@ -33,7 +34,7 @@ fn parse_helm_release(text: &str) -> Result<String, &'static str> {
 
 pub fn require_input(input: &InputArgs) {
     if input.is_empty() {
-        usage_error("no input: name files or directories, - for stdin, or give -e CODE");
+        usage_error("no input: name files or directories, - for stdin, or give -e CODE or --env NAME");
     }
 }
 
@@ -58,7 +59,7 @@ pub struct Deployment {
     previous: Vec<String>,
     /// The same, for the input's paths as they were at this git revision
     #[arg(long, value_name = "GITREF", conflicts_with = "previous", help_heading = "Deleting")]
-    previous_rev: Option<String>,
+    pub previous_rev: Option<String>,
     /// Go on although the input is empty and everything would be deleted
     #[arg(long, help_heading = "Deleting")]
     allow_empty: bool,
@@ -197,7 +198,6 @@ impl Deployment {
     }
 
     pub fn release(&self, context: &Context) -> Result<Release> {
-        require_input(&self.input);
         if self.gc_tag.as_deref() == Some("") {
             context.events().warn(Problem::new("--gc-tag is empty, so nothing is tagged or collected"));
         }
@@ -305,9 +305,11 @@ impl Releasing {
 #[command(about = None, long_about = None)]
 pub struct Inspection {
     /// The tag to look at
-    #[arg(long, value_name = "TAG", value_parser = parse_tag)]
-    pub gc_tag: String,
+    #[arg(long, value_name = "TAG", value_parser = parse_tag, required_unless_present = "env")]
+    pub gc_tag: Option<String>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
+    #[command(flatten)]
+    pub environment: EnvArgs,
 }

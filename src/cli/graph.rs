@@ -1,10 +1,11 @@
 //! `deploy graph`: the order in which the input is applied.
 
 use super::context::Context;
+use super::environment::EnvArgs;
 use super::flags::require_input;
 use super::input::InputArgs;
-use crate::event::Event;
-use crate::plan::{Policy, Role, order};
+use crate::event::{Event, Events};
+use crate::plan::{Input, Policy, Role, order};
 use crate::problem::{Result, some_of};
 use crate::report::graph::{self, Format};
 use crate::run;
@@ -19,9 +20,11 @@ use crate::run;
 pub struct Args {
     /// How to print the graph
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    pub output: Format,
     #[command(flatten)]
-    input: InputArgs,
+    pub environment: EnvArgs,
+    #[command(flatten)]
+    pub input: InputArgs,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
@@ -29,6 +32,10 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let (manifests, namespace) = (args.input.source(context)?.load()?, context.connection.offline_namespace());
     let policy = Policy { filter: args.input.filter(), ..Policy::default() };
     let input = run::offline_input(manifests, namespace, &policy, context.events())?;
+    context.console.print(&render(&input, args.output, context.events())?)
+}
+
+pub fn render(input: &Input, format: Format, events: &Events) -> Result<String> {
     let (ids, configs): (Vec<_>, Vec<_>) = input
         .selected()
         .filter(|desired| desired.role.is_ordinary())
@@ -36,11 +43,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         .unzip();
     let hooks = some_of(input.selected().filter(|desired| desired.role == Role::Hook).map(|desired| &desired.id));
     if !hooks.is_empty() {
-        context
-            .events()
-            .send(Event::Note(format!("hooks run at their own moments, which `deploy diff` shows: {hooks}")));
+        events.send(Event::Note(format!("hooks run at their own moments, which `deploy diff` shows: {hooks}")));
     }
     let order = order::creation(&configs, |_| false)?;
-    order.warnings.iter().for_each(|warning| context.events().warn(warning.clone()));
-    context.console.print(&graph::render(&order, &ids, args.output))
+    order.warnings.iter().for_each(|warning| events.warn(warning.clone()));
+    Ok(graph::render(&order, &ids, format))
 }

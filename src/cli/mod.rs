@@ -6,10 +6,13 @@ mod connection;
 mod context;
 mod delete;
 mod diff;
+mod environment;
+mod envs;
 mod eval;
 mod flags;
 mod graph;
 mod history;
+mod init;
 mod input;
 mod jsonnet;
 mod parse;
@@ -29,15 +32,21 @@ use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::plan::{DeployOptions, Policy};
 use crate::problem::{Problem, Result};
 use crate::report::Console;
+use crate::run::{Intent, Release};
+use crate::source::Source;
 use context::Context;
+use environment::EnvArgs;
+use input::InputArgs;
 
 /// Deploy jsonnet and YAML to Kubernetes, and collect what the repo no longer has
 #[derive(Parser)]
 #[command(name = "deploy", version, args_override_self = true, term_width = 120)]
 #[command(after_help = "Examples:
-  deploy diff --gc-tag web app.jsonnet
+  deploy diff --env production
+  deploy update --env production
   deploy update --gc-tag web --wait app.jsonnet
 
 Exit status: 0 done or no differences, 1 failed or refused, 2 usage, 10 differences found, 130 interrupted.")]
@@ -53,6 +62,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
+    Envs(envs::Args),
     Update(update::Args),
     Diff(diff::Args),
     Delete(delete::Args),
@@ -75,6 +86,47 @@ enum Command {
     },
 }
 
+impl Command {
+    fn environment(&self) -> Option<&EnvArgs> {
+        Some(match self {
+            Self::Update(args) => &args.environment,
+            Self::Diff(args) => &args.environment,
+            Self::Delete(args) => &args.environment,
+            Self::Rollback(args) => &args.environment,
+            Self::Test(args) => &args.environment,
+            Self::History(args) => &args.inspection.environment,
+            Self::Status(args) => &args.inspection.environment,
+            Self::Show(args) => &args.environment,
+            Self::Validate(args) => &args.environment,
+            Self::Graph(args) => &args.environment,
+            _ => return None,
+        })
+    }
+
+    /// What the flags ask of one release of an environment, which still lacks its cluster, its tag and its paths.
+    fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
+        let reading = |input: &InputArgs, shows_secrets| {
+            let policy = Policy { filter: input.filter(), ..Policy::default() };
+            let input = Some(Source { shows_secrets, ..input.source(context)? });
+            let intent = Intent::Deploy { options: DeployOptions::default(), previous: None };
+            Ok((Release { input, ..context.release(policy) }, intent))
+        };
+        match self {
+            Self::Update(args) => args.asked(context),
+            Self::Diff(args) => args.asked(context),
+            Self::Delete(args) => args.asked(context),
+            Self::Rollback(args) => Ok(args.asked(context)),
+            Self::Test(args) => Ok(args.asked(context)),
+            Self::Show(args) => reading(&args.input, args.show_secrets),
+            Self::Validate(args) => reading(&args.input, false),
+            Self::Graph(args) => reading(&args.input, false),
+            // These carry out no intent. A test is the one that has no input and no order.
+            Self::Status(args) => Ok((args.release(context), Intent::Test)),
+            _ => Ok((context.release(Policy::default()), Intent::Test)),
+        }
+    }
+}
+
 /// How a command ends if it does not fail.
 #[derive(Clone, Copy)]
 enum Exit {
@@ -89,7 +141,7 @@ pub fn main() -> ExitCode {
     // Every HTTPS client in the process shares this provider.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with by default")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let cli = parse::command_line();
+    let (cli, invocation) = parse::command_line();
     if cli.verbose > 0 {
         // Only our own events: those of the libraries can hold credentials and bodies.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::DEBUG);
@@ -99,7 +151,7 @@ pub fn main() -> ExitCode {
             .with(ours)
             .init();
     }
-    let context = Context::new(cli.connection.into(), Console::new(cli.verbose > 0));
+    let context = Context::new(cli.connection.into(), Console::new(cli.verbose > 0), invocation);
     match run(cli.command, &context) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(failure) => {
@@ -111,7 +163,12 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, context: &Context) -> Result<Exit> {
     let done = |()| Exit::Done;
+    if let Some(choice) = command.environment().filter(|choice| choice.env.is_some()) {
+        return context.block_on(Box::pin(environment::run(&command, choice, context)));
+    }
     match command {
+        Command::Init(args) => context.block_on(init::run(args, context)).map(done),
+        Command::Envs(args) => envs::run(args, context).map(done),
         Command::Update(args) => context.block_on(update::run(args, context)).map(done),
         Command::Diff(args) => context.block_on(diff::run(args, context)),
         Command::Delete(args) => context.block_on(delete::run(args, context)).map(done),

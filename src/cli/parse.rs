@@ -3,11 +3,49 @@
 use std::ffi::OsString;
 
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
+use crate::problem::Problem;
 
-pub(super) fn command_line() -> Cli {
+/// The command line as it was typed, to be read again with the options of each release of an environment.
+pub struct Invocation {
+    /// The command comes before its own flags here, wherever it was typed.
+    words: Vec<OsString>,
+    pub subcommand: String,
+    matches: ArgMatches,
+}
+
+impl Invocation {
+    /// Whether the flag with this id was typed.
+    pub fn has(&self, id: &str) -> bool {
+        let is_set = self.matches.ids().any(|known| known == id);
+        is_set && self.matches.value_source(id) == Some(ValueSource::CommandLine)
+    }
+
+    pub fn is_on(&self, id: &str) -> bool {
+        self.has(id) && self.matches.get_one(id) == Some(&true)
+    }
+
+    pub(super) fn with_flags(&self, flags: &[String]) -> Result<Cli, Problem> {
+        let mut words = self.words.clone();
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        words.splice(end..end, flags.iter().map(OsString::from));
+        parse(&words).map(|(cli, _)| cli).map_err(|error| {
+            Problem::new(format!("the deployfile's options do not go with these flags: {}", cause(&error)))
+        })
+    }
+}
+
+/// clap's message in one line, without its advice.
+pub fn cause(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let lines = message.lines().take_while(|line| !line.is_empty()).map(str::trim);
+    lines.collect::<Vec<_>>().join(" ").trim_start_matches("error: ").to_owned()
+}
+
+pub(super) fn command_line() -> (Cli, Invocation) {
     let words: Vec<OsString> = std::env::args_os().collect();
     let error = match parse(&words) {
         Ok(cli) => return cli,
@@ -22,8 +60,11 @@ pub(super) fn command_line() -> Cli {
     attempts.into_iter().reduce(Result::or).unwrap_or(Err(error)).unwrap_or_else(|error| error.exit())
 }
 
-fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&command().try_get_matches_from(words)?)
+fn parse(words: &[OsString]) -> Result<(Cli, Invocation), clap::Error> {
+    let mut matches = command().try_get_matches_from(words)?;
+    let cli = Cli::from_arg_matches(&matches)?;
+    let (subcommand, matches) = matches.remove_subcommand().unwrap_or_default();
+    Ok((cli, Invocation { words: words.to_vec(), subcommand, matches }))
 }
 
 pub fn command() -> Command {

@@ -1,10 +1,11 @@
 //! `deploy show`: the objects of the input, without a cluster.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 
 use super::context::Context;
+use super::environment::EnvArgs;
 use super::flags::require_input;
 use super::input::InputArgs;
 use crate::object::{Catalog, Manifest};
@@ -24,11 +25,11 @@ use crate::source::Source;
 pub struct Args {
     /// How to print the objects
     #[arg(short = 'o', long, visible_alias = "output", default_value = "yaml")]
-    format: Format,
+    pub format: Format,
 
     /// Write one file for each object into this directory, which must be empty or new
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    export_dir: Option<PathBuf>,
+    pub export_dir: Option<PathBuf>,
 
     /// The name of an exported file, as a Go template over the object
     #[arg(long, value_name = "TEMPLATE", default_value = export::DEFAULT_NAME)]
@@ -44,14 +45,16 @@ pub struct Args {
 
     /// Print the values that SOPS has decrypted
     #[arg(long)]
-    show_secrets: bool,
+    pub show_secrets: bool,
 
     /// The order of the objects
     #[arg(long, value_name = "ORDER", default_value = "none")]
     reorder: Reorder,
 
     #[command(flatten)]
-    input: InputArgs,
+    pub environment: EnvArgs,
+    #[command(flatten)]
+    pub input: InputArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -63,15 +66,35 @@ enum Reorder {
     Server,
 }
 
+impl Args {
+    /// Filters, orders and annotates the objects.
+    pub fn prepare(&self, mut manifests: Vec<Manifest>, namespace: &str) -> Result<Vec<Manifest>> {
+        let filter = self.input.filter();
+        manifests.retain(|manifest| filter.matches(&manifest.object));
+        if self.reorder == Reorder::Server {
+            manifests = in_order_of_creation(manifests, namespace)?;
+        }
+        for Manifest { object, origin } in manifests.iter_mut().filter(|_| self.show_provenance) {
+            object.set_annotation("kubecfg.github.com/provenance-file", &*origin.file);
+            object.set_annotation("kubecfg.github.com/provenance-path", origin.path.as_str());
+        }
+        Ok(manifests)
+    }
+
+    pub fn export(&self, manifests: &[Manifest], directory: &Path) -> Result<()> {
+        let extension = self.export_filename_extension.as_deref();
+        export::to_directory(manifests, self.format, directory, &self.export_filename_format, extension)
+    }
+}
+
 pub fn run(args: Args, context: &Context) -> Result<()> {
     require_input(&args.input);
-    let mut manifests = Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?;
-    let filter = args.input.filter();
-    manifests.retain(|manifest| filter.matches(&manifest.object));
-    if args.reorder == Reorder::Server {
-        manifests = in_order_of_creation(manifests, context.connection.offline_namespace())?;
+    let manifests = Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?;
+    let manifests = args.prepare(manifests, context.connection.offline_namespace())?;
+    match &args.export_dir {
+        Some(directory) => args.export(&manifests, directory),
+        None => context.console.print_all(export::stream(manifests, args.format)),
     }
-    print(&args, manifests, context)
 }
 
 fn in_order_of_creation(manifests: Vec<Manifest>, namespace: &str) -> Result<Vec<Manifest>> {
@@ -81,20 +104,4 @@ fn in_order_of_creation(manifests: Vec<Manifest>, namespace: &str) -> Result<Vec
     let graph = order::creation(&scoped.iter().map(|manifest| &manifest.object).collect::<Vec<_>>(), |_| false)?;
     let mut manifests: Vec<Option<Manifest>> = manifests.into_iter().map(Some).collect();
     Ok(graph.waves.into_iter().flat_map(|(_, members)| members).filter_map(|at| manifests[at].take()).collect())
-}
-
-fn print(args: &Args, mut manifests: Vec<Manifest>, context: &Context) -> Result<()> {
-    if args.show_provenance {
-        for Manifest { object, origin } in &mut manifests {
-            object.set_annotation("kubecfg.github.com/provenance-file", &*origin.file);
-            object.set_annotation("kubecfg.github.com/provenance-path", origin.path.as_str());
-        }
-    }
-    match &args.export_dir {
-        Some(directory) => {
-            let extension = args.export_filename_extension.as_deref();
-            export::to_directory(&manifests, args.format, directory, &args.export_filename_format, extension)
-        }
-        None => context.console.print_all(export::stream(manifests, args.format)),
-    }
 }

@@ -2,29 +2,34 @@
 
 use super::context::Context;
 use super::flags::Inspection;
+use crate::plan::Policy;
 use crate::problem::Result;
-use crate::report::releases;
+use crate::report::releases::Status;
+use crate::run::{Release, Session};
 
 /// List what a tag owns, whether it is ready, and whether it has been edited in the cluster
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  deploy status --gc-tag web")]
 pub struct Args {
     #[command(flatten)]
-    inspection: Inspection,
+    pub inspection: Inspection,
     /// Show the last lines of crashing containers, with the values of known Secrets masked
     #[arg(long, default_value_t = true)]
     logs: bool,
 }
 
-pub async fn run(Args { inspection, logs }: Args, context: &Context) -> Result<()> {
-    let mut session = context.session(&inspection.gc_tag).await?;
-    session.events = session.events.with_logs(logs);
-    let (standings, state) = (session.status(&inspection.gc_tag).await?, session.tag_state()?);
-    releases::print_status(
-        &state.history,
-        state.holder(&session.cluster),
-        &standings,
-        inspection.output,
-        &context.console,
-    )
+impl Args {
+    pub fn release(&self, context: &Context) -> Release {
+        let mut release = context.release(Policy { tag: self.inspection.gc_tag.clone(), ..Policy::default() });
+        release.options.hides_logs = !self.logs;
+        release
+    }
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<()> {
+    let session = Session::open(&args.release(context), &context.process).await?;
+    let state = session.tag_state()?;
+    let standings = session.status(&state.home.tag).await?;
+    let status = Status { history: &state.history, holder: state.holder(&session.cluster), standings: &standings };
+    status.print(args.inspection.output, &context.console)
 }

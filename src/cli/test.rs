@@ -1,10 +1,11 @@
 //! `deploy test`: run the test hooks of a tag's latest release.
 
 use super::context::Context;
+use super::environment::EnvArgs;
 use super::flags::{Output, Waiting, parse_tag};
 use crate::plan::Policy;
 use crate::problem::Result;
-use crate::run::Intent;
+use crate::run::{Intent, Release};
 
 /// Run the test hooks of a tag's latest release
 ///
@@ -13,15 +14,22 @@ use crate::run::Intent;
 #[command(after_help = "Example:\n  deploy test --gc-tag web")]
 pub struct Args {
     /// The tag to test
-    #[arg(long, value_name = "TAG", value_parser = parse_tag)]
-    gc_tag: String,
+    #[arg(long, value_name = "TAG", value_parser = parse_tag, required_unless_present = "env")]
+    gc_tag: Option<String>,
     #[command(flatten)]
-    output: Output,
+    pub environment: EnvArgs,
+    #[command(flatten)]
+    pub output: Output,
     #[command(flatten)]
     waiting: Waiting,
 }
 
+impl Args {
+    pub fn asked(&self, context: &Context) -> (Release, Intent) {
+        (self.waiting.apply_to(context.release(Policy { tag: self.gc_tag.clone(), ..Policy::default() })), Intent::Test)
+    }
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let release = args.waiting.apply_to(context.release(Policy { tag: Some(args.gc_tag), ..Policy::default() }));
-    context.change(&args.output, Ok((release, Intent::Test))).await
+    context.change(&args.output, Ok(args.asked(context))).await
 }

@@ -1,9 +1,11 @@
 //! `deploy update`: make the cluster hold the input.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::context::Context;
-use super::flags::{Deployment, Releasing};
+use super::environment::{EnvArgs, Pruning};
+use super::flags::{Deployment, Releasing, require_input};
 use super::parse::usage_error;
 use crate::plan::Policy;
 use crate::problem::{Problem, Result};
@@ -13,6 +15,7 @@ use crate::run::{Intent, Release};
 /// Create and update the input's objects, and delete what the tag owns and the input lacks
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  deploy update --env production
   deploy update --gc-tag web app.jsonnet
   deploy update --gc-tag web --wait --max-deletions 20% -J lib environments/production.jsonnet
   deploy update --gc-tag web --rollback-on-failure app.jsonnet
@@ -25,7 +28,7 @@ pub struct Args {
         "allow_data_loss", "hooks", "from_helm", "take_fields",
         "max_deletions", "keep_namespace", "allow_cascade", "take_over", "validate", "create", "ignore_unknown",
     ])]
-    plan: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
     /// Put every change to the server as a dry run first, so that a rejection stops the run before any write
     #[arg(long, help_heading = "Running")]
     preflight: bool,
@@ -33,22 +36,36 @@ pub struct Args {
     #[arg(long, help_heading = "Running")]
     rollback_on_failure: bool,
     #[command(flatten)]
-    releasing: Releasing,
+    pub environment: EnvArgs,
     #[command(flatten)]
-    deployment: Deployment,
+    pub pruning: Pruning,
+    #[command(flatten)]
+    pub releasing: Releasing,
+    #[command(flatten)]
+    pub deployment: Deployment,
+}
+
+impl Args {
+    pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
+        Ok((self.apply_to(self.deployment.release(context)?), self.deployment.intent()))
+    }
+
+    fn apply_to(&self, release: Release) -> Release {
+        let mut release = self.releasing.apply_to(release);
+        (release.options.preflight, release.options.rollback_on_failure) = (self.preflight, self.rollback_on_failure);
+        release.policy.wait |= self.rollback_on_failure;
+        release
+    }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     let asked = match &args.plan {
         Some(path) => saved_plan(path, &args, context),
-        None => args.deployment.release(context).map(|release| (release, args.deployment.intent())),
+        None => {
+            require_input(&args.deployment.input);
+            args.asked(context)
+        }
     };
-    let asked = asked.map(|(release, intent)| {
-        let mut release = args.releasing.apply_to(release);
-        (release.options.preflight, release.options.rollback_on_failure) = (args.preflight, args.rollback_on_failure);
-        release.policy.wait |= args.rollback_on_failure;
-        (release, intent)
-    });
     context.change(&args.releasing.output, asked).await
 }
 
@@ -62,5 +79,5 @@ fn saved_plan(path: &Path, args: &Args, context: &Context) -> Result<(Release, I
     }
     let mut release = context.release(Policy { tag: saved.tag.clone(), ..args.deployment.collection.policy() });
     release.target.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
-    Ok((release, Intent::RunPlan(Box::new(saved))))
+    Ok((args.apply_to(release), Intent::RunPlan(Arc::new(saved))))
 }

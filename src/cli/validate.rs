@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::context::Context;
+use super::environment::EnvArgs;
 use super::flags::require_input;
 use super::input::InputArgs;
 use crate::object::{Id, Manifest};
@@ -19,12 +20,14 @@ use crate::source::{Destination, Source};
 pub struct Args {
     /// Only warn of a kind that nothing defines
     #[arg(long, default_value_t = true)]
-    ignore_unknown: bool,
+    pub ignore_unknown: bool,
     /// Evaluate twice, and fail if the results differ, since such an input is never unchanged
     #[arg(long, default_value_t = true)]
-    repeat_eval: bool,
+    pub repeat_eval: bool,
     #[command(flatten)]
-    input: InputArgs,
+    pub environment: EnvArgs,
+    #[command(flatten)]
+    pub input: InputArgs,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
@@ -34,13 +37,10 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         let events = context.events().clone();
         context.process.spawn(move || {
             let manifests = run::read_input(&source, &events)?.manifests;
-            // A chart has compared its own two renderings. A password that it generates differs only until it exists.
-            let paths = Source { chart: None, ..source.clone() };
-            if args.repeat_eval && paths.is_repeatable() {
-                match source.chart {
-                    Some(_) => check_same(&paths.load()?, &paths.load()?)?,
-                    None => check_same(&manifests, &paths.load()?)?,
-                }
+            match source.chart {
+                _ if !args.repeat_eval => {}
+                None if source.is_repeatable() => check_same(&manifests, &source.load()?)?,
+                _ => check_repeatable(&source)?,
             }
             Ok(manifests)
         })
@@ -50,7 +50,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (session, manifests) = if source.chart.is_some() {
         let session = Session::open(&release, &context.process).await?;
         let destination =
-            Destination { compares_renderings: args.repeat_eval, ..session.chart_destination(&release).await? };
+            Destination { compares_renderings: args.repeat_eval, ..session.chart_destination(&release, &[]).await? };
         (session, load(Source { destination, ..source }).await?)
     } else {
         Session::open_with(&release, &context.process, load(source)).await?
@@ -58,7 +58,20 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let input = session.input(manifests, &release.policy)?;
     let count = input.selected().count();
     session.validate(input, args.ignore_unknown).await?;
-    context.console.print(&format!("{count} {} valid\n", if count == 1 { "object is" } else { "objects are" }))
+    context.console.print(&(verdict(count) + "\n"))
+}
+
+pub fn verdict(count: usize) -> String {
+    format!("{count} {} valid", if count == 1 { "object is" } else { "objects are" })
+}
+
+/// A chart has compared its own two renderings. A password that it generates differs only until it exists.
+pub fn check_repeatable(source: &Source) -> Result<()> {
+    let paths = Source { chart: None, ..source.clone() };
+    if paths.is_repeatable() {
+        check_same(&paths.load()?, &paths.load()?)?;
+    }
+    Ok(())
 }
 
 fn check_same(first: &[Manifest], second: &[Manifest]) -> Result<(), Problem> {

@@ -110,6 +110,13 @@ impl Cluster {
         })
     }
 
+    /// A handle on the same connection, for a release with other namespaces.
+    pub fn for_release(&self, settings: &Settings) -> Self {
+        let namespace = settings.namespace.clone().unwrap_or_else(|| self.namespace.clone());
+        let state_namespace = settings.state_namespace.clone().unwrap_or_else(|| namespace.clone());
+        Self { namespace, state_namespace, ..self.clone() }
+    }
+
     /// A handle whose writes go out only while `fence` is open.
     pub fn behind(&self, fence: WriteFence) -> Self {
         Self { fence, ..self.clone() }

@@ -91,7 +91,9 @@ impl<'a> Executor<'a> {
     async fn write(&self, apply: &'a Apply, resource: &Arc<Resource>, pace: Pace) -> Result<(Action, Object), Setback> {
         let desired = &*apply.desired;
         let is_changing = |id: &Id| self.plan.changes().any(|other| other.desired.id == *id);
-        let has_new_schema = || apply.prerequisites.iter().any(|id| id.is_crd() && is_changing(id));
+        let brought = self.plan.facts.siblings().ahead.blocker(&desired.config, Some(resource));
+        let has_new_schema =
+            || brought.is_some_and(Id::is_crd) || apply.prerequisites.iter().any(|id| id.is_crd() && is_changing(id));
         let started = Instant::now();
         let mut fresh: Option<(Option<Object>, Change)> = None;
         let (mut setbacks, mut status_conflicts) = (0, 0);

@@ -33,6 +33,7 @@ pub struct Release<'a> {
     /// The content of each values file.
     pub values: &'a [Vec<u8>],
     pub set: &'a [String],
+    pub set_json: &'a [String],
     pub is_upgrade: bool,
     /// Whether the values have to fit the chart's `values.schema.json`.
     pub checks_values: bool,
@@ -55,6 +56,7 @@ pub fn render(release: Release, answers: Answers, runner: &Runner) -> Result<Vec
         helm.arg("--values").arg(scratch.write(format!("values-{}.yaml", index + 1), values)?);
     }
     helm.args(release.set.iter().map(|assignment| format!("--set={assignment}")));
+    helm.args(release.set_json.iter().map(|assignment| format!("--set-json={assignment}")));
     helm.args(release.is_upgrade.then_some("--is-upgrade"));
     helm.args((!release.checks_values).then_some("--skip-schema-validation"));
     match answers {

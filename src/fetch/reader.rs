@@ -29,9 +29,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(base: PathBuf, snapshot: Option<Snapshot>, fetch_timeout: Duration, warn: Warn) -> Self {
-        let (snapshot, decrypter) = (snapshot.map(Arc::new), Decrypter::default());
-        Self { base, snapshot, decrypter, fetch_timeout, warn, client: OnceLock::new() }
+    pub fn new(base: PathBuf, snapshot: Option<Arc<Snapshot>>, fetch_timeout: Duration, warn: Warn) -> Self {
+        Self { base, snapshot, decrypter: Decrypter::default(), fetch_timeout, warn, client: OnceLock::new() }
     }
 
     pub fn decrypting_with(self, decrypter: Decrypter) -> Self {

@@ -2,13 +2,17 @@
 
 mod adoptions;
 mod choose;
+mod membership;
 mod revision;
 
 pub use adoptions::Adoptions;
 pub use choose::{back_to_complete, expired, rollback_target};
+pub use membership::Membership;
 pub use revision::{
     Content, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary, members_digest,
 };
+
+use std::collections::BTreeSet;
 
 use crate::api::Error;
 use crate::encode::sha256;
@@ -68,6 +72,11 @@ impl History {
     /// For commands that cannot do without it.
     pub fn readable(&self) -> Result<&Self, Problem> {
         self.forbidden.as_ref().map_or(Ok(self), |error| Err(error.during("cannot read the tag's history")))
+    }
+
+    /// Where its revisions have objects.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        self.revisions.iter().flat_map(|revision| &revision.summary.namespaces).cloned().collect()
     }
 
     /// 0 if there is none.

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Home;
+use super::{Home, Membership};
 use crate::encode::sha256;
 use crate::object::{Id, Object, marks, record, secret, text};
 
@@ -51,6 +51,9 @@ pub struct Summary {
     pub who: String,
     pub started: String,
     pub commit: Option<String>,
+    /// Set if it was released under `--env`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub membership: Option<Membership>,
     /// Its run left out some objects or did not collect, so it does not describe the whole tag.
     pub partial: bool,
     /// Rebuilt from the records of objects that were deployed before the tag had a history.

@@ -7,6 +7,8 @@ use std::time::Duration;
 use crate::fetch::Location;
 use crate::limits;
 
+use std::path::Path;
+
 #[derive(Clone, Default)]
 pub struct Settings {
     /// Library directories. The last one wins.
@@ -72,6 +74,18 @@ pub enum Content {
 impl Settings {
     pub fn has_overlay(&self) -> bool {
         self.overlay.is_some()
+    }
+
+    /// The same settings with absolute paths, so that they mean the same from any other directory than `base`.
+    pub fn anchored_at(mut self, base: &Path) -> Self {
+        let variables = self.external.iter_mut().chain(&mut self.arguments).map(|variable| &mut variable.content);
+        let files = variables
+            .chain(&mut self.overlay)
+            .filter_map(|it| if let Content::File(path) = it { Some(path) } else { None });
+        for path in files.chain(&mut self.search_paths).filter(|path| !path.contains("://")) {
+            *path = base.join(&path).to_string_lossy().into_owned();
+        }
+        self
     }
 
     /// The files that flags name.

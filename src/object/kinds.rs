@@ -97,6 +97,10 @@ pub fn workloads() -> impl Iterator<Item = Resource> {
     WORKLOADS.into_iter().map(|(api_version, kind, plural)| Resource::namespaced(api_version, kind, plural))
 }
 
+pub fn namespaces() -> Resource {
+    Resource::cluster_scoped("v1", "Namespace", "namespaces")
+}
+
 pub fn pods() -> Resource {
     Resource::namespaced("v1", "Pod", "pods")
 }

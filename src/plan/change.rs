@@ -53,7 +53,7 @@ pub fn creation(config: &Object, node: Node) -> Object {
 fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change {
     let tag = marks::tag(&desired.config);
     let owner = tag.and_then(|tag| record::carried_tag(live).filter(|owner| owner != tag));
-    let held_by = owner.filter(|owner| !facts.policy().take_over.allows(owner));
+    let held_by = owner.filter(|owner| !facts.may_take(&desired.id, owner));
     let mut config = Cow::Borrowed(&desired.config);
     if held_by.is_some() {
         // The other tag's record is no base of ours. All that matters is whether the object already fits.

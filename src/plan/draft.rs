@@ -71,7 +71,10 @@ impl Draft {
     /// A draft that changes nothing yet.
     pub(super) fn new(facts: Facts, depth: Depth) -> Self {
         let request = facts.request.clone();
-        let fates = Fates::new([], request.approved.iter().flat_map(|it| it.spared.clone()).collect());
+        let fates = Fates::new(
+            &request.policy.siblings.ahead.deletions,
+            request.approved.iter().flat_map(|it| it.spared.clone()).collect(),
+        );
         Self {
             facts,
             depth,
@@ -158,6 +161,7 @@ impl Draft {
         spared.sort_by(|a, b| a.candidate.id.cmp(&b.candidate.id));
         // From here on the guards go by what is, and no other data may be lost than the plan shows.
         self.facts.rules.expects_rollouts = false;
+        self.facts.rules.superseded.clear();
         let lost = self.side_effects.iter().filter(|(id, _)| !self.postponed.contains(id)).flat_map(|(_, it)| &it.data);
         self.facts.rules.doomed_data = Some(lost.cloned().collect());
         let phased = self.waves.iter().filter(|wave| wave.phase != 0);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::adoption::Inherited;
 use super::guards::Rules;
 use super::helm::HelmRelease;
+use super::siblings::Siblings;
 use super::{Policy, Purpose, Request};
 use crate::api::Error;
 use crate::object::{Catalog, Id, Object, Resource};
@@ -37,6 +38,16 @@ impl Facts {
         &self.request.purpose
     }
 
+    pub fn siblings(&self) -> &Siblings {
+        &self.policy().siblings
+    }
+
+    /// Whether the run may move an object from the tag `owner` to its own.
+    pub fn may_take(&self, id: &Id, owner: &str) -> bool {
+        let is_update = matches!(self.purpose(), Purpose::Deploy { .. });
+        self.policy().take_over.allows(owner) || (is_update && self.siblings().has_let_go(owner, id))
+    }
+
     pub fn is_approved(&self) -> bool {
         self.request.approved.is_some()
     }
@@ -66,13 +77,24 @@ impl Reading {
         }
     }
 
+    /// The part that is about `ids`.
+    pub fn of<'a>(&self, ids: impl Iterator<Item = &'a Id>) -> Self {
+        let mut part = Self::default();
+        for id in ids {
+            part.live.extend(self.live.get(id).map(|live| (id.clone(), live.clone())));
+            part.forbidden.extend(self.forbidden.get(id).cloned());
+            part.failed.extend(self.failed.get(id).map(|error| (id.clone(), error.clone())));
+        }
+        part
+    }
+
     pub fn is_gone(&self, id: &Id) -> bool {
         !self.live.contains_key(id) && !self.forbidden.contains(id) && !self.failed.contains_key(id)
     }
 }
 
 /// What the tag search found, and where it could not look.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Found {
     pub objects: Vec<(Arc<Resource>, Object)>,
     /// Kinds, by why they were not fully searched.

@@ -75,6 +75,8 @@ pub struct Input {
     pub default_namespace: String,
     /// What is wrong with the objects whatever the server's schemas say. An input with faults is never applied.
     pub faults: Vec<Problem>,
+    /// The CRDs and APIServices of the releases that this one needs, which run before it.
+    pub brought: Vec<Arc<Desired>>,
 }
 
 impl Input {
@@ -127,7 +129,7 @@ impl Input {
             Arc::new(desired)
         };
         let objects = manifests.into_iter().map(prepare).collect();
-        Self { objects, default_namespace: default_namespace.to_owned(), faults: problems }
+        Self { objects, default_namespace: default_namespace.to_owned(), faults: problems, brought: Vec::new() }
     }
 
     /// For a run that wants nothing.
@@ -140,9 +142,15 @@ impl Input {
         self.objects.iter().filter(|desired| desired.role.is_ordinary() || desired.role == Role::Hook)
     }
 
+    /// The objects that add kinds to the server, before this input's objects of those kinds are applied.
+    pub fn definitions(&self) -> impl Iterator<Item = &Arc<Desired>> {
+        let defines = |it: &&Arc<Desired>| it.id.is_crd() || it.id.is("apiregistration.k8s.io", "APIService");
+        self.brought.iter().chain(self.selected().filter(defines))
+    }
+
     /// The kinds that the run's own CRDs define.
     pub fn defined_kinds(&self) -> Catalog {
-        defined_kinds(self.selected().map(|desired| &desired.config))
+        defined_kinds(self.definitions().map(|desired| &desired.config))
     }
 
     /// The namespaces that the input or the context names.

@@ -33,6 +33,7 @@ pub mod replace;
 mod request;
 pub mod rollback;
 mod scale_down;
+pub mod siblings;
 mod slips;
 pub mod steps;
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::siblings::Siblings;
+use crate::history::Membership;
 use crate::object::{Filter, Selector};
 
 /// What every intent heeds. The default is the most careful choice of each.
@@ -26,6 +28,9 @@ pub struct Policy {
     /// Wait until every object is ready, and every deleted one is gone.
     pub wait: bool,
     pub hooks: HookMode,
+    /// Set for a release of an environment.
+    pub membership: Option<Membership>,
+    pub siblings: Siblings,
     /// The Helm release, in the default namespace, that this run takes over.
     pub from_helm: Option<String>,
     /// The field managers whose fields go if the input lacks them.

@@ -26,6 +26,7 @@ impl Plan {
         let Some(members) = latest.and_then(|revision| revision.summary.members.as_ref()) else { return false };
         let wanted = || self.facts.request.input.objects.iter().map(|desired| desired.id.clone());
         let spared = self.spared.iter().map(|spared| spared.candidate.id.clone());
+        let spared = spared.filter(|id| self.facts.siblings().declaring(id).next().is_none());
         members_digest(wanted()) != *members && members_digest(wanted().chain(spared)) != *members
     }
 
@@ -95,6 +96,7 @@ impl Plan {
             // An update must not take a rollback's hooks for its own.
             attempt: self.hooks().next().filter(|_| self.novelty.is_due).map(|run| run.attempt.clone()),
             commit: request.commit.clone(),
+            membership: request.policy.membership.clone(),
             secret_values: request.policy.history_secrets,
             ..Summary::default()
         };

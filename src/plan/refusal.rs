@@ -13,6 +13,14 @@ pub(super) fn permit(desired: &Desired, change: &mut Change, facts: &Facts) -> R
         return Err(desired.problem("it does not exist").hint("leave out --create=false to create it"));
     }
     let Some(owner) = change.held_by.clone() else { return Ok(None) };
+    // Both releases declare the same, so the one that owns the object does what is to be done.
+    let sharer = facts.siblings().declaring(&desired.id).find(|release| release.tag == owner);
+    if let Some(release) = sharer {
+        let is_left_undone = change.action != Action::Unchanged && !release.is_running;
+        let what = format!("{} belongs to release {}, and changes only when that runs", desired.id, release.name);
+        *change = Change { held_by: Some(owner), ..Change::default() };
+        return Ok(is_left_undone.then(|| Problem::new(what)));
+    }
     let how = match change.action {
         Action::Unchanged => "already as configured",
         _ if facts.policy().take_over == TakeOver::Skip => "skipped",

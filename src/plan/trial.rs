@@ -207,7 +207,9 @@ impl Draft {
                 let awaited = || apply.prerequisites.iter().filter_map(|id| Some((id, *upcoming.get(id)?)));
                 let blocker =
                     awaited().find(|(id, action)| id.is_crd() || (id.is_namespace() && *action == Action::Create));
-                let cause = blocker.or(awaited().next()).map(|(id, _)| id);
+                let (ahead, config) = (&self.facts.siblings().ahead, &apply.desired.config);
+                let blocker = blocker.map(|(id, _)| id).or_else(|| ahead.blocker(config, apply.resource.as_deref()));
+                let cause = blocker.or(awaited().next().map(|(id, _)| id)).or_else(|| ahead.influence(config));
                 let cause = cause.or(admission_rule.filter(|rule| **rule != apply.desired.id));
                 let excuse = cause.map(|id| format!("it needs {id}, which this run changes"));
                 if apply.live.as_ref().is_some_and(Object::is_terminating) {

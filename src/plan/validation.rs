@@ -41,7 +41,7 @@ pub fn check(request: &Request, served: &Catalog, schemas: &Schemas, outlasts_ap
         let unknown = |(key, entry)| desired.problem(format!("{key} has the unknown value {entry:?}, {effect}"));
         found.warnings.extend(hook::unknown_entries(&desired.config).map(unknown));
     }
-    let unknown = unknown_kinds(input, served, outlasts_apis).into_iter();
+    let unknown = unknown_kinds(request, served, outlasts_apis).into_iter();
     match request.purpose.deploy_options().ignore_unknown {
         true => found.warnings.extend(unknown.map(|problem| Problem { hint: None, ..problem })),
         false => found.faults.extend(unknown),
@@ -61,9 +61,9 @@ pub fn check(request: &Request, served: &Catalog, schemas: &Schemas, outlasts_ap
 }
 
 /// Objects of kinds that neither the server nor the input defines.
-fn unknown_kinds(input: &Input, served: &Catalog, outlasts_apis: bool) -> Vec<Problem> {
+fn unknown_kinds(Request { input, policy, .. }: &Request, served: &Catalog, outlasts_apis: bool) -> Vec<Problem> {
     let defined = input.defined_kinds();
-    let services = input.selected().filter(|desired| desired.id.is("apiregistration.k8s.io", "APIService"));
+    let services = input.definitions().filter(|desired| desired.id.is("apiregistration.k8s.io", "APIService"));
     let promised: HashSet<&str> = services.map(|service| text(&service.config["spec"]["group"])).collect();
     let check = |desired: &Arc<Desired>| {
         let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
@@ -79,6 +79,7 @@ fn unknown_kinds(input: &Input, served: &Catalog, outlasts_apis: bool) -> Vec<Pr
         let elsewhere = some_of(catalog.named(similar).iter().map(|it| format!("{} {}", it.api_version, it.kind)));
         let define_it = "add its CRD to the input, or pass --ignore-unknown if this run installs it another way";
         Some(problem.hint(match () {
+            () if let Some(hint) = policy.siblings.hint_for_kind(&desired.config) => hint,
             () if served.dead.contains(api_version) => "its APIService is not available".to_owned(),
             () if elsewhere.is_empty() => define_it.to_owned(),
             () if is_built_in(desired.config.group()) => format!("did you mean {elsewhere}?"),

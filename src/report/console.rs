@@ -114,6 +114,10 @@ impl Console {
         self.state().destination.sentence()
     }
 
+    pub(super) fn spell(&self, problem: &Problem) -> String {
+        self.state().spell(problem)
+    }
+
     pub(super) fn scrub(&self, text: &str) -> String {
         self.state().secrets.scrub(text)
     }

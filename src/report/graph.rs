@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::environment::Subject;
 use super::text::escape_control;
 use crate::object::Id;
 use crate::plan::order::Graph;
@@ -23,12 +24,11 @@ pub fn render(graph: &Graph, ids: &[&Id], format: Format) -> String {
         if has_phases {
             let _ = write!(title, " (phase {phase})");
         }
-        let (open, close) = match format {
-            Format::Text => (title, None),
-            Format::Mermaid => (format!("  subgraph w{number}[\"{title}\"]"), Some("  end")),
-            Format::Dot => (format!("  subgraph cluster_{number} {{\n    label=\"{title}\";"), Some("  }")),
-        };
-        lines.push(open);
+        lines.push(match format {
+            Format::Text => title,
+            Format::Mermaid => format!("  subgraph w{number}[\"{title}\"]"),
+            Format::Dot => format!("  subgraph cluster_{number} {{\n    label=\"{title}\";"),
+        });
         for &at in members {
             lines.push(match format {
                 Format::Text => format!("  {}", name(at)),
@@ -38,13 +38,17 @@ pub fn render(graph: &Graph, ids: &[&Id], format: Format) -> String {
             let needs = graph.prerequisites[at].iter().filter(|_| format == Format::Text);
             lines.extend(needs.map(|&(needed, why)| format!("    after {} ({why})", name(needed))));
         }
-        lines.extend(close.map(str::to_owned));
+        lines.extend(closing(format));
     }
     let edges = graph
         .prerequisites
         .iter()
         .enumerate()
-        .flat_map(|(at, needs)| needs.iter().map(move |(needed, why)| (needed, at, why)));
+        .flat_map(|(at, needs)| needs.iter().map(move |(needed, why)| (*needed, at, why.to_string())));
+    document(lines, edges, format)
+}
+
+fn document(mut lines: Vec<String>, edges: impl Iterator<Item = (usize, usize, String)>, format: Format) -> String {
     match format {
         Format::Text => {}
         Format::Mermaid => {
@@ -58,6 +62,50 @@ pub fn render(graph: &Graph, ids: &[&Id], format: Format) -> String {
         }
     }
     lines.into_iter().map(|line| line + "\n").collect()
+}
+
+/// A release on one cluster.
+pub struct ReleaseNode<'a> {
+    pub subject: Subject,
+    pub stage: u64,
+    pub needs: &'a [String],
+}
+
+/// The releases of an environment, cluster by cluster. Text also has each release's `waves`.
+pub fn render_releases(nodes: &[ReleaseNode], waves: &[String], format: Format) -> String {
+    let (mut lines, mut edges) = (Vec::new(), Vec::new());
+    let numbered: Vec<_> = nodes.iter().enumerate().collect();
+    for (number, members) in (1..).zip(numbered.chunk_by(|(_, a), (_, b)| a.subject.cluster == b.subject.cluster)) {
+        let (_, first) = members[0];
+        let title = format!("stage {}, cluster {}", first.stage, escape_control(&first.subject.cluster, false));
+        lines.push(match format {
+            Format::Text => title,
+            Format::Mermaid => format!("  subgraph c{number}[\"{}\"]", mermaid_text(&title)),
+            Format::Dot => format!("  subgraph cluster_{number} {{\n    label={};", serde_json::Value::from(title)),
+        });
+        for &(at, ReleaseNode { subject: Subject { release, .. }, needs, .. }) in members {
+            let after = if needs.is_empty() { String::new() } else { format!(", after {}", needs.join(", ")) };
+            lines.push(match format {
+                Format::Text => format!("  release {release}{after}"),
+                Format::Mermaid => format!("    n{at}[\"{release}\"]"),
+                Format::Dot => format!("    n{at} [label=\"{release}\"];"),
+            });
+            lines.extend(waves[at].lines().filter(|_| format == Format::Text).map(|line| format!("    {line}")));
+            edges.extend(
+                members.iter().filter(|(_, it)| needs.contains(&it.subject.release)).map(|(from, _)| (*from, at)),
+            );
+        }
+        lines.extend(closing(format));
+    }
+    document(lines, edges.into_iter().map(|(from, to)| (from, to, "needs".to_owned())), format)
+}
+
+fn closing(format: Format) -> Option<String> {
+    match format {
+        Format::Text => None,
+        Format::Mermaid => Some("  end".to_owned()),
+        Format::Dot => Some("  }".to_owned()),
+    }
 }
 
 fn mermaid_text(text: &str) -> String {

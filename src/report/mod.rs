@@ -2,6 +2,7 @@
 
 mod console;
 mod destination;
+pub mod environment;
 pub mod export;
 pub mod graph;
 mod hunks;
@@ -9,6 +10,7 @@ pub mod images;
 pub mod outcome;
 pub mod preview;
 mod progress;
+pub mod project;
 pub mod releases;
 mod secrets;
 mod story;

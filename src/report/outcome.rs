@@ -20,13 +20,7 @@ const LISTED: usize = 50;
 /// In text, each finished write has been printed as it happened.
 pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()> {
     if format == Format::Json {
-        let mut document = json(outcome);
-        document["version"] = json!(JSON_VERSION);
-        if let Some((to, rollback)) = &outcome.rollback {
-            document["rollback"] = json(rollback);
-            document["rollback"]["to"] = json!(to);
-        }
-        return console.print(&console.json_of_release(document, &outcome.problems));
+        return console.print(&console.json_of_release(document(outcome), &outcome.problems));
     }
     let mut all = text(outcome, "", console);
     all.extend(
@@ -36,6 +30,16 @@ pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()>
             .map(|(to, rollback)| text(rollback, &format!("rollback to revision {to}: "), console)),
     );
     console.print(&all)
+}
+
+pub(super) fn document(outcome: &Outcome) -> Value {
+    let mut document = json(outcome);
+    document["version"] = json!(JSON_VERSION);
+    if let Some((to, rollback)) = &outcome.rollback {
+        document["rollback"] = json(rollback);
+        document["rollback"]["to"] = json!(to);
+    }
+    document
 }
 
 fn with_status(outcome: &Outcome, status: Status) -> impl Iterator<Item = &Entry> {
@@ -59,17 +63,25 @@ fn json(outcome: &Outcome) -> Value {
 
 /// `label` goes before the line that sums it up.
 fn text(outcome: &Outcome, label: &str, console: &Console) -> String {
-    let ((tally, failed, skipped), with_status) = (counts(outcome), |status| with_status(outcome, status));
-    let spared = with_status(Status::Done)
-        .filter_map(|it| Some(Line::new('!', format!("{}  spared: {}", it.id, it.reason.as_ref()?.text))));
-    let failures = with_status(Status::Failed).map(|entry| Line::new('✗', format!("{}  failed", entry.id)));
-    let undone = with_status(Status::Skipped).take(LISTED);
-    let undone = undone.map(|entry| Line::new(' ', format!("{}  not {}", entry.id, past(entry.action))));
-    let mut text: String =
-        spared.chain(failures).chain(undone).map(|line| line.render(console.colours_stdout())).collect();
-    text += if outcome.entries.is_empty() || (text.is_empty() && !label.is_empty()) { "" } else { "\n" };
-    text += label;
-    text += &tally.sentence(true);
+    let text = leftovers(outcome, "", console.colours_stdout());
+    let gap = if outcome.entries.is_empty() || (text.is_empty() && !label.is_empty()) { "" } else { "\n" };
+    format!("{text}{gap}{label}{}\n", sentence(outcome))
+}
+
+/// A line for each object that was spared, failed or was not reached. `prefix` goes before its name.
+pub(super) fn leftovers(outcome: &Outcome, prefix: &str, colour: bool) -> String {
+    let line = |sign, entry: &Entry, what: &str| Line::new(sign, format!("{prefix}{}  {what}", entry.id));
+    let spared = with_status(outcome, Status::Done)
+        .filter_map(|it| Some(line('!', it, &format!("spared: {}", it.reason.as_ref()?.text))));
+    let failures = with_status(outcome, Status::Failed).map(|entry| line('✗', entry, "failed"));
+    let undone = with_status(outcome, Status::Skipped).take(LISTED);
+    let undone = undone.map(|entry| line(' ', entry, &format!("not {}", past(entry.action))));
+    spared.chain(failures).chain(undone).map(|line| line.render(colour)).collect()
+}
+
+pub(super) fn sentence(outcome: &Outcome) -> String {
+    let (tally, failed, skipped) = counts(outcome);
+    let mut text = tally.sentence(true);
     text.extend(
         [(failed, "failed"), (skipped, "not attempted")]
             .iter()
@@ -77,7 +89,7 @@ fn text(outcome: &Outcome, label: &str, console: &Console) -> String {
             .map(|(count, word)| format!(", {count} {word}")),
     );
     text.extend(outcome.revision.map(|number| format!(" (revision {number})")));
-    text + "\n"
+    text
 }
 
 pub(super) fn done_line(id: &crate::object::Id, action: Action) -> Line {

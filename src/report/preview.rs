@@ -169,6 +169,10 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub fn hidden_warning(count: usize) -> Problem {
+    Problem::new(format!("an update would also write {count} objects that this strategy does not show"))
+}
+
 /// Stands in for a plan that could not be made, so that a failed diff never looks like an empty one.
 pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
     let _ = console.print(&match format {

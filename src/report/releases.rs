@@ -11,13 +11,19 @@ use crate::history::{History, Revision};
 use crate::problem::Result;
 
 pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
-    if format == Format::Json {
-        let revisions: Vec<Value> = history.revisions.iter().map(revision_json).collect();
-        let document = json!({"version": JSON_VERSION, "revisions": revisions});
-        return console.print(&console.json_of_release(document, &[]));
-    }
+    console.print(&match format {
+        Format::Json => console.json_of_release(history_json(history), &[]),
+        Format::Text => history_text(history),
+    })
+}
+
+pub fn history_json(history: &History) -> Value {
+    json!({"version": JSON_VERSION, "revisions": history.revisions.iter().map(revision_json).collect::<Vec<_>>()})
+}
+
+pub fn history_text(history: &History) -> String {
     if history.revisions.is_empty() {
-        return console.print(&format!("tag {:?} has no history\n", history.home.tag));
+        return format!("tag {:?} has no history\n", history.home.tag);
     }
     let row = |revision @ Revision { number, status, summary, .. }: &Revision| {
         let notes = [
@@ -39,7 +45,7 @@ pub fn print_history(history: &History, format: Format, console: &Console) -> Re
         ]
     };
     let header = ["REVISION", "STATUS", "STARTED", "BY", "COMMIT", "OBJECTS", "NOTES"].map(str::to_owned);
-    console.print(&table(&[header].into_iter().chain(history.revisions.iter().map(row)).collect::<Vec<_>>()))
+    table(&[header].into_iter().chain(history.revisions.iter().map(row)).collect::<Vec<_>>())
 }
 
 fn revision_json(revision @ Revision { number, status, summary, finished, .. }: &Revision) -> Value {
@@ -57,74 +63,92 @@ fn revision_json(revision @ Revision { number, status, summary, finished, .. }: 
         "rollbackTo": summary.rollback_to,
         "reason": revision.reason(),
         "secretValues": summary.secret_values,
+        "project": summary.membership.as_ref().map(|it| &it.project),
+        "environment": summary.membership.as_ref().map(|it| &it.environment),
     })
 }
 
-/// `holder` is who holds the tag's lock.
-pub fn print_status(
-    history: &History,
-    holder: Option<&str>,
-    standings: &[Standing],
-    format: Format,
-    console: &Console,
-) -> Result<()> {
-    let state = |standing: &Standing| match &standing.health {
-        Some(Health::Ready) => ("Ready", String::new()),
-        Some(Health::Pending(why)) => ("InProgress", console.scrub(why)),
-        Some(Health::Failed(why)) => ("Failed", console.scrub(why)),
-        None => ("Missing", "the latest release has it, and the cluster does not".to_owned()),
-    };
-    let details = |standing: &Standing| {
-        let lines = story::lines(standing.health.as_ref().map_or("", Health::why), &standing.facts, usize::MAX);
-        lines.iter().map(|line| inert(&shortened(line, LINE_CHARACTERS))).collect::<Vec<_>>()
-    };
-    let ready = standings.iter().filter(|standing| standing.health == Some(Health::Ready)).count();
-    let drifted = standings.iter().filter(|standing| standing.has_drifted).count();
-    let differing = standings.iter().filter(|standing| standing.differs_from.is_some()).count();
-    let (tag, latest) = (&history.home.tag, history.revisions.last());
-    if format == Format::Json {
+/// What a tag owns, and how it is doing.
+pub struct Status<'a> {
+    pub history: &'a History,
+    /// Who holds the tag's lock.
+    pub holder: Option<&'a str>,
+    pub standings: &'a [Standing],
+}
+
+impl Status<'_> {
+    pub fn print(&self, format: Format, console: &Console) -> Result<()> {
+        console.print(&match format {
+            Format::Json => console.json_of_release(self.json(console), &[]),
+            Format::Text => self.text(console),
+        })
+    }
+
+    /// How many objects are ready, have drifted, and differ from their release.
+    fn counts(&self) -> [usize; 3] {
+        let count = |test: fn(&&Standing) -> bool| self.standings.iter().filter(test).count();
+        [
+            count(|it| it.health == Some(Health::Ready)),
+            count(|it| it.has_drifted),
+            count(|it| it.differs_from.is_some()),
+        ]
+    }
+
+    pub fn json(&self, console: &Console) -> Value {
         let object = |standing: &Standing| {
-            let (mut object, (status, reason)) = (identify(&standing.id, &standing.api_version), state(standing));
+            let (mut object, (status, reason)) =
+                (identify(&standing.id, &standing.api_version), state(standing, console));
             (object["status"], object["reason"]) = (json!(status), json!(reason));
             (object["ready"], object["drifted"]) = (json!(status == "Ready"), json!(standing.has_drifted));
             object["details"] = json!(details(standing));
             object["differsFromRelease"] = json!(standing.differs_from.is_some());
             object
         };
-        let document = json!({
+        let (objects, [ready, drifted, differing]) = (self.standings.len(), self.counts());
+        json!({
             "version": JSON_VERSION,
-            "revision": latest.map(revision_json),
-            "lockedBy": holder,
-            "summary": {"objects": standings.len(), "ready": ready, "drifted": drifted, "differsFromRelease": differing},
-            "objects": standings.iter().map(object).collect::<Vec<_>>(),
-        });
-        return console.print(&console.json_of_release(document, &[]));
+            "revision": self.history.revisions.last().map(revision_json),
+            "lockedBy": self.holder,
+            "summary": {"objects": objects, "ready": ready, "drifted": drifted, "differsFromRelease": differing},
+            "objects": self.standings.iter().map(object).collect::<Vec<_>>(),
+        })
     }
-    let row = |standing: &Standing| {
-        let (status, reason) = state(standing);
-        let differs = standing.differs_from.map(|number| format!("differs from revision {number}"));
-        let reason = differs.into_iter().chain(Some(reason).filter(|it| !it.is_empty())).collect::<Vec<_>>().join("; ");
-        [
-            standing.id.to_string(),
-            status.to_owned(),
-            if standing.has_drifted { "yes" } else { "no" }.to_owned(),
-            inert(&reason),
-        ]
-    };
-    let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
-    let mut text = format!("tag {tag:?}: {ready} of {} ready, {drifted} drifted", standings.len());
-    text.extend((differing > 0).then(|| format!(", {differing} changed outside a release")));
-    text.extend(latest.map(|revision| format!("; revision {} is {}", revision.number, revision.status)));
-    text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
-    let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();
-    let explain = |standing: &Standing| {
-        let lines: String = details(standing).iter().map(|line| format!("  {line}\n")).collect();
-        (!lines.is_empty()).then(|| format!("{}\n{lines}\n", inert(&standing.id.to_string())))
-    };
-    let stories: String = standings.iter().filter_map(explain).collect();
-    console.print(&if standings.is_empty() {
-        format!("{text}\n")
-    } else {
-        format!("{}\n{stories}{text}\n", table(&rows))
-    })
+
+    pub fn text(&self, console: &Console) -> String {
+        let (Self { history, holder, standings }, [ready, drifted, differing]) = (self, self.counts());
+        let row = |standing: &Standing| {
+            let (status, reason) = state(standing, console);
+            let differs = standing.differs_from.map(|number| format!("differs from revision {number}"));
+            let reason =
+                differs.into_iter().chain(Some(reason).filter(|it| !it.is_empty())).collect::<Vec<_>>().join("; ");
+            let drifted = if standing.has_drifted { "yes" } else { "no" };
+            [standing.id.to_string(), status.to_owned(), drifted.to_owned(), inert(&reason)]
+        };
+        let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
+        let mut text = format!("tag {:?}: {ready} of {} ready, {drifted} drifted", history.home.tag, standings.len());
+        text.extend((differing > 0).then(|| format!(", {differing} changed outside a release")));
+        text.extend(history.revisions.last().map(|it| format!("; revision {} is {}", it.number, it.status)));
+        text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
+        let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();
+        let explain = |standing: &Standing| {
+            let lines: String = details(standing).iter().map(|line| format!("  {line}\n")).collect();
+            (!lines.is_empty()).then(|| format!("{}\n{lines}\n", inert(&standing.id.to_string())))
+        };
+        let stories: String = standings.iter().filter_map(explain).collect();
+        if standings.is_empty() { format!("{text}\n") } else { format!("{}\n{stories}{text}\n", table(&rows)) }
+    }
+}
+
+fn state(standing: &Standing, console: &Console) -> (&'static str, String) {
+    match &standing.health {
+        Some(Health::Ready) => ("Ready", String::new()),
+        Some(Health::Pending(why)) => ("InProgress", console.scrub(why)),
+        Some(Health::Failed(why)) => ("Failed", console.scrub(why)),
+        None => ("Missing", "the latest release has it, and the cluster does not".to_owned()),
+    }
+}
+
+fn details(standing: &Standing) -> Vec<String> {
+    let lines = story::lines(standing.health.as_ref().map_or("", Health::why), &standing.facts, usize::MAX);
+    lines.iter().map(|line| inert(&shortened(line, LINE_CHARACTERS))).collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Intent, Previous, Process, Release, Session};
 use crate::event::{Event, Events};
 use crate::object::{Catalog, Manifest, Object, Origin, marks};
-use crate::plan::{DeployOptions, HookMode, Input, Plan, Policy, Purpose, Request, Role, offline};
+use crate::plan::{DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, offline};
 use crate::problem::{Problem, Result};
 use crate::source::{self, Decryption, Destination, LiveCluster, Occasion, Source};
 use crate::survey;
@@ -27,19 +27,27 @@ pub async fn open(release: &Release, intent: &Intent, process: &Process) -> Resu
             .await;
     }
     let session = Session::open(release, process).await?;
-    let loaded = load(&session, release, intent, process).await?;
+    let loaded = load(&session, release, intent, &[], process).await?;
     Ok((session, loaded))
 }
 
-/// The release's input. Only a chart makes use of `session`, which must have read the state of the release's tag.
-pub async fn load(session: &Session, release: &Release, intent: &Intent, process: &Process) -> Result<Loaded> {
+/// The release's input. Only a chart makes use of `session`, which must have read the state of the release's tag,
+/// and of the CRDs that other releases have `brought` by then.
+pub async fn load(
+    session: &Session,
+    release: &Release,
+    intent: &Intent,
+    brought: &[Arc<Desired>],
+    process: &Process,
+) -> Result<Loaded> {
     let mut source = release.input.clone();
     if let Some(Source { chart: Some(chart), destination, .. }) = &mut source {
         if chart.release_name.is_none() && release_name(&release.policy).is_none() {
             return Err(Problem::new("the chart needs a release name").hint("give --gc-tag or --release-name").into());
         }
         let compares_renderings = matches!(intent, Intent::Deploy { .. });
-        *destination = Destination { compares_renderings, ..Box::pin(session.chart_destination(release)).await? };
+        *destination =
+            Destination { compares_renderings, ..Box::pin(session.chart_destination(release, brought)).await? };
     }
     load_source(source, release, intent, process).await
 }
@@ -50,7 +58,7 @@ fn release_name(policy: &Policy) -> Option<String> {
 
 impl Session {
     /// What a chart of this release is rendered for.
-    pub async fn chart_destination(&self, release: &Release) -> Result<Destination> {
+    pub async fn chart_destination(&self, release: &Release, brought: &[Arc<Desired>]) -> Result<Destination> {
         let resolved = release.target.resolve().await?;
         if resolved.server != self.cluster.server {
             return Err(Problem::new("the kubeconfig has changed during the run").hint("run it again").into());
@@ -59,10 +67,11 @@ impl Session {
             Ok(self.cluster.version().await.map_err(|error| error.during("cannot read the server's version"))?)
         };
         let (version, occasion) = futures::try_join!(self.reading(version), self.occasion(&release.policy))?;
+        let brought = brought.iter().filter(|it| it.id.is_crd()).map(|crd| crd.config.0.clone()).collect();
         Ok(Destination {
             release_name: release_name(&release.policy),
             occasion,
-            cluster: Some(Arc::new(LiveCluster::new(resolved.kubeconfig(), version, &self.catalog))),
+            cluster: Some(Arc::new(LiveCluster::new(resolved.kubeconfig(), version, &self.catalog, brought))),
             ..Destination::offline(&self.cluster.namespace)
         })
     }
@@ -85,7 +94,9 @@ impl Session {
             None => {
                 let purpose = Purpose::Deploy { options: DeployOptions::default(), previous: Vec::new() };
                 let request = Request::new(purpose, Input::empty(&self.cluster.namespace), policy.clone());
-                self.owned(&request).await?.0.is_empty()
+                // An environment creates Namespaces before it takes a lock.
+                let is_no_sign = |live: &Object| policy.membership.is_some() && live.id().is_namespace();
+                self.owned(&request).await?.0.iter().all(is_no_sign)
             }
         };
         Ok(if is_install { Occasion::Install } else { Occasion::Upgrade })
@@ -111,7 +122,12 @@ pub fn read_input(source: &Source, events: &Events) -> Result<source::Loaded> {
     Ok(loaded)
 }
 
-async fn load_source(source: Option<Source>, release: &Release, intent: &Intent, process: &Process) -> Result<Loaded> {
+pub(super) async fn load_source(
+    source: Option<Source>,
+    release: &Release,
+    intent: &Intent,
+    process: &Process,
+) -> Result<Loaded> {
     let Some(source) = source else { return Ok(Loaded::default()) };
     let events = process.events.clone();
     let Intent::Deploy { previous, .. } = intent else {
@@ -121,7 +137,9 @@ async fn load_source(source: Option<Source>, release: &Release, intent: &Intent,
         }
         return Ok(Loaded { manifests, ..Loaded::default() });
     };
-    let (previous, wants_commit) = (previous.clone(), release.policy.tag.is_some());
+    // An environment asks git once, for all its releases.
+    let (previous, wants_commit) =
+        (previous.clone(), release.policy.tag.is_some() && release.policy.membership.is_none());
     let load = move || {
         let source::Loaded { manifests, empty_paths, .. } = read_input(&source, &events)?;
         let previous = match previous {
@@ -142,8 +160,13 @@ pub fn input(
     policy: &Policy,
     events: &Events,
 ) -> Result<Input> {
-    manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
     Input::scope(&mut manifests, catalog, namespace);
+    scoped_input(manifests, namespace, policy, events)
+}
+
+/// For manifests that have their namespaces already.
+pub fn scoped_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy, events: &Events) -> Result<Input> {
+    manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
     Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, |object| {
         Role::of(object, policy.hooks == HookMode::Plain)
     }))

@@ -14,7 +14,7 @@ use crate::problem::{Failure, Problem, Result, some_of};
 use crate::state::{Lock, State, Unavailable};
 
 impl Options {
-    fn depth(self) -> Depth {
+    pub(super) fn depth(self) -> Depth {
         if self.preflight { Depth::Preflight } else { Depth::Run }
     }
 }
@@ -36,6 +36,17 @@ impl Session {
             Work::FromHistory(..) if state.is_claimed() => None,
             _ => Some(self.plan(work, options.depth()).await?),
         };
+        self.carry_out_planned(work, early, options).await
+    }
+
+    /// `early` was planned on this session's state. It is run unless another run has had the lock since.
+    pub(super) async fn carry_out_planned(
+        &self,
+        work: &Work,
+        early: Option<Plan>,
+        options: Options,
+    ) -> Result<Outcome> {
+        let state = self.tag_state()?;
         let needs_no_lock =
             |plan: &&Plan| !state.is_claimed() && !plan.needs_lock(&state.history, state.lease.is_some());
         if let Some(plan) = early.as_ref().filter(needs_no_lock) {

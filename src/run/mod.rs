@@ -1,5 +1,6 @@
 //! Runs an intent on a release: load, connect, plan, lock, execute, record.
 
+pub mod environment;
 mod fencing;
 mod loading;
 mod locked;
@@ -16,7 +17,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use loading::{offline_input, offline_plan, read_input};
+pub use loading::{offline_input, offline_plan, read_input, scoped_input};
 pub use release::{Intent, Options, Previous, Release};
 pub use session::Session;
 
@@ -87,12 +88,16 @@ impl Process {
 impl Session {
     async fn preview(&self, work: &Work) -> Result<Plan> {
         let plan = self.plan(work, Depth::Preview).await?;
+        self.announce_preview(&plan);
+        Ok(plan)
+    }
+
+    fn announce_preview(&self, plan: &Plan) {
         if let Some(holder) = self.state.as_ref().and_then(|state| state.holder(&self.cluster)) {
             let what = format!("{holder} is changing this tag right now, so the plan may be out of date");
             self.events.warn(Problem::new(what));
         }
-        self.announce(&plan);
-        Ok(plan)
+        self.announce(plan);
     }
 
     async fn report_preview(&self, work: &Work, mode: Mode<'_>) -> Result<Report> {

@@ -31,6 +31,7 @@ pub struct Planning<'a, R> {
     pub catalog: &'a Arc<Catalog>,
     pub history: Option<&'a History>,
     pub events: &'a Events,
+    pub shared: Option<&'a survey::Shared>,
 }
 
 impl<'a, R: Reader> Planning<'a, R> {
@@ -65,11 +66,17 @@ impl<'a, R: Reader> Planning<'a, R> {
             self.validate(&request, &survey::schemas(cluster, catalog, input).await?)?;
         }
         let graph = input.order(catalog)?;
-        let (schemas, (reading, found), helm) = futures::try_join!(
-            survey::schemas(cluster, catalog, input),
-            survey::inventory(cluster, catalog, &request, self.history),
-            Box::pin(self.helm_release(&request))
-        )?;
+        let survey = async {
+            let namespaces = self.history.map(History::namespaces).unwrap_or_default();
+            match self.shared.and_then(|shared| shared.share(&request, catalog)) {
+                Some(share) => Ok(share),
+                None => futures::try_join!(
+                    survey::schemas(cluster, catalog, input),
+                    survey::inventory(cluster, catalog, &request, namespaces)
+                ),
+            }
+        };
+        let ((schemas, (reading, found)), helm) = futures::try_join!(survey, Box::pin(self.helm_release(&request)))?;
         let doubts = self.validate(&request, &schemas)?;
         reading.live.values().for_each(|live| self.events.send(Event::Secret(live)));
 

@@ -79,7 +79,10 @@ impl Session {
     pub(super) async fn owned(&self, request: &Request) -> Result<(Vec<Object>, Schemas)> {
         let history = self.state.as_ref().map(|state| &state.history);
         let owned = async { Ok(survey::owned(&self.cluster, &self.catalog, request, history).await?) };
-        let (found, schemas) = self.reading(owned).await?;
+        let (found, schemas) = match self.shared.as_ref().and_then(|shared| shared.whole(&request.tags)) {
+            Some((found, schemas)) => (survey::only_owned(found, request), schemas),
+            None => self.reading(owned).await?,
+        };
         found.warning().into_iter().for_each(|warning| self.events.warn(warning));
         Ok((found.objects.into_iter().map(|(_, object)| object).collect(), schemas))
     }

@@ -1,5 +1,6 @@
 //! A release and an intent: all that a run needs to know, as plain values.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::saved::SavedPlan;
@@ -35,6 +36,7 @@ pub struct Options {
 }
 
 /// What to do with a release.
+#[derive(Clone)]
 pub enum Intent {
     Deploy {
         options: DeployOptions,
@@ -42,7 +44,7 @@ pub enum Intent {
     },
     /// To this revision, or else to the last good one.
     Rollback(Option<u64>),
-    RunPlan(Box<SavedPlan>),
+    RunPlan(Arc<SavedPlan>),
     /// The input's objects, or without an input, all that the tag owns.
     Delete(DeleteOptions),
     Clean(CleanOptions),

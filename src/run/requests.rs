@@ -24,6 +24,20 @@ pub enum Lookup {
     Test,
 }
 
+impl Work {
+    /// The objects that the work wants, unless history has to tell.
+    pub fn wanted(&self) -> Option<&Input> {
+        if let Self::Fixed(request) = self { Some(&request.input) } else { None }
+    }
+
+    pub fn policy_mut(&mut self) -> &mut Policy {
+        match self {
+            Self::Fixed(request) => &mut Arc::make_mut(request).policy,
+            Self::FromHistory(_, policy) => policy,
+        }
+    }
+}
+
 impl Session {
     pub(super) async fn work(&self, release: &Release, intent: &Intent, loaded: Loaded) -> Result<Work> {
         let (policy, namespace) = (release.policy.clone(), &self.cluster.namespace);

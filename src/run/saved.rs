@@ -6,11 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Session;
 use crate::cluster::Reader;
 use crate::event::Event;
-use crate::object::{Id, Object, Origin, Resource, secret};
+use crate::object::{Id, Object, Origin, kinds, secret};
 use crate::plan::approval::Approval;
 use crate::plan::{
     Approved, DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, Step, TakeOver,
@@ -19,6 +20,7 @@ use crate::problem::{Problem, Result, some_of};
 use crate::survey;
 
 const KIND: &str = "deploy plan";
+pub(super) const ENVIRONMENT_KIND: &str = "deploy environment plan";
 /// A plan has the lowest version that will do. A release of deploy that knows no takeovers, or no hooks, would skip
 /// them in silence.
 const VERSION: u64 = 3;
@@ -33,7 +35,7 @@ pub struct SavedPlan {
     cluster: ClusterIdentity,
     pub tag: Option<String>,
     tags: Vec<String>,
-    namespace: String,
+    pub namespace: String,
     pub state_namespace: String,
     commit: Option<String>,
     partial: bool,
@@ -64,34 +66,60 @@ struct SavedObject {
 
 impl SavedPlan {
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        let problem = |what: String| Problem::new(what).at(path.display());
-        let bytes = std::fs::read(path).map_err(|error| problem(format!("cannot read the plan: {error}")))?;
-        // serde's messages quote values, and a plan may hold Secrets.
-        let damaged = || {
-            problem("this is not a saved plan, or it is damaged".to_owned())
-                .hint("make one with `deploy diff --save-plan`")
-        };
-        let document: serde_json::Value = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
-        match document["version"].as_u64().filter(|_| document["kind"] == KIND) {
-            Some(VERSION_WITHOUT_HOOKS..=VERSION) => serde_json::from_value(document).map_err(|_| damaged()),
-            Some(later) => {
-                Err(problem(format!("the plan has format {later}, and this deploy reads {VERSION}"))
-                    .hint("upgrade deploy"))
-            }
-            None => Err(damaged()),
-        }
+        serde_json::from_value(read_document(path, KIND, VERSION)?).map_err(|_| damaged(path))
     }
 
-    /// The file has mode 0600 from its first byte, and appears whole or not at all.
     pub fn write(&self, path: &Path) -> Result<(), Problem> {
-        let write = || -> std::io::Result<()> {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec_pretty(self)?)?;
-            file.persist(path).map(drop).map_err(|error| error.error)
-        };
-        write().map_err(|error| Problem::new(format!("cannot save the plan: {error}")).at(path.display()))
+        write_document(self, path)
     }
+}
+
+/// serde's messages quote values, and a plan may hold Secrets.
+pub(super) fn damaged(path: &Path) -> Problem {
+    let problem = Problem::new("this is not a saved plan, or it is damaged").at(path.display());
+    problem.hint("make one with `deploy diff --save-plan`")
+}
+
+/// A plan of this kind, in a format up to `newest`.
+pub(super) fn read_document(path: &Path, kind: &str, newest: u64) -> Result<Value, Problem> {
+    let problem = |what: &str| Problem::new(what).at(path.display());
+    let bytes = std::fs::read(path).map_err(|error| problem(&format!("cannot read the plan: {error}")))?;
+    let document: Value = serde_json::from_slice(&bytes).map_err(|_| damaged(path))?;
+    match document["kind"].as_str() {
+        Some(found) if found == kind => check_format(&document, newest, path).map(|()| document),
+        Some(KIND) => Err(problem("this plan was made without --env").hint("leave out --env to run it")),
+        Some(ENVIRONMENT_KIND) => {
+            let hint = format!("add --env {}", crate::object::text(&document["environment"]));
+            Err(problem("this is the plan of a whole environment").hint(hint))
+        }
+        _ => Err(damaged(path)),
+    }
+}
+
+/// For one release's plan inside that of an environment.
+pub(super) fn check_version(document: &Value, path: &Path) -> Result<(), Problem> {
+    check_format(document, VERSION, path)
+}
+
+fn check_format(document: &Value, newest: u64, path: &Path) -> Result<(), Problem> {
+    match document["version"].as_u64().ok_or_else(|| damaged(path))? {
+        version if (1..=newest).contains(&version) => Ok(()),
+        later => {
+            let problem = Problem::new(format!("the plan has format {later}, and this deploy reads {newest}"));
+            Err(problem.at(path.display()).hint("upgrade deploy"))
+        }
+    }
+}
+
+/// The file has mode 0600 from its first byte, and appears whole or not at all.
+pub(super) fn write_document(document: &impl Serialize, path: &Path) -> Result<(), Problem> {
+    let write = || -> std::io::Result<()> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&serde_json::to_vec_pretty(document)?)?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| Problem::new(format!("cannot save the plan: {error}")).at(path.display()))
 }
 
 impl Session {
@@ -196,11 +224,7 @@ impl Session {
     }
 
     async fn identity(&self) -> Result<ClusterIdentity> {
-        let uid = match self
-            .cluster
-            .get(&Resource::cluster_scoped("v1", "Namespace", "namespaces"), "", "kube-system")
-            .await
-        {
+        let uid = match self.cluster.get(&kinds::namespaces(), "", "kube-system").await {
             Err(error) if error.is_forbidden() => None,
             found => found.map_err(|error| error.during("cannot identify the cluster"))?.map(|it| it.uid().to_owned()),
         };

@@ -12,6 +12,7 @@ use crate::object::Catalog;
 use crate::plan::{Depth, Plan, Policy, Purpose};
 use crate::problem::{Problem, Result};
 use crate::state::State;
+use crate::survey::Shared;
 
 #[derive(Clone)]
 pub struct Session {
@@ -20,6 +21,8 @@ pub struct Session {
     pub catalog: Arc<Catalog>,
     /// The tag's Lease and history, if there is a tag.
     pub state: Option<State>,
+    /// What was surveyed for a whole environment. It is only good for a first plan.
+    pub shared: Option<Arc<Shared>>,
 }
 
 impl Release {
@@ -69,7 +72,17 @@ impl Session {
         };
         let opened = cluster.unless_stopped(async { futures::try_join!(cluster.discover(), state) }).await;
         let (catalog, state) = opened.map_err(Problem::new)??;
-        Ok(Self { cluster, events, catalog: Arc::new(catalog), state })
+        Ok(Self { state, ..Self::new(cluster, catalog, events) })
+    }
+
+    pub(super) fn new(cluster: Cluster, catalog: Catalog, events: Events) -> Self {
+        Self { cluster, events, catalog: Arc::new(catalog), state: None, shared: None }
+    }
+
+    /// The session of one release of an environment, on this connection.
+    pub(super) fn for_release(&self, release: &Release, label: &str, state: State) -> Self {
+        let events = self.events.of_release(label).with_logs(!release.options.hides_logs);
+        Self { cluster: self.cluster.for_release(&release.target), events, state: Some(state), ..self.clone() }
     }
 
     pub fn tag_state(&self) -> Result<&State> {
@@ -88,7 +101,13 @@ impl Session {
 
     pub(super) fn planning(&self) -> Planning<'_, Cluster> {
         let history = self.state.as_ref().map(|state| &state.history);
-        Planning { cluster: &self.cluster, catalog: &self.catalog, history, events: &self.events }
+        Planning {
+            cluster: &self.cluster,
+            catalog: &self.catalog,
+            history,
+            events: &self.events,
+            shared: self.shared.as_deref(),
+        }
     }
 
     pub(super) async fn plan(&self, work: &Work, depth: Depth) -> Result<Plan> {

@@ -7,6 +7,7 @@ pub mod quantity;
 mod validate;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 pub use document::Document;
 use document::Schema;
@@ -16,17 +17,17 @@ pub use validate::{Finding, validate};
 use crate::object::{Object, items, text};
 
 /// The schemas of the kinds in a run.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Schemas {
     /// By apiVersion.
-    documents: HashMap<String, Document>,
+    documents: HashMap<String, Arc<Document>>,
     /// By apiVersion and kind. These win, since they are what the server will hold by the time they are used.
-    from_input: HashMap<(String, String), Schema>,
+    from_input: HashMap<(String, String), Arc<Schema>>,
 }
 
 impl Schemas {
     pub fn add_document(&mut self, api_version: String, document: Document) {
-        self.documents.insert(api_version, document);
+        self.documents.insert(api_version, Arc::new(document));
     }
 
     pub fn add_crd(&mut self, crd: &Object) {
@@ -34,7 +35,7 @@ impl Schemas {
             // The server reports a malformed schema when the CRD is applied.
             if let Ok(schema) = serde::Deserialize::deserialize(&version["schema"]["openAPIV3Schema"]) {
                 let api_version = format!("{}/{}", text(&crd["spec"]["group"]), text(&version["name"]));
-                self.from_input.insert((api_version, text(&crd["spec"]["names"]["kind"]).to_owned()), schema);
+                self.from_input.insert((api_version, text(&crd["spec"]["names"]["kind"]).to_owned()), Arc::new(schema));
             }
         }
     }
@@ -45,7 +46,7 @@ impl Schemas {
         if let Some(schema) = self.from_input.get(&(api_version.to_owned(), kind.to_owned())) {
             return Node::root(None, "", Some(schema));
         }
-        let document = self.documents.get(api_version);
+        let document = self.documents.get(api_version).map(Arc::as_ref);
         match document.and_then(|document| document.kind(api_version, kind)) {
             Some((name, schema)) => Node::root(document, name, Some(schema)),
             None => Node::root(None, "", None),

@@ -7,6 +7,9 @@ use walkdir::{DirEntry, WalkDir};
 use crate::external::kustomize;
 use crate::fetch::{extension, is_data};
 
+/// The names that a project's file can have. It holds no objects.
+pub const DEPLOYFILES: [&str; 2] = ["deployfile.yaml", "deployfile.jsonnet"];
+
 pub enum Member {
     File(PathBuf),
     Kustomization(PathBuf),
@@ -56,5 +59,6 @@ fn is_left_out(path: &Path) -> bool {
 fn is_input(entry: &DirEntry) -> bool {
     let extension = extension(entry.path());
     let is_bundler_file = extension == "json" && entry.file_name().as_encoded_bytes().starts_with(b"jsonnetfile");
-    (is_data(&extension) || extension == "jsonnet") && !is_bundler_file
+    let is_deployfile = DEPLOYFILES.iter().any(|name| entry.file_name() == *name);
+    (is_data(&extension) || extension == "jsonnet") && !is_bundler_file && !is_deployfile
 }

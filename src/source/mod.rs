@@ -18,6 +18,7 @@ use serde_json::Value;
 
 pub use chart::{Chart, Destination, LiveCluster, Occasion};
 use decrypted::Decrypted;
+pub use directory::DEPLOYFILES;
 pub use duplicates::collapse_duplicates;
 pub use loader::Loaded;
 use loader::Loader;
@@ -105,7 +106,17 @@ impl Source {
             return Err(problem.hint("give the earlier manifests with --previous PATH").into());
         }
         let snapshot = Snapshot::take(&self.first_local_path().unwrap_or_else(|| self.base.clone()), git_ref)?;
+        self.load_at(Arc::new(snapshot))
+    }
+
+    /// The objects at the snapshot's commit. What lies outside git, such as a URL, is read as it is today.
+    pub fn load_at(&self, snapshot: Arc<Snapshot>) -> Result<Vec<Manifest>> {
         self.as_earlier().with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
+    }
+
+    /// The value of the one input, today or at the snapshot's commit.
+    pub fn evaluate_at(&self, snapshot: Option<Arc<Snapshot>>) -> Result<Value> {
+        self.with_loader(snapshot, |loader| loader.value(None, false))
     }
 
     /// The value of the one input, whatever it is; or that of `expression`, in which `$` stands for it.
@@ -153,7 +164,7 @@ impl Source {
 
     fn with_loader<T: Send + 'static>(
         &self,
-        snapshot: Option<Snapshot>,
+        snapshot: Option<Arc<Snapshot>>,
         work: impl FnOnce(&Loader) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (source, decrypter) = (self.clone(), Decrypter::new(self.decryption));

@@ -1,10 +1,12 @@
 //! Reads and writes a tag's lock and history in the cluster.
 
+mod directory;
 mod lease;
 mod lock;
 mod renewal;
 mod revisions;
 
+pub use directory::Directory;
 pub use lock::{Lock, Unavailable};
 
 use crate::cluster::{Cluster, Query, Reader};
@@ -55,10 +57,14 @@ async fn find_leases(cluster: &Cluster, home: &Home) -> Result<Vec<Object>, Prob
         Err(error) if error.is_forbidden() => cluster.get(&leases(), &home.namespace, &name).await.map(Vec::from_iter),
         found => found,
     };
-    let mut found = match found {
+    let found = match found {
         Err(error) if error.is_forbidden() => Vec::new(),
         found => found.map_err(|error| error.during("cannot read the tag's lock"))?,
     };
-    found.sort_by_key(|lease| (lease["metadata"]["creationTimestamp"].to_string(), lease.id()));
-    Ok(found)
+    Ok(oldest_first(found))
+}
+
+fn oldest_first(mut leases: Vec<Object>) -> Vec<Object> {
+    leases.sort_by_key(|lease| (lease["metadata"]["creationTimestamp"].to_string(), lease.id()));
+    leases
 }

@@ -17,7 +17,7 @@ pub async fn inventory(
     cluster: &impl Reader,
     catalog: &Catalog,
     request: &Request,
-    history: Option<&History>,
+    earlier_namespaces: BTreeSet<String>,
 ) -> Result<(Reading, Found), Problem> {
     // A version that this run adds cannot be read yet, but the object may exist under another.
     let readable =
@@ -31,7 +31,7 @@ pub async fn inventory(
     let mut reading = Reading::default();
     let mut found = Found::default();
     if request.searches() {
-        let search = Search::new(request, history);
+        let search = Search::new(request, earlier_namespaces);
         // The search lists the input's kinds anyway, so it reads most of the input on the way.
         let kinds: HashMap<_, _> = unread.iter().map(|(id, resource)| ((&*id.group, &*id.kind), *resource)).collect();
         let whole = |it: &Arc<Resource>| {
@@ -55,10 +55,15 @@ pub async fn owned(
     request: &Request,
     history: Option<&History>,
 ) -> Result<(Found, Schemas), Problem> {
-    let mut found = Search::new(request, history).run(cluster, catalog, |resource| Some(resource.clone())).await?;
+    let search = Search::new(request, history.map(History::namespaces).unwrap_or_default());
+    let found = only_owned(search.run(cluster, catalog, |resource| Some(resource.clone())).await?, request);
+    let versions: BTreeSet<&str> = found.objects.iter().map(|(_, object)| object.api_version()).collect();
+    let schemas = super::server_schemas(cluster, &versions).await?;
+    Ok((found, schemas))
+}
+
+pub fn only_owned(mut found: Found, request: &Request) -> Found {
     let rules = Rules { tags: request.policy.tag.iter().cloned().collect(), ..Rules::of_owner(request) };
     found.objects.retain(|(_, object)| ownership(object, Basis::Tag, &rules) == Ownership::Ours);
-    let versions: BTreeSet<&str> = found.objects.iter().map(|(_, object)| object.api_version()).collect();
-    let schemas = cluster.schemas(&versions).await.map_err(|error| error.during("cannot read the server's OpenAPI"))?;
-    Ok((found, schemas))
+    found
 }

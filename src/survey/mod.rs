@@ -9,6 +9,7 @@ mod live;
 mod managers;
 mod other_tags;
 mod search;
+mod shared;
 mod surroundings;
 mod users;
 
@@ -19,9 +20,10 @@ use futures::future::join_all;
 pub use dry_run::{address_holders, put_to_server, try_deletion};
 pub use helm::{helm_records, installed_helm_releases};
 pub use hooks::{hook_instances, is_at_work};
-pub use inventory::{inventory, owned};
+pub use inventory::{inventory, only_owned, owned};
 pub use live::{is_local_failure, read, read_served, try_read_served};
 pub use managers::managed_fields;
+pub use shared::Shared;
 pub use surroundings::surroundings;
 pub use users::claims_in_use;
 
@@ -56,10 +58,16 @@ async fn list_in_each<'a>(
 
 /// The schemas of the input's kinds. Its own CRDs say what the server will hold by the time they are used.
 pub async fn schemas(cluster: &impl Reader, catalog: &Catalog, input: &Input) -> Result<Schemas, Problem> {
-    let fetched = cluster.schemas(&validation::versions_in_use(input, catalog)).await;
-    let mut schemas = fetched.map_err(|error| error.during("cannot read the server's OpenAPI"))?;
-    input.selected().filter(|desired| desired.id.is_crd()).for_each(|crd| schemas.add_crd(&crd.config));
-    Ok(schemas)
+    Ok(with_own_crds(server_schemas(cluster, &validation::versions_in_use(input, catalog)).await?, input))
+}
+
+async fn server_schemas(cluster: &impl Reader, api_versions: &BTreeSet<&str>) -> Result<Schemas, Problem> {
+    cluster.schemas(api_versions).await.map_err(|error| error.during("cannot read the server's OpenAPI"))
+}
+
+fn with_own_crds(mut schemas: Schemas, input: &Input) -> Schemas {
+    input.definitions().filter(|desired| desired.id.is_crd()).for_each(|crd| schemas.add_crd(&crd.config));
+    schemas
 }
 
 /// The autoscalers of `namespaces`. Where they may not be listed, the input has to tell.

@@ -30,7 +30,8 @@ pub async fn declared(cluster: &impl Reader, rules: &Rules, doomed: Vec<&Id>) ->
 
 async fn histories(cluster: &impl Reader, rules: &Rules, doomed: &[&Id]) -> Result<Vec<History>, Error> {
     let (secrets, query) = (kinds::secrets(), Query::default().labelled(marks::RELEASE_OF).metadata());
-    let is_anothers = |secret: &Object| secret.label(marks::RELEASE_OF).is_some_and(|tag| !rules.tags.contains(tag));
+    let counts = |tag: &str| !rules.tags.contains(tag) && !rules.superseded.contains_key(tag);
+    let is_anothers = |secret: &Object| secret.label(marks::RELEASE_OF).is_some_and(counts);
     let listed = match cluster.list_where(&secrets, query, is_anothers).await {
         Err(error) if error.is_forbidden() => {
             let nearby = doomed.iter().map(|id| &id.namespace).chain(&rules.home).filter(|it| !it.is_empty());

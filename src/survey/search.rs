@@ -6,13 +6,14 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use crate::cluster::{Error, Patience, Query, Reader};
-use crate::history::History;
 use crate::object::record::carried_tag;
 use crate::object::{Catalog, Object, Resource, kinds, marks};
 use crate::plan::{Found, Request};
 use crate::problem::{Problem, some_of};
 
 const NOT_ANSWERING: &str = "not answering";
+/// More would make a URL that a proxy may refuse, so then whatever has any tag is listed.
+const MOST_TAGS: usize = 64;
 
 pub struct Search<'a> {
     tags: &'a BTreeSet<String>,
@@ -23,10 +24,9 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(request: &'a Request, history: Option<&History>) -> Self {
-        let mut fallback = request.input.namespaces();
-        let revisions = history.iter().flat_map(|history| &history.revisions);
-        fallback.extend(revisions.flat_map(|revision| &revision.summary.namespaces).cloned());
+    /// `fallback` has the namespaces that earlier releases used.
+    pub fn new(request: &'a Request, mut fallback: BTreeSet<String>) -> Self {
+        fallback.extend(request.input.namespaces());
         let options = request.purpose.deploy_options();
         let only_namespace = options.only_default_namespace.then_some(request.input.default_namespace.as_str());
         Self { tags: &request.tags, only_namespace, fallback, full_scan: options.full_scan }
@@ -43,6 +43,7 @@ impl<'a> Search<'a> {
         let labels = match tags[..] {
             _ if self.full_scan => String::new(),
             [tag] => format!("{}={tag}", marks::TAG),
+            _ if tags.len() > MOST_TAGS => marks::TAG.to_owned(),
             _ => format!("{} in ({})", marks::TAG, tags.join(",")),
         };
         let search = async |preferred: &Arc<Resource>| {
@@ -86,7 +87,10 @@ impl<'a> Search<'a> {
         resource: &Resource,
         query: Query<'_>,
     ) -> Result<(Vec<Object>, Option<String>), Error> {
-        let keep = |object: &Object| !self.full_scan || carried_tag(object).is_some_and(|tag| self.tags.contains(&tag));
+        let keep = |object: &Object| match self.full_scan {
+            true => carried_tag(object).is_some_and(|tag| self.tags.contains(&tag)),
+            false => object.label(marks::TAG).is_some_and(|tag| self.tags.contains(tag)),
+        };
         let namespace = self.only_namespace.unwrap_or_default();
         match cluster.list_where(resource, Query { namespace, ..query }, keep).await {
             Err(error) if error.is_forbidden() => {}

@@ -6,6 +6,7 @@
 pub mod lab;
 
 mod delay;
+mod environment;
 mod floor;
 mod jsonnet;
 mod measure;
@@ -18,6 +19,7 @@ fn main() {
     let rounds = std::env::var("DEPLOY_BENCH_ROUNDS").map_or(3, |rounds| rounds.parse().expect("a number of rounds"));
     let sections = [
         ("fleet", sections::fleet_beside_kubectl as fn(usize)),
+        ("environment", environment::environment),
         ("latency", sections::latency),
         ("growth", sections::growth),
         ("crowd", sections::crowd),

@@ -1,5 +1,6 @@
 //! One measured run of a tool.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -27,7 +28,10 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tool {
     Deploy,
+    /// deploy, with all of an environment's objects under one tag.
+    OneTag,
     Kubectl,
+    Helm,
     GoJsonnet,
     Floor,
 }
@@ -73,9 +77,7 @@ impl Bench {
                 Sample { seconds: started.elapsed().as_secs_f64(), ..Sample::default() }
             }
             Tool::Deploy => {
-                let mut deploy = Command::new(env!("CARGO_BIN_EXE_deploy"));
-                deploy.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
-                deploy.env("HOME", &self.lab.folder).env("KUBECONFIG", &self.kubeconfig);
+                let mut deploy = self.command(env!("CARGO_BIN_EXE_deploy"));
                 deploy.args([if task.is_diff { "diff" } else { "update" }, "--gc-tag", task.tag]).arg(&input);
                 process(deploy, if task.is_diff { 10 } else { 0 }, &self.lab.folder)
             }
@@ -86,6 +88,27 @@ impl Bench {
             }
         });
         Sample { requests: requests.len(), writes: requests.iter().filter(|it| it.is_write()).count(), ..sample }
+    }
+
+    /// A program that is cut off from the user's own settings.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.env("HOME", &self.lab.folder).env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
+    /// Runs one command after the other, as one sample.
+    pub fn in_turn(&self, commands: Vec<Command>) -> Sample {
+        self.settle();
+        let run = || commands.into_iter().map(|command| process(command, 0, &self.lab.folder)).collect::<Vec<_>>();
+        let (samples, requests) = self.lab.audit(ACCOUNT, run);
+        Sample {
+            seconds: samples.iter().map(|sample| sample.seconds).sum(),
+            mebibytes: samples.iter().map(|sample| sample.mebibytes).fold(0.0, f64::max),
+            requests: requests.len(),
+            writes: requests.iter().filter(|request| request.is_write()).count(),
+        }
     }
 
     /// Waits until the controllers have stopped reacting to the run before.

@@ -163,14 +163,7 @@ fn a_saved_plan_destroys_no_data_that_it_did_not_show() {
 #[test]
 fn scaling_down_a_set_that_deletes_its_claims_is_marked_and_heeds_every_protection() {
     let site = Site::with_workloads();
-    let set = |replicas: u32| {
-        let spec = json!({
-            "replicas": replicas,
-            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim("")["spec"]}],
-            "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
-        });
-        with(&workload("StatefulSet", "db", running(json!({}))), json!({"spec": spec}))
-    };
+    let set = set_that_deletes_claims;
     site.with("update --wait", &[&set(3)]).ok();
     site.with("diff", &[&set(2)])
         .exits(10)

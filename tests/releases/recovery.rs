@@ -130,14 +130,7 @@ fn hooks_that_workloads_use_are_brought_back_and_restored() {
 #[test]
 fn it_says_what_it_leaves_as_it_is() {
     let site = Site::with_workloads();
-    let set = |replicas: u32| {
-        let spec = json!({
-            "replicas": replicas,
-            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim("")["spec"]}],
-            "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
-        });
-        with(&workload("StatefulSet", "db", running(json!({}))), json!({"spec": spec}))
-    };
+    let set = set_that_deletes_claims;
     let theirs = site.create(&secret("theirs", json!({"a": "by hand"})));
     site.with(UPDATE, &[&set(1), &key("first")]).ok();
     site.with("update --wait", &[&set(2), &key("second"), &doomed()]).exits(1);
@@ -176,4 +169,15 @@ fn it_does_not_adopt_a_secret_that_the_failed_release_never_came_to() {
     site.with(UPDATE, &input).exits(1).says("runs again").never_says("the failed release adopted");
     site.sorts(&[&theirs], &[], || site.with(UPDATE, &[&config_map("map")]).ok());
     assert_eq!(site.live(&theirs)["metadata"], theirs["metadata"]);
+}
+
+#[test]
+fn a_count_that_only_the_failed_release_had_stays_and_is_not_recorded() {
+    let site = Site::with_workloads();
+    let mut set = set_that_deletes_claims(1);
+    set["spec"].as_object_mut().unwrap().remove("replicas");
+    site.with(UPDATE, &[&set]).ok();
+    site.with(UPDATE, &[&set_that_deletes_claims(2), &doomed()]).exits(1).says("runs again").says("keeps its 2");
+    site.sorts(&[&claim("data-db-1")], &[], || site.with("update --wait", &[&set]).ok());
+    assert_eq!(site.live(&set)["spec"]["replicas"], 2);
 }

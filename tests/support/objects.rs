@@ -97,6 +97,16 @@ pub fn workload(kind: &str, name: &str, pod_spec: Value) -> Value {
     object("apps/v1", kind, name, json!({"spec": {"selector": {"matchLabels": {"app": name}}, "template": template}}))
 }
 
+/// The StatefulSet `db`, whose claims go when it is scaled down.
+pub fn set_that_deletes_claims(replicas: u32) -> Value {
+    let spec = json!({
+        "replicas": replicas,
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim("")["spec"]}],
+        "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
+    });
+    with(&workload("StatefulSet", "db", running(json!({}))), json!({"spec": spec}))
+}
+
 pub fn deployment(name: &str) -> Value {
     deployment_of(name, json!({}))
 }

@@ -40,6 +40,15 @@ impl ChartArgs {
     pub fn chart(&self) -> Option<Chart> {
         let Self { chart, chart_version: version, chart_repo: repo, chart_digest: digest, values, set, release_name } =
             self.clone();
-        chart.map(|reference| Chart { reference, repo, version, digest, values, set, release_name })
+        chart.map(|reference| Chart {
+            reference,
+            repo,
+            version,
+            digest,
+            values,
+            set,
+            set_json: Vec::new(),
+            release_name,
+        })
     }
 }

@@ -138,7 +138,9 @@ impl<'a> Guard<'a> {
             ("", "Secret") => {
                 let account = object.annotation("kubernetes.io/service-account.name");
                 (account == Some("default") && id.name.starts_with("default-"))
-                    || object.label(marks::RELEASE_OF).is_some_and(|tag| self.facts.rules.tags.contains(tag))
+                    || object.label(marks::RELEASE_OF).is_some_and(|tag| {
+                        self.facts.rules.tags.contains(tag) || self.facts.rules.superseded.get(tag) == Some(&true)
+                    })
             }
             // Endpoints follow their Service without an owner reference, so they are judged through it.
             ("", "Endpoints") => {

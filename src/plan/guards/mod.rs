@@ -34,7 +34,7 @@ pub struct Reason {
 }
 
 impl Reason {
-    fn asked(text: impl Into<String>) -> Self {
+    pub fn asked(text: impl Into<String>) -> Self {
         Self { text: text.into(), asked: true }
     }
 
@@ -66,6 +66,10 @@ pub struct Rules {
     pub expects_rollouts: bool,
     /// The data that may be destroyed, once a plan has settled that.
     pub doomed_data: Option<HashSet<Id>>,
+    /// What the environment's other releases name, each with such a release and its object.
+    pub named_by_siblings: HashMap<Id, (String, Id)>,
+    /// The tags that the environment releases before this one, each with whether it is deleted.
+    pub superseded: HashMap<String, bool>,
 }
 
 impl Rules {
@@ -73,6 +77,10 @@ impl Rules {
         let mut rules = Self::of_owner(request);
         if request.purpose.is_release() {
             rules.want(request, applies);
+        }
+        let siblings = &request.policy.siblings;
+        if candidates.iter().any(|candidate| candidate.object.controller().is_none()) {
+            (rules.named_by_siblings, rules.superseded) = (siblings.references(), siblings.ahead.superseded.clone());
         }
         let dependents = candidates.iter().map(|it| &it.object).filter(|it| Dependents::can_include(it));
         let doomed_data =
@@ -264,11 +272,19 @@ pub fn judge(candidate: &Candidate, facts: &Facts) -> Verdict {
         Ownership::Unproven(reason) => Some(reason),
         Ownership::Ours if candidate.object.is_terminating() => None,
         Ownership::Ours if candidate.basis == Basis::Replacement => marked::check(candidate, facts),
-        Ownership::Ours => marked::check(candidate, facts)
+        Ownership::Ours => for_siblings(&candidate.id, facts)
+            .or_else(|| marked::check(candidate, facts))
             .or_else(|| facts.helm.as_ref()?.disowns(candidate))
             .or_else(|| unread::check(candidate, facts)),
     };
     reason.map_or(Verdict::Goes, Verdict::Stays)
+}
+
+fn for_siblings(id: &Id, facts: &Facts) -> Option<Reason> {
+    facts.siblings().objection(id, |other| cascade::is_inside(other, id, &facts.catalog)).or_else(|| {
+        let (release, user) = facts.rules.named_by_siblings.get(id)?;
+        Some(Reason::unasked(format!("{user} of release {release} still names it")))
+    })
 }
 
 #[cfg(test)]

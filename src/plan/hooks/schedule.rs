@@ -262,7 +262,10 @@ impl Draft {
     pub fn take_hook_error(&mut self, hook: &Desired, error: &Error) {
         let needs = self.needs_of(hook);
         let is_early = self.changes().map(|it| &it.desired).chain(self.hooks()).any(|it| needs.contains(&it.id));
-        let has_new_schema = is_early && needs.iter().any(Id::is_crd);
+        let ahead = &self.facts.siblings().ahead;
+        let blocker = ahead.blocker(&hook.config, self.resource_of(&hook.config).as_deref());
+        let has_new_schema = (is_early && needs.iter().any(Id::is_crd)) || blocker.is_some_and(Id::is_crd);
+        let is_early = is_early || blocker.or_else(|| ahead.influence(&hook.config)).is_some();
         if (error.is_invalid() && !has_new_schema) || (error.is_rejection() && !is_early) {
             self.refusals.push(hook.own(error.during("the server rejects this hook")));
             self.checks.insert(hook.id.clone(), Check::Rejected);

@@ -151,7 +151,8 @@ impl World {
 
     fn planning<T>(&self, work: impl AsyncFnOnce(Planning<'_, Self>, &History) -> T) -> T {
         let (catalog, history, events) = (Self::catalog(), self.history(), Events::new(Arc::new(Deaf)));
-        let planning = Planning { cluster: self, catalog: &catalog, history: Some(&history), events: &events };
+        let planning =
+            Planning { cluster: self, catalog: &catalog, history: Some(&history), events: &events, shared: None };
         futures::executor::block_on(work(planning, &history))
     }
 

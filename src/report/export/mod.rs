@@ -59,12 +59,7 @@ pub fn to_directory(
     extension: Option<&str>,
 ) -> Result<()> {
     let paths = file_names(manifests, template, extension.unwrap_or(format.extension()).trim_start_matches('.'))?;
-    let unwritable = |path: &Path, error: io::Error| Problem::new(format!("cannot write {}: {error}", path.display()));
-    let entries = fs::create_dir_all(directory).and_then(|()| fs::read_dir(directory));
-    if entries.map_err(|error| unwritable(directory, error))?.next().is_some() {
-        let problem = Problem::new(format!("the export directory {} is not empty", directory.display()));
-        return Err(problem.hint("empty it or name a new one, so that no file of an earlier export stays").into());
-    }
+    require_empty(directory)?;
     for (manifest, path) in manifests.iter().zip(paths) {
         let path = directory.join(path);
         fs::create_dir_all(path.parent().unwrap_or(directory))
@@ -73,6 +68,20 @@ pub fn to_directory(
             .map_err(|error| unwritable(&path, error))?;
     }
     Ok(())
+}
+
+/// Creates the directory if it is missing.
+pub fn require_empty(directory: &Path) -> Result<()> {
+    let entries = fs::create_dir_all(directory).and_then(|()| fs::read_dir(directory));
+    if entries.map_err(|error| unwritable(directory, error))?.next().is_some() {
+        let problem = Problem::new(format!("the export directory {} is not empty", directory.display()));
+        return Err(problem.hint("empty it or name a new one, so that no file of an earlier export stays").into());
+    }
+    Ok(())
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Problem {
+    Problem::new(format!("cannot write {}: {error}", path.display()))
 }
 
 /// What file systems allow.

@@ -28,6 +28,8 @@ pub struct Chart {
     pub values: Vec<String>,
     /// Helm's `K=V`, which wins over the files.
     pub set: Vec<String>,
+    /// The same with JSON for V, so that the value keeps its type.
+    pub set_json: Vec<String>,
     pub release_name: Option<String>,
 }
 
@@ -71,12 +73,14 @@ pub struct LiveCluster {
     kubeconfig: Value,
     version: String,
     apis: BTreeSet<String>,
+    /// The CRDs that other releases will have installed by the time that the chart is.
+    brought: Vec<Value>,
 }
 
 impl LiveCluster {
-    pub fn new(kubeconfig: Value, version: String, catalog: &Catalog) -> Self {
+    pub fn new(kubeconfig: Value, version: String, catalog: &Catalog, brought: Vec<Value>) -> Self {
         let resources = catalog.all().flat_map(|kind| catalog.versions(kind.group(), &kind.kind));
-        Self { kubeconfig, version, apis: resources.flat_map(|resource| api_names(resource)).collect() }
+        Self { kubeconfig, version, brought, apis: resources.flat_map(|resource| api_names(resource)).collect() }
     }
 }
 

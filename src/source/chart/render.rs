@@ -61,6 +61,7 @@ impl Prepared {
             namespace,
             values: &values,
             set: &self.chart.set,
+            set_json: &self.chart.set_json,
             is_upgrade: self.is_upgrade.get().copied().unwrap_or(matches!(occasion, Occasion::Upgrade)),
             // Stand-ins do not fit a schema.
             checks_values: reader.decrypter.is_exact() || self.values.iter().map(|it| &it.2).eq(&values),
@@ -137,9 +138,10 @@ impl Prepared {
     }
 }
 
-/// The APIs of `crds` that the cluster does not have yet.
-fn unserved<'a>(crds: impl Iterator<Item = &'a Value>, cluster: &LiveCluster) -> BTreeSet<String> {
-    let resources = crds.flat_map(|crd| Resource::defined_by(&Object(crd.clone())).collect::<Vec<_>>());
+/// The APIs of `crds`, and of those that other releases bring, that the cluster does not have yet.
+fn unserved<'a>(crds: impl Iterator<Item = &'a Value>, cluster: &'a LiveCluster) -> BTreeSet<String> {
+    let resources =
+        crds.chain(&cluster.brought).flat_map(|crd| Resource::defined_by(&Object(crd.clone())).collect::<Vec<_>>());
     resources.flat_map(|resource| super::api_names(&resource)).filter(|api| !cluster.apis.contains(api)).collect()
 }
 

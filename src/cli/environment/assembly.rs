@@ -1,0 +1,185 @@
+//! Makes the releases of an environment from the deployfile and the command line.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use super::clusters::Contexts;
+use super::flags::{self, EnvArgs};
+use super::options;
+use crate::cli::context::Context;
+use crate::cli::parse;
+use crate::cluster::Settings;
+use crate::plan::{DeployOptions, Policy};
+use crate::problem::{Failure, Problem, Result, suggestion};
+use crate::project::{self, Placement, Project};
+use crate::run::environment::{Environment, Member, Prune, Target};
+use crate::run::{Intent, Process, Release};
+
+/// What a command wants of an environment.
+pub struct Assembly<'a> {
+    pub context: &'a Context,
+    pub process: &'a Process,
+    pub choice: &'a EnvArgs,
+    pub inputs: Inputs,
+    pub needs_cluster: bool,
+    pub prunes: bool,
+}
+
+/// Whose inputs are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inputs {
+    None,
+    Selected,
+    /// Those of the releases that stay, when others are deleted.
+    Unselected,
+    All,
+}
+
+/// The command line as it reads with a release's options added, by those options.
+type Readings = HashMap<Vec<String>, (Release, Intent)>;
+
+impl Assembly<'_> {
+    pub fn name(&self) -> &str {
+        self.choice.env.as_deref().unwrap_or_default()
+    }
+
+    /// Checks the names that the command line gives, and the paths that the run will read.
+    pub fn of_today(&self, project: &Project) -> Result<Environment> {
+        let environment = project.environment(self.name())?;
+        let (top, mut problems) = (format!("/environments/{}", self.name()), Vec::new());
+        let clusters: Vec<&str> = environment.clusters.iter().map(|cluster| cluster.name.as_str()).collect();
+        for name in self.choice.only_cluster.iter().filter(|name| !clusters.contains(&name.as_str())) {
+            let problem = Problem::new(format!("environment {} has no cluster {name:?}", self.name()));
+            problems.push(problem.at(project.place(&format!("{top}/clusters"))).hint(suggestion(name, &clusters)));
+        }
+        // `delete` also takes the name of a release that has left the file, which only the cluster knows.
+        for name in self.absent_releases(&environment).filter(|_| self.inputs != Inputs::Unselected) {
+            let problem = Problem::new(format!("environment {} has no release {name:?}", self.name()));
+            problems.push(match project.release_names().contains(&name.as_str()) {
+                true => problem.at(project.place(&format!("{top}/releases/{name}"))).hint("`false` leaves it out here"),
+                false => problem.at(project.place("/releases")).hint(suggestion(name, &project.release_names())),
+            });
+        }
+        let is_read = |it: &&Placement| {
+            matches!(self.inputs, Inputs::Selected | Inputs::All)
+                && self.is_selected(it)
+                && self.is_chosen(&environment.clusters[it.cluster].name)
+        };
+        for problem in environment.placements.iter().filter(is_read).flat_map(|it| it.missing_paths(project)) {
+            problems.extend((!problems.contains(&problem)).then_some(problem));
+        }
+        Failure::check(problems)?;
+        self.assemble(project, &environment)
+    }
+
+    /// The environment of an earlier deployfile, if that has it.
+    pub fn of_the_past(&self, project: &Project) -> Result<Option<Environment>> {
+        project.environment(self.name()).ok().map(|environment| self.assemble(project, &environment)).transpose()
+    }
+
+    fn absent_releases<'a>(&'a self, environment: &'a project::Environment) -> impl Iterator<Item = &'a String> {
+        self.choice.release.iter().filter(|name| environment.placements.iter().all(|it| it.release != **name))
+    }
+
+    fn is_selected(&self, placement: &Placement) -> bool {
+        self.choice.release.is_empty() || self.choice.release.contains(&placement.release)
+    }
+
+    fn is_chosen(&self, cluster: &String) -> bool {
+        self.choice.only_cluster.is_empty() || self.choice.only_cluster.contains(cluster)
+    }
+
+    fn assemble(&self, project: &Project, environment: &project::Environment) -> Result<Environment> {
+        let chosen = || environment.clusters.iter().enumerate().filter(|(_, cluster)| self.is_chosen(&cluster.name));
+        if self.needs_cluster && chosen().count() > 1 {
+            flags::refuse_for_several_clusters(&self.context.invocation);
+        }
+        let (contexts, root) = (Contexts::new(project, &self.context.connection), parse::command());
+        let (mut readings, mut targets, mut problems) = (Readings::new(), Vec::new(), Vec::new());
+        for (at, cluster) in chosen() {
+            let located = || Ok::<_, Failure>((contexts.settings(cluster)?, contexts.foreign_tags(environment, at)?));
+            let (settings, foreign_tags) = match self.needs_cluster.then(located) {
+                None => (self.context.connection.clone(), Default::default()),
+                Some(Ok(located)) => located,
+                Some(Err(failure)) => {
+                    problems.extend(failure.0);
+                    continue;
+                }
+            };
+            let label = if environment.clusters.len() > 1 { format!("{}/", cluster.name) } else { String::new() };
+            let mut read = |placement: &Placement| self.read(placement, &settings, &root, &mut readings);
+            let mut members = Vec::new();
+            for placement in environment.placements.iter().filter(|placement| placement.cluster == at) {
+                members.push(self.member(project, placement, read(placement)?, &label));
+            }
+            let (release, intent) = read(&environment.defaults[at])?;
+            let Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, .. } = release.policy;
+            let policy = Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, ..Policy::default() };
+            // What a filter leaves of a release must not be deleted as a whole.
+            let filter = if matches!(intent, Intent::Delete(_)) { release.policy.filter } else { Default::default() };
+            let options = if let Intent::Delete(options) = intent { options } else { Default::default() };
+            let removal = (Release { input: None, policy: Policy { filter, ..policy }, ..release }, options);
+            let (name, place, stage) = (cluster.name.clone(), project.place(&cluster.pointer), cluster.stage);
+            targets.push(Target { name, label, place, stage, settings, members, foreign_tags, removal });
+        }
+        Failure::check(problems)?;
+        let named: Vec<String> = self.absent_releases(environment).cloned().collect();
+        Ok(Environment {
+            project: project.name.clone(),
+            name: environment.name.clone(),
+            tag_prefix: project.tag_prefix(&environment.name),
+            directory: project.directory.clone(),
+            targets,
+            prune: match () {
+                () if self.prunes => Prune::All,
+                () if named.is_empty() => Prune::Nothing,
+                () => Prune::Named(named),
+            },
+            has_chosen_clusters: !self.choice.only_cluster.is_empty(),
+        })
+    }
+
+    /// What the command line asks of one release, with that release's options.
+    fn read(
+        &self,
+        placement: &Placement,
+        settings: &Settings,
+        root: &clap::Command,
+        readings: &mut Readings,
+    ) -> Result<(Release, Intent)> {
+        let invocation = &self.context.invocation;
+        let (mut release, intent) = match readings.entry(options::as_flags(placement.options(), invocation, root)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let cli = invocation.with_flags(new.key())?;
+                let (mut release, intent) = cli.command.asked(self.context)?;
+                release.target = cli.connection.into();
+                new.insert((release, intent)).clone()
+            }
+        };
+        let (namespace, state_namespace) = (Some(placement.namespace.clone()), release.target.state_namespace);
+        release.target = Settings { namespace, state_namespace, ..settings.clone() };
+        release.policy.tag = Some(placement.tag.clone());
+        Ok((release, intent))
+    }
+
+    fn member(&self, project: &Project, placement: &Placement, asked: (Release, Intent), label: &str) -> Member {
+        let ((mut release, mut intent), is_selected) = (asked, self.is_selected(placement));
+        let is_read = match self.inputs {
+            Inputs::Selected => is_selected,
+            Inputs::Unselected => !is_selected,
+            inputs => inputs == Inputs::All,
+        };
+        let events = self.process.events.of_release(&format!("{label}{}", placement.release));
+        release.input = release.input.filter(|_| is_read).map(|flags| {
+            let mut source = placement.source(&project.directory, flags);
+            source.warn = if is_selected { Arc::new(move |problem| events.warn(problem)) } else { Arc::new(drop) };
+            source
+        });
+        if !is_selected {
+            intent = Intent::Deploy { options: DeployOptions::default(), previous: None };
+        }
+        Member { name: placement.release.clone(), needs: placement.needs.clone(), release, intent, is_selected }
+    }
+}

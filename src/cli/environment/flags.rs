@@ -1,0 +1,86 @@
+//! The flags that choose an environment, and those that cannot go with one.
+
+use std::path::PathBuf;
+
+use clap::ValueHint;
+
+use crate::cli::parse::{Invocation, usage_error};
+
+#[derive(clap::Args, Clone)]
+#[command(about = None, long_about = None)]
+pub struct EnvArgs {
+    /// Work on this environment of the deployfile, which says what goes where
+    #[arg(long, value_name = "NAME", help_heading = "Environment")]
+    pub env: Option<String>,
+    /// Only this release of it (repeatable)
+    #[arg(long, value_name = "NAME", requires = "env", help_heading = "Environment")]
+    pub release: Vec<String>,
+    /// Only this cluster of it (repeatable)
+    #[arg(long, value_name = "NAME", requires = "env", help_heading = "Environment")]
+    pub only_cluster: Vec<String>,
+    /// The deployfile or its folder [default: the nearest from the working directory upward]
+    #[arg(long, value_name = "PATH", requires = "env", value_hint = ValueHint::AnyPath, help_heading = "Environment")]
+    pub project: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Pruning {
+    /// Delete the releases that the deployfile no longer has
+    #[arg(long, requires = "env", conflicts_with_all = ["release", "targets", "selector"], help_heading = "Environment")]
+    pub prune_releases: bool,
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct AllReleases {
+    /// Every release of the environment; without it, --env needs --release
+    #[arg(long, requires = "env", conflicts_with = "release", help_heading = "Environment")]
+    pub all_releases: bool,
+}
+
+/// By the flags' ids, what the deployfile says in their place.
+const CONTRADICTING: [(&[&str], &str); 5] = [
+    (&["context", "cluster", "server"], "names the clusters; choose among them with --only-cluster"),
+    (&["namespace"], "gives each release its namespace"),
+    (&["gc_tag", "gc_tags_from_input"], "gives each release its tag; choose among them with --release"),
+    (
+        &["paths", "filename", "exec", "previous", "tanka_env"],
+        "names each release's input; choose among them with --release",
+    ),
+    (
+        &["chart", "chart_version", "chart_repo", "chart_digest", "values", "set", "release_name", "from_helm"],
+        "describes each release's chart",
+    ),
+];
+
+/// These belong to one cluster. A credential, above all, must not be sent to the others.
+const OF_ONE_CLUSTER: [&str; 8] = [
+    "token",
+    "user",
+    "username",
+    "password",
+    "client_certificate",
+    "client_key",
+    "certificate_authority",
+    "tls_server_name",
+];
+
+pub fn refuse_contradictions(invocation: &Invocation) {
+    for (ids, what) in CONTRADICTING {
+        if let Some(id) = ids.iter().find(|id| invocation.has(id)) {
+            let flag = if *id == "paths" { "a path".to_owned() } else { spell(id) };
+            usage_error(&format!("{flag} cannot be used with --env, since the deployfile {what}"));
+        }
+    }
+}
+
+pub fn refuse_for_several_clusters(invocation: &Invocation) {
+    if let Some(id) = OF_ONE_CLUSTER.iter().find(|id| invocation.has(id)) {
+        usage_error(&format!("{} is for one cluster, and the environment has several; add --only-cluster", spell(id)));
+    }
+}
+
+fn spell(id: &str) -> String {
+    format!("--{}", id.replace('_', "-"))
+}

@@ -1,0 +1,38 @@
+//! Which environment a tag belongs to, as its revisions tell.
+
+use serde::{Deserialize, Serialize};
+
+use super::{History, Revision};
+
+/// Part of a revision's summary.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Membership {
+    pub project: String,
+    pub environment: String,
+    pub release: String,
+    /// The same in every revision that one command wrote, on any cluster.
+    pub rollout: String,
+}
+
+impl History {
+    /// By the latest update. A rollback with plain flags does not take a tag out of its environment.
+    pub fn membership(&self) -> Option<&Membership> {
+        let tells = |it: &&Revision| it.summary.membership.is_some() || it.summary.rollback_to.is_none();
+        self.revisions.iter().rfind(tells)?.summary.membership.as_ref()
+    }
+
+    /// The name of the tag's release, if it is or was one of this environment. `prefix` starts its usual tags.
+    pub fn release_in(&self, project: &str, environment: &str, prefix: &str) -> Option<&str> {
+        match self.membership() {
+            Some(it) => (it.project == project && it.environment == environment).then_some(&it.release),
+            None => self.home.tag.strip_prefix(prefix).filter(|_| !self.revisions.is_empty()),
+        }
+    }
+
+    /// Whether one command made the latest revision of both, so that one step back undoes the same on each.
+    pub fn is_in_step_with(&self, other: &Self) -> bool {
+        let rollout = |it: &Self| Some(it.revisions.last()?.summary.membership.as_ref()?.rollout.clone());
+        rollout(self).is_some() && rollout(self) == rollout(other)
+    }
+}

@@ -1,0 +1,202 @@
+//! What a release of an environment knows of the other releases on its cluster.
+//!
+//! An object that moves from one release to another is spared by the first and taken over by the second. Both go by
+//! the inputs and not by the cluster, so it does not matter which of them runs first, or whether the other runs at all.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::guards::Reason;
+use super::{Action, Candidate, Desired, Input, Plan, Role};
+use crate::object::{Catalog, Id, Object, Resource, kinds, marks, references};
+use crate::problem::Problem;
+
+/// The default is that of a release on its own.
+#[derive(Clone, Debug, Default)]
+pub struct Siblings {
+    pub own_tag: String,
+    pub roster: Arc<Roster>,
+    pub ahead: Ahead,
+}
+
+/// The releases of an environment on one cluster, and what each declares.
+#[derive(Debug, Default)]
+pub struct Roster {
+    releases: Vec<Sibling>,
+    /// Each object with the positions of the releases that declare it.
+    declared: HashMap<Id, Vec<(usize, Arc<Desired>)>>,
+    pub former: FormerTags,
+}
+
+#[derive(Debug)]
+pub struct Sibling {
+    pub name: String,
+    pub tag: String,
+    /// `None` if it could not be loaded.
+    pub input: Option<Input>,
+    pub is_running: bool,
+}
+
+/// Tells the tags of releases that the environment no longer has.
+#[derive(Debug, Default)]
+pub struct FormerTags {
+    /// Those that still have a history.
+    pub left: BTreeSet<String>,
+    /// A tag without a history is known only by its start.
+    pub prefix: Option<String>,
+    pub with_history: HashSet<String>,
+}
+
+/// What has happened on the cluster by the time that a release starts.
+#[derive(Clone, Debug, Default)]
+pub struct Ahead {
+    pub changes: HashMap<Id, Action>,
+    pub deletions: Vec<Candidate>,
+    /// The tags whose revisions of today no longer count, each with whether its history is gone too.
+    pub superseded: HashMap<String, bool>,
+}
+
+impl Roster {
+    pub fn new(releases: Vec<Sibling>, former: FormerTags) -> Self {
+        let mut declared: HashMap<Id, Vec<_>> = HashMap::new();
+        for (at, release) in releases.iter().enumerate() {
+            release.objects().for_each(|it| declared.entry(it.id.clone()).or_default().push((at, it.clone())));
+        }
+        Self { releases, declared, former }
+    }
+
+    /// The objects that two releases declare differently.
+    pub fn conflicts(&self) -> Vec<Problem> {
+        let untagged = |desired: &Desired| {
+            let mut config = desired.config.clone();
+            marks::set_tag(&mut config, "");
+            config
+        };
+        let conflict = |declarations: &Vec<(usize, Arc<Desired>)>| {
+            let ((one, first), others) = declarations.split_first()?;
+            let (other, second) = others.iter().find(|(_, it)| untagged(it) != untagged(first))?;
+            let [one, other] = [one, other].map(|at| &self.releases[*at].name);
+            let problem = first.problem(format!("the releases {one} and {other} declare it differently"));
+            let problem = problem.detail(format!("{other} has it at {}", second.origin));
+            Some(problem.hint("keep it in one release, and let the other need that one"))
+        };
+        let mut conflicts: Vec<Problem> = self.declared.values().filter_map(conflict).collect();
+        conflicts.sort_by(|a, b| a.what.cmp(&b.what));
+        conflicts
+    }
+
+    /// The Namespace as a release that runs now would apply it.
+    pub fn namespace(&self, id: &Id) -> Option<&Object> {
+        let is_applied = |(at, it): &&(usize, Arc<Desired>)| self.releases[*at].is_running && it.role == Role::Applied;
+        self.declared.get(id)?.iter().find(is_applied).map(|(_, desired)| &desired.config)
+    }
+
+    /// The release whose CRD defines the kind of `config`.
+    fn definer(&self, config: &Object) -> Option<&Sibling> {
+        let defines = |it: Resource| it.api_version == config.api_version() && it.kind == config.kind();
+        let has_crd = |release: &&Sibling| {
+            release.objects().filter(|it| it.id.is_crd()).any(|crd| Resource::defined_by(&crd.config).any(defines))
+        };
+        self.releases.iter().find(has_crd)
+    }
+}
+
+impl Sibling {
+    fn objects(&self) -> impl Iterator<Item = &Arc<Desired>> {
+        self.input.iter().flat_map(|input| &input.objects).filter(|desired| desired.role != Role::Never)
+    }
+}
+
+impl Siblings {
+    fn others(&self) -> impl Iterator<Item = &Sibling> {
+        self.roster.releases.iter().filter(|release| release.tag != self.own_tag)
+    }
+
+    /// The other releases that declare the object.
+    pub fn declaring<'a>(&'a self, id: &Id) -> impl Iterator<Item = &'a Sibling> + use<'a> {
+        let declarations = self.roster.declared.get(id).into_iter().flatten();
+        declarations.map(|(at, _)| &self.roster.releases[*at]).filter(|release| release.tag != self.own_tag)
+    }
+
+    /// Whether `owner` is a tag of the environment that no longer wants the object.
+    pub fn has_let_go(&self, owner: &str, id: &Id) -> bool {
+        let FormerTags { left, prefix, with_history } = &self.roster.former;
+        match self.others().find(|release| release.tag == owner) {
+            Some(release) => release.input.is_some() && self.declaring(id).all(|it| it.tag != owner),
+            None if with_history.contains(owner) => left.contains(owner),
+            None => prefix.as_ref().is_some_and(|prefix| owner.starts_with(prefix)),
+        }
+    }
+
+    /// What the objects of the other releases name, each with one object that does.
+    pub fn references(&self) -> HashMap<Id, (String, Id)> {
+        let named = self.others().flat_map(|release| release.objects().map(move |desired| (release, desired)));
+        let named = named.flat_map(|(release, desired)| {
+            references(&desired.config).into_iter().map(|it| (it.id, (release.name.clone(), desired.id.clone())))
+        });
+        named.collect()
+    }
+
+    /// Why another release keeps `id` from being deleted. `holds` says whether deleting it would take an object along.
+    pub fn objection(&self, id: &Id, holds: impl Fn(&Id) -> bool) -> Option<Reason> {
+        if let Some(release) = self.declaring(id).next() {
+            return Some(Reason::asked(format!("release {} has it now, and takes it over", release.name)));
+        }
+        for release in self.others() {
+            let mut objects = release.objects().filter(|_| id.is_namespace() || id.is_crd());
+            if let Some(inside) = objects.find(|desired| holds(&desired.id)) {
+                return Some(Reason::asked(format!("holds {}, which release {} has", inside.id, release.name)));
+            }
+        }
+        let unknown = self.others().find(|release| release.input.is_none())?;
+        Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)))
+    }
+
+    /// The way out for an object whose kind is not served, if another release defines it.
+    pub fn hint_for_kind(&self, config: &Object) -> Option<String> {
+        let Sibling { name, is_running, .. } = self.roster.definer(config).filter(|it| it.tag != self.own_tag)?;
+        Some(match is_running {
+            true => format!("release {name} brings its CRD, so add {name} to this release's needs"),
+            false => format!("release {name} brings its CRD, so add --release {name}"),
+        })
+    }
+}
+
+impl Ahead {
+    pub fn add(&mut self, plan: &Plan) {
+        self.changes.extend(plan.changes().map(|apply| (apply.desired.id.clone(), apply.change.action)));
+        self.deletions.extend(plan.removals().cloned());
+        let request = &plan.facts.request;
+        let tag = request.policy.tag.clone().filter(|_| !plan.is_partial);
+        self.superseded.extend(tag.map(|tag| (tag, request.uninstalls())));
+    }
+
+    /// The Namespace or CRD that has to come before the server can try `config`.
+    pub fn blocker(&self, config: &Object, resource: Option<&Resource>) -> Option<&Id> {
+        if self.changes.is_empty() {
+            return None;
+        }
+        let namespace = self.changes.get_key_value(&Id::of_namespace(config.namespace()));
+        let crd = resource.map(|it| Id::new("apiextensions.k8s.io", "CustomResourceDefinition", "", &it.full_name()));
+        let crd = crd.and_then(|crd| self.changes.get_key_value(&crd));
+        crd.or(namespace.filter(|(_, action)| **action == Action::Create)).map(|(id, _)| id)
+    }
+
+    /// A change that may alter what admission says to `config`.
+    pub fn influence(&self, config: &Object) -> Option<&Id> {
+        let rule = self.changes.keys().filter(|id| kinds::steers_admission(id)).min();
+        let named = || references(config).into_iter().find_map(|it| Some(self.changes.get_key_value(&it.id)?.0));
+        rule.or_else(|| (!self.changes.is_empty()).then(named)?)
+    }
+}
+
+/// `served`, and the kinds that these objects define.
+pub fn with_kinds(served: &Arc<Catalog>, brought: &[Arc<Desired>]) -> Arc<Catalog> {
+    let mut catalog = served.clone();
+    for resource in brought.iter().filter(|it| it.id.is_crd()).flat_map(|crd| Resource::defined_by(&crd.config)) {
+        if catalog.exact(&resource.api_version, &resource.kind).is_none() {
+            Arc::make_mut(&mut catalog).add(resource, &[]);
+        }
+    }
+    catalog
+}

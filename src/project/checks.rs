@@ -1,0 +1,96 @@
+//! What can be wrong with a deployfile that has the right shape. Every environment is checked, whichever is asked for.
+
+use super::{ClusterSpec, Environment, Placement, Project};
+use crate::object::{is_label_value, items, text};
+use crate::problem::{Problem, suggestion};
+
+pub(super) fn faults(project: &Project) -> Vec<Problem> {
+    let mut faults = Vec::new();
+    let releases = project.release_names();
+    let unknown = |name: &str, pointer: &str| {
+        let problem = Problem::new(format!("the deployfile has no release {name:?}")).at(project.place(pointer));
+        (!releases.contains(&name)).then(|| problem.hint(suggestion(name, &releases)))
+    };
+    let mut layers: Vec<String> = releases.iter().map(|release| format!("/releases/{release}")).collect();
+    for name in project.environment_names() {
+        let overrides = format!("/environments/{name}/releases");
+        for release in project.keys(&overrides) {
+            layers.push(format!("{overrides}/{release}"));
+            faults.extend(unknown(release, &format!("{overrides}/{release}")));
+        }
+        match project.environment(name) {
+            Ok(environment) => faults.extend(of_environment(project, &environment)),
+            Err(problem) => faults.push(problem),
+        }
+    }
+    for needs in layers.into_iter().map(|layer| layer + "/needs") {
+        let needed = project.value.pointer(&needs).map_or(&[][..], items).iter().enumerate();
+        faults.extend(needed.filter_map(|(at, name)| unknown(text(name), &format!("{needs}/{at}"))));
+    }
+    // A release's fault shows on each cluster of each environment.
+    faults.into_iter().fold(Vec::new(), |mut once, fault| {
+        once.extend((!once.contains(&fault)).then_some(fault));
+        once
+    })
+}
+
+fn of_environment(project: &Project, Environment { clusters, placements, .. }: &Environment) -> Vec<Problem> {
+    let mut faults = Vec::new();
+    for (at, cluster) in clusters.iter().enumerate() {
+        let fault = of_cluster(cluster, &clusters[..at]);
+        faults.extend(fault.map(|problem| problem.at(project.place(&cluster.pointer))));
+    }
+    for (at, placement) in placements.iter().enumerate() {
+        let fault = of_placement(placement, &placements[..at]);
+        faults.extend(fault.map(|(problem, key)| {
+            let what = format!("release {}: {}", placement.release, problem.what);
+            Problem { what, ..problem }.at(placement.place(project, key))
+        }));
+    }
+    faults
+}
+
+fn of_cluster(cluster: &ClusterSpec, earlier: &[ClusterSpec]) -> Option<Problem> {
+    Some(match (cluster.context.is_some() || cluster.server.is_some(), cluster.in_cluster) {
+        (false, false) => Problem::new("the cluster has no context and no server")
+            .hint("give it one of them, or inCluster: true. The current context is never used"),
+        (true, true) => Problem::new("inCluster is the pod's own cluster, so it takes no context and no server")
+            .hint("remove one or the other"),
+        _ if earlier.iter().any(|other| other.name == cluster.name) => {
+            Problem::new(format!("two clusters are named {:?}", cluster.name))
+                .hint("remove one, or give it another name")
+        }
+        _ => return None,
+    })
+}
+
+/// With the key that it is about.
+fn of_placement(placement: &Placement, earlier: &[Placement]) -> Option<(Problem, &'static str)> {
+    let Placement { settings, tag, namespace, cluster, .. } = placement;
+    let paths = items(&settings["paths"]);
+    let is_namespace = is_label_value(namespace) && !namespace.contains(|c: char| c.is_uppercase() || "._".contains(c));
+    let twin = earlier.iter().find(|other| other.cluster == *cluster && other.tag == *tag);
+    let (what, hint, key) = match settings.get("chart") {
+        None if paths.is_empty() => ("it has no input".to_owned(), "give it paths, a chart, or both", "/paths"),
+        Some(chart) if chart["ref"].is_null() => ("its chart has no ref".to_owned(), "name the chart", "/chart"),
+        _ if paths.iter().any(|path| path == "-") => {
+            ("a release cannot read stdin".to_owned(), "write the objects to a file, and name that", "/paths")
+        }
+        _ if !is_namespace => (
+            format!("{namespace:?} is not a valid namespace"),
+            "use up to 63 lower-case letters, digits and '-'. Only {env} and {cluster} are filled in",
+            "/namespace",
+        ),
+        _ if !is_label_value(tag) => (
+            format!("{tag:?} is not a valid tag"),
+            "use up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end",
+            "/tag",
+        ),
+        _ => (
+            format!("it has the same tag as release {}, so each would delete the other's objects", twin?.release),
+            "give each release a tag of its own",
+            "/tag",
+        ),
+    };
+    Some((Problem::new(what).hint(hint), key))
+}

@@ -1,0 +1,256 @@
+//! What an environment resolves to: its clusters, and each release's settings on each of them.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use super::Project;
+use crate::cluster::without_credentials;
+use crate::encode::sha256;
+use crate::fetch::is_url;
+use crate::jsonnet::{Content, Variable};
+use crate::object::{entries, items, text};
+use crate::problem::{Problem, suggestion};
+use crate::source::{Chart, Source};
+
+const LONGEST_TAG: usize = 63;
+const DIGEST_CHARACTERS: usize = 10;
+/// A variable has one value, so each of these takes the place of the other.
+const TWINS: [(&str, &str); 4] =
+    [("extStr", "extCode"), ("extCode", "extStr"), ("tlaStr", "tlaCode"), ("tlaCode", "tlaStr")];
+
+pub struct Environment {
+    pub name: String,
+    /// The lowest stage first.
+    pub clusters: Vec<ClusterSpec>,
+    /// Cluster by cluster, and each release after those that it needs.
+    pub placements: Vec<Placement>,
+    /// For each cluster, the settings of a release that has none of its own.
+    pub defaults: Vec<Placement>,
+}
+
+#[derive(Clone)]
+pub struct ClusterSpec {
+    pub name: String,
+    pub context: Option<String>,
+    pub server: Option<String>,
+    pub in_cluster: bool,
+    pub stage: u64,
+    /// Where the file has it.
+    pub pointer: String,
+}
+
+/// One release on one cluster.
+pub struct Placement {
+    pub release: String,
+    /// Its position in [`Environment::clusters`].
+    pub cluster: usize,
+    pub tag: String,
+    pub namespace: String,
+    /// Only those that the environment has.
+    pub needs: Vec<String>,
+    /// All layers merged, with `{env}` and `{cluster}` filled in.
+    pub settings: Value,
+    /// The pointers of those layers, the one that wins last.
+    layers: Vec<String>,
+}
+
+impl Project {
+    pub fn environment(&self, name: &str) -> Result<Environment, Problem> {
+        let Some(own) = self.value["environments"].get(name) else {
+            let problem = Problem::new(format!("the deployfile has no environment {name:?}"));
+            return Err(problem.at(self.place("/environments")).hint(suggestion(name, &self.environment_names())));
+        };
+        let top = format!("/environments/{name}");
+        let spec = |(at, cluster)| ClusterSpec::new(cluster, format!("{top}/clusters/{at}"));
+        let mut clusters: Vec<ClusterSpec> = items(&own["clusters"]).iter().enumerate().map(spec).collect();
+        clusters.sort_by_key(|cluster| cluster.stage);
+        let mut releases = self.release_names();
+        releases.retain(|release| own["releases"][*release] != false);
+        let mut placements = Vec::new();
+        for (at, cluster) in clusters.iter().enumerate() {
+            let place = |release: &&str| self.placement(name, release, &releases, (at, cluster));
+            placements.extend(self.in_order_of_needs(releases.iter().map(place).collect())?);
+        }
+        let defaults = clusters.iter().enumerate().map(|cluster| self.placement(name, "", &[], cluster)).collect();
+        Ok(Environment { name: name.to_owned(), clusters, placements, defaults })
+    }
+
+    /// What every tag starts with that is neither shortened nor given.
+    pub fn tag_prefix(&self, environment: &str) -> String {
+        format!("{}.{environment}.", self.name)
+    }
+
+    fn placement(&self, environment: &str, release: &str, all: &[&str], cluster: (usize, &ClusterSpec)) -> Placement {
+        let top = format!("/environments/{environment}");
+        let (declared, overridden) = (format!("/releases/{release}"), format!("{top}/releases/{release}"));
+        let layers = vec![String::new(), top, declared, overridden, cluster.1.pointer.clone()];
+        let mut settings = json!({});
+        for pointer in &layers {
+            let is_release = layers[2..4].contains(pointer);
+            let is_shared = |key: &str| key == "options" || TWINS.iter().any(|(it, _)| *it == key);
+            let layer = self.value.pointer(pointer).into_iter().flat_map(entries);
+            for (key, value) in layer.filter(|(key, _)| is_release || is_shared(key)) {
+                let twin = TWINS.iter().find(|(it, _)| it == key).and_then(|(_, twin)| settings.get_mut(twin));
+                if let Some(twin) = twin.and_then(Value::as_object_mut) {
+                    twin.retain(|name, _| value.get(name).is_none());
+                }
+                merge(&mut settings[key], value);
+            }
+        }
+        let expand = |it: &mut Value| {
+            *it = text(it).replace("{env}", environment).replace("{cluster}", &cluster.1.name).into();
+        };
+        for pointer in ["/namespace", "/paths", "/jpath", "/chart/values"] {
+            match settings.pointer_mut(pointer) {
+                Some(Value::Array(list)) => list.iter_mut().for_each(expand),
+                other => other.into_iter().for_each(expand),
+            }
+        }
+        let default_tag = || shortened(self.tag_prefix(environment) + release);
+        Placement {
+            release: release.to_owned(),
+            cluster: cluster.0,
+            tag: settings["tag"].as_str().map_or_else(default_tag, str::to_owned),
+            // A context's namespace differs from one person's kubeconfig to the next, so it is never used.
+            namespace: settings["namespace"].as_str().unwrap_or("default").to_owned(),
+            needs: strings(&settings["needs"]).into_iter().filter(|it| all.contains(&it.as_str())).collect(),
+            settings,
+            layers,
+        }
+    }
+
+    fn in_order_of_needs(&self, mut open: Vec<Placement>) -> Result<Vec<Placement>, Problem> {
+        let mut ordered: Vec<Placement> = Vec::new();
+        while let Some(first) = open.first() {
+            let names: Vec<String> = open.iter().map(|it| it.release.clone()).collect();
+            let blocker = |placement: &Placement| placement.needs.iter().find(|it| names.contains(it)).cloned();
+            if open.iter().all(|placement| blocker(placement).is_some()) {
+                let find = |name: &String| open.iter().find(|it| it.release == *name);
+                let walk = std::iter::successors(Some(first), |it| find(&blocker(it)?));
+                // A walk of as many steps as there are releases has reached the cycle.
+                let walk: Vec<&Placement> = walk.skip(open.len()).take(open.len() + 1).collect();
+                let length = walk.iter().skip(1).position(|it| it.release == walk[0].release).unwrap_or(0) + 2;
+                let cycle: Vec<&str> = walk.iter().take(length).map(|it| it.release.as_str()).collect();
+                let problem = Problem::new(format!("releases need each other in a circle: {}", cycle.join(" -> ")));
+                return Err(problem.at(walk[0].place(self, "/needs")).hint("remove one of these needs"));
+            }
+            ordered.extend(open.extract_if(.., |placement| blocker(placement).is_none()));
+        }
+        Ok(ordered)
+    }
+}
+
+impl ClusterSpec {
+    fn new(cluster: &Value, pointer: String) -> Self {
+        let [name, context, server] = ["name", "context", "server"].map(|it| cluster[it].as_str().map(str::to_owned));
+        let host = || Some(without_credentials(server.as_ref()?).rsplit("://").next()?.to_owned());
+        Self {
+            name: name.or_else(|| context.clone()).or_else(host).unwrap_or_else(|| "in-cluster".to_owned()),
+            context,
+            server,
+            in_cluster: cluster["inCluster"] == true,
+            stage: cluster["stage"].as_f64().map_or(1, |stage| stage as u64),
+            pointer,
+        }
+    }
+}
+
+impl Placement {
+    /// Where the file sets what is at `pointer` in the settings.
+    pub fn place(&self, project: &Project, pointer: &str) -> String {
+        let set = self.layers.iter().rev().map(|layer| format!("{layer}{pointer}"));
+        let mut set = set.filter(|pointer| project.value.pointer(pointer).is_some());
+        project.place(&set.next().unwrap_or_else(|| format!("/releases/{}", self.release)))
+    }
+
+    /// By their keys. `fromHelm` is a flag like these, though the file has it on the release itself.
+    pub fn options(&self) -> Map<String, Value> {
+        let mut options = self.settings["options"].as_object().cloned().unwrap_or_default();
+        options.extend(self.settings.get("fromHelm").map(|name| ("fromHelm".to_owned(), name.clone())));
+        options
+    }
+
+    /// The release's input. `flags` has what the command line gave, which wins.
+    pub fn source(&self, directory: &Path, flags: Source) -> Source {
+        let (settings, mut jsonnet) = (&self.settings, flags.jsonnet.clone().anchored_at(&flags.base));
+        let variables = |family: &str| {
+            let of = |key: String, is_code: bool| {
+                entries(&settings[key]).map(move |(name, value)| {
+                    let content = Content::Text(value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+                    Variable { name: name.clone(), content, is_code }
+                })
+            };
+            of(format!("{family}Str"), false).chain(of(format!("{family}Code"), true))
+        };
+        jsonnet.tanka_environment = settings["tankaEnv"].as_str().map(str::to_owned);
+        jsonnet.search_paths.splice(..0, strings(&settings["jpath"]));
+        jsonnet.external.splice(..0, variables("ext"));
+        jsonnet.arguments.splice(..0, variables("tla"));
+        Source { base: directory.to_owned(), paths: strings(&settings["paths"]), chart: self.chart(), jsonnet, ..flags }
+    }
+
+    fn chart(&self) -> Option<Chart> {
+        let chart = self.settings.get("chart")?;
+        let given = |key: &str| chart[key].as_str().map(str::to_owned);
+        Some(Chart {
+            reference: given("ref")?,
+            repo: given("repo"),
+            version: given("version"),
+            digest: given("digest"),
+            values: strings(&chart["values"]),
+            set: strings(&chart["set"]),
+            set_json: entries(&chart["set"]).flat_map(|(path, value)| assignments(path.clone(), value)).collect(),
+            release_name: given("releaseName")
+                .or_else(|| self.settings["fromHelm"].as_str().map(str::to_owned))
+                .or_else(|| Some(self.release.clone())),
+        })
+    }
+
+    /// One problem for each local path that is not there.
+    pub fn missing_paths(&self, project: &Project) -> Vec<Problem> {
+        let lists = ["/paths", "/chart/values"].map(|it| (it, self.settings.pointer(it).map_or(&[][..], items)));
+        let listed = lists.into_iter().flat_map(|(list, paths)| (0..).zip(paths).map(move |it| (list, it)));
+        let missing =
+            listed.filter(|(_, (_, path))| !is_url(text(path)) && !project.directory.join(text(path)).exists());
+        let problem = |(list, (at, path)): (&str, (usize, &Value))| {
+            Problem::new(format!("release {}: {} does not exist", self.release, text(path)))
+                .at(self.place(project, &format!("{list}/{at}")))
+                .hint("paths start from the deployfile's folder; correct this one, or create the file")
+        };
+        missing.map(problem).collect()
+    }
+}
+
+fn strings(list: &Value) -> Vec<String> {
+    items(list).iter().map(|item| text(item).to_owned()).collect()
+}
+
+/// Maps merge, and all else replaces. Unlike in a JSON merge patch, null is a value.
+fn merge(base: &mut Value, layer: &Value) {
+    match (base, layer) {
+        (Value::Object(base), Value::Object(layer)) => {
+            layer.iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, layer) => base.clone_from(layer),
+    }
+}
+
+/// One `PATH=JSON` for each leaf, since helm would let a whole map replace the one of the values files.
+fn assignments(path: String, value: &Value) -> Vec<String> {
+    let escaped = |key: &str| {
+        key.chars().flat_map(|c| r"\.,=[".contains(c).then_some('\\').into_iter().chain([c])).collect::<String>()
+    };
+    match value.as_object().filter(|map| !map.is_empty()) {
+        Some(map) => map.iter().flat_map(|(key, it)| assignments(format!("{path}.{}", escaped(key)), it)).collect(),
+        None => vec![format!("{path}={value}")],
+    }
+}
+
+/// A tag is a label's value.
+fn shortened(tag: String) -> String {
+    match tag.len() > LONGEST_TAG {
+        true => format!("{}-{}", &tag[..LONGEST_TAG - DIGEST_CHARACTERS - 1], &sha256(&tag)[..DIGEST_CHARACTERS]),
+        false => tag,
+    }
+}

@@ -1,0 +1,76 @@
+//! Finds the deployfile, and reads it as it is or as it was at a commit.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Project;
+use crate::decode::{Warn, text};
+use crate::fetch::{self, Snapshot};
+use crate::problem::{Problem, Result};
+use crate::source::{DEPLOYFILES, Source};
+
+/// The file that `named` is or holds, or else the nearest from `working_directory` upward.
+pub fn find(working_directory: &Path, named: Option<&Path>) -> Result<PathBuf, Problem> {
+    let start = named.map_or(working_directory.to_owned(), |named| working_directory.join(named));
+    if let Some(named) = named.filter(|_| !start.is_dir()) {
+        let absent = || Problem::new("the deployfile does not exist").at(named.display()).hint("check --project");
+        return start.exists().then_some(start).ok_or_else(absent);
+    }
+    for directory in start.ancestors().take(if named.is_some() { 1 } else { usize::MAX }) {
+        if let Some(file) = in_directory(directory, Path::to_owned)? {
+            return Ok(file);
+        }
+        // Going on upward could find another project's file.
+        if directory.join("deployfile.yml").exists() {
+            let problem = Problem::new("a deployfile's name ends in .yaml or .jsonnet");
+            return Err(problem.at(directory.join("deployfile.yml").display()).hint("rename it to deployfile.yaml"));
+        }
+    }
+    let place = if named.is_some() { "this folder" } else { "this folder or one above it" };
+    let problem = Problem::new(format!("there is no {} in {place}", DEPLOYFILES.join(" or "))).at(start.display());
+    Err(problem.hint("`deploy init` writes one, and --project names one elsewhere"))
+}
+
+/// `stored` says where a file's content is.
+fn in_directory(directory: &Path, stored: impl Fn(&Path) -> PathBuf) -> Result<Option<PathBuf>, Problem> {
+    let mut found = DEPLOYFILES.iter().map(|name| directory.join(name)).filter(|file| stored(file).exists());
+    match (found.next(), found.next()) {
+        (Some(_), Some(_)) => {
+            let problem = Problem::new(format!("there are both {}", DEPLOYFILES.join(" and ")));
+            Err(problem.at(directory.display()).hint("remove one, or name one with --project"))
+        }
+        (file, _) => Ok(file),
+    }
+}
+
+impl Project {
+    /// `path` is absolute. Messages name it from `working_directory`.
+    pub fn read(path: &Path, working_directory: &Path, warn: Warn) -> Result<Self> {
+        Self::load(path, path.strip_prefix(working_directory).unwrap_or(path).display().to_string(), None, warn)
+    }
+
+    /// The deployfile of the same folder at the snapshot's commit, if there was one.
+    pub fn read_at(path: &Path, snapshot: &Arc<Snapshot>, warn: Warn) -> Result<Option<Self>> {
+        let old = match path.parent().filter(|_| !snapshot.dependency(path).exists()) {
+            Some(directory) => in_directory(directory, |file| snapshot.dependency(file))?,
+            None => Some(path.to_owned()),
+        };
+        let name = |old: &Path| format!("{}@{}", old.file_name().unwrap_or_default().display(), snapshot.git_ref);
+        old.map(|old| Self::load(&old, name(&old), Some(snapshot), warn)).transpose()
+    }
+
+    fn load(path: &Path, name: String, snapshot: Option<&Arc<Snapshot>>, warn: Warn) -> Result<Self> {
+        let directory = path.parent().unwrap_or(path).to_owned();
+        let project = if fetch::is_jsonnet(&fetch::extension(path)) {
+            let paths = vec![path.file_name().unwrap_or_default().to_string_lossy().into_owned()];
+            let value = Source { paths, ..Source::new(directory.clone(), warn) }.evaluate_at(snapshot.cloned())?;
+            Self::new(value, &name, HashMap::new())?
+        } else {
+            let bytes = fetch::read_file(&snapshot.map_or(path.to_owned(), |snapshot| snapshot.dependency(path)));
+            let bytes = bytes.map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
+            Self::parse(&text::decode(bytes, &name)?, &name)?
+        };
+        Ok(Self { directory, ..project })
+    }
+}

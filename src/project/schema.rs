@@ -1,0 +1,147 @@
+//! The deployfile's JSON Schema. It is what editors get, and what the file is checked with.
+
+use jsonschema::error::ValidationErrorKind as Kind;
+use serde_json::{Value, json};
+
+use super::{Project, lines};
+use crate::object::{entries, items, text};
+use crate::problem::{Problem, suggestion};
+
+const VERSION: u64 = 1;
+/// It has no dot, so the three parts of a tag cannot run into each other.
+const NAME: &str = "^[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?$";
+
+/// The keys that may have nothing after their colon.
+pub(super) const MAY_BE_EMPTY: [&str; 9] =
+    ["options", "needs", "jpath", "values", "set", "extStr", "extCode", "tlaStr", "tlaCode"];
+
+/// `options` is the schema of that key, which the command line's flags define.
+pub fn schema(options: &Value) -> Value {
+    let string = |description: &str| json!({"type": "string", "minLength": 1, "description": description});
+    let list = |description: &str| json!({"type": "array", "items": {"type": "string", "minLength": 1}, "description": description});
+    let strings = |description: &str| json!({"type": "object", "additionalProperties": {"type": "string"}, "description": description});
+    let code = |description: &str| json!({"type": "object", "description": description});
+    let object = |required: &[&str], properties: Value| json!({"type": "object", "required": required, "additionalProperties": false, "properties": properties});
+    let named =
+        |entry: Value| json!({"type": "object", "propertyNames": {"pattern": NAME}, "additionalProperties": entry});
+    let with = |mut base: Value, more: Value| {
+        json_patch::merge(&mut base, &more);
+        base
+    };
+    let layer = |required: &[&str], own: Value| {
+        let shared = json!({
+            "options": options,
+            "extStr": strings("Strings for std.extVar."),
+            "extCode": code("Values for std.extVar. A string is jsonnet code."),
+            "tlaStr": strings("Strings for a top-level function."),
+            "tlaCode": code("Values for a top-level function. A string is jsonnet code."),
+        });
+        object(required, with(shared, own))
+    };
+    let chart = json!({
+        "ref": string("A folder, an archive, an oci:// URL, or a name in the repository."),
+        "repo": string("The URL of the chart repository."),
+        "version": string("The exact version of a remote chart."),
+        "digest": string("The digest that the chart's archive must have."),
+        "values": list("Values files. The last one wins."),
+        "set": {"type": ["object", "array"], "items": {"type": "string"}, "description": "Values by their dotted paths, or a list of K=V. They win over the files."},
+        "releaseName": string("The name that the templates see. By default it is the release's key."),
+    });
+    let release = json!({
+        "namespace": string("For objects that name none, and for the lock and history. It is created if missing."),
+        "needs": list("The releases that must be ready first."),
+        "paths": list("Files, directories and URLs, relative to the deployfile."),
+        "jpath": list("Jsonnet library directories. The last one wins."),
+        "chart": object(&[], chart),
+        "tag": string("An existing tag to carry on, in place of NAME.ENV.RELEASE."),
+        "tankaEnv": string("Which of several inline Tanka environments to take."),
+        "fromHelm": string("The Helm release to take over."),
+    });
+    let release = layer(&[], release);
+    let cluster = json!({
+        "name": string("For {cluster}, --only-cluster and reports. By default it is the context, or the server's host."),
+        "context": string("The kubeconfig context."),
+        "server": string("The API server's address, which picks the context that has it."),
+        "inCluster": {"type": "boolean", "description": "The cluster of the pod that deploy runs in."},
+        "stage": {"type": "integer", "minimum": 0, "description": "Lower stages go first. The default is 1."},
+    });
+    let overrides = with(release.clone(), json!({"type": ["object", "boolean"]}));
+    let environment = json!({
+        "clusters": {"type": "array", "minItems": 1, "items": layer(&[], cluster)},
+        "releases": with(named(overrides), json!({"description": "Maps merge, lists replace, and false leaves a release out."})),
+    });
+    let top = json!({
+        "$schema": {"type": "string"},
+        "version": {"const": VERSION},
+        "name": {"type": "string", "pattern": NAME, "description": "The project's name, which starts every tag."},
+        "releases": named(release),
+        "environments": named(layer(&["clusters"], environment)),
+    });
+    let header = json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "deployfile"});
+    with(layer(&["version", "name", "releases", "environments"], top), header)
+}
+
+/// Where the file does not have the shape of a deployfile.
+pub(super) fn faults(project: &Project) -> Vec<Problem> {
+    if let Some(later) = project.value["version"].as_u64().filter(|version| *version > VERSION) {
+        let problem = Problem::new(format!("the deployfile has version {later}, and this deploy reads {VERSION}"));
+        return vec![problem.at(project.place("/version")).hint("upgrade deploy")];
+    }
+    let schema = schema(&json!({"type": "object"}));
+    let validator = match jsonschema::validator_for(&schema) {
+        Ok(validator) => validator,
+        Err(error) => return vec![Problem::new(format!("the deployfile's schema is damaged: {error}"))],
+    };
+    let mut faults = Vec::new();
+    for error in validator.iter_errors(&project.value) {
+        let (pointer, found) = (error.instance_path().as_str(), &**error.instance());
+        let rule = error.schema_path().as_str().rsplit_once('/').and_then(|(parent, _)| schema.pointer(parent));
+        let rule = rule.unwrap_or(&Value::Null);
+        let at = |problem: Problem, pointer: &str| problem.at(project.place(pointer));
+        let bad_name = |name: &str| {
+            Problem::new(format!("{name:?} is not a valid name"))
+                .hint("use letters, digits, '-' and '_', with a letter or digit at each end")
+        };
+        let problem = match error.kind() {
+            Kind::AdditionalProperties { unexpected } => {
+                let known: Vec<&str> = entries(&rule["properties"]).map(|(key, _)| key.as_str()).collect();
+                let unknown = |key: &String| Problem::new(format!("unknown key {key:?}")).hint(suggestion(key, &known));
+                faults.extend(unexpected.iter().map(|key| at(unknown(key), &lines::child(pointer, key))));
+                continue;
+            }
+            Kind::PropertyNames { error } => {
+                let name = text(error.instance());
+                faults.push(at(bad_name(name), &lines::child(pointer, name)));
+                continue;
+            }
+            Kind::Pattern { .. } => bad_name(text(found)),
+            Kind::Required { property } => Problem::new(format!("the key {property} is missing"))
+                .hint(if property == "version" { "start the file with `version: 1`" } else { "add it" }),
+            Kind::Constant { .. } => Problem::new("this is no version of the deployfile").hint("write `version: 1`"),
+            Kind::Type { .. } => wrong_type(&rule["type"], found),
+            Kind::MinLength { .. } | Kind::MinItems { .. } => Problem::new("this is empty").hint("fill it in"),
+            _ => Problem::new(error.masked_with("this")),
+        };
+        faults.push(at(problem, pointer));
+    }
+    faults
+}
+
+fn wrong_type(expected: &Value, found: &Value) -> Problem {
+    let expected = items(expected).first().unwrap_or(expected);
+    let noun = match text(expected) {
+        "object" => "a map",
+        "array" => "a list",
+        "integer" => "a whole number",
+        "boolean" => "true or false",
+        _ => "a string",
+    };
+    let problem = Problem::new(format!("this must be {noun}"));
+    match (text(expected), found) {
+        (_, Value::Null) => problem.hint("nothing follows the key; check the indentation of the lines below it"),
+        ("string", Value::Object(_)) => problem.hint("a value that starts with `{` needs quotes"),
+        ("string", Value::Number(_) | Value::Bool(_)) => problem.hint("put the value in quotes"),
+        ("array", _) => problem.hint("put it in [ ], or on a line that starts with `- `"),
+        _ => problem,
+    }
+}

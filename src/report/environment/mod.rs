@@ -1,0 +1,235 @@
+//! What a command did, or would do, to each release of an environment.
+
+mod listener;
+
+use std::path::PathBuf;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+use serde_json::{Value, json};
+
+pub use listener::Labeller;
+
+use super::preview::{self, Format, Part, Preview};
+use super::text::{self, inert, table};
+use super::{JSON_VERSION, outcome};
+use crate::execute::Outcome;
+use crate::plan::Plan;
+use crate::problem::{Failure, Problem, Result};
+
+const FOLDER_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+/// One release on one cluster.
+#[derive(Clone)]
+pub struct Subject {
+    /// Like `api`, or `eu/api` if the environment has several clusters.
+    pub label: String,
+    pub release: String,
+    pub cluster: String,
+    pub tag: String,
+    pub context: Option<String>,
+    pub server: Option<String>,
+}
+
+pub struct Report {
+    pub environment: String,
+    pub entries: Vec<Entry>,
+    /// The releases that have left the deployfile, and stay deployed.
+    pub left: Vec<Subject>,
+    /// A plan may not run, so no release has started.
+    pub is_refused: bool,
+}
+
+pub struct Entry {
+    pub subject: Subject,
+    pub ending: Ending,
+}
+
+/// `namespaces` are those that are created for the release, and belong to no tag.
+pub enum Ending {
+    Planned {
+        plan: Box<Plan>,
+        errors: Vec<Problem>,
+        namespaces: Vec<String>,
+    },
+    Ran {
+        outcome: Box<Outcome>,
+        namespaces: Vec<String>,
+    },
+    /// None of its objects was touched.
+    Refused(Vec<Problem>),
+    NotStarted(String),
+}
+
+impl Subject {
+    /// The same problems, each led by the release's label.
+    pub fn own(&self, failure: Failure) -> Failure {
+        Failure(failure.0.into_iter().map(|problem| labelled(&self.label, problem)).collect())
+    }
+
+    fn json(&self) -> Value {
+        json!({"release": self.release, "cluster": self.cluster, "tag": self.tag, "context": self.context, "server": self.server})
+    }
+
+    pub fn title(&self) -> String {
+        format!("release {} on {}", self.release, self.cluster)
+    }
+
+    pub fn line(&self, text: &str) -> String {
+        inert(&format!("[{}] {text}", self.label)) + "\n"
+    }
+
+    /// For a stream of YAML.
+    pub fn comment(&self) -> String {
+        format!("# {}\n", inert(&self.title()))
+    }
+
+    /// Where its objects are exported to. A cluster that is named after its context may have any characters.
+    pub fn folder(&self) -> PathBuf {
+        let cluster = percent_encoding::utf8_percent_encode(&self.cluster, FOLDER_ESCAPES).to_string();
+        (self.label != self.release).then_some(&cluster).into_iter().chain([&self.release]).collect()
+    }
+}
+
+fn labelled(label: &str, problem: Problem) -> Problem {
+    Problem { what: format!("[{label}] {}", problem.what), ..problem }
+}
+
+impl Entry {
+    fn problems(&self) -> &[Problem] {
+        match &self.ending {
+            Ending::Planned { errors, .. } | Ending::Refused(errors) => errors,
+            Ending::Ran { outcome, .. } => &outcome.problems,
+            Ending::NotStarted(_) => &[],
+        }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.problems().is_empty() && matches!(self.ending, Ending::Planned { .. } | Ending::Ran { .. })
+    }
+
+    fn result(&self) -> &'static str {
+        match self.ending {
+            Ending::Planned { .. } if self.has_succeeded() => "planned",
+            Ending::Ran { .. } if self.has_succeeded() => "succeeded",
+            Ending::Ran { .. } => "failed",
+            Ending::Planned { .. } | Ending::Refused(_) => "refused",
+            Ending::NotStarted(_) => "not started",
+        }
+    }
+}
+
+impl Report {
+    pub fn new(environment: &str) -> Self {
+        Self { environment: environment.to_owned(), entries: Vec::new(), left: Vec::new(), is_refused: false }
+    }
+
+    pub fn has_writes(&self) -> bool {
+        self.entries.iter().any(|it| matches!(&it.ending, Ending::Planned { plan, .. } if plan.has_writes()))
+    }
+
+    /// Every release's problems, each with its label.
+    pub fn problems(&self) -> Vec<Problem> {
+        self.entries.iter().flat_map(|entry| entry.subject.own(Failure(entry.problems().to_vec())).0).collect()
+    }
+
+    /// Gives `show` each plan as a part of one preview.
+    fn with_parts<T>(&self, options: preview::Options, show: impl FnOnce(&[Part]) -> T) -> T {
+        let errors: Vec<Failure> =
+            self.entries.iter().map(|it| it.subject.own(Failure(it.problems().to_vec()))).collect();
+        let no_plan = Plan::default();
+        let parts = self.entries.iter().zip(&errors).map(|(entry, errors)| {
+            let (plan, namespaces) = match &entry.ending {
+                Ending::Planned { plan, namespaces, .. } => (&**plan, &namespaces[..]),
+                _ => (&no_plan, &[][..]),
+            };
+            let created: String = namespaces.iter().map(|name| format!(", creating its namespace {name}")).collect();
+            Part { title: entry.subject.title() + &created, preview: Preview::new(plan, options), errors: &errors.0 }
+        });
+        show(&parts.collect::<Vec<_>>())
+    }
+
+    pub fn preview_text(&self, options: preview::Options, colour: bool) -> String {
+        self.with_parts(options, |parts| preview::text_of_all(parts, colour))
+    }
+
+    /// Returns whether any release would change.
+    pub fn print_preview(&self, format: Format, options: preview::Options, labeller: &Labeller) -> Result<bool> {
+        self.with_parts(options, |parts| {
+            let hidden: usize = parts.iter().map(|part| part.preview.hidden).sum();
+            if hidden > 0 {
+                labeller.warn(preview::hidden_warning(hidden));
+            }
+            if format == Format::Json {
+                let document = |(entry, part): (&Entry, &Part)| match entry.ending {
+                    Ending::Planned { .. } => part.preview.json(),
+                    _ => json!({}),
+                };
+                self.print_entries(self.entries.iter().zip(parts).map(document).collect(), labeller)?;
+            } else {
+                preview::print_all(parts, format, labeller.console())?;
+            }
+            Ok(parts.iter().any(|part| part.preview.has_differences()))
+        })
+    }
+
+    /// In text, each finished write has been printed as it happened.
+    pub fn print_outcomes(&self, format: outcome::Format, labeller: &Labeller) -> Result<()> {
+        if format == outcome::Format::Json {
+            let document = |entry: &Entry| match &entry.ending {
+                Ending::Ran { outcome, .. } => outcome::document(outcome),
+                Ending::NotStarted(why) => json!({"reason": why}),
+                _ => json!({}),
+            };
+            return self.print_entries(self.entries.iter().map(document).collect(), labeller);
+        }
+        let (mut text, colour) = (String::new(), labeller.console().colours_stdout());
+        let mut rows = vec![["RELEASE", "CLUSTER", "RESULT", "DETAILS"].map(str::to_owned)];
+        for entry @ Entry { subject, ending } in &self.entries {
+            let details = match ending {
+                Ending::Ran { outcome, .. } => {
+                    let rollback = outcome.rollback.as_ref();
+                    let all = [outcome].into_iter().chain(rollback.map(|(_, rollback)| rollback));
+                    text.extend(all.map(|it| outcome::leftovers(it, &format!("[{}] ", subject.label), colour)));
+                    let back =
+                        rollback.map(|(to, it)| format!("; rollback to revision {to}: {}", outcome::sentence(it)));
+                    outcome::sentence(outcome) + &back.unwrap_or_default()
+                }
+                Ending::NotStarted(why) => why.clone(),
+                _ => "none of its objects was touched".to_owned(),
+            };
+            rows.push([subject.release.clone(), subject.cluster.clone(), entry.result().to_owned(), details]);
+        }
+        let has_lines = self
+            .entries
+            .iter()
+            .any(|it| matches!(&it.ending, Ending::Ran { outcome, .. } if !outcome.entries.is_empty()));
+        labeller.console().print(&format!("{text}{}{}", if has_lines { "\n" } else { "" }, table(&rows)))
+    }
+
+    fn print_entries(&self, documents: Vec<Value>, labeller: &Labeller) -> Result<()> {
+        let complete = |(entry, mut document): (&Entry, Value)| {
+            document["result"] = json!(entry.result());
+            if let Ending::Planned { namespaces, .. } | Ending::Ran { namespaces, .. } = &entry.ending {
+                document["createdNamespaces"] = json!(namespaces);
+            }
+            labeller.release_json(&entry.subject, document, entry.problems())
+        };
+        self.print_json(self.entries.iter().zip(documents).map(complete).collect(), &self.problems(), labeller)
+    }
+
+    /// The one document of a command under `--env`.
+    pub fn print_json(&self, releases: Vec<Value>, errors: &[Problem], labeller: &Labeller) -> Result<()> {
+        let left: Vec<Value> = self.left.iter().map(Subject::json).collect();
+        let document = json!({"version": JSON_VERSION, "environment": self.environment, "releases": releases, "leftReleases": left});
+        labeller.console().print(&labeller.console().json_with_problems(document, errors))
+    }
+
+    /// The text of each release under its title.
+    pub fn print_sections(sections: Vec<(&Subject, String)>, labeller: &Labeller) -> Result<()> {
+        let colour = labeller.console().colours_stdout();
+        let section = |(subject, body): (&Subject, String)| {
+            text::Line::heading('=', inert(&subject.title())).render(colour) + &body
+        };
+        labeller.console().print(&sections.into_iter().map(section).collect::<Vec<_>>().join("\n"))
+    }
+}

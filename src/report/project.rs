@@ -1,0 +1,80 @@
+//! The environments of a deployfile, as `deploy envs` prints them.
+
+use serde_json::{Value, json};
+
+use super::outcome::Format;
+use super::text::{inert, table};
+use super::{Console, JSON_VERSION};
+use crate::object::{entries, items, text};
+use crate::problem::Result;
+use crate::project::{Environment, Placement};
+
+pub struct Resolution {
+    pub environment: Environment,
+    /// For each cluster, the context and the server that this kubeconfig gives.
+    pub contexts: Vec<Option<(String, String)>>,
+}
+
+pub fn print(project: &str, resolutions: &[Resolution], format: Format, console: &Console) -> Result<()> {
+    if format == Format::Json {
+        let environments: Vec<Value> = resolutions.iter().map(Resolution::json).collect();
+        let document = json!({"version": JSON_VERSION, "project": project, "environments": environments});
+        return console.print(&console.json_with_problems(document, &[]));
+    }
+    console.print(&resolutions.iter().map(Resolution::text).collect::<Vec<_>>().join("\n"))
+}
+
+impl Resolution {
+    fn placements(&self, cluster: usize) -> impl Iterator<Item = &Placement> {
+        self.environment.placements.iter().filter(move |placement| placement.cluster == cluster)
+    }
+
+    fn json(&self) -> Value {
+        let release = |placement: &Placement| {
+            let mut release = placement.settings.clone();
+            (release["release"], release["tag"]) = (json!(placement.release), json!(placement.tag));
+            (release["namespace"], release["needs"]) = (json!(placement.namespace), json!(placement.needs));
+            release
+        };
+        let clusters =
+            self.environment.clusters.iter().zip(&self.contexts).enumerate().map(|(at, (cluster, found))| {
+                let (context, server) = found.clone().unzip();
+                let releases: Vec<Value> = self.placements(at).map(release).collect();
+                json!({
+                    "name": cluster.name, "stage": cluster.stage, "inCluster": cluster.in_cluster,
+                    "context": context, "server": server, "releases": releases,
+                })
+            });
+        json!({"name": self.environment.name, "clusters": clusters.collect::<Vec<_>>()})
+    }
+
+    fn text(&self) -> String {
+        let mut output = format!("environment {}\n", self.environment.name);
+        for (at, (cluster, found)) in self.environment.clusters.iter().zip(&self.contexts).enumerate() {
+            let address = match found {
+                Some((context, server)) => format!("context {context}, server {server}"),
+                None if cluster.in_cluster => "the pod's own cluster".to_owned(),
+                None => "no context of this kubeconfig fits".to_owned(),
+            };
+            output +=
+                &format!("  {}\n", inert(&format!("cluster {}, stage {}: {address}", cluster.name, cluster.stage)));
+            let header = ["RELEASE", "TAG", "NAMESPACE", "NEEDS", "INPUT", "SETTINGS"].map(str::to_owned);
+            let rows: Vec<_> = [header].into_iter().chain(self.placements(at).map(row)).collect();
+            output.extend(table(&rows).lines().map(|line| format!("    {line}\n")));
+        }
+        output
+    }
+}
+
+fn row(placement: &Placement) -> [String; 6] {
+    let Placement { release, tag, namespace, needs, settings, .. } = placement;
+    let chart = settings.get("chart").map(|it| format!("chart {} {}", text(&it["ref"]), text(&it["version"])));
+    let paths = items(&settings["paths"]).iter().map(|path| text(path).to_owned());
+    let input: Vec<String> = chart.into_iter().map(|it| it.trim_end().to_owned()).chain(paths).collect();
+    let pairs =
+        ["extStr", "extCode", "tlaStr", "tlaCode", "options"].into_iter().flat_map(|key| entries(&settings[key]));
+    let pairs =
+        pairs.map(|(name, value)| format!("{name}={}", value.as_str().map_or(value.to_string(), str::to_owned)));
+    let needs = if needs.is_empty() { "-".to_owned() } else { needs.join(",") };
+    [release.clone(), tag.clone(), namespace.clone(), needs, input.join(", "), pairs.collect::<Vec<_>>().join(" ")]
+}

@@ -1,0 +1,160 @@
+//! What can be told of an environment without a cluster.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use super::{Environment, Member, Prune, Target, all};
+use crate::event::Events;
+use crate::fetch::Snapshot;
+use crate::object::{Catalog, Id, Manifest};
+use crate::plan::siblings::{self, FormerTags, Roster, Sibling, Siblings};
+use crate::plan::{DeployOptions, Input, Policy, Purpose, Request, offline};
+use crate::problem::{Failure, Problem, Result};
+use crate::report::environment::{Ending, Entry, Report, Subject};
+use crate::run::{Intent, Process, loading};
+use crate::source::{Decryption, Destination, Source};
+
+/// The objects of each selected release, with their namespaces filled in.
+pub async fn manifests<'a>(
+    environment: &'a Environment,
+    process: &Process,
+) -> Result<Vec<(Subject, &'a Member, Vec<Manifest>)>> {
+    let mut found = Vec::new();
+    for target in &environment.targets {
+        let members: Vec<&Member> = target.members.iter().filter(|member| member.is_selected).collect();
+        let loaded = load(target, &members, Side::Alone, process).await?;
+        found.extend(
+            members.into_iter().zip(loaded).map(|(it, loaded)| (target.subject(&it.name, it.tag()), it, loaded)),
+        );
+    }
+    Ok(found)
+}
+
+#[derive(Clone, Copy)]
+enum Side<'a> {
+    Alone,
+    New,
+    Old(&'a Arc<Snapshot>),
+}
+
+async fn load(target: &Target, members: &[&Member], side: Side<'_>, process: &Process) -> Result<Vec<Vec<Manifest>>> {
+    let load = async |member: &&Member| {
+        let Some(source) = member.release.input.clone() else { return Ok(Vec::new()) };
+        let destination = Destination::offline(member.release.target.offline_namespace());
+        let source = Source { destination, ..source };
+        // Two versions are compared without a key.
+        let sealed = Source { decryption: Decryption::Never, ..source.clone() };
+        let loaded = match side {
+            Side::Alone => process.spawn(move || source.show()).await,
+            Side::New => process.spawn(move || sealed.load()).await,
+            Side::Old(snapshot) => {
+                let snapshot = snapshot.clone();
+                process.spawn(move || sealed.load_at(snapshot)).await
+            }
+        };
+        loaded.map_err(|failure| target.subject(&member.name, member.tag()).own(failure))
+    };
+    let mut loaded = all(stream::iter(members).map(load).buffered(Target::loads_at_once()).collect().await)?;
+    let crds = loaded.iter().flatten().filter(|manifest| manifest.object.id().is_crd()).cloned().collect();
+    let crds = Input::new(crds, "", &Policy::default(), |_| crate::plan::Role::Applied);
+    let catalog = siblings::with_kinds(&Arc::new(Catalog::default()), &crds.objects);
+    for (member, manifests) in members.iter().zip(&mut loaded) {
+        Input::scope(manifests, &catalog, member.release.target.offline_namespace());
+    }
+    Ok(loaded)
+}
+
+async fn inputs(target: &Target, side: Side<'_>, process: &Process) -> Result<Vec<Input>> {
+    let members: Vec<&Member> = target.members.iter().collect();
+    let input = |(member, manifests): (&&Member, Vec<Manifest>)| {
+        let release = &member.release;
+        let input =
+            loading::scoped_input(manifests, release.target.offline_namespace(), &release.policy, &process.events);
+        input.map_err(|failure| target.subject(&member.name, member.tag()).own(failure))
+    };
+    all(members.iter().zip(load(target, &members, side, process).await?).map(input).collect())
+}
+
+/// The plans from the environment as it was at a commit, if it was there, to the one of today.
+pub async fn diff(
+    environment: &Environment,
+    earlier: Option<&Environment>,
+    snapshot: &Arc<Snapshot>,
+    process: &Process,
+) -> Result<Report> {
+    let mut report = Report::new(&environment.name);
+    let old_targets = earlier.map_or(&[][..], |earlier| &earlier.targets);
+    for target in &environment.targets {
+        let old_target = old_targets.iter().find(|old| old.name == target.name);
+        let mut previous: Vec<(&Member, Input)> = Vec::new();
+        if let Some(old) = old_target {
+            previous.extend(old.members.iter().zip(inputs(old, Side::Old(snapshot), process).await?));
+        }
+        let current = inputs(target, Side::New, process).await?;
+        let sibling = |(member, input): (&Member, &Input)| Sibling {
+            name: member.name.clone(),
+            tag: member.tag().to_owned(),
+            input: Some(input.clone()),
+            is_running: member.is_selected,
+        };
+        let roster =
+            Arc::new(Roster::new(target.members.iter().zip(&current).map(sibling).collect(), FormerTags::default()));
+        Failure::check(roster.conflicts())?;
+        let plan = |member: &Member, input: Input, policy: &Policy| {
+            let siblings = Siblings { own_tag: member.tag().to_owned(), roster: roster.clone(), ..Siblings::default() };
+            let subject = target.subject(&member.name, member.tag());
+            let before = previous_of(&input, &previous, &siblings);
+            let policy = Policy { siblings, tag: Some(subject.tag.clone()), ..policy.clone() };
+            Entry {
+                ending: compare(member, input, &before, policy, &process.events.of_release(&subject.label)),
+                subject,
+            }
+        };
+        let selected = target.members.iter().zip(current).filter(|(member, _)| member.is_selected);
+        report.entries.extend(selected.map(|(member, input)| plan(member, input, &member.release.policy)));
+        for (old, _) in previous.iter().filter(|(old, _)| target.members.iter().all(|member| member.tag() != old.tag()))
+        {
+            if matches!(environment.prune, Prune::All) {
+                report.entries.push(plan(old, Input::default(), &target.removal.0.policy));
+                continue;
+            }
+            let subject = target.subject(&old.name, old.tag());
+            let what = format!("release {} is no longer in the deployfile, and stays deployed", subject.label);
+            process.events.warn(Problem::new(what).hint("--prune-releases removes it"));
+            report.left.push(subject);
+        }
+    }
+    let is_dropped =
+        |old: &&Target| !environment.has_chosen_clusters && environment.targets.iter().all(|it| it.name != old.name);
+    for old in old_targets.iter().filter(is_dropped) {
+        let what = format!("the environment no longer has the cluster {}, and what is deployed there stays", old.name);
+        process.events.warn(Problem::new(what));
+    }
+    Ok(report)
+}
+
+/// What the release's tag had, and what the release takes over from another.
+fn previous_of(input: &Input, previous: &[(&Member, Input)], siblings: &Siblings) -> Input {
+    let wanted: HashSet<&Id> = input.objects.iter().map(|desired| &desired.id).collect();
+    let (own, others): (Vec<_>, Vec<_>) = previous.iter().partition(|(old, _)| old.tag() == siblings.own_tag);
+    let moved = others.iter().flat_map(|(_, old)| &old.objects).filter(|old| wanted.contains(&old.id));
+    let mut seen = HashSet::new();
+    let all = own.iter().flat_map(|(_, old)| &old.objects).chain(moved);
+    Input { objects: all.filter(|old| seen.insert(&old.id)).cloned().collect(), ..Input::default() }
+}
+
+fn compare(member: &Member, input: Input, previous: &Input, policy: Policy, events: &Events) -> Ending {
+    let options = if let Intent::Deploy { options, .. } = member.intent { options } else { DeployOptions::default() };
+    // What is bound is only a guess here, so no slip is refused. An input without a namespace is a pruned release's.
+    let allow_empty = options.allow_empty || input.default_namespace.is_empty();
+    let options = DeployOptions { allow_data_loss: true, allow_empty, ..options };
+    match offline::plan(Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, policy), previous) {
+        Ok(plan) => {
+            plan.warnings.iter().for_each(|warning| events.warn(warning.clone()));
+            Ending::Planned { errors: plan.errors(), plan: Box::new(plan), namespaces: Vec::new() }
+        }
+        Err(failure) => Ending::Refused(failure.0),
+    }
+}

@@ -1,0 +1,228 @@
+//! Plans the releases of one cluster on one survey, each in the light of those that run before it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+
+use super::group::{Group, Run};
+use super::{Environment, all};
+use crate::history::{History, rollback_target};
+use crate::object::{Id, Object, marks};
+use crate::plan::siblings::{Ahead, Siblings};
+use crate::plan::{Action, Approved, Depth, Plan, Request, change};
+use crate::problem::{Problem, Result};
+use crate::run::Session;
+use crate::run::requests::{Lookup, Work};
+use crate::schema::Schemas;
+use crate::survey::{self, Shared};
+
+impl Group {
+    /// Fills in each run's plan, or why it has none.
+    pub(super) async fn plan(&mut self, depth: Option<Depth>) -> Result<()> {
+        let mut requests = all(join_all(self.runs.iter().map(|run| Box::pin(run.request()))).await)?;
+        let Session { cluster, catalog, .. } = &self.session;
+        let asked: Vec<&Request> = requests.iter().map(Arc::as_ref).collect();
+        let survey = async { Ok(Shared::take(cluster, catalog, &asked, self.earlier_namespaces()).await?) };
+        let shared = Arc::new(self.session.reading(Box::pin(survey)).await?);
+        self.find_missing_namespaces(&requests, &shared).await?;
+        self.plan_in_order(&mut requests, &shared, depth).await;
+        if self.put_holders_last() {
+            self.plan_in_order(&mut requests, &shared, depth).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn survey_whole(&mut self) -> Result<()> {
+        let (Session { cluster, catalog, .. }, tags) =
+            (&self.session, self.runs.iter().map(|it| it.subject.tag.clone()));
+        let survey =
+            async { Ok(Shared::take_whole(cluster, catalog, tags.collect(), self.earlier_namespaces()).await?) };
+        let shared = Arc::new(self.session.reading(survey).await?);
+        self.runs.iter_mut().for_each(|run| run.session.shared = Some(shared.clone()));
+        Ok(())
+    }
+
+    fn earlier_namespaces(&self) -> BTreeSet<String> {
+        let own = self.runs.iter().map(|run| run.session.cluster.namespace.clone());
+        self.runs.iter().flat_map(|run| &run.session.state).flat_map(|it| it.history.namespaces()).chain(own).collect()
+    }
+
+    /// A release's own namespaces, and those that it uses and another release declares.
+    async fn find_missing_namespaces(&mut self, requests: &[Arc<Request>], shared: &Shared) -> Result<()> {
+        let in_doubt = |(run, request): (&Run, &Arc<Request>)| -> BTreeSet<Id> {
+            let Some(state) = run.session.state.as_ref().filter(|_| request.purpose.is_release()) else {
+                return BTreeSet::new();
+            };
+            let own = [&run.session.cluster.namespace, &state.home.namespace].map(|name| Id::of_namespace(name));
+            let used = request.input.selected().map(|desired| Id::of_namespace(&desired.id.namespace));
+            let is_anothers =
+                |id: &Id| self.roster.namespace(id).is_some_and(|it| marks::tag(it) != Some(&run.subject.tag));
+            let holds_lease = |id: &Id| state.lease.as_ref().is_some_and(|lease| lease.namespace() == id.name);
+            used.filter(is_anothers).chain(own).filter(|id| !holds_lease(id) && !shared.has(id)).collect()
+        };
+        let in_doubt: Vec<BTreeSet<Id>> = self.runs.iter().zip(requests).map(in_doubt).collect();
+        let all: BTreeSet<&Id> = in_doubt.iter().flatten().collect();
+        let read = async { Ok(survey::read_served(&self.session.cluster, &self.session.catalog, all).await?) };
+        let reading = self.session.reading(read).await?;
+        // A declared one is created as its release would, so that an approved plan still holds.
+        let body = |id: &Id| match self.roster.namespace(id) {
+            Some(config) => change::creation(config, Schemas::default().of(config)),
+            None => Object(serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": id.name}})),
+        };
+        for (run, ids) in self.runs.iter_mut().zip(&in_doubt) {
+            run.namespaces = ids.iter().filter(|id| reading.is_gone(id)).map(body).collect();
+        }
+        Ok(())
+    }
+
+    async fn plan_in_order(&mut self, requests: &mut [Arc<Request>], shared: &Arc<Shared>, depth: Option<Depth>) {
+        let mut open: BTreeSet<usize> = (0..self.runs.len()).collect();
+        while !open.is_empty() {
+            let is_due = |&at: &usize| self.runs[at].after.iter().all(|other| !open.contains(other));
+            let due: Vec<usize> = open.iter().copied().filter(is_due).collect();
+            for &at in &due {
+                let mut ahead = Ahead::default();
+                self.before(at).iter().flat_map(|&other| &self.runs[other].plan).for_each(|plan| ahead.add(plan));
+                let run = &mut self.runs[at];
+                ahead.changes.extend(run.namespaces.iter().map(|namespace| (namespace.id(), Action::Create)));
+                let siblings = Siblings { own_tag: run.subject.tag.clone(), roster: self.roster.clone(), ahead };
+                Arc::make_mut(&mut requests[at]).policy.siblings = siblings.clone();
+                run.work.policy_mut().siblings = siblings;
+                open.remove(&at);
+            }
+            let plan = async |&at: &usize| {
+                let run = &self.runs[at];
+                let session = Session { shared: Some(shared.clone()), ..run.session.clone() };
+                session.plan(&Work::Fixed(requests[at].clone()), depth.unwrap_or(run.options.depth())).await
+            };
+            for (at, plan) in due.iter().zip(join_all(due.iter().map(plan)).await) {
+                self.runs[*at].plan = plan;
+            }
+        }
+    }
+
+    /// The runs that have ended before this one starts.
+    fn before(&self, at: usize) -> BTreeSet<usize> {
+        let (mut found, mut open) = (BTreeSet::new(), self.runs[at].after.clone());
+        while let Some(other) = open.pop() {
+            if found.insert(other) {
+                open.extend(&self.runs[other].after);
+            }
+        }
+        found
+    }
+
+    /// A release that is deleted may own the Namespace of another that is, without any `needs` between them. It
+    /// then goes after the others. Returns whether the order has changed.
+    fn put_holders_last(&mut self) -> bool {
+        let held = |run: &Run| {
+            let plan = run.plan.as_ref().ok().filter(|plan| plan.facts.request.uninstalls())?;
+            let spared = plan.spared.iter().filter(|spared| !spared.reason.asked).map(|spared| &spared.candidate.id);
+            spared.map(|id| id.is_namespace() || id.is_crd()).max()
+        };
+        let mut holders: Vec<(bool, usize)> =
+            self.runs.iter().zip(0..).filter_map(|(run, at)| Some((held(run)?, at))).collect();
+        holders.sort_by_key(|(holds_container, _)| !holds_container);
+        let mut has_changed = false;
+        for (_, at) in holders {
+            let before = self.before(at);
+            let is_free = |other: &usize| *other != at && !before.contains(other) && !self.before(*other).contains(&at);
+            let others: Vec<usize> = (0..self.runs.len()).filter(is_free).collect();
+            has_changed |= !others.is_empty();
+            self.runs[at].after.extend(others);
+        }
+        has_changed
+    }
+
+    /// From here on, no run may do more than its plan says.
+    pub(super) async fn limit_to_plans(&mut self) -> Result<()> {
+        let limit = async |run: &mut Run| {
+            let Ok(plan) = &run.plan else { return Ok(()) };
+            let approval = run.session.approval(plan).await.map_err(|failure| run.subject.own(failure))?;
+            let approved = Approved { approval, spared: plan.spared.clone() };
+            run.work = Work::Fixed(Arc::new(Request::clone(&plan.facts.request).limited_to(approved)));
+            Ok(())
+        };
+        try_join_all(self.runs.iter_mut().map(limit)).await.map(drop)
+    }
+}
+
+impl Run {
+    async fn request(&self) -> Result<Arc<Request>> {
+        let (lookup, policy) = match &self.work {
+            Work::Fixed(request) => return Ok(request.clone()),
+            Work::FromHistory(lookup, policy) => (lookup, policy),
+        };
+        let request = self.session.reading(self.session.look_up(lookup, (**policy).clone())).await;
+        let request = request.map_err(|failure| self.subject.own(failure))?;
+        Ok(Arc::new(match self.approval.clone() {
+            Some(approval) => request.limited_to(Approved { approval, spared: Vec::new() }),
+            None => request,
+        }))
+    }
+
+    /// The Namespaces that the run creates and no plan shows.
+    pub(super) fn undeclared_namespaces(&self) -> Vec<String> {
+        let bare = self
+            .namespaces
+            .iter()
+            .filter(|it| marks::tag(it).is_none() && self.plan.as_ref().is_ok_and(Plan::has_writes));
+        bare.map(|namespace| namespace.name().to_owned()).collect()
+    }
+
+    fn history(&self) -> Option<&History> {
+        self.session.state.as_ref().map(|state| &state.history)
+    }
+}
+
+/// One step back is right only on the clusters that took the same step forward.
+pub(super) fn check_rollback(environment: &Environment, groups: &mut [Group]) -> Result<()> {
+    let is_rollback = |run: &&Run| matches!(run.work, Work::FromHistory(Lookup::Rollback(_), _));
+    let rollbacks: Vec<&Run> = groups.iter().flat_map(|group| &group.runs).filter(is_rollback).collect();
+    let mut problems = Vec::new();
+    for (at, run) in rollbacks.iter().enumerate().filter(|_| !environment.has_chosen_clusters) {
+        let Some(first) = rollbacks[..at].iter().find(|it| it.subject.release == run.subject.release) else { continue };
+        let is_numbered = matches!(run.work, Work::FromHistory(Lookup::Rollback(Some(_)), _));
+        let is_alike = |(a, b): (&History, &History)| {
+            (a.revisions.is_empty() && b.revisions.is_empty())
+                || (a.is_in_step_with(b) && (!is_numbered || a.newest_number() == b.newest_number()))
+        };
+        if !first.history().zip(run.history()).is_some_and(is_alike) {
+            let (release, one, other) = (&run.subject.release, &first.subject.cluster, &run.subject.cluster);
+            let what = format!("release {release} is not at the same point of its history on {one} and on {other}");
+            let way_out = format!(
+                "see `deploy history --env {}`, and name the clusters to roll back with --only-cluster",
+                environment.name
+            );
+            problems.push(Problem::new(what).hint(way_out));
+        }
+    }
+    crate::problem::Failure::check(problems)?;
+    // Among several releases, one that has nothing to go back to does not hold up the rest.
+    let is_stuck = |run: &Run| {
+        run.history()
+            .is_some_and(|history| history.forbidden.is_none() && rollback_target(&history.revisions).is_none())
+    };
+    let names: BTreeSet<&String> = rollbacks.iter().map(|run| &run.subject.release).collect();
+    if names.len() > 1 && !rollbacks.iter().all(|run| is_stuck(run)) {
+        for group in groups {
+            let stuck = group.runs.iter().filter(|run| is_stuck(run));
+            stuck.for_each(|run| {
+                run.session.events.warn(Problem::new("it has no earlier revision, so it stays as it is"))
+            });
+            group.retain(|run| !is_stuck(run));
+        }
+    }
+    Ok(())
+}
+
+impl Group {
+    fn retain(&mut self, keep: impl Fn(&Run) -> bool) {
+        let kept: Vec<usize> = (0..self.runs.len()).filter(|&at| keep(&self.runs[at])).collect();
+        self.runs.retain(keep);
+        for run in &mut self.runs {
+            run.after = run.after.iter().filter_map(|old| kept.binary_search(old).ok()).collect();
+        }
+    }
+}

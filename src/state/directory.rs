@@ -1,0 +1,71 @@
+//! The Leases and revisions of every tag on a cluster, in two requests.
+
+use std::collections::BTreeMap;
+
+use super::{State, leases, oldest_first};
+use crate::cluster::{Cluster, Error, Query, Reader};
+use crate::history::{History, Home, Revision};
+use crate::object::{Object, Resource, kinds, marks};
+use crate::problem::Problem;
+
+type ByTag = BTreeMap<String, Vec<Object>>;
+
+pub struct Directory {
+    leases: ByTag,
+    secrets: ByTag,
+    /// False if the account may list them only in some namespaces.
+    pub is_complete: bool,
+}
+
+impl Directory {
+    /// `namespaces` are where to look if the whole cluster may not be listed.
+    pub async fn read(cluster: &Cluster, namespaces: &[&str]) -> Result<Self, Problem> {
+        let query = Query::default().labelled(marks::RELEASE_OF);
+        // The Leases come first, so a run that slips in between is noticed.
+        let leases = list(cluster, &leases(), query, namespaces).await;
+        let (leases, all_leases) = leases.map_err(|error| error.during("cannot read the tags' locks"))?;
+        let secrets = list(cluster, &kinds::secrets(), query.metadata(), namespaces).await;
+        let (secrets, all_secrets) = secrets.map_err(|error| error.during("cannot read the tags' history"))?;
+        Ok(Self { leases, secrets, is_complete: all_leases && all_secrets })
+    }
+
+    /// Every tag that has a revision.
+    pub fn states(&self) -> impl Iterator<Item = State> {
+        self.secrets.iter().filter_map(|(tag, secrets)| Some(self.state(tag, secrets.first()?.namespace())))
+    }
+
+    /// `fallback` is the namespace to use if the tag has no Lease yet.
+    pub fn state(&self, tag: &str, fallback: &str) -> State {
+        let mut home = Home { tag: tag.to_owned(), namespace: fallback.to_owned() };
+        let leases = self.leases.get(tag).into_iter().flatten().filter(|lease| lease.name() == home.name());
+        let lease = oldest_first(leases.cloned().collect()).into_iter().next();
+        if let Some(lease) = &lease {
+            home.namespace = lease.namespace().to_owned();
+        }
+        let secrets = self.secrets.get(tag).into_iter().flatten().filter(|it| it.namespace() == home.namespace);
+        let revisions = Revision::from_secrets(&home, secrets.cloned().collect());
+        State { history: History { home: home.clone(), revisions, forbidden: None }, home, lease }
+    }
+}
+
+async fn list(
+    cluster: &Cluster,
+    resource: &Resource,
+    query: Query<'_>,
+    namespaces: &[&str],
+) -> Result<(ByTag, bool), Error> {
+    let (objects, is_complete) = match cluster.list(resource, query).await {
+        Err(error) if error.is_forbidden() => {
+            let lists = namespaces.iter().map(|namespace| cluster.list(resource, Query { namespace, ..query }));
+            let lists = futures::future::join_all(lists).await.into_iter();
+            let allowed = lists.filter(|list| !list.as_ref().is_err_and(Error::is_forbidden));
+            (allowed.collect::<Result<Vec<_>, _>>()?.concat(), false)
+        }
+        listed => (listed?, true),
+    };
+    let mut by_tag = ByTag::new();
+    for object in objects {
+        by_tag.entry(object.label(marks::RELEASE_OF).unwrap_or_default().to_owned()).or_default().push(object);
+    }
+    Ok((by_tag, is_complete))
+}

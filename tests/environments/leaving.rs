@@ -1,0 +1,69 @@
+//! Releases that have left the deployfile.
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn a_release_that_has_left_is_reported_on_every_run_and_removed_only_on_request() {
+    let (repo, [a, b, moving]) = (Repo::new(), ["a", "b", "moving"].map(config_map));
+    repo.declare_with(&[("a", &[&a]), ("b", &[&b, &moving])], in_two_stages());
+    repo.prod("update").ok();
+    repo.declare_with(&[("a", &[&a, &moving])], in_two_stages());
+    repo.prod("diff --prune-releases").exits(10).says(&format!("- ConfigMap {}/b", repo.eu.name));
+    for line in ["update", "update --release a", "diff", "diff -o markdown", "status", "history"] {
+        repo.eu.sorts(&[&b], &[], || {
+            repo.prod(line).ok().says("release eu/b has left the deployfile").says("release us/b")
+        });
+    }
+    assert_eq!(repo.prod("diff -o json").ok().json()["leftReleases"][1]["tag"], repo.tag("b"));
+    repo.us.sorts(&[&a, &moving], &[&b], || repo.prod("update --prune-releases").ok());
+    let gone = repo.plain(&repo.eu, "b");
+    assert!(gone.state("Lease").is_empty() && gone.state("Secret").is_empty());
+    repo.without_writes("update --env prod --prune-releases").ok().never_says("warning");
+}
+
+#[test]
+fn a_renamed_release_keeps_its_objects_in_one_run() {
+    let (repo, a) = (Repo::new(), config_map("a"));
+    let space = namespace(&repo.eu.unique("own"));
+    let declare = |name| {
+        repo.declare_with(&[(name, &[&a, &space])], json!({"releases": {name: {"namespace": repo.eu.unique("own")}}}))
+    };
+    declare("old");
+    repo.prod("update").ok();
+    declare("new");
+    repo.prod("diff --prune-releases --save-plan plan").exits(10);
+    repo.eu.sorts(&[&inside(&a, &repo.eu.unique("own")), &space], &[], || repo.prod("update --plan plan").ok());
+    assert_eq!(repo.owner(&space), repo.tag("new"));
+    repo.without_writes("update --env prod").ok().never_says("warning");
+}
+
+#[test]
+fn a_given_or_shortened_tag_is_known_by_its_history_until_someone_else_releases_it() {
+    let (repo, [a, b, c]) = (Repo::new(), ["a", "b", "c"].map(config_map));
+    let long = "a-name-that-is-too-long-for-a-label-together-with-the-rest-of-the-tag";
+    let given = json!({"releases": {"given": {"tag": repo.eu.tag}}});
+    repo.declare_with(&[("a", &[&a]), ("given", &[&b]), (long, &[&c])], given);
+    repo.prod("update").ok();
+    assert_eq!(repo.owner(&c).as_str().unwrap().len(), 63);
+    repo.declare(&[("a", &[&a])]);
+    repo.prod("diff").ok().says("release given has left").says(&format!("release {long} has left"));
+    repo.eu.update(&[&labelled(&b, "plain", "flags")]);
+    repo.prod("delete --release lonely").exits(1).says("environment prod has no release \"lonely\"");
+    repo.eu.sorts(&[&a, &b], &[&c], || repo.prod(&format!("delete --release {long}")).ok());
+    repo.eu.sorts(&[&a, &b], &[], || repo.prod("update --prune-releases").ok().never_says("warning"));
+}
+
+#[test]
+fn nothing_is_pruned_after_a_failure_or_where_another_environment_has_the_tag_now() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    repo.declare(&[("a", &[&a]), ("b", &[&b])]);
+    repo.prod("update").ok();
+    let moved = json!({"prod": {"releases": {"b": false}}, "next": {"clusters": [{"context": "eu"}], "releases": {"b": {"tag": repo.tag("b")}}}});
+    repo.declare_with(&[("a", &[&a]), ("b", &[&b])], json!({"environments": moved}));
+    repo.without_writes("update --env prod --prune-releases").ok();
+    repo.declare(&[("a", &[&a, &with(&deployment("web"), json!({"spec": {"replicas": -1}}))])]);
+    let run = repo.eu.sorts(&[&b], &[], || repo.prod("update --prune-releases -o json").exits(1));
+    assert_eq!(results(&run), ["eu/a failed", "eu/b not started"]);
+}

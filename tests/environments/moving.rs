@@ -1,0 +1,83 @@
+//! Objects that move between releases, or that two of them declare.
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn an_object_that_moves_is_handed_over_whichever_release_runs_first() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    let old = config_map_of("moving", json!({"kept": "1", "dropped": "1"}));
+    let new = config_map_of("moving", json!({"kept": "2"}));
+    let ways: [(Value, &[&str]); 5] = [
+        (json!({}), &["update"]),
+        (needs("a", &["b"]), &["update"]),
+        (needs("b", &["a"]), &["update"]),
+        (json!({}), &["update --release a", "update --release b"]),
+        (json!({}), &["update --release b", "update --release a"]),
+    ];
+    for (patch, lines) in ways {
+        repo.declare(&[("a", &[&a, &old]), ("b", &[&b])]);
+        repo.prod("update").ok();
+        repo.declare_with(&[("a", &[&a]), ("b", &[&b, &new])], patch);
+        repo.prod("diff").exits(10).says("release b has it now").never_says("to delete");
+        repo.eu.sorts(&[&old], &[], || lines.iter().for_each(|line| drop(repo.prod(line).ok())));
+        assert_eq!((repo.owner(&new), repo.eu.live(&new)["data"].take()), (json!(repo.tag("b")), json!({"kept": "2"})));
+        repo.without_writes("update --env prod").ok();
+    }
+    // The object was there before `b` had it, so going back does not delete it.
+    repo.eu.sorts(&[&new], &[], || repo.prod("rollback --release b").ok());
+    repo.declare(&[("a", &[&a]), ("b", &[&b])]);
+    repo.eu.sorts(&[], &[&new], || repo.prod("update").ok());
+}
+
+#[test]
+fn two_releases_may_declare_one_object_alike_and_not_differently() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    repo.declare(&[("a", &[&a, &settings(1)]), ("b", &[&b, &settings(2)])]);
+    for line in ["update", "update --release a", "diff"] {
+        let run = repo.without_writes(&format!("{line} --env prod")).exits(1);
+        run.says("the releases a and b declare it differently").says("a.json").says("b.json");
+    }
+    for version in [1, 2] {
+        repo.declare(&[("a", &[&a, &settings(version)]), ("b", &[&b, &settings(version)])]);
+        repo.prod("update").ok().never_says("warning");
+        assert_eq!(repo.eu.live(&settings(1))["data"]["version"], version.to_string());
+        repo.assert_settled();
+    }
+    repo.eu.sorts(&[], &[&settings(1)], || repo.prod("delete --all-releases").ok());
+}
+
+#[test]
+fn a_release_spares_what_another_one_names_holds_or_may_have() {
+    let (repo, a) = (Repo::new(), config_map("a"));
+    let (key, space) = (secret("key", json!({"k": "value"})), namespace(&repo.eu.unique("space")));
+    repo.declare(&[("a", &[&a, &key, &space, &settings(1)]), ("b", &[])]);
+    repo.prod("update --release a").ok();
+    let (user, guest) = (workload("Deployment", "user", mounting(&key)), inside(&a, &repo.eu.unique("space")));
+    repo.declare(&[("a", &[&a]), ("b", &[&user, &guest])]);
+    repo.eu.write("b.json", "{broken");
+    repo.eu.sorts(&[&key, &space, &settings(1)], &[], || {
+        repo.prod("update --release a").ok().says("release b cannot be loaded, and may have it now")
+    });
+    repo.declare(&[("a", &[&a]), ("b", &[&user, &guest])]);
+    repo.eu.sorts(&[&key, &space], &[&settings(1)], || {
+        repo.prod("update --release a").ok().says("of release b still names it")
+    });
+}
+
+#[test]
+fn deleting_a_release_spares_what_has_moved_and_nothing_is_taken_from_outside_the_environment() {
+    let (repo, [a, moving, foreign]) = (Repo::new(), ["a", "moving", "foreign"].map(config_map));
+    repo.declare(&[("a", &[&a, &moving])]);
+    repo.prod("update").ok();
+    repo.declare(&[("a", &[&a]), ("b", &[&moving])]);
+    repo.eu.sorts(&[&moving], &[&a], || {
+        repo.prod("delete --release a").ok();
+        repo.prod("update --release b").ok()
+    });
+    assert_eq!(repo.owner(&moving), repo.tag("b"));
+    repo.eu.update(&[&foreign]);
+    repo.declare(&[("b", &[&moving, &labelled(&foreign, "new", "1")])]);
+    repo.without_writes("update --env prod").exits(1).says("pass --take-over=");
+}
