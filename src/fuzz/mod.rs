@@ -16,12 +16,13 @@ struct Target {
     check: fn(&str),
 }
 
-const TARGETS: [Target; 8] = [
+const TARGETS: [Target; 9] = [
     written::YAML,
     written::JSONNET,
     written::TEMPLATE,
     written::SELECTOR,
     written::FIELD,
+    written::DEPLOYFILE,
     stored::RECORD,
     stored::REVISION,
     stored::PLAN,
@@ -80,6 +81,11 @@ mod tests {
         {
             play(name, rounds);
         }
+    }
+
+    #[test]
+    fn the_deployfile_keeps_its_laws() {
+        play("deployfile", 600);
     }
 
     #[test]

@@ -1,5 +1,6 @@
-//! Targets for what people write: manifests, jsonnet, flags and annotations.
+//! Targets for what people write: manifests, jsonnet, the deployfile, flags and annotations.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -9,7 +10,8 @@ use crate::decode::{Warn, documents, yaml};
 use crate::encode::dialect::Version;
 use crate::encode::{self, NameTemplate};
 use crate::health::Property;
-use crate::object::{Object, Selector};
+use crate::object::{Object, Selector, is_label_value};
+use crate::project::Project;
 use crate::registry::{self, Name, is_digest, is_tag};
 use crate::report::export::DEFAULT_NAME;
 use crate::schema;
@@ -115,5 +117,54 @@ pub const FIELD: Target = Target {
             assert!(is_tag(version) || is_digest(version), "{name:?}");
         }
         assert!(Property::parse(text).is_none_or(|property| !property.holds(&json!({}))));
+    },
+};
+
+/// A file that is accepted gives each release of a cluster a valid tag of its own, and places it after what it needs.
+pub const DEPLOYFILE: Target = Target {
+    name: "deployfile",
+    samples: || {
+        let text = "version: 1
+name: shop
+releases:
+  ingress:
+    namespace: ingress
+    chart: {ref: oci://registry.example.com/ingress, version: 4.12.1, values: [a.yaml]}
+  api:
+    namespace: shop-{env}
+    needs: [ingress]
+    paths: [api.jsonnet, '{cluster}.yaml']
+    extStr: {tier: web}
+  old: {namespace: shop, tag: old, paths: [old]}
+environments:
+  staging:
+    clusters: [{context: staging}]
+    releases: {old: false}
+  production:
+    options: {wait: true}
+    clusters:
+      - {name: eu, server: 'https://eu.example.com', stage: 1}
+      - {name: us, inCluster: true, stage: 2, extStr: {region: us}}
+    releases:
+      api: {tlaCode: {replicas: 6}}
+";
+        assert_eq!(Project::parse(text, "deployfile.yaml").err(), None);
+        vec![text.to_owned(), yaml::parse(text).ok().unwrap().documents[0].value.to_string()]
+    },
+    check: |text| {
+        let project = match Project::parse(text, "deployfile.yaml") {
+            Ok(project) => project,
+            Err(failure) => return assert!(failure.0.iter().all(|it| it.place.is_some()), "{failure:?}"),
+        };
+        project.options();
+        for name in project.environment_names() {
+            let (mut tags, mut placed) = (HashSet::new(), HashSet::new());
+            for it in project.environment(name).unwrap().placements {
+                assert!(!it.tag.is_empty() && is_label_value(&it.tag), "{}", it.tag);
+                assert!(tags.insert((it.cluster, it.tag.clone())), "{}", it.tag);
+                assert!(it.needs.iter().all(|needed| placed.contains(&(it.cluster, needed.clone()))));
+                placed.insert((it.cluster, it.release));
+            }
+        }
     },
 };
