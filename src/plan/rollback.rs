@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change};
+use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, scale_down};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
 use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references, secret};
@@ -168,14 +168,15 @@ fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mu
 
 /// Scaling such a StatefulSet back down would destroy data, and refusing that would stop the whole rollback.
 fn hold_replicas(object: &mut Object, live: &Reading) -> Option<Problem> {
-    let deletes_claims = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
     let is_ignored = change::ignored_fields(object).iter().any(|field| field == "/spec/replicas");
-    let live = live.live.get(&object.id()).filter(|_| deletes_claims && !is_ignored)?;
+    let live = live.live.get(&object.id()).filter(|_| scale_down::deletes_claims(object) && !is_ignored)?;
     let now = live["spec"]["replicas"].as_u64()?;
-    // A count that neither config has is someone else's, and stays out of the record. One that is dropped becomes 1.
+    let stored = object["spec"]["replicas"].as_u64();
+    // A count that neither config has is someone else's. One that is dropped would become 1.
     let dropped = || change::base_of(live)["spec"]["replicas"].as_u64().map(|_| 1);
-    (now > object["spec"]["replicas"].as_u64().or_else(dropped)?).then(|| {
-        object.set(&["spec", "replicas"], now);
+    (now > stored.or_else(dropped)?).then(|| {
+        // The merge holds a dropped count. In the record, it would be dropped again by the next update.
+        stored.into_iter().for_each(|_| object.set(&["spec", "replicas"], now));
         Problem::new(format!("{} keeps its {now} replicas, since scaling it down would delete their PVCs", object.id()))
     })
 }

@@ -17,11 +17,13 @@ fn ordinals(set: &Object) -> Range<u64> {
     start..start.saturating_add(set["spec"]["replicas"].as_u64().unwrap_or(1))
 }
 
+pub(super) fn deletes_claims(object: &Object) -> bool {
+    object.is("apps", "StatefulSet") && object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
+}
+
 pub(super) fn lost_claims(id: &Id, live: Option<&Object>, change: &Change) -> Vec<Id> {
     let (Id { namespace, name, .. }, new) = (id, &change.body);
-    let deletes = matches!(change.action, Action::Update | Action::Replace)
-        && new.is("apps", "StatefulSet")
-        && new["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+    let deletes = matches!(change.action, Action::Update | Action::Replace) && deletes_claims(new);
     let Some(old) = live.filter(|_| deletes) else { return Vec::new() };
     let lost = ordinals(old).take(MAX_REPLICAS).filter(|ordinal| !ordinals(new).contains(ordinal));
     let templates = || items(&old["spec"]["volumeClaimTemplates"]).iter().map(|it| text(&it["metadata"]["name"]));
