@@ -47,7 +47,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let name = project_name(&std::path::absolute(&args.directory).unwrap_or_default());
     let deployfile = include_str!("init/deployfile.yaml")
         .replace("$PROJECT", &quoted(&name))
-        .replace("$NAMESPACE", &quoted(resolved.namespace()))
+        .replace("$NAMESPACE", &quoted(&resolved.namespace))
         .replace("$CLUSTER", &cluster);
     let files =
         [(shown(APP), include_str!("init/app.yaml").replace("$PROJECT", &name)), (shown(DEPLOYFILES[0]), deployfile)];

@@ -19,7 +19,7 @@ pub struct Resolved {
     /// Without credentials, so it may be printed and stored.
     pub server: String,
     pub(super) url: Uri,
-    pub(super) namespace: String,
+    pub namespace: String,
     pub(super) cluster: Cluster,
     pub(super) account: User,
     /// A name for the account.
