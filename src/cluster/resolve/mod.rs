@@ -245,7 +245,8 @@ fn check_user(user: &User) -> Result<(), String> {
         return Err("there is a client certificate without its client-key".to_owned());
     }
     let has_details = !(user.as_uid.is_empty() && user.as_groups.is_empty() && user.as_user_extra.is_empty());
-    let fault = if !user.token.is_empty() && !(user.username.is_empty() && user.password.is_empty()) {
+    let has_password = !user.username.is_empty() || !user.password.is_empty();
+    let fault = if has_password && !user.token.is_empty() {
         "both a token and a username or password are set; remove one"
     } else if user.exec.is_some() && user.auth_provider.is_some() {
         "both exec and auth-provider are set; remove one"
