@@ -7,8 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{CIPHERTEXT, has_ciphertext, is_refused_file};
-use crate::decode::{Warn, documents, json};
+use super::ciphertext::{CIPHERTEXT, has_ciphertext, is_refused_file};
+use crate::decode::documents::{self, Warn};
+use crate::decode::json;
 use crate::encode::{self, sha256};
 use crate::object::{entries, text};
 
