@@ -25,7 +25,7 @@ impl InlineEnvironment {
     }
 }
 
-/// Searches maps, arrays and lists at any depth, and no other Kubernetes object.
+/// Searches maps, arrays and lists at any depth, and of a Kubernetes object only its `items`.
 pub fn search(value: &Val, depth: usize, found: &mut Vec<InlineEnvironment>) -> Result<()> {
     let object = match value {
         Val::Arr(items) => return items.iter().try_for_each(|item| search(&item?, deeper(depth)?, found)),
@@ -36,14 +36,13 @@ pub fn search(value: &Val, depth: usize, found: &mut Vec<InlineEnvironment>) -> 
         None => {
             object.fields().into_iter().try_for_each(|key| search(&object.get_or_bail(key)?, deeper(depth)?, found))
         }
-        Some((_, kind)) if kind.ends_with("List") => search(&visible(object, "items")?, deeper(depth)?, found),
         Some((version, kind)) if version.starts_with("tanka.dev/") && kind.as_str() == "Environment" => {
             let name = visible(object, "metadata")?.as_obj().map(|it| visible(&it, "name")).transpose()?;
             let name = name.and_then(|name| name.as_str()).map(|name| name.to_string()).unwrap_or_default();
             found.push(InlineEnvironment { name, object: object.clone() });
             Ok(())
         }
-        Some(_) => Ok(()),
+        Some(_) => search(&visible(object, "items")?, deeper(depth)?, found),
     }
 }
 

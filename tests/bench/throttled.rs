@@ -42,9 +42,7 @@ pub fn throttled(rounds: usize) {
 }
 
 fn apply(lab: &Lab, tool: Tool, namespace: &str) -> Sample {
-    let config_map = |number| {
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("c{number}")}, "data": {"a": "b"}})
-    };
+    let config_map = |number| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("c{number}")}, "data": {"a": "b"}});
     let (input, kubeconfig) = (lab.folder.join("input.yaml"), lab.kubeconfig(ACCOUNT, namespace));
     fs::write(&input, stream(&(0..200).map(config_map).collect::<Vec<Value>>())).expect("the lab's folder is writable");
     let mut command = lab.kubectl(&kubeconfig);

@@ -9,7 +9,6 @@ use super::binding::Binding;
 use crate::encode;
 use crate::object::{Object, entries, kinds, text};
 use crate::problem::Problem;
-use crate::source::objects::is_list;
 
 const LABEL: &str = "tanka.dev/environment";
 const LABEL_LENGTH: usize = 48;
@@ -68,19 +67,19 @@ impl Spec {
 
     /// Gives each object in `value` the namespace, the label and the defaults.
     pub fn apply(&self, value: &mut Value) {
-        if value["apiVersion"].is_string() && value["kind"].is_string() && !is_list(value) {
-            let mut object = Object(value.take());
-            self.complete(&mut object);
-            *value = object.0;
+        // ksonnet's libraries leave this field, which is no part of any object.
+        value.as_object_mut().map(|map| map.remove("__ksonnet"));
+        if is_typed(value) && is_list(value) {
+            *value = Value::from_iter([("items", value["items"].take())]);
         }
-        let is_container = !value["kind"].is_string() || is_list(value);
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.apply(item)),
-            Value::Object(map) => {
-                // ksonnet's libraries leave this field, which is no part of any object.
-                map.remove("__ksonnet");
-                map.values_mut().filter(|_| is_container).for_each(|item| self.apply(item));
+            _ if is_typed(value) => {
+                let mut object = Object(value.take());
+                self.complete(&mut object);
+                *value = object.0;
             }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.apply(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.apply(item)),
             _ => {}
         }
     }
@@ -114,6 +113,16 @@ impl Spec {
             object.remove(&["metadata", "annotations"]);
         }
     }
+}
+
+fn is_typed(value: &Value) -> bool {
+    value["apiVersion"].is_string() && value["kind"].is_string()
+}
+
+/// Tanka goes by `items` and not by the kind, so repositories have lists of the kind `list`.
+fn is_list(value: &Value) -> bool {
+    let is_named = ["name", "generateName"].iter().any(|key| value["metadata"][key].is_string());
+    value["items"].is_array() && (!is_named || is_typed(&value["items"][0]))
 }
 
 /// As in Go's JSON, the case of a key does not count, and `null` is no value.

@@ -48,7 +48,7 @@ fn a_static_environment_gives_its_objects_a_namespace_a_label_and_defaults() {
     {
       __ksonnet: { checksum: 'none' },
       a: object('ConfigMap', { name: 'a' }) { __ksonnet: 1 },
-      b: { apiVersion: 'v1', kind: 'List', items: [object('Secret', { name: 'b', namespace: 'own', labels: { team: 'b' } })] },
+      b: { apiVersion: 'v1', kind: 'list', items: [object('Secret', { name: 'b', namespace: 'own', labels: { team: 'b' } })] },
       c: [object('Namespace', { name: 'c' }), null],
       d: object('Wide', { name: 'd', annotations: { 'tanka.dev/namespaced': 'false' } }, 'example.test/v1'),
     }";
