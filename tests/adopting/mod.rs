@@ -1,5 +1,5 @@
 //! Taking objects over from Helm, kubectl and other tools.
 
 mod fields;
-mod helm;
+pub mod helm;
 mod other_tools;

@@ -56,3 +56,16 @@ fn a_chart_gets_its_values_its_name_and_the_kinds_of_what_it_needs() {
     assert_eq!(repo.eu.live(&config_map("web"))["data"], json!({"values": values, "widgets": "true"}));
     repo.eu.without_writes(|| run("update --env prod")).ok();
 }
+
+#[test]
+fn a_helm_release_is_taken_over_and_what_another_release_declares_of_it_stays() {
+    let repo = Repo::new();
+    let (moved, dropped) = (config_map("moved"), config_map("dropped"));
+    crate::adopting::helm::release(&repo.eu, &[&settings(1), &moved, &dropped]);
+    let patch = json!({"releases": {"app": {"fromHelm": "app"}, "other": {"needs": ["app"]}}});
+    repo.declare_with(&[("app", &[&settings(2)]), ("other", &[&moved])], patch);
+    repo.eu.sorts(&[&settings(1), &moved], &[&dropped], || repo.prod("update").ok().never_says("no later run"));
+    assert_eq!(repo.owner(&moved), repo.tag("other"));
+    crate::adopting::helm::helm(&repo.eu, "uninstall app").exits(1).says("not found");
+    repo.assert_settled();
+}

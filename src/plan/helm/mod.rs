@@ -103,7 +103,8 @@ impl Draft {
         let going: HashSet<&Id> = self.going.iter().map(|candidate| &candidate.id).collect();
         let spared: HashSet<&Id> = self.fates.spared.iter().map(|it| &it.candidate.id).collect();
         let stays = |id: &&Id| !going.contains(id) && (self.facts.policy().skip_gc || spared.contains(id));
-        let staying = some_of(self.left_by_helm().filter(stays));
+        let has_no_heir = |id: &&Id| self.facts.siblings().declaring(id).next().is_none();
+        let staying = some_of(self.left_by_helm().filter(stays).filter(has_no_heir));
         self.helm_records = release.records.visible.iter().map(|record| hiding(record, &release.records)).collect();
         if !staying.is_empty() {
             let problem = Problem::new(format!("no later run will delete what stays of {name}: {staying}"));
