@@ -95,7 +95,7 @@ pub fn suggestion(name: &str, known: &[&str]) -> String {
     let respelled = known.iter().copied().find(|it| plain(it) == plain(name));
     let similar = || similar::get_close_matches(name, known, 1, 0.6).first().copied();
     let completed = || known.iter().copied().find(|it| !name.is_empty() && it.starts_with(name));
-    match respelled.or_else(similar).or_else(completed) {
+    match respelled.or_else(completed).or_else(similar) {
         Some(meant) => format!("did you mean {meant}?"),
         None if known.is_empty() => "there are none".to_owned(),
         None if known.len() <= 15 => format!("the choices are {}", known.join(", ")),

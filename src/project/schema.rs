@@ -1,5 +1,8 @@
 //! The deployfile's JSON Schema. It is what editors get, and what the file is checked with.
 
+use std::sync::LazyLock;
+
+use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Value, json};
 
@@ -87,11 +90,12 @@ pub(super) fn faults(project: &Project) -> Vec<Problem> {
         let problem = Problem::new(format!("the deployfile has version {later}, and this deploy reads {VERSION}"));
         return vec![problem.at(project.place("/version")).hint("upgrade deploy")];
     }
-    let schema = schema(&json!({"type": "object"}));
-    let validator = match jsonschema::validator_for(&schema) {
-        Ok(validator) => validator,
-        Err(error) => return vec![Problem::new(format!("the deployfile's schema is damaged: {error}"))],
-    };
+    static CHECKED: LazyLock<(Value, Validator)> = LazyLock::new(|| {
+        let schema = schema(&json!({"type": "object"}));
+        let validator = jsonschema::validator_for(&schema).expect("the schema above is valid");
+        (schema, validator)
+    });
+    let (schema, validator) = &*CHECKED;
     let mut faults = Vec::new();
     for error in validator.iter_errors(&project.value) {
         let (pointer, found) = (error.instance_path().as_str(), &**error.instance());
