@@ -22,6 +22,11 @@ impl History {
         self.revisions.iter().rfind(tells)?.summary.membership.as_ref()
     }
 
+    /// The environment that the tag belongs to, if that is not the one of `ours`.
+    pub fn other_membership(&self, ours: &Membership) -> Option<&Membership> {
+        self.membership().filter(|it| (&it.project, &it.environment) != (&ours.project, &ours.environment))
+    }
+
     /// The name of the tag's release, if it is or was one of this environment. `prefix` starts its usual tags.
     pub fn release_in(&self, project: &str, environment: &str, prefix: &str) -> Option<&str> {
         match self.membership() {

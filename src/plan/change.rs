@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Action, Desired, Facts, Purpose, Role, input, replace, scale_down};
+use super::{Action, Desired, Facts, Role, input, replace, scale_down};
 use crate::merge;
 use crate::object::record::{self, ABRIDGED, Record};
 use crate::object::{Id, Object, entries, marks, secret, text};
@@ -208,8 +208,7 @@ pub(super) fn merged(
 fn merged_from(base: &Object, config: &Object, live: &Object, id: &Id, node: Node, facts: &Facts) -> Option<Object> {
     let (mut held, tag) = (ignored_fields(config), marks::tag(config));
     // Nobody has looked at the plan of an automatic rollback, so it scales no data away.
-    let is_recovery = matches!(facts.purpose(), Purpose::Rollback(undoing) if undoing.reason.is_some());
-    let keeps_count = facts.autoscaled.contains(id) || (is_recovery && scale_down::deletes_claims(config));
+    let keeps_count = facts.autoscaled.contains(id) || (facts.is_recovery() && scale_down::deletes_claims(config));
     if drops_replicas(base, config) && keeps_count {
         held.push("/spec/replicas".to_owned());
     }

@@ -44,8 +44,15 @@ impl Facts {
 
     /// Whether the run may move an object from the tag `owner` to its own.
     pub fn may_take(&self, id: &Id, owner: &str) -> bool {
-        let is_update = matches!(self.purpose(), Purpose::Deploy { .. });
-        self.policy().take_over.allows(owner) || (is_update && self.siblings().has_let_go(owner, id))
+        let siblings = self.siblings();
+        // Two releases that both have it would take it from each other on every run.
+        let is_shared = siblings.declaring(id).any(|release| release.tag == owner);
+        !is_shared && (self.policy().take_over.allows(owner) || (!self.is_recovery() && siblings.has_let_go(owner, id)))
+    }
+
+    /// Whether the run is the automatic rollback of a release that has failed.
+    pub fn is_recovery(&self) -> bool {
+        matches!(self.purpose(), Purpose::Rollback(undoing) if undoing.reason.is_some())
     }
 
     pub fn is_approved(&self) -> bool {

@@ -16,7 +16,8 @@ impl Plan {
             && (self.has_writes()
                 || history.is_unsettled()
                 || self.novelty.has_new_hooks
-                || self.has_other_members(history))
+                || self.has_other_members(history)
+                || self.facts.policy().membership.as_ref().is_some_and(|ours| history.other_membership(ours).is_some()))
     }
 
     /// Adding or dropping an object that another tag owns writes nothing, but that tag's guards go by our revision.

@@ -152,6 +152,14 @@ impl Siblings {
         Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)))
     }
 
+    /// A delete hook cleans up after a release that is gone. Warns if `stored` lives on in another, as after a rename.
+    pub fn survivor(&self, stored: &Input) -> Option<Problem> {
+        let mut objects = stored.objects.iter().filter(|desired| !desired.id.is_namespace());
+        let (id, release) = objects.find_map(|desired| Some((&desired.id, self.declaring(&desired.id).next()?)))?;
+        let problem = Problem::new(format!("its delete hooks do not run, since release {} has {id} now", release.name));
+        Some(problem.hint(format!("`deploy delete --gc-tag {}` runs them", self.own_tag)))
+    }
+
     /// The way out for an object whose kind is not served, if another release defines it.
     pub fn hint_for_kind(&self, config: &Object) -> Option<String> {
         let Sibling { name, is_running, .. } = self.roster.definer(config).filter(|it| it.tag != self.own_tag)?;
@@ -199,4 +207,17 @@ pub fn with_kinds(served: &Arc<Catalog>, brought: &[Arc<Desired>]) -> Arc<Catalo
         }
     }
     catalog
+}
+
+/// Holds the removals of releases that have left the file to the environment's limits. `owned` counts all its objects.
+pub fn limit_pruning(mut plans: Vec<&mut Plan>, owned: usize) {
+    let count = plans.iter().flat_map(|plan| plan.deletions()).count();
+    for plan in plans.iter_mut().filter(|plan| !plan.facts.is_approved()) {
+        let limit = plan.facts.policy().max_deletions.map(|limit| limit.allowed(owned));
+        plan.refusals.extend(limit.filter(|limit| count > *limit).map(|limit| {
+            let what =
+                format!("pruning would delete {count} of the environment's {owned} objects, and the limit is {limit}");
+            Problem::new(what).hint("raise --max-deletions if that is intended")
+        }));
+    }
 }

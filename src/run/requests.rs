@@ -30,6 +30,13 @@ impl Work {
         if let Self::Fixed(request) = self { Some(&request.input) } else { None }
     }
 
+    pub fn policy(&self) -> &Policy {
+        match self {
+            Self::Fixed(request) => &request.policy,
+            Self::FromHistory(_, policy) => policy,
+        }
+    }
+
     pub fn policy_mut(&mut self) -> &mut Policy {
         match self {
             Self::Fixed(request) => &mut Arc::make_mut(request).policy,
@@ -82,10 +89,14 @@ impl Session {
             }
             Lookup::Test => (Purpose::Test, &[Moment::Test]),
         };
-        let input = planning.stored_hooks(moments, &policy, namespace).await?;
+        let mut input = planning.stored_hooks(moments, &policy, namespace).await?;
+        let survivor = policy.siblings.survivor(&input).filter(|_| matches!(lookup, Lookup::Uninstall(_)));
+        if survivor.is_some() {
+            input = Input::empty(namespace);
+        }
         let has_no_tests = matches!(purpose, Purpose::Test) && input.objects.is_empty();
-        let warnings = Vec::from_iter(has_no_tests.then(|| Problem::new("the latest release has no test hooks")));
-        Ok(Request { warnings, ..Request::new(purpose, input, policy) })
+        let warnings = has_no_tests.then(|| Problem::new("the latest release has no test hooks"));
+        Ok(Request { warnings: warnings.into_iter().chain(survivor).collect(), ..Request::new(purpose, input, policy) })
     }
 
     pub fn input(&self, manifests: Vec<Manifest>, policy: &Policy) -> Result<Input> {

@@ -50,7 +50,7 @@ pub struct SavedPlan {
 }
 
 #[derive(Serialize, Deserialize)]
-struct ClusterIdentity {
+pub(super) struct ClusterIdentity {
     server: String,
     /// That of the Namespace kube-system, if the account may read it. It holds across addresses and tunnels.
     uid: Option<String>,
@@ -179,20 +179,7 @@ impl Session {
 
     /// The request that runs a saved plan as it stands. The plan overrules `policy` in all that it stores.
     pub(super) async fn resume(&self, saved: &SavedPlan, policy: Policy) -> Result<Request> {
-        let here = self.identity().await?;
-        // An earlier release saved the URL whole.
-        let planned_for = crate::cluster::without_credentials(&saved.cluster.server);
-        let is_same_cluster =
-            saved.cluster.uid.as_ref().zip(here.uid.as_ref()).map_or(planned_for == here.server, |(a, b)| a == b);
-        if !is_same_cluster {
-            let what = format!(
-                "the plan was made for another cluster, at {}, and this one is at {}",
-                planned_for, here.server
-            );
-            return Err(Problem::new(what)
-                .hint("choose that cluster with --context, or make a plan for this one")
-                .into());
-        }
+        self.require_identity(&saved.cluster).await?;
         let hooks = saved.approval.hooks.map(|hooks| hooks.mode);
         let load = |SavedObject { origin, selected, object }: &SavedObject| {
             self.events.send(Event::Secret(object));
@@ -223,7 +210,25 @@ impl Session {
         Ok(request.limited_to(Approved { approval: saved.approval.clone(), spared: Vec::new() }))
     }
 
-    async fn identity(&self) -> Result<ClusterIdentity> {
+    pub(super) async fn require_identity(&self, saved: &ClusterIdentity) -> Result<()> {
+        let here = self.identity().await?;
+        // An earlier release saved the URL whole.
+        let planned_for = crate::cluster::without_credentials(&saved.server);
+        let is_same_cluster =
+            saved.uid.as_ref().zip(here.uid.as_ref()).map_or(planned_for == here.server, |(a, b)| a == b);
+        if !is_same_cluster {
+            let what = format!(
+                "the plan was made for another cluster, at {}, and this one is at {}",
+                planned_for, here.server
+            );
+            return Err(Problem::new(what)
+                .hint("choose that cluster with --context, or make a plan for this one")
+                .into());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn identity(&self) -> Result<ClusterIdentity> {
         let uid = match self.cluster.get(&kinds::namespaces(), "", "kube-system").await {
             Err(error) if error.is_forbidden() => None,
             found => found.map_err(|error| error.during("cannot identify the cluster"))?.map(|it| it.uid().to_owned()),

@@ -2,13 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::external::kustomize;
 use crate::fetch::{extension, is_data};
 
-/// The names that a project's file can have. It holds no objects.
+/// The names that a project's file can have.
 pub const DEPLOYFILES: [&str; 2] = ["deployfile.yaml", "deployfile.jsonnet"];
+
+/// Whether a file of a directory is its project's. One with such a name may also be a manifest, which must not be missed.
+pub fn is_deployfile<'a>(path: &Path, mut values: impl Iterator<Item = &'a Value>) -> bool {
+    let has_shape = |value: &Value| value.get("kind").is_none() && value.get("environments").is_some();
+    DEPLOYFILES.iter().any(|name| path.ends_with(name)) && values.all(has_shape)
+}
 
 pub enum Member {
     File(PathBuf),
@@ -59,6 +66,5 @@ fn is_left_out(path: &Path) -> bool {
 fn is_input(entry: &DirEntry) -> bool {
     let extension = extension(entry.path());
     let is_bundler_file = extension == "json" && entry.file_name().as_encoded_bytes().starts_with(b"jsonnetfile");
-    let is_deployfile = DEPLOYFILES.iter().any(|name| entry.file_name() == *name);
-    (is_data(&extension) || extension == "jsonnet") && !is_bundler_file && !is_deployfile
+    (is_data(&extension) || extension == "jsonnet") && !is_bundler_file
 }

@@ -96,12 +96,20 @@ impl Loader {
 
     fn search(&self, input: Input, found: &mut Found, findings: &mut Findings) {
         let (known, reads) = (found.manifests.len(), self.reader.decrypter.reads());
+        let member = match &input.kind {
+            _ if self.source.paths.contains(&input.name) => None,
+            Kind::Data(path) | Kind::Jsonnet(Program::At(Location::File(path))) => Some(path.clone()),
+            _ => None,
+        };
         let (input, values) = match read(input).and_then(|input| self.values(&input).map(|values| (input, values))) {
             Ok(read) => read,
             // A broken library or flag fails each file that uses it in the same words.
             Err(problem) if found.problems.contains(&problem) => return,
             Err(problem) => return found.problems.push(problem),
         };
+        if member.is_some_and(|path| directory::is_deployfile(&path, values.iter().map(|(value, _)| value))) {
+            return;
+        }
         values.into_iter().for_each(|(value, origin)| found.search(value, origin));
         if let Some(decrypted) = self.decrypted_for(&input, reads) {
             let mut altered = Found::new(false);

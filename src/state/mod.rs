@@ -33,6 +33,17 @@ impl State {
         Ok(Self { history: History::read(cluster, &home).await?, home, lease })
     }
 
+    /// Whether any run has had the lock since this was read. An account that may not read it cannot tell.
+    pub async fn has_moved(&self, cluster: &Cluster) -> Result<bool, Problem> {
+        match cluster.get(&leases(), &self.home.namespace, &self.home.name()).await {
+            Ok(now) => {
+                Ok(now.as_ref().map(Object::resource_version) != self.lease.as_ref().map(Object::resource_version))
+            }
+            Err(error) if error.is_forbidden() => Ok(false),
+            Err(error) => Err(error.during("cannot read the tag's lock")),
+        }
+    }
+
     /// Whether the Lease names a run that has not finished, be it alive or not.
     pub fn is_claimed(&self) -> bool {
         self.lease.as_ref().and_then(lease::last_writer).is_some()

@@ -144,7 +144,31 @@ fn runs_without_env_ignore_the_deployfile_also_in_a_directory_input() {
         &[("app", &[&a])],
         json!({"options": {"skipGc": true}, "releases": {"app": {"namespace": "absent"}}}),
     );
-    repo.eu.write("deployfile.jsonnet", "error 'it is not read'");
-    repo.eu.on_tag("update .").ok().says("1 created").never_says("deployfile");
+    repo.eu.write("deployfile.jsonnet", "import 'deployfile.libsonnet'");
+    repo.eu.write("deployfile.libsonnet", "{ releases: {}, environments: {} }");
+    repo.eu.write("old/deployfile.yaml", &settings(1).to_string());
+    repo.eu.on_tag("update .").ok().says("2 created").never_says("deployfile");
     assert_eq!(repo.owner(&a), repo.eu.tag);
+}
+
+#[test]
+fn a_tag_that_another_environment_has_released_is_not_used_unless_it_is_taken_over() {
+    let (repo, a) = (Repo::new(), config_map("a"));
+    // The kubeconfig of one job cannot tell where the other environment is.
+    let declare = |prod: &str, staging: &str| {
+        let on = |context| json!({"clusters": [{"context": context}]});
+        let release = json!({"tag": repo.eu.tag, "namespace": repo.eu.unique("{env}")});
+        repo.declare_with(
+            &[("app", &[&a])],
+            json!({"releases": {"app": release}, "environments": {"prod": on(prod), "staging": on(staging)}}),
+        );
+    };
+    declare("eu", "elsewhere");
+    repo.prod("update").ok();
+    declare("elsewhere", "eu");
+    for line in ["update", "delete --all-releases"] {
+        repo.without_writes(&format!("{line} --env staging")).exits(1).says("belongs to environment prod");
+    }
+    repo.run(&format!("update --env staging --take-over={}", repo.eu.tag)).ok();
+    repo.without_writes("update --env staging").ok();
 }

@@ -73,3 +73,18 @@ fn a_run_that_is_killed_between_stages_is_finished_by_the_next() {
     repo.eu.without_writes(|| repo.us.sorts(&[&settings(1)], &[&old], || repo.prod("update").ok()));
     assert_eq!(histories(), ["1 Succeeded, 2 Succeeded"; 2]);
 }
+
+#[test]
+fn a_release_that_another_run_changed_while_this_one_waited_is_planned_again() {
+    let repo = Repo::new();
+    repo.declare(&[("app", &[&settings(1)])]);
+    repo.prod("update").ok();
+    let base = deployment_of("base", image("hold"));
+    repo.declare_with(&[("base", &[&base]), ("app", &[&settings(1)])], needs("app", &["base"]));
+    let child = repo.start("update");
+    repo.eu.pods().await_running("base");
+    repo.plain(&repo.eu, "app").update(&[&settings(2)]);
+    repo.eu.pods().release("base");
+    Run::of_child(child).ok();
+    assert_eq!(repo.eu.live(&settings(1))["data"]["version"], "1");
+}

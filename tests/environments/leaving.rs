@@ -67,3 +67,30 @@ fn nothing_is_pruned_after_a_failure_or_where_another_environment_has_the_tag_no
     let run = repo.eu.sorts(&[&b], &[], || repo.prod("update --prune-releases -o json").exits(1));
     assert_eq!(results(&run), ["eu/a failed", "eu/b not started"]);
 }
+
+#[test]
+fn a_prune_keeps_to_the_limits_and_runs_only_the_hooks_that_its_plan_showed() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    let hook = annotated(&config_map("farewell"), "helm.sh/hook", "pre-delete");
+    repo.declare(&[("a", &[&a]), ("b", &[&b, &hook])]);
+    repo.prod("update").ok();
+    repo.declare_with(&[("a", &[&a])], json!({"options": {"hooks": "skip", "maxDeletions": "25%"}}));
+    repo.without_writes("update --env prod --prune-releases").exits(1).says("1 of the environment's 2 objects");
+    repo.without_writes("update --env prod --prune-releases --skip-gc").exits(1).says("skipGc");
+    repo.prod("diff --prune-releases --max-deletions 1 --save-plan plan").exits(10).never_says("farewell");
+    repo.eu.sorts(&[&a], &[&b], || repo.prod("update --plan plan").ok().never_says("farewell"));
+}
+
+#[test]
+fn after_a_rename_no_delete_hook_runs_and_the_removal_of_the_history_is_shown() {
+    let (repo, a) = (Repo::new(), config_map("a"));
+    let hook = annotated(&config_map("farewell"), "helm.sh/hook", "pre-delete");
+    for name in ["old", "new"] {
+        repo.declare(&[(name, &[&a, &hook])]);
+        repo.prod("update").ok();
+    }
+    repo.prod("diff --prune-releases").exits(10).says("release old on eu, removing its history");
+    repo.without_writes("update --env prod --prune-releases -i").exits(1).says("not approved");
+    repo.prod("update --prune-releases").ok().says("its delete hooks do not run, since release new has");
+    assert!(repo.eu.uid(&hook).is_none() && repo.plain(&repo.eu, "old").state("Secret").is_empty());
+}

@@ -45,6 +45,7 @@ fn two_releases_may_declare_one_object_alike_and_not_differently() {
         assert_eq!(repo.eu.live(&settings(1))["data"]["version"], version.to_string());
         repo.assert_settled();
     }
+    repo.without_writes("update --env prod --take-over").ok();
     repo.eu.sorts(&[], &[&settings(1)], || repo.prod("delete --all-releases").ok());
 }
 
@@ -80,4 +81,16 @@ fn deleting_a_release_spares_what_has_moved_and_nothing_is_taken_from_outside_th
     repo.eu.update(&[&foreign]);
     repo.declare(&[("b", &[&moving, &labelled(&foreign, "new", "1")])]);
     repo.without_writes("update --env prod").exits(1).says("pass --take-over=");
+}
+
+#[test]
+fn an_object_moves_back_if_both_releases_are_rolled_back() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    repo.declare(&[("a", &[&a, &settings(1)]), ("b", &[&b])]);
+    repo.prod("update").ok();
+    repo.declare(&[("a", &[&a]), ("b", &[&b, &settings(2)])]);
+    repo.prod("update").ok();
+    repo.eu.sorts(&[&settings(1)], &[], || repo.prod("rollback --all-releases").ok());
+    assert_eq!(repo.eu.live(&settings(1))["data"]["version"], "1");
+    assert_eq!(repo.owner(&settings(1)), repo.tag("a"));
 }

@@ -114,8 +114,13 @@ impl Assembly<'_> {
                 members.push(self.member(project, placement, read(placement)?, &label));
             }
             let (release, intent) = read(&environment.defaults[at])?;
-            let Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, .. } = release.policy;
-            let policy = Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, ..Policy::default() };
+            if self.prunes && release.policy.skip_gc {
+                let problem = Problem::new("--prune-releases deletes, and skipGc says to delete nothing");
+                return Err(problem.hint("leave it out, or pass --skip-gc=false").into());
+            }
+            let Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, max_deletions, .. } = release.policy;
+            let policy =
+                Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, max_deletions, ..Policy::default() };
             // What a filter leaves of a release must not be deleted as a whole.
             let filter = if matches!(intent, Intent::Delete(_)) { release.policy.filter } else { Default::default() };
             let options = if let Intent::Delete(options) = intent { options } else { Default::default() };

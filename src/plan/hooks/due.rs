@@ -78,13 +78,10 @@ impl Draft {
         if self.facts.takes_over_from_helm() {
             return false;
         }
-        let revisions = history.map_or(&[][..], |history| &history.revisions);
-        let mut finished = revisions.iter().filter(|it| !it.summary.preparation);
-        let has_succeeded = finished.any(|it| matches!(it.status, Status::Succeeded | Status::Unreadable));
         let is_untagged_upgrade = self.facts.request.tags.is_empty()
             && self.applies().filter_map(|it| it.live.as_ref()).any(|live| live.annotation(marks::RECORD).is_some());
         let owns_nothing = self.tag_size == 0 && !is_untagged_upgrade;
-        !has_succeeded && (owns_nothing || revisions.last().is_some_and(|newest| newest.summary.install))
+        history.and_then(History::awaits_install).unwrap_or(owns_nothing)
     }
 
     /// `instances` are what earlier runs have left of the hooks that would run.

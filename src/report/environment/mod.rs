@@ -50,6 +50,7 @@ pub enum Ending {
         plan: Box<Plan>,
         errors: Vec<Problem>,
         namespaces: Vec<String>,
+        removes_history: bool,
     },
     Ran {
         outcome: Box<Outcome>,
@@ -107,6 +108,10 @@ impl Entry {
         self.problems().is_empty() && matches!(self.ending, Ending::Planned { .. } | Ending::Ran { .. })
     }
 
+    fn removes_history(&self) -> bool {
+        matches!(self.ending, Ending::Planned { removes_history: true, .. })
+    }
+
     fn result(&self) -> &'static str {
         match self.ending {
             Ending::Planned { .. } if self.has_succeeded() => "planned",
@@ -124,7 +129,9 @@ impl Report {
     }
 
     pub fn has_writes(&self) -> bool {
-        self.entries.iter().any(|it| matches!(&it.ending, Ending::Planned { plan, .. } if plan.has_writes()))
+        self.entries
+            .iter()
+            .any(|it| it.removes_history() || matches!(&it.ending, Ending::Planned { plan, .. } if plan.has_writes()))
     }
 
     /// Every release's problems, each with its label.
@@ -143,7 +150,12 @@ impl Report {
                 _ => (&no_plan, &[][..]),
             };
             let created: String = namespaces.iter().map(|name| format!(", creating its namespace {name}")).collect();
-            Part { title: entry.subject.title() + &created, preview: Preview::new(plan, options), errors: &errors.0 }
+            let removed = if entry.removes_history() { ", removing its history" } else { "" };
+            Part {
+                title: entry.subject.title() + &created + removed,
+                preview: Preview::new(plan, options),
+                errors: &errors.0,
+            }
         });
         show(&parts.collect::<Vec<_>>())
     }
@@ -168,7 +180,8 @@ impl Report {
             } else {
                 preview::print_all(parts, format, labeller.console())?;
             }
-            Ok(parts.iter().any(|part| part.preview.has_differences()))
+            Ok(parts.iter().any(|part| part.preview.has_differences())
+                || self.entries.iter().any(Entry::removes_history))
         })
     }
 
@@ -211,6 +224,9 @@ impl Report {
             document["result"] = json!(entry.result());
             if let Ending::Planned { namespaces, .. } | Ending::Ran { namespaces, .. } = &entry.ending {
                 document["createdNamespaces"] = json!(namespaces);
+            }
+            if entry.removes_history() {
+                document["removesHistory"] = json!(true);
             }
             labeller.release_json(&entry.subject, document, entry.problems())
         };

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::opening::{Connected, Preloaded};
+use super::saved::Removal;
 use super::{Environment, Member, Prune, Target};
 use crate::history::Status;
 use crate::object::Object;
-use crate::plan::approval::Approval;
 use crate::plan::siblings::{self, FormerTags, Roster, Sibling};
 use crate::plan::{Desired, Input, Plan, Policy};
 use crate::problem::{Failure, Problem, Result};
@@ -38,7 +38,7 @@ pub(super) struct Run {
     /// The positions of the runs that must succeed first.
     pub after: Vec<usize>,
     /// For a release that has left the file, what a saved plan allows.
-    pub approval: Option<Approval>,
+    pub saved: Option<Arc<Removal>>,
     pub has_left: bool,
     /// The Namespaces to create before the lock is taken.
     pub namespaces: Vec<Object>,
@@ -71,6 +71,9 @@ impl Grouping<'_> {
             let input = work.as_ref().ok().map(|work| work.wanted().cloned().unwrap_or_default());
             siblings.push(Sibling { name, tag, input, is_running });
             match (work, member.is_selected) {
+                (Ok(work), true) if let Some(problem) = other_environment(member, &work, &own) => {
+                    problems.extend(subject(member).own(problem.into()).0);
+                }
                 (Ok(work), true) => runs.push(Run::new(subject(member), own, work, member.release.options)),
                 (Ok(_), false) => warn_of_absence(member, self.target, &own),
                 (Err(failure), true) => problems.extend(subject(member).own(failure).0),
@@ -185,11 +188,11 @@ impl Grouping<'_> {
 
     /// The run that removes a release which has left the file, if that is asked for.
     fn removal(&self, session: &Session, subject: &Subject, state: State) -> Result<Option<Run>> {
-        let approval = match &self.environment.prune {
+        let saved = match &self.environment.prune {
             Prune::All => None,
             Prune::Named(names) if names.contains(&subject.release) => None,
             Prune::Approved(all) => match all.iter().find(|it| (&it.0, &it.1) == (&subject.cluster, &subject.tag)) {
-                Some((.., approval)) if approval.revision == state.history.newest_number() => Some(approval.clone()),
+                Some((.., saved)) if saved.approval.revision == state.history.newest_number() => Some(saved.clone()),
                 Some(_) => {
                     let problem = Problem::new("it has been released since the plan to remove it was made");
                     return Err(subject.own(problem.hint("make a new plan and review it again").into()));
@@ -201,10 +204,11 @@ impl Grouping<'_> {
         let (mut release, options) = self.target.removal.clone();
         release.target.namespace = Some(state.home.namespace.clone());
         let policy = Policy { tag: Some(subject.tag.clone()), ..release.policy.clone() };
+        let policy = if let Some(saved) = &saved { saved.policy(policy) } else { policy };
         let work = Work::FromHistory(Lookup::Uninstall(options), Box::new(policy));
         let run =
             Run::new(subject.clone(), session.for_release(&release, &subject.label, state), work, release.options);
-        Ok(Some(Run { approval, has_left: true, ..run }))
+        Ok(Some(Run { saved, has_left: true, ..run }))
     }
 }
 
@@ -251,6 +255,16 @@ fn order(runs: &mut [Run], members: &[Member], needs: &[BTreeSet<usize>]) {
     }
 }
 
+/// A kubeconfig may not show that two environments share a cluster, but the tag's history does.
+fn other_environment(member: &Member, work: &Work, session: &Session) -> Option<Problem> {
+    let (history, policy) = (&session.state.as_ref()?.history, work.policy());
+    let theirs = history.other_membership(policy.membership.as_ref()?)?;
+    let (tag, project, environment) = (member.tag(), &theirs.project, &theirs.environment);
+    let what = format!("on this cluster the tag {tag} belongs to environment {environment} of project {project}");
+    let hint = format!("give each its own tag. To move the tag to this environment, update with --take-over={tag}");
+    (!matches!(member.intent, Intent::Test) && !policy.take_over.allows(tag)).then(|| Problem::new(what).hint(hint))
+}
+
 /// For a release that does not run, and whose order with one that does would matter.
 fn warn_of_absence(member: &Member, target: &Target, session: &Session) {
     let revisions = session.state.as_ref().map_or(&[][..], |state| &state.history.revisions);
@@ -272,7 +286,7 @@ fn warn_of_absence(member: &Member, target: &Target, session: &Session) {
 impl Run {
     fn new(subject: Subject, session: Session, work: Work, options: Options) -> Self {
         let (after, namespaces, plan) = (Vec::new(), Vec::new(), Err(Failure(Vec::new())));
-        Self { subject, session, work, options, after, approval: None, has_left: false, namespaces, plan }
+        Self { subject, session, work, options, after, saved: None, has_left: false, namespaces, plan }
     }
 
     pub fn input(&self) -> Option<&Input> {

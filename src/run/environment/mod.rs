@@ -9,15 +9,16 @@ mod saved;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
 
 use group::{Group, Run};
 pub use saved::EnvironmentPlan;
+use saved::Removal;
 
 use super::{Answer, Intent, Process, Release, Session};
 use crate::cluster;
-use crate::plan::approval::Approval;
 use crate::plan::{DeleteOptions, Depth};
 use crate::problem::{Failure, Problem, Result};
 use crate::report::environment::{Ending, Entry, Report, Subject};
@@ -67,7 +68,7 @@ pub enum Prune {
     All,
     Named(Vec<String>),
     /// By cluster and tag.
-    Approved(Vec<(String, String, Approval)>),
+    Approved(Vec<(String, String, Arc<Removal>)>),
 }
 
 /// How far a run goes.
@@ -133,11 +134,11 @@ fn is_refused(groups: &[Group], depth: Depth) -> bool {
 fn preview(environment: &Environment, groups: &mut [Group]) -> Report {
     let mut report = environment.report(groups);
     for run in groups.iter_mut().flat_map(|group| &mut group.runs) {
-        let namespaces = run.undeclared_namespaces();
+        let (namespaces, removes_history) = (run.undeclared_namespaces(), run.removes_history());
         let ending = match std::mem::replace(&mut run.plan, Err(Failure(Vec::new()))) {
             Ok(plan) => {
                 run.session.announce_preview(&plan);
-                Ending::Planned { errors: plan.errors(), plan: Box::new(plan), namespaces }
+                Ending::Planned { errors: plan.errors(), plan: Box::new(plan), namespaces, removes_history }
             }
             Err(failure) => Ending::Refused(failure.0),
         };

@@ -153,7 +153,12 @@ fn compare(member: &Member, input: Input, previous: &Input, policy: Policy, even
     match offline::plan(Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, policy), previous) {
         Ok(plan) => {
             plan.warnings.iter().for_each(|warning| events.warn(warning.clone()));
-            Ending::Planned { errors: plan.errors(), plan: Box::new(plan), namespaces: Vec::new() }
+            Ending::Planned {
+                errors: plan.errors(),
+                plan: Box::new(plan),
+                namespaces: Vec::new(),
+                removes_history: false,
+            }
         }
         Err(failure) => Ending::Refused(failure.0),
     }

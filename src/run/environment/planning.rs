@@ -9,8 +9,8 @@ use super::group::{Group, Run};
 use super::{Environment, all};
 use crate::history::{History, rollback_target};
 use crate::object::{Id, Object, marks};
-use crate::plan::siblings::{Ahead, Siblings};
-use crate::plan::{Action, Approved, Depth, Plan, Request, change};
+use crate::plan::siblings::{self, Ahead, FormerTags, Roster, Sibling, Siblings};
+use crate::plan::{Action, Approved, Depth, Plan, Purpose, Request, change};
 use crate::problem::{Problem, Result};
 use crate::run::Session;
 use crate::run::requests::{Lookup, Work};
@@ -20,7 +20,20 @@ use crate::survey::{self, Shared};
 impl Group {
     /// Fills in each run's plan, or why it has none.
     pub(super) async fn plan(&mut self, depth: Option<Depth>) -> Result<()> {
+        for run in &mut self.runs {
+            let (own_tag, roster) = (run.subject.tag.clone(), self.roster.clone());
+            run.work.policy_mut().siblings = Siblings { own_tag, roster, ahead: Ahead::default() };
+        }
         let mut requests = all(join_all(self.runs.iter().map(|run| Box::pin(run.request()))).await)?;
+        if requests.iter().any(|request| matches!(request.purpose, Purpose::Rollback(_))) {
+            // An object that has moved goes back, if both of its releases do.
+            let sibling = |(run, request): (&Run, &Arc<Request>)| {
+                let (name, tag) = (run.subject.release.clone(), run.subject.tag.clone());
+                Sibling { name, tag, input: Some(request.input.clone()), is_running: true }
+            };
+            self.roster =
+                Arc::new(Roster::new(self.runs.iter().zip(&requests).map(sibling).collect(), FormerTags::default()));
+        }
         let Session { cluster, catalog, .. } = &self.session;
         let asked: Vec<&Request> = requests.iter().map(Arc::as_ref).collect();
         let survey = async { Ok(Shared::take(cluster, catalog, &asked, self.earlier_namespaces()).await?) };
@@ -30,6 +43,11 @@ impl Group {
         if self.put_holders_last() {
             self.plan_in_order(&mut requests, &shared, depth).await;
         }
+        let owned = self.runs.iter().flat_map(|run| &run.plan).map(|plan| plan.owned).sum();
+        siblings::limit_pruning(
+            self.runs.iter_mut().filter(|run| run.has_left).flat_map(|run| &mut run.plan).collect(),
+            owned,
+        );
         Ok(())
     }
 
@@ -156,10 +174,16 @@ impl Run {
         };
         let request = self.session.reading(self.session.look_up(lookup, (**policy).clone())).await;
         let request = request.map_err(|failure| self.subject.own(failure))?;
-        Ok(Arc::new(match self.approval.clone() {
-            Some(approval) => request.limited_to(Approved { approval, spared: Vec::new() }),
-            None => request,
-        }))
+        let Some(saved) = &self.saved else { return Ok(Arc::new(request)) };
+        self.session.require_identity(&saved.cluster).await.map_err(|failure| self.subject.own(failure))?;
+        Ok(Arc::new(request.limited_to(Approved { approval: saved.approval.clone(), spared: Vec::new() })))
+    }
+
+    /// Whether the plan removes a lock or revisions, which it may do without deleting any object.
+    pub(super) fn removes_history(&self) -> bool {
+        let has_state =
+            self.session.state.as_ref().is_some_and(|it| it.lease.is_some() || !it.history.revisions.is_empty());
+        has_state && self.plan.as_ref().is_ok_and(|plan| plan.facts.request.uninstalls())
     }
 
     /// The Namespaces that the run creates and no plan shows.

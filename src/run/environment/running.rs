@@ -14,6 +14,7 @@ use crate::object::{kinds, marks};
 use crate::plan::{Action, Plan};
 use crate::problem::Result;
 use crate::report::environment::{Ending, Entry};
+use crate::run::Session;
 use crate::run::requests::Work;
 
 pub(super) async fn in_stages(mut groups: Vec<Group>) -> Vec<Entry> {
@@ -25,7 +26,10 @@ pub(super) async fn in_stages(mut groups: Vec<Group>) -> Vec<Entry> {
                 let why = format!("stage {failed} did not succeed");
                 entries.extend(due.flat_map(|group| group.runs).map(|run| run.not_started(&why)));
             }
-            None => entries.extend(join_all(due.map(Group::carry_out)).await.into_iter().flatten()),
+            None => {
+                let is_later = !entries.is_empty();
+                entries.extend(join_all(due.map(|group| group.carry_out(is_later))).await.into_iter().flatten());
+            }
         }
         failed_stage = failed_stage.or(entries.iter().any(|entry| !entry.has_succeeded()).then_some(stage));
     }
@@ -33,7 +37,8 @@ pub(super) async fn in_stages(mut groups: Vec<Group>) -> Vec<Entry> {
 }
 
 impl Group {
-    async fn carry_out(self) -> Vec<Entry> {
+    /// `is_later` if another stage has run since the plans were made.
+    async fn carry_out(self, is_later: bool) -> Vec<Entry> {
         let mut ended: Vec<Option<Entry>> = self.runs.iter().map(|_| None).collect();
         let mut waiting: Vec<(usize, Run)> = self.runs.into_iter().enumerate().collect();
         let mut running = FuturesUnordered::new();
@@ -46,7 +51,7 @@ impl Group {
                 running.push(Box::pin(async move {
                     match obstacle {
                         Some(why) => (at, run.not_started(&why)),
-                        None => (at, run.carry_out().await),
+                        None => (at, run.carry_out(is_later).await),
                     }
                 }));
             }
@@ -72,9 +77,9 @@ impl Run {
         Entry { subject: self.subject, ending: Ending::NotStarted(why.to_owned()) }
     }
 
-    async fn carry_out(self) -> Entry {
+    async fn carry_out(self, is_later: bool) -> Entry {
         let subject = self.subject.clone();
-        let ending = match Box::pin(self.take_steps()).await {
+        let ending = match Box::pin(self.take_steps(is_later)).await {
             Ok((outcome, namespaces)) => Ending::Ran { outcome: Box::new(outcome), namespaces },
             Err(failure) => Ending::Refused(failure.0),
         };
@@ -82,8 +87,8 @@ impl Run {
     }
 
     /// Also returns the Namespaces that were created for the release and belong to no tag.
-    async fn take_steps(self) -> Result<(Outcome, Vec<String>)> {
-        let Self { session, mut work, options, plan, namespaces, approval, .. } = self;
+    async fn take_steps(self, is_later: bool) -> Result<(Outcome, Vec<String>)> {
+        let Self { session, mut work, options, plan, namespaces, saved, after, .. } = self;
         let (plan, mut created) = (plan?, Vec::new());
         for namespace in namespaces.iter().filter(|_| plan.has_writes()) {
             match session.cluster.create(&kinds::namespaces(), namespace, Mode::default()).await {
@@ -97,9 +102,16 @@ impl Run {
                 _ => {}
             }
         }
-        if approval.is_some() {
+        if saved.is_some() {
             work = Work::Fixed(plan.facts.request.clone());
         }
-        Ok((session.carry_out_planned(&work, Some(plan), options).await?, created))
+        // A plan with writes learns from the lock whether another run has come between. One without has to ask.
+        let (state, has_waited) = (session.tag_state()?, is_later || !after.is_empty());
+        let is_in_doubt = has_waited && !plan.needs_lock(&state.history, state.lease.is_some());
+        if is_in_doubt && session.reading(async { Ok(state.has_moved(&session.cluster).await?) }).await? {
+            let session = Session::read(session.cluster.clone(), Some(&state.home.tag), session.events.clone()).await?;
+            return Ok((Box::pin(session.carry_out(&work, options)).await?, created));
+        }
+        Ok((Box::pin(session.carry_out_planned(&work, Some(plan), options)).await?, created))
     }
 }

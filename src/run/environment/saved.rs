@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::group::{Group, Run};
 use super::{Environment, Prune};
 use crate::plan::approval::Approval;
+use crate::plan::{HookMode, Plan, Policy};
 use crate::problem::{Failure, Problem, Result};
-use crate::run::Intent;
-use crate::run::saved::{self, SavedPlan};
+use crate::run::saved::{self, ClusterIdentity, SavedPlan};
+use crate::run::{Intent, Session};
 
 const VERSION: u64 = 1;
 
@@ -37,8 +38,30 @@ struct SavedRelease {
 #[serde(rename_all = "lowercase")]
 enum Step {
     Update(Arc<SavedPlan>),
-    /// The removal of a release that has left the file.
-    Prune(Approval),
+    Prune(Arc<Removal>),
+}
+
+/// The removal of a release that has left the file.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub(super) cluster: ClusterIdentity,
+    allow_cascade: bool,
+    #[serde(flatten)]
+    pub approval: Approval,
+}
+
+impl Removal {
+    async fn of(plan: &Plan, session: &Session) -> Result<Self> {
+        let (cluster, approval) = futures::try_join!(session.identity(), session.approval(plan))?;
+        Ok(Self { cluster, allow_cascade: plan.facts.policy().allow_cascade, approval })
+    }
+
+    /// The plan overrules `policy` in all that it stores.
+    pub(super) fn policy(&self, policy: Policy) -> Policy {
+        let hooks = self.approval.hooks.map_or(HookMode::Skip, |hooks| hooks.mode);
+        Policy { hooks, allow_cascade: self.allow_cascade, ..policy }
+    }
 }
 
 /// `None` if a release cannot run or cannot be saved. Its plan then says why.
@@ -50,7 +73,7 @@ pub(super) async fn save(
     let save = async |run: &mut Run| {
         let plan = run.plan.as_mut().ok().filter(|plan| plan.errors().is_empty())?;
         let step = match run.has_left {
-            true => run.session.approval(plan).await.map(Step::Prune),
+            true => Removal::of(plan, &run.session).await.map(|removal| Step::Prune(Arc::new(removal))),
             false => run.session.save(plan, with_secrets).await.map(|plan| Step::Update(Arc::new(plan))),
         };
         let step = step.map_err(|failure| plan.failures.extend(failure.0)).ok()?;
@@ -103,7 +126,7 @@ impl EnvironmentPlan {
                     member.release.target.state_namespace = Some(plan.state_namespace.clone());
                     (member.intent, member.is_selected) = (Intent::RunPlan(plan), true);
                 }
-                (Step::Prune(approval), None) => removals.push((cluster, tag, approval)),
+                (Step::Prune(removal), None) => removals.push((cluster, tag, removal)),
                 (Step::Update(_), _) => {
                     problems.push(misfit(format!(
                         "the plan has release {release} with tag {tag}, and the deployfile does not"
