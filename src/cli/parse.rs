@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use clap::builder::BoolishValueParser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 
@@ -57,7 +58,13 @@ pub(super) fn command_line() -> (Cli, Invocation) {
     let places = (2..words.len()).filter(|&at| has_leading_flag && command.find_subcommand(&words[at]).is_some());
     let moved = |at: usize| parse(&[&words[..1], &words[at..=at], &words[1..at], &words[at + 1..]].concat());
     let attempts: Vec<_> = places.map(moved).collect();
-    attempts.into_iter().reduce(Result::or).unwrap_or(Err(error)).unwrap_or_else(|error| error.exit())
+    attempts.into_iter().reduce(Result::or).unwrap_or(Err(error)).unwrap_or_else(|mut error| {
+        if error.kind() == ErrorKind::MissingRequiredArgument && cause(&error).contains("--gc-tag") {
+            let tip = "with a deployfile, give --env NAME in its place".into();
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+        }
+        error.exit()
+    })
 }
 
 fn parse(words: &[OsString]) -> Result<(Cli, Invocation), clap::Error> {
@@ -90,5 +97,5 @@ fn with_optional_value(arg: Arg) -> Arg {
 
 /// Ends the process as clap does for a command line that it rejects.
 pub fn usage_error(message: &str) -> ! {
-    clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, format!("{message}\n")).exit()
+    clap::Error::raw(ErrorKind::MissingRequiredArgument, format!("{message}\n")).exit()
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{History, Revision};
+use super::{History, Revision, Status};
 
 /// Part of a revision's summary.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,13 @@ impl History {
             Some(it) => (it.project == project && it.environment == environment).then_some(&it.release),
             None => self.home.tag.strip_prefix(prefix).filter(|_| !self.revisions.is_empty()),
         }
+    }
+
+    /// Whether the latest revision is an update of this rollout that has succeeded.
+    pub fn is_made_by(&self, rollout: &str) -> bool {
+        let latest =
+            self.revisions.last().filter(|it| it.status == Status::Succeeded && it.summary.rollback_to.is_none());
+        latest.and_then(|it| it.summary.membership.as_ref()).is_some_and(|it| it.rollout == rollout)
     }
 
     /// Whether one command made the latest revision of both, so that one step back undoes the same on each.

@@ -45,7 +45,9 @@ pub fn of_moving(draft: &Draft) -> Option<Problem> {
     let left: BTreeSet<&String> = draft.deletions().map(|it| &it.id).filter(is_moved).map(|id| &id.namespace).collect();
     let what =
         format!("objects of the same names are deleted in {} and created in {default_namespace}", some_of(&left));
-    (!left.is_empty()).then(|| Problem::new(what).hint("if they are not meant to move, check -n and the context"))
+    (!left.is_empty()).then(|| {
+        Problem::new(what).hint(format!("if they are not meant to move, check {}", draft.facts.policy().aim()))
+    })
 }
 
 /// Deletions that reach further than the run can see, or than the user may think.

@@ -37,6 +37,13 @@ pub struct Policy {
     pub take_fields: Vec<String>,
 }
 
+impl Policy {
+    /// What has chosen the release's namespace, for a hint.
+    pub fn aim(&self) -> &'static str {
+        if self.membership.is_some() { "the release's namespace in the deployfile" } else { "-n and the context" }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HookMode {

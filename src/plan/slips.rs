@@ -70,7 +70,9 @@ impl Draft {
         let arriving: HashMap<Id, &String> =
             self.applies().filter(arrives).map(|it| (name(&it.desired.id), &it.desired.id.namespace)).collect();
         let (id, to) = deleted.iter().filter_map(|id| Some((id, arriving.get(&name(id))?))).min()?;
-        Some(Sign(format!("it deletes {id}, and has the same in the namespace {to}"), "-n, the context and the files"))
+        let policy = self.facts.policy();
+        let check = if policy.membership.is_some() { policy.aim() } else { "-n, the context and the files" };
+        Some(Sign(format!("it deletes {id}, and has the same in the namespace {to}"), check))
     }
 
     fn mass_deletion(&self, count: usize) -> Option<Sign> {

@@ -216,7 +216,10 @@ impl Placement {
         let problem = |(list, (at, path)): (&str, (usize, &Value))| {
             Problem::new(format!("release {}: {} does not exist", self.release, text(path)))
                 .at(self.place(project, &format!("{list}/{at}")))
-                .hint("paths start from the deployfile's folder; correct this one, or create the file")
+                .hint(match text(path).contains('*') {
+                    true => "a glob is not expanded; name the folder",
+                    false => "paths start from the deployfile's folder; correct this one, or create the file",
+                })
         };
         missing.map(problem).collect()
     }

@@ -109,7 +109,14 @@ pub(super) fn faults(project: &Project) -> Vec<Problem> {
         let problem = match error.kind() {
             Kind::AdditionalProperties { unexpected } => {
                 let known: Vec<&str> = entries(&rule["properties"]).map(|(key, _)| key.as_str()).collect();
-                let unknown = |key: &String| Problem::new(format!("unknown key {key:?}")).hint(suggestion(key, &known));
+                let unknown = |key: &String| {
+                    Problem::new(format!("unknown key {key:?}")).hint(match suggestion(key, &known) {
+                        choices if known.contains(&"options") && !choices.ends_with('?') => {
+                            format!("{choices}; a flag such as wait goes under options")
+                        }
+                        suggestion => suggestion,
+                    })
+                };
                 faults.extend(unexpected.iter().map(|key| at(unknown(key), &lines::child(pointer, key))));
                 continue;
             }
@@ -145,6 +152,7 @@ fn wrong_type(expected: &Value, found: &Value) -> Problem {
         (_, Value::Null) => problem.hint("nothing follows the key; check the indentation of the lines below it"),
         ("string", Value::Object(_)) => problem.hint("a value that starts with `{` needs quotes"),
         ("string", Value::Number(_) | Value::Bool(_)) => problem.hint("put the value in quotes"),
+        ("object", _) => problem.hint("write it as `key: value` lines, or as {key: value}"),
         ("array", _) => problem.hint("put it in [ ], or on a line that starts with `- `"),
         _ => problem,
     }

@@ -71,6 +71,7 @@ fn a_file_that_is_no_deployfile_says_so() {
       hint: start the file with `version: 1`
     this must be a map
       --> deployfile.yaml:1
+      hint: write it as `key: value` lines, or as {key: value}
     the key "a" is given twice, and the later value replaces the first
       --> deployfile.yaml:5
       hint: remove one of them

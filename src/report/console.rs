@@ -155,8 +155,9 @@ impl State {
                 .collect::<Vec<_>>()
                 .join("\n  ")
         };
-        escape_control(&Problem { relayed: problem.relayed.as_ref().map(relay), ..problem.clone() }.to_string(), true)
-            .into_owned()
+        let text = Problem { relayed: problem.relayed.as_ref().map(relay), ..problem.clone() }.to_string();
+        // A name in our own words may hold a newline too.
+        text.split('\n').map(inert).collect::<Vec<_>>().join("\n")
     }
 
     fn log(&self, text: &str) {

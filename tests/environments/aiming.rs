@@ -49,6 +49,7 @@ fn a_flag_that_contradicts_the_file_is_a_usage_error() {
     }
     repo.run("--context eu status --env prod").exits(2).says("--context cannot be used with --env");
     repo.prod("update --token t").exits(2).says("--token is for one cluster");
+    repo.run("status").exits(2).says("give --env NAME");
     repo.prod("rollback").exits(2).says("needs --release NAME, or --all-releases");
     repo.prod("delete").exits(2).says("needs --release NAME, or --all-releases");
     repo.prod("rollback 1 --all-releases").exits(2).says("exactly one --release");

@@ -28,6 +28,10 @@ fn a_saved_plan_covers_every_release_and_cluster_and_is_refused_as_a_whole() {
         .says("has changed since the plan");
     repo.us.without_writes(|| repo.eu.sorts(&[], &[&old], || repo.prod("update --plan second --only-cluster eu").ok()));
 
+    repo.prod("diff --save-plan third").exits(10);
+    repo.prod("update --plan third --only-cluster us").ok();
+    repo.without_writes("update --env prod --plan third").ok().says("[us/app] the plan has been carried out already");
+
     repo.run("update --plan second").exits(1).says("add --env prod");
     repo.prod("update --plan second --release app").exits(2);
     repo.write_kubeconfig(&repo.us, &repo.eu);

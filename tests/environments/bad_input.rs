@@ -42,7 +42,7 @@ fn a_mistyped_name_a_missing_path_and_a_wrong_option_are_named() {
       hint: check --project. Nothing was changed.
     error: unknown option "context"
       --> deployfile.yaml:15, at options.context
-      hint: the choices are allowCascade, allowDataLoss, allowEmpty, create, fetchTimeout and 25 more
+      hint: `deploy envs --schema` lists the options; a tag or a namespace is a key of its release
     error: unknown option "rollback-on-failure"
       --> deployfile.yaml:12, at options.rollback-on-failure
       hint: did you mean rollbackOnFailure?
@@ -110,4 +110,12 @@ fn the_file_loads_as_people_save_it() {
     }
     std::fs::rename(&path, path.with_extension("yml")).unwrap();
     repo.prod("show").exits(1).says("rename it to deployfile.yaml");
+}
+
+#[test]
+fn a_name_from_the_file_is_no_command_to_a_ci_runner() {
+    let repo = Repo::new();
+    let clusters = json!([{"context": "eu", "name": "x\n::error::boo"}]);
+    repo.declare_with(&[("a", &[])], json!({"environments": {"prod": {"clusters": clusters}}}));
+    repo.prod("diff --only-cluster q").exits(1).says("error::boo").never_says("\n::error");
 }

@@ -131,7 +131,9 @@ fn rollback_and_test_reach_the_chosen_releases_on_every_cluster() {
         );
         repo.prod("update").ok();
     }
-    repo.prod("test").ok().says("[us/app] ConfigMap").says("/check  run");
+    let releases = [("app", &[&check][..]), ("base", &[&once]), ("new", &[])];
+    repo.declare_with(&releases, with(&in_two_stages(), needs("app", &["base"])));
+    repo.prod("test").ok().says("[eu/new] it has no history").says("[us/app] ConfigMap").says("/check  run");
     // A rollback must work when the manifests do not.
     std::fs::remove_file(repo.eu.folder.path().join("app.json")).unwrap();
     let run = repo.prod("rollback --all-releases -o json").ok().says("[eu/base] it has no earlier revision");

@@ -141,6 +141,7 @@ impl Assembly<'_> {
                 () if named.is_empty() => Prune::Nothing,
                 () => Prune::Named(named),
             },
+            rollout: format!("{:016x}", fastrand::u64(..)),
             has_chosen_clusters: !self.choice.only_cluster.is_empty(),
         })
     }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use crate::cluster::{ContextEntry, Settings, is_same_server, without_credentials};
-use crate::problem::{Failure, Problem, Result, suggestion};
+use crate::problem::{Failure, Problem, Result, some_of, suggestion};
 use crate::project::{ClusterSpec, Environment, Project};
 
 pub struct Contexts<'a> {
@@ -38,11 +38,9 @@ impl<'a> Contexts<'a> {
             (None, Some(server)) => self.flags.context_for_server(server).map_err(|problem| {
                 let matching =
                     self.entries().unwrap_or_default().iter().filter(|it| is_same_server(&it.server, server));
-                match matching.count() {
-                    0 => problem,
-                    _ => {
-                        problem.hint("add `context:` to the cluster, or pass a --kubeconfig that has only one of them")
-                    }
+                match some_of(matching.map(|it| &it.name)) {
+                    names if names.is_empty() => problem,
+                    names => problem.hint(format!("add `context:` to the cluster, with one of {names}")),
                 }
             })?,
             (None, None) => return Ok(None),

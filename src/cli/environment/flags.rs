@@ -13,7 +13,7 @@ pub struct EnvArgs {
     #[arg(long, value_name = "NAME", help_heading = "Environment")]
     pub env: Option<String>,
     /// Only this release of it (repeatable)
-    #[arg(long, value_name = "NAME", requires = "env", help_heading = "Environment")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "env", help_heading = "Environment")]
     pub release: Vec<String>,
     /// Only this cluster of it (repeatable)
     #[arg(long, value_name = "NAME", requires = "env", help_heading = "Environment")]

@@ -70,7 +70,11 @@ pub fn check(project: &Project) -> Result<()> {
     let (root, mut sound) = (parse::command(), HashSet::new());
     let fault = |(key, value, place): (&str, &Value, String)| {
         let Some((subcommand, flag)) = home(&root, key).filter(|_| OPTIONS.contains(&key)) else {
-            return Some(Problem::new(format!("unknown option {key:?}")).at(place).hint(suggestion(key, OPTIONS)));
+            let hint = Some(suggestion(key, OPTIONS)).filter(|it| it.ends_with('?'));
+            let hint = hint.unwrap_or(
+                "`deploy envs --schema` lists the options; a tag or a namespace is a key of its release".to_owned(),
+            );
+            return Some(Problem::new(format!("unknown option {key:?}")).at(place).hint(hint));
         };
         let is_single = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
         let values = value.as_array().filter(|_| matches!(flag.get_action(), ArgAction::Append));

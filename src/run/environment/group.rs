@@ -146,6 +146,11 @@ impl Grouping<'_> {
         for binding in self.process.spawn(move || source.tanka_bindings()).await? {
             let hint = "correct the Tanka environment's spec, or leave the release out of this environment";
             binding.check(self.target.settings.context.as_deref(), server).map_err(|problem| problem.hint(hint))?;
+            // Under plain flags the lock and the history are in the environment's namespace too.
+            if let Some(own) = binding.namespace.filter(|own| own != member.release.target.offline_namespace()) {
+                let problem = Problem::new(format!("its Tanka environment is for the namespace {own}"));
+                return Err(problem.hint(format!("give the release `namespace: {own}`")).into());
+            }
         }
         Ok(())
     }

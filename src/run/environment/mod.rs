@@ -1,5 +1,6 @@
 //! Runs the releases of an environment: all are loaded and planned, on every cluster, before the first one writes.
 
+mod from_history;
 mod group;
 pub mod offline;
 mod opening;
@@ -34,6 +35,8 @@ pub struct Environment {
     /// The lowest stage first.
     pub targets: Vec<Target>,
     pub prune: Prune,
+    /// Marks the revisions of this command, or of all the commands that run one saved plan.
+    pub rollout: String,
     /// The user has named the clusters.
     pub has_chosen_clusters: bool,
 }
@@ -87,7 +90,8 @@ pub async fn run(
     process: &Process,
 ) -> Result<(Report, Option<EnvironmentPlan>)> {
     let mut groups = opening::open(&mut environment, process).await?;
-    planning::check_rollback(&environment, &mut groups)?;
+    from_history::check_rollback(&environment, &groups)?;
+    from_history::leave_out_idle(&mut groups);
     let depth = (!matches!(mode, Mode::Execute)).then_some(Depth::Preview);
     plan(&mut groups, depth).await?;
     match mode {

@@ -13,7 +13,7 @@ use crate::history::Membership;
 use crate::object::kinds;
 use crate::problem::{Failure, Problem, Result, suggestion};
 use crate::run::loading::{self, Loaded};
-use crate::run::{Process, Session};
+use crate::run::{Intent, Process, Session};
 use crate::state::{Directory, State};
 
 /// A cluster that has answered.
@@ -25,14 +25,14 @@ pub(super) struct Connected {
 }
 
 pub(super) async fn open(environment: &mut Environment, process: &Process) -> Result<Vec<Group>> {
-    let (rollout, directory) = (format!("{:016x}", fastrand::u64(..)), environment.directory.clone());
+    let (rollout, directory) = (environment.rollout.clone(), environment.directory.clone());
     for member in environment.targets.iter_mut().flat_map(|target| &mut target.members) {
         let (project, name) = (environment.project.clone(), environment.name.clone());
         let membership =
             Membership { project, environment: name, release: member.name.clone(), rollout: rollout.clone() };
         member.release.policy.membership = Some(membership);
     }
-    let (environment, targets) = (&*environment, &environment.targets);
+    let targets = &environment.targets;
     let commit = process.spawn(move || Ok(crate::fetch::git_head(&directory)));
     let connecting = join_all(targets.iter().map(|target| Box::pin(connect(target, process))));
     let (loads, connections) = futures::join!(join_all(targets.iter().map(|it| load(it, process))), connecting);
@@ -45,7 +45,17 @@ pub(super) async fn open(environment: &mut Environment, process: &Process) -> Re
     Failure::check(problems)?;
     check_distinct(targets, &connections).await?;
 
-    let commit = commit.await?;
+    for (target, connected) in environment.targets.iter_mut().zip(&connections) {
+        let planned =
+            target.members.iter_mut().zip(&connected.states).filter(|(it, _)| matches!(it.intent, Intent::RunPlan(_)));
+        for (member, _) in planned.filter(|(_, state)| state.history.is_made_by(&rollout)) {
+            member.is_selected = false;
+            process
+                .events
+                .send(Event::Note(format!("[{}{}] the plan has been carried out already", target.label, member.name)));
+        }
+    }
+    let (environment, targets, commit) = (&*environment, &environment.targets, commit.await?);
     let group = |((target, connected), loads)| {
         Box::pin(Grouping { environment, target, process, commit: &commit }.group(connected, loads))
     };
@@ -108,7 +118,11 @@ async fn connect(target: &Target, process: &Process) -> Result<Connected> {
     };
     let about_cluster = |problem: Problem| {
         let way_out = "check the kubeconfig and the network. --only-cluster runs on the other clusters alone";
-        let way_out = if target.label.is_empty() { "check the kubeconfig and the network" } else { way_out };
+        let way_out = match () {
+            () if target.settings.in_cluster => "inCluster works only in a pod, with its service account mounted",
+            () if target.label.is_empty() => "check the kubeconfig and the network",
+            () => way_out,
+        };
         Problem {
             what: format!("cluster {}: {}", target.name, problem.what),
             place: problem.place.or_else(|| Some(target.place.clone())),

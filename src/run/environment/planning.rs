@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
 
+use super::all;
 use super::group::{Group, Run};
-use super::{Environment, all};
-use crate::history::{History, rollback_target};
 use crate::object::{Id, Object, marks};
 use crate::plan::siblings::{self, Ahead, FormerTags, Roster, Sibling, Siblings};
 use crate::plan::{Action, Approved, Depth, Plan, Purpose, Request, change};
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::run::Session;
-use crate::run::requests::{Lookup, Work};
+use crate::run::requests::Work;
 use crate::schema::Schemas;
 use crate::survey::{self, Shared};
 
@@ -193,60 +192,5 @@ impl Run {
             .iter()
             .filter(|it| marks::tag(it).is_none() && self.plan.as_ref().is_ok_and(Plan::has_writes));
         bare.map(|namespace| namespace.name().to_owned()).collect()
-    }
-
-    fn history(&self) -> Option<&History> {
-        self.session.state.as_ref().map(|state| &state.history)
-    }
-}
-
-/// One step back is right only on the clusters that took the same step forward.
-pub(super) fn check_rollback(environment: &Environment, groups: &mut [Group]) -> Result<()> {
-    let is_rollback = |run: &&Run| matches!(run.work, Work::FromHistory(Lookup::Rollback(_), _));
-    let rollbacks: Vec<&Run> = groups.iter().flat_map(|group| &group.runs).filter(is_rollback).collect();
-    let mut problems = Vec::new();
-    for (at, run) in rollbacks.iter().enumerate().filter(|_| !environment.has_chosen_clusters) {
-        let Some(first) = rollbacks[..at].iter().find(|it| it.subject.release == run.subject.release) else { continue };
-        let is_numbered = matches!(run.work, Work::FromHistory(Lookup::Rollback(Some(_)), _));
-        let is_alike = |(a, b): (&History, &History)| {
-            (a.revisions.is_empty() && b.revisions.is_empty())
-                || (a.is_in_step_with(b) && (!is_numbered || a.newest_number() == b.newest_number()))
-        };
-        if !first.history().zip(run.history()).is_some_and(is_alike) {
-            let (release, one, other) = (&run.subject.release, &first.subject.cluster, &run.subject.cluster);
-            let what = format!("release {release} is not at the same point of its history on {one} and on {other}");
-            let way_out = format!(
-                "see `deploy history --env {}`, and name the clusters to roll back with --only-cluster",
-                environment.name
-            );
-            problems.push(Problem::new(what).hint(way_out));
-        }
-    }
-    crate::problem::Failure::check(problems)?;
-    // Among several releases, one that has nothing to go back to does not hold up the rest.
-    let is_stuck = |run: &Run| {
-        run.history()
-            .is_some_and(|history| history.forbidden.is_none() && rollback_target(&history.revisions).is_none())
-    };
-    let names: BTreeSet<&String> = rollbacks.iter().map(|run| &run.subject.release).collect();
-    if names.len() > 1 && !rollbacks.iter().all(|run| is_stuck(run)) {
-        for group in groups {
-            let stuck = group.runs.iter().filter(|run| is_stuck(run));
-            stuck.for_each(|run| {
-                run.session.events.warn(Problem::new("it has no earlier revision, so it stays as it is"))
-            });
-            group.retain(|run| !is_stuck(run));
-        }
-    }
-    Ok(())
-}
-
-impl Group {
-    fn retain(&mut self, keep: impl Fn(&Run) -> bool) {
-        let kept: Vec<usize> = (0..self.runs.len()).filter(|&at| keep(&self.runs[at])).collect();
-        self.runs.retain(keep);
-        for run in &mut self.runs {
-            run.after = run.after.iter().filter_map(|old| kept.binary_search(old).ok()).collect();
-        }
     }
 }

@@ -22,6 +22,8 @@ pub struct EnvironmentPlan {
     version: u64,
     project: String,
     environment: String,
+    /// Tells the revisions that the plan has made, so that a second run of it can go on where the first stopped.
+    rollout: String,
     releases: Vec<SavedRelease>,
 }
 
@@ -86,6 +88,7 @@ pub(super) async fn save(
         version: VERSION,
         project: environment.project.clone(),
         environment: environment.name.clone(),
+        rollout: environment.rollout.clone(),
         releases: releases.into_iter().collect::<Option<_>>()?,
     })
 }
@@ -145,7 +148,7 @@ impl EnvironmentPlan {
         if environment.targets.is_empty() {
             return Err(misfit("the plan has nothing for these clusters".to_owned()).into());
         }
-        environment.prune = Prune::Approved(removals);
+        (environment.prune, environment.rollout) = (Prune::Approved(removals), self.rollout);
         Ok(())
     }
 }
