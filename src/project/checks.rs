@@ -73,6 +73,17 @@ fn of_placement(placement: &Placement, earlier: &[Placement]) -> Option<(Problem
     let (what, hint, key) = match settings.get("chart") {
         None if paths.is_empty() => ("it has no input".to_owned(), "give it paths, a chart, or both", "/paths"),
         Some(chart) if chart["ref"].is_null() => ("its chart has no ref".to_owned(), "name the chart", "/chart"),
+        // Otherwise the chart's objects would be renamed, and the old ones pruned, once fromHelm is taken out.
+        Some(chart)
+            if chart["releaseName"].is_null()
+                && settings.get("fromHelm").is_some_and(|it| *it != placement.release) =>
+        {
+            (
+                "Helm knows it by another name".to_owned(),
+                "give the chart that name as its releaseName, and keep it",
+                "/fromHelm",
+            )
+        }
         _ if paths.iter().any(|path| path == "-") => {
             ("a release cannot read stdin".to_owned(), "write the objects to a file, and name that", "/paths")
         }

@@ -201,9 +201,7 @@ impl Placement {
             values: strings(&chart["values"]),
             set: strings(&chart["set"]),
             set_json: entries(&chart["set"]).flat_map(|(path, value)| assignments(path.clone(), value)).collect(),
-            release_name: given("releaseName")
-                .or_else(|| self.settings["fromHelm"].as_str().map(str::to_owned))
-                .or_else(|| Some(self.release.clone())),
+            release_name: given("releaseName").or_else(|| Some(self.release.clone())),
         })
     }
 

@@ -169,3 +169,11 @@ fn long_tags_are_shortened_for_good_and_stay_apart() {
     shop.prod.rrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrr-687c845b6c
     ");
 }
+
+#[test]
+fn a_chart_that_helm_knows_by_another_name_must_be_given_that_name() {
+    assert!(faults(&with_releases("  web: {chart: {ref: c}, fromHelm: api}\n")).contains("releaseName"));
+    for release in ["{chart: {ref: c}, fromHelm: web}", "{chart: {ref: c, releaseName: api}, fromHelm: api}"] {
+        assert!(Project::parse(&with_releases(&format!("  web: {release}\n")), "").is_ok());
+    }
+}

@@ -19,7 +19,9 @@ pub fn environment(rounds: usize) {
     let version = Command::new(program("helm")).args(["version", "--short"]).output().expect("helm runs");
     println!("helm {}", String::from_utf8_lossy(&version.stdout));
     let tools = [Tool::Deploy, Tool::OneTag, Tool::Helm];
-    tools.iter().for_each(|tool| drop(install(&bench, *tool, &format!("warm-{tool:?}").to_lowercase(), 1)));
+    for tool in tools {
+        install(&bench, tool, &format!("warm-{tool:?}").to_lowercase(), 1);
+    }
     for turn in 0..rounds * tools.len() {
         let (tool, name) = (tools[(turn + turn / tools.len()) % tools.len()], format!("shop-{turn}"));
         table.add("50 releases, first install", tool, install(&bench, tool, &name, RELEASES));
