@@ -81,9 +81,18 @@ impl<'a> Owners<'a> {
         if self.has_parts() && (is_shared || wanted.is_object()) {
             return Some(self.base(wanted, value, node));
         }
-        // The server would only put these back.
+        // The server would only put these back. It keeps an address that it has allocated, but `None` is no address.
+        let is_allocated = parent.leaves_open(key, &Value::Null) && value != "None";
         let is_default = parent.fills_in(live, key, value) || value.as_object().is_some_and(Map::is_empty);
-        (self.is_exclusive() && !is_default && (wanted.is_null() || value.is_array())).then(|| value.clone())
+        match value {
+            _ if !self.is_exclusive() || is_default || is_allocated => None,
+            // The owner of an atomic map or struct, such as a selector, owns all that is in it.
+            Value::Object(fields) if wanted.is_object() => {
+                let base = |key: &String| Some((key.clone(), self.base_of_field(wanted, fields, key, node)?));
+                Some(fields.keys().filter_map(base).collect())
+            }
+            _ => (wanted.is_null() || value.is_array()).then(|| value.clone()),
+        }
     }
 
     fn base_of_entry(&self, config: &[Value], entry: &Value, node: Node) -> Option<Value> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::helm::{HelmRelease, ReleaseName};
 use super::{Action, Apply, Desired, Draft, Purpose, Reading, Request, Role, change, input};
 use crate::merge::{self, Owners};
-use crate::object::{Id, Object, marks, secret, text};
+use crate::object::{Id, Object, entries, marks, secret, text};
 use crate::problem::{Problem, some_of};
 use crate::schema::Schemas;
 
@@ -55,6 +55,7 @@ impl Inherited {
             let live = reading.live.get(id);
             let mut taken = helm.map(|release| release.bases(id, live)).unwrap_or_default();
             if let Some((live, managers)) = live.zip(managed_fields.get(id)) {
+                let managers = &with_string_data_folded(managers, live);
                 let base = |owners: Owners| {
                     let mut base = Object(owners.base(config, live, schemas.of(config)));
                     base.set(&["apiVersion"], live.api_version());
@@ -84,6 +85,18 @@ impl Inherited {
     pub(super) fn all(&self, id: &Id) -> impl Iterator<Item = &Object> {
         self.taken(id).iter().chain(self.left.get(id))
     }
+}
+
+/// Server-side apply notes a Secret's keys under `stringData` if they were sent there, though they are stored in `data`.
+fn with_string_data_folded(managers: &[Value], live: &Object) -> Vec<Value> {
+    let fold = |manager: &Value| {
+        let mut folded = Object(manager.clone());
+        for (key, below) in entries(&manager["fieldsV1"]["f:stringData"]).filter(|_| secret::is_secret(live)) {
+            folded.set(&["fieldsV1", "f:data", key], below.clone());
+        }
+        folded.0
+    };
+    managers.iter().map(fold).collect()
 }
 
 impl Draft {

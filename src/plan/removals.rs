@@ -158,9 +158,13 @@ impl Draft {
     /// Spares the Secrets that a rollback to one of `predecessors` would need.
     pub fn guard_rollback(&mut self, predecessors: Vec<Loaded>, history: Option<&History>, around: &Surroundings) {
         let mut needs = guards::RollbackNeeds::default();
-        if history.is_some_and(|history| history.revisions.is_empty()) {
-            // The baseline that is about to be recorded holds the live workloads.
-            needs.add(self.applies().filter_map(|apply| apply.live.as_ref()), &self.facts.rules);
+        let live = || self.applies().filter_map(|apply| apply.live.as_ref());
+        let candidates = self.going.iter().chain(self.fates.spared.iter().map(|it| &it.candidate));
+        let is_tagged = |object: &Object| marks::tag(object).is_some_and(|tag| self.facts.rules.tags.contains(tag));
+        let has_objects = live().chain(candidates.map(|it| &it.object)).any(is_tagged);
+        if has_objects && history.is_some_and(|history| history.revisions.is_empty()) {
+            // A tag that has objects and no history gets a baseline, which holds the live workloads.
+            needs.add(live(), &self.facts.rules);
         }
         for (revision, objects) in predecessors {
             match objects {

@@ -15,7 +15,7 @@ impl Draft {
     /// An account that may not read an object can gain that right from a role or a binding of the same run.
     pub(super) fn expect_permissions(&mut self) {
         let grants = |it: &Apply| it.desired.id.group == "rbac.authorization.k8s.io" && it.check != Check::Unreadable;
-        if self.depth == Depth::Run && self.changes().any(grants) {
+        if self.changes().any(grants) {
             let forbidden = self.applies().filter(|apply| apply.check == Check::Unreadable);
             let forbidden: Vec<_> = forbidden.map(|it| (it.desired.id.clone(), forbidden_read(&it.desired))).collect();
             self.facts.unread.extend(forbidden);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Intent, Previous, Process, Release, Session};
 use crate::event::{Event, Events};
 use crate::object::{Catalog, Manifest, Object, Origin, marks};
+use crate::plan::helm::{self, ReleaseName};
 use crate::plan::{DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, offline};
 use crate::problem::{Problem, Result};
 use crate::source::{self, Decryption, Destination, LiveCluster, Occasion, Source};
@@ -45,9 +46,30 @@ pub async fn load(
         if chart.release_name.is_none() && release_name(&release.policy).is_none() {
             return Err(Problem::new("the chart needs a release name").hint("give --gc-tag or --release-name").into());
         }
+        let policy = &release.policy;
+        if let (None, Some(name), Some(tag)) = (&chart.release_name, &policy.from_helm, &policy.tag)
+            && name != tag
+        {
+            let what = format!(
+                "Helm knows the chart as {name:?}. A later run without --from-helm would name it {tag:?}, \
+                 after the tag, and so delete its objects and create others"
+            );
+            return Err(Problem::new(what)
+                .hint(format!("pass --release-name {name}, now and in every later run"))
+                .into());
+        }
         let compares_renderings = matches!(intent, Intent::Deploy { .. });
         *destination =
             Destination { compares_renderings, ..Box::pin(session.chart_destination(release, brought)).await? };
+        // A deployfile also serves clusters where Helm never had the release, and there the chart may be new.
+        if let Some(name) = policy.from_helm.clone().filter(|_| policy.membership.is_some()) {
+            let name = ReleaseName { name, namespace: session.cluster.namespace.clone() };
+            let records = Box::pin(survey::helm_records(&session.cluster, &name)).await?;
+            if !records.has_hidden && !helm::is_installed(&records.visible) {
+                destination.occasion =
+                    Box::pin(session.occasion(&Policy { from_helm: None, ..policy.clone() })).await?;
+            }
+        }
     }
     load_source(source, release, intent, process).await
 }

@@ -59,3 +59,33 @@ fn any_managers_fields_can_be_taken_under_a_saved_plan_but_not_a_shared_one() {
     site.run("update --plan plan").ok();
     assert_eq!(site.live(&config_map("a"))["data"], json!({"key": "value", "shared": "1"}));
 }
+
+#[test]
+fn atomic_maps_and_string_data_lose_kubectls_keys_and_a_node_port_is_not_listed() {
+    let site = Site::new();
+    let variable = json!({"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    let app = deployment_of("a", json!({"env": [variable]}));
+    let app = with(&app, json!({"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}}));
+    let blue = json!({"track": "blue"});
+    let old_app =
+        with(&app, json!({"spec": {"template": {"metadata": {"labels": blue}, "spec": {"nodeSelector": blue}}}}));
+    let front = service("a", json!({"type": "NodePort"}));
+    apply(&site, "", &[&front]);
+    let port = site.live(&front)["spec"]["ports"][0]["nodePort"].take();
+    let old_front = with(&front, json!({"spec": {"selector": blue, "ports": [{"port": 80, "nodePort": port}]}}));
+    apply(&site, "", &[&old_app, &old_front, &secret("token", json!({"kept": "1", "old": "1"}))]);
+
+    let token = secret("token", json!({"kept": "1"}));
+    let input = [&app, &front, &token];
+    site.with("diff", &input)
+        .exits(10)
+        .says("/a: spec.selector.track\n")
+        .says("/a: spec.template.metadata.labels.track, spec.template.spec.nodeSelector.track\n")
+        .says("/token: data.old\n");
+    site.with("update --take-fields kubectl", &input).ok();
+    assert_eq!(site.live(&front)["spec"]["selector"], json!({"app": "a"}));
+    assert_eq!(site.live(&front)["spec"]["ports"][0]["nodePort"], port);
+    assert_eq!(site.live(&app)["spec"]["template"]["spec"]["nodeSelector"], json!({"disk": "ssd"}));
+    assert_eq!(site.live(&token)["data"], json!({"kept": base64("1")}));
+    site.without_writes(|| site.with("update --take-fields kubectl", &input)).ok();
+}

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::lab::programs::program;
+use crate::lab::programs::{path_with, program};
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Run, Site, eventually};
@@ -194,4 +194,77 @@ fn records_in_config_maps_are_found_and_a_damaged_one_is_an_error() {
     site.edit(&record, json!({"data": data}));
     site.with("update --from-helm app", &[&settings]).ok().says("kubectl label configmaps");
     Run::of(helm_command(&site, "uninstall app").env("HELM_DRIVER", "configmap")).exits(1);
+}
+
+#[test]
+fn a_chart_is_upgraded_under_helms_name_which_must_outlast_the_flag_and_keeps_helms_password() {
+    let site = Site::new();
+    let template = r#"{{- $old := lookup "v1" "Secret" .Release.Namespace "app" }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}
+  labels: {upgrade: {{ .Release.IsUpgrade | quote }} }
+data:
+  password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | b64enc }}{{ end }}
+"#;
+    write_chart(&site, &[]);
+    site.write("chart/templates/all.yaml", template);
+    helm(&site, "install app chart").ok();
+    let admin = secret("app", json!({}));
+    let generated = site.live(&admin)["data"].take();
+    let update = |flags: &str| {
+        let mut command = site.command(&format!("update --gc-tag {} --chart chart {flags}", site.tag));
+        Run::of(command.env("PATH", path_with(&["helm"])).env("HOME", site.folder.path()))
+    };
+    site.without_writes(|| update("--from-helm app")).exits(1).says("--release-name app");
+    site.sorts(&[&admin], &[], || update("--from-helm app --release-name app").ok());
+    assert_eq!(site.live(&admin)["metadata"]["labels"]["upgrade"], "true");
+    assert_eq!(site.live(&admin)["data"], generated);
+    site.without_writes(|| update("--from-helm app --release-name app")).ok();
+    site.without_writes(|| update("--release-name app")).ok();
+}
+
+#[test]
+fn after_a_failed_takeover_helm_rolls_back_by_forcing_conflicts() {
+    let site = Site::new();
+    let settings = config_map("settings");
+    release(&site, &[&settings]);
+    let invalid = with(&deployment("a"), json!({"spec": {"replicas": -1}}));
+    site.with("update --from-helm app", &[&config_map_of("settings", json!({"key": "new"})), &invalid]).exits(1);
+    assert_eq!(site.live(&settings)["data"]["key"], "new");
+    helm(&site, "rollback app 1").exits(1).says("conflict");
+    helm(&site, "rollback app 1 --force-conflicts").ok();
+    assert_eq!(site.live(&settings)["data"]["key"], "value");
+}
+
+#[test]
+fn without_a_deployed_revision_the_last_superseded_one_counts_and_none_before_it() {
+    let site = Site::new();
+    let settings = config_map("settings");
+    release(&site, &[&config_map_of("settings", json!({"key": "value", "old": "helm's"}))]);
+    release(&site, &[&config_map_of("settings", json!({"key": "value", "recent": "1"}))]);
+    release(&site, &[&config_map_of("settings", json!({"key": "value", "failed": "1"}))]);
+    site.edit(&record(3), json!({"metadata": {"labels": {"status": "failed"}}}));
+    site.edit(&settings, json!({"data": {"old": "theirs", "recent": "1"}}));
+    site.with("update --from-helm app", &[&settings]).ok();
+    assert_eq!(site.live(&settings)["data"], json!({"key": "value", "old": "theirs"}));
+}
+
+#[test]
+fn a_dropped_secret_is_not_kept_for_a_rollback_that_cannot_happen() {
+    let site = Site::new();
+    let (token, settings) = (secret("token", json!({"key": "1"})), config_map("settings"));
+    release(&site, &[&workload("Deployment", "app", mounting(&token)), &token, &settings]);
+    let input = [&deployment("app"), &settings];
+    site.sorts(&input, &[&token], || site.with("update --from-helm app", &input).ok().never_says("a rollback of"));
+}
+
+#[test]
+fn a_diff_does_not_show_helms_records_hidden_if_the_run_would_leave_them() {
+    let site = Site::new();
+    let (settings, dropped) = (config_map("settings"), service("dropped", json!({})));
+    release(&site, &[&settings, &dropped]);
+    let limited = site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["*"]}]));
+    limited.with("diff --from-helm app", &[&settings]).exits(1).says("Helm keeps it").never_says("owner: deploy");
 }

@@ -96,20 +96,6 @@ fn what_was_deployed_without_a_history_or_a_tag_is_upgraded() {
 }
 
 #[test]
-fn a_takeover_is_an_upgrade_under_helms_release_name_and_keeps_helms_password() {
-    let site = Site::new();
-    write_chart(&site, &[("templates/facts.yaml", FACTS), ("templates/password.yaml", PASSWORD)]);
-    super::helm(&site, &format!("install shop app --kubeconfig {}", site.kubeconfig.display()));
-    let password = || site.live(&secret("admin", json!({})))["data"]["password"].as_str().unwrap().to_owned();
-    let (generated, line) = (password(), format!("update --gc-tag {} --chart app --from-helm shop", site.tag));
-    run(&site, &line).ok();
-    assert_eq!(facts(&site)["release"], format!("{}/shop", site.name));
-    assert_eq!(facts(&site)["upgrade"], "true");
-    assert_eq!(password(), generated);
-    site.without_writes(|| run(&site, &line)).ok();
-}
-
-#[test]
 fn validate_renders_for_the_cluster_and_only_warns_of_generated_values() {
     let site = Site::new();
     let needs_cluster = r#"{{ if not (lookup "v1" "Namespace" "" "default") }}{{ fail "no cluster" }}{{ end }}"#;

@@ -69,3 +69,20 @@ fn a_helm_release_is_taken_over_and_what_another_release_declares_of_it_stays() 
     crate::adopting::helm::helm(&repo.eu, "uninstall app").exits(1).says("not found");
     repo.assert_settled();
 }
+
+#[test]
+fn from_helm_is_only_a_warning_on_a_cluster_that_has_nothing_of_the_release() {
+    let repo = Repo::new();
+    let template =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {upgrade: '{{ .Release.IsUpgrade }}'}";
+    repo.eu.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    repo.eu.write("chart/templates/all.yaml", template);
+    let patch = json!({"releases": {"web": {"paths": null, "chart": {"ref": "chart"}, "fromHelm": "web"}}});
+    repo.declare_with(&[("web", &[])], patch);
+    let update = || Run::of(repo.command("update --env prod").env("PATH", program("helm").parent().unwrap()));
+    repo.eu.create(&config_map("web"));
+    update().exits(1).says("/web does not exist");
+    repo.eu.remove(&config_map("web"));
+    update().ok().says("/web does not exist");
+    assert_eq!(repo.eu.live(&config_map("web"))["data"], json!({"upgrade": "false"}));
+}

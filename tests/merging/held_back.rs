@@ -154,3 +154,22 @@ fn an_object_that_may_not_be_read_waits_for_a_role_of_the_same_run() {
     limited.run(&format!("update {}", site.input(&[&config_map("a"), &role]))).ok().says("1 created, 1 updated");
     assert!(site.uid(&config_map("a")).is_some());
 }
+
+#[test]
+fn a_diff_and_a_preflight_treat_an_object_that_waits_for_a_role_as_the_run_does() {
+    let site = Site::new();
+    let rules = |resources: Value| {
+        json!([
+            {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["*"]},
+            {"apiGroups": [""], "resources": resources, "verbs": ["*"]},
+        ])
+    };
+    let limited = site.restricted(rules(json!(["services"])));
+    let wider = json!({"rules": rules(json!(["services", "configmaps"]))});
+    let (role, dropped) = (object("rbac.authorization.k8s.io/v1", "Role", "limited", wider), service("old", json!({})));
+    site.update(&[&dropped]);
+    let input = [&config_map("a"), &role];
+    limited.with("diff", &input).exits(10).says("cannot be read, and may need it").says("1 spared");
+    site.sorts(&[&dropped], &[], || limited.with("update --preflight", &input).ok());
+    assert!(site.uid(&config_map("a")).is_some());
+}

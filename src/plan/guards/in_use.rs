@@ -8,6 +8,10 @@ use crate::object::{Id, Object, kinds, pod, text};
 use crate::plan::claims::has_made;
 use crate::plan::{Action, Apply, Basis, Candidate, Facts};
 
+/// Ends the reason of what only an old pod holds back.
+pub const UNTIL_THE_POD_HAS_GONE: &str =
+    "; once that pod has gone, the next run deletes it, and one with --wait waits for that";
+
 /// A live pod or workload.
 pub struct User {
     pub object: Object,
@@ -135,11 +139,7 @@ impl<'a> Guard<'a> {
             Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
         };
         if let Some(holder) = holders.filter(protects).min_by_key(|it| (it.is_leaving, it.asked)) {
-            let when = if holder.is_leaving {
-                "; once that pod has gone, the next run deletes it, and one with --wait waits for that"
-            } else {
-                ""
-            };
+            let when = if holder.is_leaving { UNTIL_THE_POD_HAS_GONE } else { "" };
             return Some(Reason { text: format!("{} still names it{when}", holder.object.id()), asked: holder.asked });
         }
         let is_unknown = candidate.basis == Basis::Claim && self.around.unlisted.contains_key(&id.namespace);

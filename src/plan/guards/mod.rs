@@ -17,6 +17,7 @@ use std::sync::Arc;
 pub use cascade::Contents;
 pub use declared::Declared;
 pub use dependents::Dependents;
+pub use in_use::UNTIL_THE_POD_HAS_GONE;
 pub use in_use::{User, leaving_pods};
 pub use marked::protection;
 pub use ownership::{Ownership, ownership};

@@ -12,7 +12,8 @@ pub use release::{HIDDEN, HelmRelease, OWNER, Records, ReleaseName, VISIBLE, is_
 
 use super::approval::fingerprint;
 use super::change::Change;
-use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, Purpose, Request, Role, input};
+use super::guards::UNTIL_THE_POD_HAS_GONE;
+use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, Purpose, Request, Role, Spared, input};
 use crate::api::Error;
 use crate::object::{Id, Object, Origin, marks};
 use crate::problem::{Problem, some_of};
@@ -84,9 +85,15 @@ impl Draft {
         }
         if !self.facts.takes_over_from_helm() {
             let is_deployed = self.applies().any(|it| it.live.as_ref().is_some_and(is_recorded));
-            let missing = Problem::new(format!("{name} does not exist"))
-                .hint("check the name and -n against `helm list --all-namespaces`, or leave out --from-helm");
-            let problems = if is_deployed { &mut self.warnings } else { &mut self.refusals };
+            let in_environment = self.facts.policy().membership.is_some();
+            let missing = Problem::new(format!("{name} does not exist")).hint(match in_environment {
+                true => "if Helm should have it on this cluster, check fromHelm and the release's namespace",
+                false => "check the name and -n against `helm list --all-namespaces`, or leave out --from-helm",
+            });
+            // A deployfile also serves clusters where Helm never had the release.
+            let is_absent = |it: &Apply| it.change.action == Action::Create || it.desired.id.is_namespace();
+            let is_new = in_environment && self.applies().filter(|it| it.desired.role == Role::Applied).all(is_absent);
+            let problems = if is_deployed || is_new { &mut self.warnings } else { &mut self.refusals };
             return problems.extend((!release.records.has_hidden).then_some(missing));
         }
         if self.deletions().next().is_some() && self.left_by_helm().count() == release.objects.len() {
@@ -96,7 +103,7 @@ impl Draft {
             return self.refusals.push(Problem::new(what).hint(hint));
         }
         let is_part = !self.facts.policy().filter.is_empty() || !self.facts.unread.is_empty();
-        if approved.map_or(is_part, |approved| !approved.hides) {
+        if !self.failures.is_empty() || approved.map_or(is_part, |approved| !approved.hides) {
             let what = format!("this run sees only a part of {name}, so Helm keeps it, and can still delete it");
             return self.warnings.push(Problem::new(what).hint("a run of the whole input completes the takeover"));
         }
@@ -106,10 +113,24 @@ impl Draft {
         let has_no_heir = |id: &&Id| self.facts.siblings().declaring(id).next().is_none();
         let staying = some_of(self.left_by_helm().filter(stays).filter(has_no_heir));
         self.helm_records = release.records.visible.iter().map(|record| hiding(record, &release.records)).collect();
+        // No later run finds what has no tag, so the guard's promise does not hold for it.
+        for Spared { candidate, reason } in &mut self.fates.spared {
+            let is_lost = release.objects.contains_key(&candidate.id) && marks::tag(&candidate.object).is_none();
+            if let Some(text) = reason.text.strip_suffix(UNTIL_THE_POD_HAS_GONE).filter(|_| is_lost) {
+                reason.text = text.to_owned();
+            }
+        }
         if !staying.is_empty() {
             let problem = Problem::new(format!("no later run will delete what stays of {name}: {staying}"));
-            let wait = if self.postponed.is_empty() { "" } else { ". With --wait, it goes once the old pods have" };
-            self.warnings.push(problem.hint(format!("add it to the input, or delete it by hand{wait}")));
+            // Once Helm's records are hidden, it is too late for --wait.
+            let when = match self.depth {
+                _ if self.postponed.is_empty() => "",
+                Depth::Preview => {
+                    " once the old pods have gone. A takeover with --wait deletes what only they hold back"
+                }
+                _ => " once the old pods have gone",
+            };
+            self.warnings.push(problem.hint(format!("add it to the input, or remove it with `kubectl delete`{when}")));
         }
     }
 

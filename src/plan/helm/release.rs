@@ -99,7 +99,9 @@ impl HelmRelease {
             let what = format!("Helm is at work on {name}: its revision {} is {}", revision(newest), status(newest));
             return Err(Problem::new(what).hint("wait for it to end. If it was killed, `helm rollback` settles it"));
         }
-        let in_force = records.visible.iter().rposition(|record| status(record) == "deployed").unwrap_or(0);
+        // A failed rollback can leave no revision deployed. If none was superseded either, all have failed.
+        let last = |wanted| records.visible.iter().rposition(|record| status(record) == wanted);
+        let in_force = last("deployed").or_else(|| last("superseded")).unwrap_or(0);
         let (mut objects, mut hooks) = (BTreeMap::<Id, Vec<Object>>::new(), HashSet::new());
         for record in &records.visible[in_force..] {
             // The record holds the values of Secrets, so no parser's message is passed on.
