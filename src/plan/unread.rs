@@ -15,7 +15,8 @@ impl Draft {
     /// An account that may not read an object can gain that right from a role or a binding of the same run.
     pub(super) fn expect_permissions(&mut self) {
         let grants = |it: &Apply| it.desired.id.group == "rbac.authorization.k8s.io" && it.check != Check::Unreadable;
-        if self.changes().any(grants) {
+        // A reviewer often may read less than the account that deploys, and must see what that one would delete.
+        if self.depth != Depth::Preview && self.changes().any(grants) {
             let forbidden = self.applies().filter(|apply| apply.check == Check::Unreadable);
             let forbidden: Vec<_> = forbidden.map(|it| (it.desired.id.clone(), forbidden_read(&it.desired))).collect();
             self.facts.unread.extend(forbidden);

@@ -156,7 +156,7 @@ fn an_object_that_may_not_be_read_waits_for_a_role_of_the_same_run() {
 }
 
 #[test]
-fn a_diff_and_a_preflight_treat_an_object_that_waits_for_a_role_as_the_run_does() {
+fn a_preflight_holds_back_an_object_that_waits_for_a_role_and_a_diff_hides_no_deletion() {
     let site = Site::new();
     let rules = |resources: Value| {
         json!([
@@ -169,7 +169,7 @@ fn a_diff_and_a_preflight_treat_an_object_that_waits_for_a_role_as_the_run_does(
     let (role, dropped) = (object("rbac.authorization.k8s.io/v1", "Role", "limited", wider), service("old", json!({})));
     site.update(&[&dropped]);
     let input = [&config_map("a"), &role];
-    limited.with("diff", &input).exits(10).says("cannot be read, and may need it").says("1 spared");
+    limited.with("diff", &input).exits(10).says("1 to delete");
     site.sorts(&[&dropped], &[], || limited.with("update --preflight", &input).ok());
     assert!(site.uid(&config_map("a")).is_some());
 }
