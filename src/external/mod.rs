@@ -1,6 +1,7 @@
 //! The other programs that an input can need, as plain functions from files to text or objects.
 
 pub mod chart;
+pub mod chart_defaults;
 pub mod helm;
 pub mod kustomize;
 pub mod program;

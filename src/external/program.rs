@@ -123,6 +123,16 @@ mod tests {
     }
 
     #[test]
+    fn a_helm_or_sops_that_hangs_is_named_with_the_limit_and_the_way_out() {
+        let hang = || shell("exec sleep 1000", Duration::from_millis(20));
+        let (helm, sops) = (crate::external::helm::checked(hang()), crate::external::sops::checked(hang()));
+        for (program, problem) in [("helm", helm.unwrap_err()), ("sops", sops.unwrap_err())] {
+            let cause = format!("{program} failed: no result within the time limit of 20ms");
+            assert!(problem.what.contains(&cause) && problem.what.ends_with("--fetch-timeout raises it"), "{problem}");
+        }
+    }
+
+    #[test]
     fn a_program_that_does_not_end_is_stopped_with_or_without_its_pipes() {
         for script in ["exec sleep 1000", "exec sleep 1000 >&- 2>&-"] {
             let error = shell(script, Duration::from_millis(20)).unwrap_err();

@@ -1,7 +1,7 @@
 //! Decrypts a file with the real `sops`, which finds the keys as it always does.
 
 use std::io::{Seek, Write};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use super::program::{ProgramError, Runner};
 use super::scratch::unwritable;
@@ -13,8 +13,13 @@ pub fn decrypt(ciphertext: &[u8], format: &str, runner: &Runner) -> Result<Vec<u
     file.write_all(ciphertext).and_then(|()| file.rewind()).map_err(unwritable)?;
     let mut sops = Command::new("sops");
     sops.args(["--decrypt", "--input-type", format, "--output-type", format, "/dev/stdin"]);
+    checked(runner.run_with_stdin(&mut sops, file.into()))
+}
+
+/// What a run of sops means to the user.
+pub(super) fn checked(result: Result<Output, ProgramError>) -> Result<Vec<u8>, Problem> {
     let failed = |cause: &str| Problem::new(format!("it is encrypted with SOPS, and {cause}"));
-    match runner.run_with_stdin(&mut sops, file.into()) {
+    match result {
         Ok(output) => Ok(output.stdout),
         Err(ProgramError::Missing) => Err(failed("the sops program is not on PATH").hint("install sops")),
         // sops would print the right MAC, which is a digest of the plaintext.

@@ -17,6 +17,8 @@ pub enum Decryption {
     IfPossible,
     /// With stand-ins, and without running sops.
     Never,
+    /// Not at all, as in a deployfile.
+    Refused,
 }
 
 /// Clones share what has been decrypted.
@@ -60,6 +62,10 @@ impl Decrypter {
             (None, Decryption::Required) => Arc::new(decrypt()?),
             (None, Decryption::IfPossible) => Arc::new(decrypt().unwrap_or_else(|_| file.with_stand_ins())),
             (None, Decryption::Never) => Arc::new(file.with_stand_ins()),
+            (None, Decryption::Refused) => {
+                let problem = Problem::new("it is encrypted with SOPS, and a deployfile cannot read an encrypted file");
+                return Err(problem.hint("import it in the release's own jsonnet, or list it under a chart's `values`"));
+            }
         };
         state.files.insert(key, plain.clone());
         if self.alters_values {

@@ -1,5 +1,7 @@
 //! A plan in the making. Each stage of planning takes in some facts, and the last turns the draft into steps.
 
+mod continuity;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -86,7 +88,8 @@ impl Draft {
     }
 
     /// Merges each object of the input with its live state.
-    pub fn merge(facts: Facts, depth: Depth, graph: Graph, mut reading: Reading) -> Self {
+    pub fn merge(mut facts: Facts, depth: Depth, graph: Graph, mut reading: Reading) -> Self {
+        continuity::keep_secret_marks(&mut facts.request, &reading);
         let mut draft = Self::new(facts, depth);
         for desired in draft.facts.request.input.objects.iter().filter(|desired| desired.role.is_ordinary()) {
             let (id, catalog) = (&desired.id, &draft.facts.catalog);
@@ -128,6 +131,7 @@ impl Draft {
                 input.objects.iter().map(|it| it.id.clone()).zip(graph.prerequisites.iter().map(ids)).collect();
         }
         draft.warnings.extend(graph.warnings.into_iter().filter(|_| facts.purpose().is_release()));
+        draft.warnings.extend(draft.waves.iter().flat_map(|it| &it.applies).filter_map(continuity::overwritten_values));
         draft.expect_permissions();
         draft
     }

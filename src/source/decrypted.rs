@@ -3,17 +3,17 @@
 //! Code can do anything to a value: encode it, hash it, or put it inside a URL. So the input is read a second time with
 //! other values, and a field that then differs depends on them. Where that reading fails, the values are searched for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod search;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
 use serde_json::Value;
 
+use self::search::{Extent, Search};
+use super::objects::is_list;
 use crate::object::secret::fields::{self, HIDDEN, Pointer};
 use crate::object::{Id, Manifest, Object, entries, items, secret, text};
 use crate::problem::Problem;
-
-/// A value of this length is not in a field by chance.
-const DISTINCTIVE: usize = 8;
 
 /// What reading a source has decrypted.
 #[derive(Debug, Default)]
@@ -36,20 +36,19 @@ pub fn hidden_warning() -> Problem {
     Problem::new("decrypted values are hidden, so this output cannot be applied").hint("--show-secrets prints them")
 }
 
-/// Decrypted values, in each spelling that is searched for.
-pub struct Decrypted(BTreeSet<String>);
+/// For an input that has no second reading.
+pub fn incomplete_warning(input: &str) -> Problem {
+    Problem::new("the tracking of decrypted values is incomplete: this input cannot be read again with other values")
+        .at(input)
+        .detail("what shares 8 bytes in a row with a value is hidden, but a shorter or transformed part may show")
+        .hint(format!("encrypt each value by itself instead of parsing one, or list fields in {}", fields::ANNOTATION))
+}
+
+pub struct Decrypted(Search);
 
 impl Decrypted {
     pub fn new(values: &BTreeSet<String>) -> Self {
-        let mut spellings = BTreeSet::new();
-        for value in values {
-            let quoted = Value::from(value.as_str()).to_string();
-            spellings.extend([value.trim().to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
-            spellings.extend(value.lines().map(|line| line.trim().to_owned()).filter(|it| it.len() >= DISTINCTIVE));
-            spellings.extend(from_base64(value).filter(|decoded| !decoded.contains('\u{fffd}')));
-        }
-        spellings.remove("");
-        Self(spellings)
+        Self(Search::new(values))
     }
 
     /// Lists the secret fields of each object in its annotation. `altered` are the objects of the second reading.
@@ -72,34 +71,42 @@ impl Decrypted {
         }
     }
 
-    /// Hides what is secret in any value. Returns whether there was something.
+    /// Hides what is secret in any value. Returns whether there was something. Each object lists what is hidden in
+    /// it, so that it cannot be applied in this form.
     pub fn hide(&self, value: &mut Value, altered: Option<&Value>) -> bool {
         let is_secret = |value: &Value, other: &Value| self.is_secret(value, altered.map(|_| other));
         let mut found = Vec::new();
         find(value, altered.unwrap_or(&Value::Null), &mut Vec::new(), &is_secret, &mut found);
-        found.iter().for_each(|it| fields::get_mut(value, it).into_iter().for_each(|field| *field = HIDDEN.into()));
+        let mut by_object: BTreeMap<&[String], Vec<Pointer>> = BTreeMap::new();
+        for pointer in &found {
+            fields::get_mut(value, pointer).into_iter().for_each(|field| *field = HIDDEN.into());
+            for (object, field) in (0..pointer.len()).map(|at| pointer.split_at(at)) {
+                if fields::get(value, object).is_some_and(is_object) && fields::can_be_secret(field) {
+                    by_object.entry(object).or_default().push(field.to_vec());
+                }
+            }
+        }
+        for (place, hidden) in by_object {
+            let Some(place) = fields::get_mut(value, place).filter(|it| is_object(it)) else { continue };
+            let mut object = Object(place.take());
+            fields::mark(&mut object, hidden);
+            *place = fields::hidden(object).0;
+        }
         !found.is_empty()
     }
 
     /// A value that is the same in both readings may still be a decrypted one, which a chart has looked up.
     fn is_secret(&self, value: &Value, altered: Option<&Value>) -> bool {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         match altered {
-            Some(altered) => value != altered || self.is_in(value, DISTINCTIVE),
-            None => self.is_in(value, 1) || self.has_part(value),
+            Some(altered) => value != altered || self.0.is_in(&text, Extent::Whole),
+            None => self.0.is_in(&text, Extent::Part) || self.0.has_word(&text),
         }
     }
 
     /// The problem without any of the values, which an error of jsonnet or helm may quote.
     pub fn scrub(&self, problem: Problem) -> Problem {
-        let mut longest_first = Vec::from_iter(&self.0);
-        longest_first.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        let hide = |mut text: String, value: &&String| {
-            for at in occurrences(&text, value).collect::<Vec<_>>().into_iter().rev() {
-                text.replace_range(at..at + value.len(), HIDDEN);
-            }
-            text
-        };
-        let scrub = |text: String| longest_first.iter().fold(text, hide);
+        let scrub = |text: String| self.0.scrub(&text);
         Problem {
             what: scrub(problem.what),
             relayed: problem.relayed.map(scrub),
@@ -108,39 +115,10 @@ impl Decrypted {
             place: problem.place,
         }
     }
-
-    /// Whether a scalar holds a value of at least `length` bytes: as it is, in base64, or escaped for a URL.
-    fn is_in(&self, scalar: &Value, length: usize) -> bool {
-        let Some(text) = spell(scalar) else { return false };
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).filter_map(from_base64);
-        let unescaped = percent_encoding::percent_decode_str(&text).decode_utf8_lossy().into_owned();
-        let readings: Vec<String> = words.chain([unescaped, text.clone()]).collect();
-        let mut values = self.0.iter().filter(|value| value.len() >= length);
-        values.any(|value| readings.iter().any(|reading| occurrences(reading, value).next().is_some()))
-    }
-
-    /// Whether a scalar is a part of a value, as after code has parsed or split that.
-    fn has_part(&self, scalar: &Value) -> bool {
-        spell(scalar).is_some_and(|part| !part.is_empty() && self.0.iter().any(|it| occurrences(it, &part).count() > 0))
-    }
 }
 
-/// A short value counts only as a word of its own.
-fn occurrences<'a>(text: &'a str, value: &'a str) -> impl Iterator<Item = usize> {
-    let is_word = move |at: usize| {
-        !text[..at].ends_with(char::is_alphanumeric) && !text[at + value.len()..].starts_with(char::is_alphanumeric)
-    };
-    text.match_indices(value).map(|(at, _)| at).filter(move |at| value.len() >= DISTINCTIVE || is_word(*at))
-}
-
-fn spell(scalar: &Value) -> Option<String> {
-    scalar.as_str().map(str::to_owned).or_else(|| scalar.as_number().map(ToString::to_string))
-}
-
-fn from_base64(text: &str) -> Option<String> {
-    let bare = text.trim_end_matches('=');
-    let padded = format!("{bare}{}", "=".repeat(bare.len().wrapping_neg() % 4));
-    Some(String::from_utf8_lossy(&BASE64_STANDARD.decode(padded).ok()?).into_owned())
+fn is_object(value: &Value) -> bool {
+    value["kind"].is_string() && value["metadata"].is_object() && !is_list(value)
 }
 
 fn find(
@@ -174,6 +152,7 @@ fn needs_mark(object: &Object, pointer: &[String]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use serde_json::json;
 
     use super::*;
@@ -205,5 +184,7 @@ mod tests {
             "url": "db://me:p%40ss@host",
         });
         assert_eq!(marks(&["p@ss", "token: hunter2"], spec, None), "/spec/auth,/spec/part,/spec/url");
+        let spec = json!({"plain": "https://u:correct@h", "url": "https://u:correct-horse@h"});
+        assert_eq!(marks(&[r#"{"tok":"correct-horse"}"#], spec, None), "/spec/url");
     }
 }

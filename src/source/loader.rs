@@ -113,7 +113,7 @@ impl Loader {
         values.into_iter().for_each(|(value, origin)| found.search(value, origin));
         if let Some(decrypted) = self.decrypted_for(&input, reads) {
             let mut altered = Found::new(false);
-            let values = self.twin(&input).and_then(|twin| twin.values(&input).ok());
+            let values = self.read_again(&input, |twin| twin.values(&input));
             values.into_iter().flatten().for_each(|(value, origin)| altered.search(value, origin));
             decrypted.mark(&mut found.manifests[known..], &altered.manifests, findings);
         }
@@ -134,10 +134,16 @@ impl Loader {
         !is_data || self.source.jsonnet.has_overlay()
     }
 
-    /// `None` if jsonnet may have drained a pipe, on which a second reading would hang.
-    fn twin(&self, input: &Input) -> Option<&Self> {
+    /// What `work` gives with other values in the encrypted files. Where it gives nothing, the user is warned.
+    fn read_again<T>(&self, input: &Input, work: impl FnOnce(&Self) -> Result<T, Problem>) -> Option<T> {
         let build = || Box::new(Self::new(self.source.clone(), self.reader.with_altered_values()));
-        (!self.is_evaluated(input) || self.source.is_repeatable()).then(|| &**self.twin.get_or_init(build))
+        // Jsonnet may have drained a pipe, on which a second reading would hang.
+        let is_repeatable = !self.is_evaluated(input) || self.source.is_repeatable();
+        let altered = is_repeatable.then(|| work(self.twin.get_or_init(build)).ok()).flatten();
+        if altered.is_none() {
+            (self.source.warn)(decrypted::incomplete_warning(&input.name));
+        }
+        altered
     }
 
     pub fn value(&self, expression: Option<&str>, keys_only: bool) -> Result<Value> {
@@ -148,7 +154,7 @@ impl Loader {
         let input = read(input)?;
         let mut value = self.value_of(&input, expression, keys_only)?;
         if let Some(decrypted) = self.decrypted_for(&input, 0).filter(|_| !self.source.shows_secrets) {
-            let altered = self.twin(&input).and_then(|twin| twin.value_of(&input, expression, keys_only).ok());
+            let altered = self.read_again(&input, |twin| twin.value_of(&input, expression, keys_only));
             if decrypted.hide(&mut value, altered.as_ref()) {
                 (self.source.warn)(decrypted::hidden_warning());
             }
@@ -299,10 +305,7 @@ impl Loader {
                 built = text::decode(self.reader.kustomize(directory, name)?, name)?;
                 (&built, false)
             }
-            Kind::Chart(chart) => {
-                let rendered = chart.render(&self.reader)?.into_iter();
-                return Ok(rendered.map(|rendered| (rendered.object, Origin::new(&rendered.path))).collect());
-            }
+            Kind::Chart(chart) => return chart.documents(&self.reader),
             Kind::Tanka(_) | Kind::Stdin | Kind::Data(_) | Kind::Jsonnet(_) => {
                 unreachable!("it is not read yet, or has no documents")
             }

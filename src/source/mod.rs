@@ -114,9 +114,10 @@ impl Source {
         self.as_earlier().with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
     }
 
-    /// The value of the one input, today or at the snapshot's commit.
+    /// The value of a deployfile, today or at the snapshot's commit. Nothing tracks where its settings end up, so it
+    /// may read no encrypted file.
     pub fn evaluate_at(&self, snapshot: Option<Arc<Snapshot>>) -> Result<Value> {
-        self.with_loader(snapshot, |loader| loader.value(None, false))
+        Self { decryption: Decryption::Refused, ..self.clone() }.with_loader(snapshot, |it| it.value(None, false))
     }
 
     /// The value of the one input, whatever it is; or that of `expression`, in which `$` stands for it.

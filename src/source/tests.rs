@@ -227,3 +227,21 @@ fn a_file_that_was_encrypted_at_a_revision_still_names_its_objects() {
     assert!(error(repository.source(&["a.yaml"]).load()).contains("encrypted with SOPS"));
     assert_eq!(names(repository.source(&["a.yaml"]).load_at_revision("HEAD")), ["db"]);
 }
+
+#[test]
+fn a_link_from_outside_its_project_leads_to_a_tanka_environment() {
+    let folder = tempfile::tempdir().unwrap();
+    let environment = folder.path().join("project/prod");
+    std::fs::create_dir_all(&environment).unwrap();
+    for (name, text) in [
+        ("../jsonnetfile.json", "{}"),
+        ("spec.json", r#"{"apiVersion": "tanka.dev/v1alpha1", "kind": "Environment", "spec": {"namespace": "web"}}"#),
+        ("main.jsonnet", "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'a'}}"),
+    ] {
+        std::fs::write(environment.join(name), text).unwrap();
+    }
+    std::os::unix::fs::symlink(environment, folder.path().join("link")).unwrap();
+    let source = Source::new(folder.path().to_owned(), Arc::new(drop)).with_paths(vec!["link".to_owned()]);
+    assert_eq!(source.tanka_bindings().unwrap().len(), 1);
+    assert_eq!(Vec::from_iter(source.load().unwrap().iter().map(|it| it.object.namespace())), ["web"]);
+}

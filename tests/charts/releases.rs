@@ -103,3 +103,14 @@ fn validate_renders_for_the_cluster_and_only_warns_of_generated_values() {
     run(&site, "validate --chart app").ok().says("two renderings").says("1 object is valid");
     run(&site, "graph --chart app").exits(1).says("no cluster");
 }
+
+#[test]
+fn a_plan_says_that_a_generated_value_will_overwrite_a_live_one() {
+    let site = Site::new();
+    let template =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: admin}\nstringData:\n  password: x{{ randAlpha 20 }}";
+    write_chart(&site, &[("templates/password.yaml", template)]);
+    run(&site, &format!("update --gc-tag {} --chart app", site.tag)).ok().never_says("overwritten");
+    let diff = run(&site, &format!("diff --gc-tag {} --chart app", site.tag)).exits(10);
+    diff.says("the live value of /data/password will be overwritten");
+}

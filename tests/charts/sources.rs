@@ -1,13 +1,15 @@
 //! Where a chart and its values come from.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use sha2::{Digest, Sha256};
 
 use super::{FACTS, helm, run, write_chart};
+use crate::lab::programs::program;
 use crate::lab::registry::{PASSWORD, Registry, USER};
-use crate::support::objects::config_map;
+use crate::support::objects::{base64, config_map};
 use crate::support::{Run, Site, http};
 
 fn packaged() -> (Site, String) {
@@ -38,13 +40,21 @@ fn a_chart_from_a_repository_is_checked_and_cached() {
     let (site, digest) = packaged();
     helm(&site, "repo index .");
     let folder = site.folder.path().to_owned();
+    let login = ("authorization".to_owned(), format!("Basic {}", base64("me:hunter2")));
     let server = http::Server::start(0, None, move |request, out| match fs::read(folder.join(&request.target[1..])) {
+        _ if !request.headers.contains(&login) => http::respond(out, 401, "", b""),
         Ok(body) => http::respond(out, 200, "", &body),
         Err(_) => http::respond(out, 404, "", b""),
     });
     let chart = format!("--chart app --chart-repo http://me:hunter2@127.0.0.1:{} --chart-version", server.port);
     let wrong = format!("show {chart} 1.0.0 --chart-digest {}", "0".repeat(64));
-    run(&site, &wrong).exits(1).says("does not have the digest").says(&digest);
+    let noting = format!("#!/bin/sh\necho \"$@\" >> arguments\nexec '{}' \"$@\"\n", program("helm").display());
+    let noting = site.write("bin/helm", &noting);
+    fs::set_permissions(&noting, fs::Permissions::from_mode(0o755)).unwrap();
+    let noted = Run::of(super::command(&site, "helm", &wrong).env("PATH", noting.parent().unwrap()));
+    noted.exits(1).says("does not have the digest").says(&digest);
+    let arguments = fs::read_to_string(site.folder.path().join("arguments")).unwrap();
+    assert!(arguments.contains("pull") && !arguments.contains("hunter2"), "{arguments}");
     run(&site, &format!("show {chart} 2.0.0")).exits(1).says("cannot download").never_says("hunter2");
     run(&site, &format!("update --gc-tag {} {chart} 1.0.0", site.tag)).ok();
     assert_eq!(site.live(&config_map("facts"))["data"]["mode"], "plain");
@@ -83,6 +93,7 @@ fn a_chart_that_is_named_wrongly_gets_an_error_with_the_way_out() {
         ("show --chart bitnami/redis", "--chart-repo"),
         ("show --chart oci://127.0.0.1:1/app", "needs an exact version"),
         ("show --chart oci://127.0.0.1:1/app --chart-version 1.2", "needs an exact version"),
+        ("show --chart oci://me:hunter2@127.0.0.1:1/app --chart-version 1.0.0", "helm registry login"),
         ("show --chart app --chart-digest abc", "64 hex digits"),
         ("show --chart app --values gone.yaml", "cannot read the values file gone.yaml"),
         ("show --chart app --values broken.yaml", "broken.yaml:"),

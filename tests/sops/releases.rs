@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CANARY, Vault, yaml_stream};
+use crate::charts::write_chart;
 use crate::support::Site;
 use crate::support::objects::{annotated, config_map, config_map_of, deployment_of, image, job, secret, with};
 
@@ -114,4 +115,25 @@ fn a_value_that_is_only_a_part_of_a_secret_is_masked_in_a_log() {
     let log = json!([{"name": "LOG", "value": format!("password {CANARY} refused")}]);
     hook["spec"]["template"]["spec"]["containers"][0]["env"] = log;
     vault.on_tag(&format!("update main.jsonnet {}", vault.site.input(&[&hook]))).ok().says("password (hidden) refused");
+}
+
+#[test]
+fn a_value_that_a_chart_looks_up_stays_secret_without_its_encrypted_file() {
+    let vault = Vault::new();
+    let template = r#"{{- $old := lookup "v1" "ConfigMap" .Release.Namespace "a" }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: a}
+data:
+  token: {{ .Values.token | default (dig "data" "token" "" $old) }}
+  mode: {{ .Values.mode }}
+"#;
+    write_chart(&vault.site, &[("templates/a.yaml", template)]);
+    vault.encrypt("secrets.yaml", &format!("token: {CANARY}\n"), "");
+    vault.on_tag("update --chart app --values secrets.yaml").ok();
+    vault.site.without_writes(|| vault.on_tag("update --chart app")).ok();
+    vault.on_tag("diff --save-plan plan --chart app --set mode=b").exits(1).says("--plan-secrets");
+    vault.on_tag("update --chart app --set mode=b").ok();
+    assert_eq!(data(&vault), json!({"token": CANARY, "mode": "b"}));
+    vault.assert_nothing_is_left();
 }

@@ -176,3 +176,36 @@ fn no_plaintext_outlives_a_run_that_is_killed() {
         fs::remove_file(found).unwrap();
     }
 }
+
+#[test]
+fn a_deployfile_cannot_import_an_encrypted_file() {
+    let vault = Vault::new();
+    vault.encrypt("s.json", &json!({"token": CANARY}).to_string(), "");
+    vault.site.write("deployfile.jsonnet", "{version: 1, name: (import 's.json').token}");
+    vault.run("diff --env prod").exits(1).says("a deployfile cannot read an encrypted file").says("`values`");
+}
+
+#[test]
+fn a_part_of_a_parsed_value_is_hidden_and_what_eval_hides_cannot_be_applied() {
+    let vault = Vault::new();
+    vault.encrypt("s.json", &json!({"conf": json!({"token": CANARY}).to_string()}).to_string(), "");
+    let data = json!({"url": "https://u:TOKEN@h"});
+    let objects = json!([config_map_of("a", data.clone()), secret("a", data)]).to_string();
+    let objects = objects.replace("TOKEN", "\" + std.parseJson((import 's.json').conf).token + \"");
+    vault.site.write("main.jsonnet", &objects);
+    vault.run("show main.jsonnet").ok().says("url: (hidden)").says("tracking of decrypted values is incomplete");
+    vault.site.write("value.json", &vault.run("eval -o json main.jsonnet").ok().stdout);
+    let update = vault.site.without_writes(|| vault.run("update value.json")).exits(1);
+    assert_eq!(update.stderr.matches("is hidden, so it cannot be applied").count(), 2, "{}", update.stderr);
+}
+
+#[test]
+fn a_chart_or_subchart_with_encrypted_defaults_is_refused() {
+    let vault = Vault::new();
+    write_chart(&vault.site, &[("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")]);
+    vault.encrypt("app/charts/sub/values.yaml", &format!("token: {CANARY}\n"), "");
+    Run::of(Command::new("tar").args(["czf", "app.tgz", "app"]).current_dir(vault.site.folder.path())).ok();
+    for chart in ["app/charts/sub", "app", "app.tgz"] {
+        vault.run(&format!("show --chart {chart}")).exits(1).says("values.yaml is encrypted").says("--values");
+    }
+}

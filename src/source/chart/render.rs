@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::locate::{Located, locate};
 use super::{Chart, Destination, LiveCluster, Occasion};
 use crate::external::chart::{self, Answers, Release};
+use crate::external::chart_defaults;
 use crate::external::helm::Rendered;
 use crate::external::program::Runner;
 use crate::fetch::Reader;
-use crate::object::{Id, Object, Resource};
+use crate::object::{Id, Object, Origin, Resource};
 use crate::problem::{Problem, some_of};
 
 /// The name that `helm template` gives a release without one.
@@ -25,12 +26,17 @@ pub struct Prepared {
     /// The name, the extension and the content of each, still encrypted if it is.
     values: Vec<(String, String, Vec<u8>)>,
     is_upgrade: OnceLock<bool>,
+    /// The fields in which two renderings differ.
+    generated: OnceLock<HashMap<Id, Vec<String>>>,
 }
 
 impl Prepared {
     /// `None` if the reader is at a git revision that does not have the chart.
     pub fn new(chart: &Chart, destination: &Destination, reader: &Reader) -> Result<Option<Self>, Problem> {
         let Some(located) = locate(chart, reader).map_err(|problem| problem.at(chart.name()))? else { return Ok(None) };
+        if reader.refuses_ciphertext() {
+            chart_defaults::check(&located.path).map_err(|problem| problem.at(chart.name()))?;
+        }
         let mut values = Vec::new();
         for file in &chart.values {
             let location = reader.base().join(file).map_err(Problem::new)?;
@@ -42,10 +48,18 @@ impl Prepared {
             }
         }
         let (chart, destination) = (chart.clone(), destination.clone());
-        Ok(Some(Self { chart, destination, located, values, is_upgrade: OnceLock::new() }))
+        Ok(Some(Self { chart, destination, located, values, is_upgrade: OnceLock::new(), generated: OnceLock::new() }))
     }
 
-    pub fn render(&self, reader: &Reader) -> Result<Vec<Rendered>, Problem> {
+    pub fn documents(&self, reader: &Reader) -> Result<Vec<(Value, Origin)>, Problem> {
+        let place = |rendered: Rendered| {
+            let generated = self.generated.get().and_then(|it| it.get(&id(&rendered))).cloned().unwrap_or_default();
+            (rendered.object, Origin { generated: generated.into(), ..Origin::new(&rendered.path) })
+        };
+        Ok(self.render(reader)?.into_iter().map(place).collect())
+    }
+
+    fn render(&self, reader: &Reader) -> Result<Vec<Rendered>, Problem> {
         let mut values = Vec::new();
         for (name, extension, content) in &self.values {
             let content = reader.decrypt(content.clone(), extension).map_err(|problem| problem.at(name))?;
@@ -90,7 +104,8 @@ impl Prepared {
             (self.render_once(release, &runner), second.join())
         });
         let (first, second) = (first?, second.map_err(|_| Problem::new("rendering failed with an internal error"))??);
-        let differing = differing_fields(&first, &second);
+        let (differing, generated) = differing_fields(&first, &second);
+        self.generated.get_or_init(|| generated);
         if !differing.is_empty() {
             let hint = match release.is_upgrade {
                 true => "every run will change these; set them in the values",
@@ -166,18 +181,22 @@ fn carry_over(live: Vec<Rendered>, without: &[Rendered], with: Vec<Rendered>) ->
     kept
 }
 
-/// Never their values, which are mostly passwords and keys.
-fn differing_fields(first: &[Rendered], second: &[Rendered]) -> Vec<String> {
+/// In words, and as pointers by object. Never their values, which are mostly passwords and keys.
+fn differing_fields(first: &[Rendered], second: &[Rendered]) -> (Vec<String>, HashMap<Id, Vec<String>>) {
     let second = by_id(second);
     // Test hooks often have a random name, and no update runs them.
     let is_test =
         |it: &Rendered| crate::object::text(&it.object["metadata"]["annotations"]["helm.sh/hook"]).starts_with("test");
-    let describe = |rendered: &Rendered| match second.get(&id(rendered)) {
-        None => vec![format!("the name of {}", id(rendered))],
-        Some(other) => {
-            let changes = json_patch::diff(&rendered.object, other).0;
-            changes.iter().map(|change| format!("{} {}", id(rendered), change.path())).collect()
-        }
-    };
-    first.iter().filter(|rendered| !is_test(rendered)).flat_map(describe).collect()
+    let (mut described, mut pointers) = (Vec::new(), HashMap::new());
+    for rendered in first.iter().filter(|rendered| !is_test(rendered)) {
+        let id = id(rendered);
+        let Some(other) = second.get(&id) else {
+            described.push(format!("the name of {id}"));
+            continue;
+        };
+        let paths: Vec<_> = json_patch::diff(&rendered.object, other).iter().map(|it| it.path().to_string()).collect();
+        described.extend(paths.iter().map(|path| format!("{id} {path}")));
+        pointers.insert(id, paths);
+    }
+    (described, pointers)
 }

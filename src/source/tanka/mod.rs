@@ -102,7 +102,9 @@ impl Environment {
         let nearest = |marker| directory.ancestors().find(|ancestor| has(&ancestor.join(marker)));
         let Some(root) = has(&main).then(|| nearest("tkrc.yaml").or_else(|| nearest("jsonnetfile.json"))).flatten()
         else {
-            return Ok(None);
+            // A link may lead into a project from outside it.
+            let target = has(&main).then(|| path.canonicalize().ok()).flatten().filter(|target| target != path);
+            return target.map_or(Ok(None), |target| Self::open(&target, name, settings, reader));
         };
         let from_root = |path: &Path| {
             let parts: Vec<_> = path.iter().skip(root.iter().count()).map(|part| part.to_string_lossy()).collect();

@@ -1,0 +1,50 @@
+//! What the live objects tell about the secrets of an input, which the input alone cannot.
+
+use std::sync::Arc;
+
+use crate::object::secret::{self, fields};
+use crate::object::{Object, marks};
+use crate::plan::{Action, Apply, Reading, Request, change};
+use crate::problem::{Problem, some_of};
+
+/// A secret field stays one while it keeps its value. A chart may look that up long after it was last decrypted.
+pub fn keep_secret_marks(request: &mut Arc<Request>, reading: &Reading) {
+    for at in 0..request.input.objects.len() {
+        let desired = &request.input.objects[at];
+        let kept = reading.live.get(&desired.id).map(|live| lost_marks(&desired.config, live)).unwrap_or_default();
+        if !kept.is_empty() {
+            fields::mark(&mut Arc::make_mut(&mut Arc::make_mut(request).input.objects[at]).config, kept);
+        }
+    }
+}
+
+fn lost_marks(config: &Object, live: &Object) -> Vec<fields::Pointer> {
+    let mut lost = fields::pointers(live);
+    if lost.is_empty() {
+        return lost;
+    }
+    // The record has a value as it was written, without the server's spelling and defaults.
+    let (listed, record) = (fields::pointers(config), change::base_of(live));
+    lost.retain(|pointer| {
+        let is_unchanged = |value| [live, &record].iter().any(|old| fields::get(old, pointer) == Some(value));
+        !listed.contains(pointer) && fields::get(config, pointer).is_some_and(is_unchanged)
+    });
+    lost
+}
+
+/// Warns where a value that a chart has just made up replaces a live one.
+pub fn overwritten_values(apply: &Apply) -> Option<Problem> {
+    let live = apply.live.as_ref().filter(|_| apply.change.action == Action::Update)?;
+    let stored = |pointer: &String| match pointer.strip_prefix("/stringData/").filter(|_| secret::is_secret(live)) {
+        Some(key) => format!("/data/{key}"),
+        None => pointer.clone(),
+    };
+    let is_overwritten =
+        |pointer: &String| live.pointer(pointer).is_some_and(|old| apply.change.body.pointer(pointer) != Some(old));
+    let overwritten = some_of(apply.desired.origin.generated.iter().map(stored).filter(is_overwritten));
+    (!overwritten.is_empty()).then(|| {
+        let what = format!("the live value of {overwritten} will be overwritten with a newly generated one");
+        let hint = format!("to keep it, set it in the chart's values, or list it in {}", marks::IGNORE_FIELDS);
+        apply.desired.problem(what).hint(hint)
+    })
+}
