@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgAction, ValueHint};
 
-use crate::cluster::Settings;
+use crate::cluster::{Memory, Settings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -95,6 +95,7 @@ impl From<Connection> for Settings {
         Self {
             directory: std::env::current_dir().unwrap_or_default(),
             in_cluster: false,
+            memory: Memory::default(),
             kubeconfig: flags.kubeconfig.filter(|path| !path.is_empty()).map(PathBuf::from),
             context: flags.context,
             cluster: flags.cluster,

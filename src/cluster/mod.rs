@@ -9,6 +9,7 @@ mod fence;
 mod kubeconfig;
 mod leaf_trust;
 mod logs;
+mod memory;
 mod openapi;
 mod parse;
 mod proxy;
@@ -35,6 +36,7 @@ pub use address::{is_same_server, without_credentials};
 pub use cancellation::Cancellation;
 pub use fence::WriteFence;
 pub use logs::{Log, LogQuery};
+pub use memory::Memory;
 pub use reader::{DryRun, Listing, Query, Reader};
 pub use request::{Patience, backoff};
 pub use resolve::Resolved;
@@ -51,6 +53,8 @@ pub struct Cluster {
     pub server: String,
     /// The namespace for objects that name none.
     pub namespace: String,
+    /// See `Resolved::has_pods_namespace`.
+    pub has_pods_namespace: bool,
     /// Where a tag's lock and history go, unless it has them already.
     pub state_namespace: String,
     /// The kubeconfig's name for the account, or the one that is impersonated.
@@ -86,13 +90,14 @@ impl Cluster {
     pub fn connect_to(resolved: Resolved, settings: &Settings, cancellation: Cancellation) -> Result<Self> {
         settings.check_expectations(&resolved)?;
         let transport = transport::Transport::new(&resolved)?;
-        let Resolved { server, namespace, user, .. } = resolved;
+        let Resolved { server, namespace, has_pods_namespace, user, .. } = resolved;
         let pause =
             settings.qps_limit.filter(|qps| *qps > 0.0).and_then(|qps| Duration::try_from_secs_f64(1.0 / qps).ok());
         Ok(Self {
             server,
             state_namespace: settings.state_namespace.clone().unwrap_or_else(|| namespace.clone()),
             namespace,
+            has_pods_namespace,
             user,
             concurrency: settings.concurrency.into(),
             connection: Arc::new(Connection {
@@ -114,7 +119,8 @@ impl Cluster {
     pub fn for_release(&self, settings: &Settings) -> Self {
         let namespace = settings.namespace.clone().unwrap_or_else(|| self.namespace.clone());
         let state_namespace = settings.state_namespace.clone().unwrap_or_else(|| namespace.clone());
-        Self { namespace, state_namespace, ..self.clone() }
+        let has_pods_namespace = self.has_pods_namespace && settings.namespace.is_none();
+        Self { namespace, has_pods_namespace, state_namespace, ..self.clone() }
     }
 
     /// A handle whose writes go out only while `fence` is open.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::HeaderValue;
 
+use super::Memory;
 use super::address::{is_same_server, with_scheme, without_credentials};
 use super::credentials::Source;
 use super::kubeconfig::{Context, Kubeconfig};
@@ -15,13 +16,15 @@ use crate::problem::{Problem, some_of};
 /// Stands in for kubectl's "no timeout", since no request may hang for ever.
 pub const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
-/// Apart from `directory` and `in_cluster`, each field is the flag of the same name, and overrides the kubeconfig.
+/// Apart from the first three, each field is the flag of the same name, and overrides the kubeconfig.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Where relative paths start.
     pub directory: PathBuf,
     /// Use the cluster of the pod that this runs in, and read no kubeconfig.
     pub in_cluster: bool,
+    /// Clones share it, so they must keep `directory` and `kubeconfig` as they are.
+    pub memory: Memory,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub cluster: Option<String>,
@@ -67,6 +70,7 @@ impl Settings {
     pub fn for_context(&self, name: &str) -> Self {
         Self {
             directory: self.directory.clone(),
+            memory: self.memory.clone(),
             kubeconfig: self.kubeconfig.clone(),
             context: Some(name.to_owned()),
             request_timeout: self.request_timeout,
@@ -78,7 +82,7 @@ impl Settings {
 
     /// The contexts of the merged kubeconfig.
     pub fn contexts(&self) -> Result<Vec<ContextEntry>, Problem> {
-        let file = self.read_kubeconfig()?;
+        let Some(file) = self.merged_kubeconfig()? else { return Ok(Vec::new()) };
         let entry = |(name, context): (&String, &Context)| {
             let server = file.clusters.get(&context.cluster).map_or("", |cluster| &cluster.server);
             ContextEntry { name: name.clone(), server: with_scheme(&without_credentials(server), "http") }
@@ -123,9 +127,10 @@ impl Settings {
         Ok(credential.authorization.filter(|header| header.as_bytes().starts_with(b"Bearer ")))
     }
 
-    /// Reads the kubeconfig. No credential plugin runs yet.
+    /// Every call gives the same cluster and user, with a fresh ID token. No credential plugin runs yet.
     pub async fn resolve(&self) -> Result<Resolved, Problem> {
-        let mut resolved = self.select(&self.read_kubeconfig()?, Pod::around_this_process().as_ref())?;
+        let pod = Pod::around_this_process();
+        let mut resolved = self.select(self.merged_kubeconfig()?.unwrap_or(&Kubeconfig::default()), pod.as_ref())?;
         if self.check_expectations(&resolved).is_ok() {
             // helm gets the ID token alone, so that has to be fresh before `Resolved::kubeconfig` is called.
             Box::pin(resolved.refresh_id_token()).await?;
@@ -133,10 +138,15 @@ impl Settings {
         Ok(resolved)
     }
 
-    fn read_kubeconfig(&self) -> Result<Kubeconfig, Problem> {
+    /// `None` for the pod's own cluster.
+    fn merged_kubeconfig(&self) -> Result<Option<&Kubeconfig>, Problem> {
         if self.in_cluster {
-            return Ok(Kubeconfig::default());
+            return Ok(None);
         }
+        self.memory.kubeconfig.get_or_init(|| self.read_kubeconfig()).as_ref().map(Some).map_err(Clone::clone)
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, Problem> {
         if let Some(path) = &self.kubeconfig {
             let missing = || Problem::new("cannot read the kubeconfig: there is no such file").at(path.display());
             return Kubeconfig::read(&self.directory, path)?.ok_or_else(missing);

@@ -43,6 +43,10 @@ impl Tls {
         Ok(Self { config, server_name: server_name.map_err(|_| "the TLS server name is not a host name")? })
     }
 
+    pub fn into_config(self) -> ClientConfig {
+        self.config
+    }
+
     pub fn showing(&self, identity: Option<&Identity>) -> Result<Self, String> {
         let mut tls = self.clone();
         let Some(identity) = identity else { return Ok(tls) };

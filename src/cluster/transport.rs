@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::FutureExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use jiff::Timestamp;
 use kube::Client;
 use kube::client::{AuthError, Body, ConfigExt};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -65,8 +64,7 @@ impl Login {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.credential, &other.credential);
-        ours.authorization == theirs.authorization && ours.identity == theirs.identity
+        self.credential.is_like(&other.credential)
     }
 }
 
@@ -97,18 +95,18 @@ impl Transport {
             let is_resting = at.elapsed() < REST;
             let stands = match login {
                 Ok(login) if refused.is_some_and(|it| Arc::ptr_eq(it, login)) => is_resting && *is_unchanged,
-                Ok(login) => is_resting || login.credential.expires.is_none_or(|time| time > Timestamp::now()),
+                Ok(login) => is_resting || login.credential.is_current(),
                 Err(_) => is_resting,
             };
             if stands {
                 return login.clone();
             }
         }
-        let (route, refused) = (self.route.clone(), refused.and_then(|it| it.credential.authorization.clone()));
+        let (route, refused) = (self.route.clone(), refused.map(|it| it.credential.clone()));
         // In a task of its own, a login goes on when the request that began it is given up.
         let task = tokio::spawn(async move {
             let before = latest.take().and_then(|latest| latest.login.ok());
-            let login = route.source.fetch(refused.as_ref()).await.and_then(|it| route.login(it, before.as_deref()));
+            let login = route.renew(before.as_deref(), refused.as_ref()).await;
             let is_unchanged = login.as_ref().ok().zip(before).is_some_and(|(now, before)| now.is_like(&before));
             latest.insert(Latest { login: login.map(Arc::new), at: Instant::now(), is_unchanged }).login.clone()
         });
@@ -130,6 +128,14 @@ impl Route {
         headers.extend(for_proxy.map(|value| (header::PROXY_AUTHORIZATION, value)));
         let source = if resolved.is_encrypted() { Source::of(resolved) } else { Source::default() };
         Ok(Self { server, dialer, headers, source })
+    }
+
+    /// Files can be caught in mid-rotation, so the credentials from `before` stay until they expire or are refused.
+    async fn renew(&self, before: Option<&Login>, refused: Option<&Credential>) -> Result<Login, String> {
+        self.source.fetch(refused).await.and_then(|it| self.login(it, before)).or_else(|fault| {
+            let kept = before.filter(|_| refused.is_none()).and_then(|it| it.credential.prolonged());
+            self.login(kept.ok_or(fault)?, before)
+        })
     }
 
     /// A new token goes over the connections that are open, and a new certificate needs its own.
@@ -190,4 +196,36 @@ pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
         }
     }
     error.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Settings;
+    use crate::cluster::kubeconfig::Kubeconfig;
+
+    #[tokio::test]
+    async fn a_certificate_in_mid_rotation_leaves_the_last_one_in_use_until_a_401() {
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with by default")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let (folder, some) = (tempfile::tempdir().unwrap(), |text: &str| Some(text.to_owned()));
+        let write = |name, text: String| std::fs::write(folder.path().join(name), text).unwrap();
+        let pair = rcgen::generate_simple_self_signed(["holder".to_owned()]).unwrap();
+        write("crt", pair.cert.pem());
+        write("key", pair.signing_key.serialize_pem());
+        let settings = Settings {
+            directory: folder.path().to_owned(),
+            server: some("127.0.0.1:1"),
+            certificate_authority: some("crt"),
+            client_certificate: some("crt"),
+            client_key: some("key"),
+            ..Settings::default()
+        };
+        let route = Route::new(&settings.select(&Kubeconfig::default(), None).unwrap()).unwrap();
+        let first = route.renew(None, None).await.unwrap();
+        write("key", rcgen::KeyPair::generate().unwrap().serialize_pem());
+        assert!(route.renew(Some(&first), None).await.unwrap().is_like(&first));
+        let fault = route.renew(Some(&first), Some(&first.credential)).await.err().unwrap();
+        assert!(fault.contains("does not belong"), "{fault}");
+    }
 }

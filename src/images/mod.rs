@@ -16,7 +16,7 @@ pub use verdict::{Kind, Reason, Rules, Verdict};
 
 use crate::cluster::Cluster;
 use crate::problem::{Problem, Result};
-use crate::registry::{Http, Removal};
+use crate::registry::{Http, Removal, Untagging};
 
 /// Registries throttle far sooner than API servers do.
 const REGISTRY_CONCURRENCY: usize = 8;
@@ -41,12 +41,12 @@ async fn unless_interrupted<T>(cluster: &Cluster, reads: impl Future<Output = Re
 }
 
 /// Deletes from the registry, and starts nothing more after a failure. Each removal comes with its tags, if it has any.
-/// Returns what was deleted, and that failure.
+/// Returns what was deleted, each with the tags that had moved away from it, and that failure.
 async fn remove(
     http: &Http,
     removals: Vec<(Removal, &[String])>,
     cluster: &Cluster,
-) -> (Vec<Removal>, Option<Problem>) {
+) -> (Vec<(Removal, Vec<String>)>, Option<Problem>) {
     let has_failed = Cell::new(false);
     let remove_one = async |(removal, tags): (Removal, &[String])| {
         if has_failed.get() {
@@ -54,18 +54,28 @@ async fn remove(
         }
         // A registry's pause can last minutes, so a signal leaves a deletion only a moment to finish.
         let abandoned = async { (cluster.stopped().await, tokio::time::sleep(GRACE).await).0 };
-        let result = match cluster.stop_reason() {
+        let mut untagging = Untagging::default();
+        let mut result = match cluster.stop_reason() {
             Some(stop) => Err(Problem::new(stop)),
             None => tokio::select! {
-                result = http.delete(&removal, tags) => result.map_err(|it| it.during(format!("cannot delete {removal}"))),
+                result = http.delete(&removal, tags, &mut untagging) => {
+                    result.map_err(|it| it.during(format!("cannot delete {removal}")))
+                }
                 stop = abandoned => Err(Problem::new(stop)),
             },
         };
+        if let Some(problem) = result.as_mut().err().filter(|_| !untagging.deleted.is_empty()) {
+            problem.details.push(format!("these tags of {removal} are gone: {}", untagging.deleted.join(", ")));
+        }
         has_failed.set(has_failed.get() || result.is_err());
-        Some(result.map(|()| removal))
+        Some(result.map(|()| (removal, untagging.moved)))
     };
     let results: Vec<_> =
         stream::iter(removals).map(remove_one).buffered(registry_concurrency(cluster)).collect().await;
-    let failure = results.iter().flatten().find_map(|result| result.clone().err());
+    // Several deletions can be under way when one fails, and each may have lost tags.
+    let failure = results.iter().flatten().filter_map(|result| result.clone().err()).reduce(|mut first, other| {
+        first.details.extend(other.details);
+        first
+    });
     (results.into_iter().flatten().flatten().collect(), failure)
 }

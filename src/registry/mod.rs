@@ -19,5 +19,5 @@ pub use manifest::Child;
 pub use manifest::Manifest;
 pub use name::{Name, Version, is_digest, is_repository, is_tag};
 pub use pin::Registries;
-pub use removal::Removal;
+pub use removal::{Removal, Untagging};
 pub use repository::Repository;

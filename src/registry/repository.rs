@@ -54,6 +54,11 @@ impl Repository<'_> {
 
     /// With its digest. `None` if the repository does not have it.
     pub async fn manifest(&self, version: &Version) -> Result<Option<(String, Manifest)>, Error> {
+        self.http.patiently(async || self.manifest_now(version).await).await
+    }
+
+    /// One attempt at `manifest`.
+    pub(super) async fn manifest_now(&self, version: &Version) -> Result<Option<(String, Manifest)>, Error> {
         let (Version::Tag(which) | Version::Digest(which)) = version;
         let Some(answer) = self.find(&format!("manifests/{which}")).await? else { return Ok(None) };
         let manifest = Manifest::parse(&answer.body);
@@ -70,7 +75,7 @@ impl Repository<'_> {
 
     /// When the image with this configuration says that it was built.
     pub async fn built(&self, config: &str) -> Result<Option<Timestamp>, Error> {
-        let answer = match self.find(&format!("blobs/{config}")).await {
+        let answer = match self.http.patiently(async || self.find(&format!("blobs/{config}")).await).await {
             // Storage services have error pages of their own. Without a date, the image is kept.
             Ok(None) | Err(Error::NotFound(_)) => return Ok(None),
             Ok(Some(answer)) => answer,
@@ -81,14 +86,13 @@ impl Repository<'_> {
     }
 
     async fn find(&self, path: &str) -> Result<Option<Answer>, Error> {
-        let attempt = async || match self.http.get(&self.at(path), self.name).await? {
+        match self.http.get(&self.at(path), self.name).await? {
             answer if answer.is_absence() => Ok(None),
             answer => self.http.check(answer).map(Some),
-        };
-        self.http.patiently(attempt).await
+        }
     }
 
-    fn at(&self, path: &str) -> Url {
+    pub(super) fn at(&self, path: &str) -> Url {
         self.http.endpoint.at(&format!("/v2/{}/{path}", self.name))
     }
 }

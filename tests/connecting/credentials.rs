@@ -1,7 +1,7 @@
 //! Credentials that are unusual, expire or rotate, against the real server.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -137,7 +137,13 @@ fn id_token(name: &str, seconds: i64) -> String {
 fn an_oidc_token_is_refreshed_once_and_saved_for_the_next_run_and_for_kubectl() {
     let (site, log, refreshes) = (Site::new(), Log::default(), Arc::new(Mutex::new(0)));
     let (count, identity) = (refreshes.clone(), || Some(site.lab.authority.issue("server", None)));
-    let issuer = Server::start(0, identity(), move |request, out| {
+    // The provider's certificate is its own authority, as `openssl req -x509` makes them.
+    let (key, mut params) =
+        (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap());
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let certificate = params.self_signed(&key).unwrap().pem();
+    let authority = site.write("provider.crt", &certificate);
+    let issuer = Server::start(0, Some(Identity { certificate, key: key.serialize_pem() }), move |request, out| {
         let host = &request.headers.iter().find(|(name, _)| name == "host").unwrap().1;
         let (mut count, form) = (count.lock().unwrap(), String::from_utf8_lossy(&request.body));
         let (code, answer) = if request.method == "GET" {
@@ -164,7 +170,7 @@ fn an_oidc_token_is_refreshed_once_and_saved_for_the_next_run_and_for_kubectl() 
             config["clusters"][0]["cluster"]["server"] = json!(format!("https://127.0.0.1:{}", server.port));
             config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": {
                 "idp-issuer-url": format!("https://127.0.0.1:{}/", issuer.port),
-                "idp-certificate-authority": site.lab.folder.join("ca.crt"),
+                "idp-certificate-authority": authority,
                 "client-id": "c", "client-secret": "s", "id-token": id_token("id-0", -60), "refresh-token": "hunter22-0",
             }}});
         })
@@ -176,8 +182,14 @@ fn an_oidc_token_is_refreshed_once_and_saved_for_the_next_run_and_for_kubectl() 
         assert!(visits.contains(&format!("[{name}.")) && visits.matches('[').count() == 1, "{visits}");
     };
 
+    let (inode, lock) = (fs::metadata(&user.kubeconfig).unwrap().ino(), site.write("kubeconfig.lock", ""));
+    user.run(&line).exits(1).says("kubeconfig.lock");
+    assert_eq!(*refreshes.lock().unwrap(), 0);
+    fs::remove_file(&lock).unwrap();
+
     std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| user.run(&line).never_says("OIDC")))));
     used("id-1");
+    assert_eq!((fs::metadata(&user.kubeconfig).unwrap().ino(), lock.exists()), (inode, false));
     user.kubectl(&format!("get configmap a --cache-dir {}", site.folder.path().display()));
     used("id-1");
     *revoked.lock().unwrap() = "id-1.";

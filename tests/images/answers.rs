@@ -150,12 +150,58 @@ fn a_registry_that_deletes_no_tagged_manifest_loses_the_tags_first_but_not_one_t
         }
         (untagged.len() < 2).then(|| {
             repo.push("moving", 0);
-            respond(out, 400, "", br#"{"errors": [{"code": "GOOGLE_MANIFEST_DANGLING_TAG", "message": "tagged"}]}"#);
+            respond(out, 400, "", STILL_TAGGED);
         })
     });
     prune_through(&front, &repo).ok().says("1 pruned");
     assert_eq!(*untagged.lock().unwrap(), ["a", "b"]);
     assert_eq!((repo.has(&old), repo.tags()), (false, vec!["moving".to_owned()]));
+}
+
+const STILL_TAGGED: &[u8] = br#"{"errors": [{"code": "GOOGLE_MANIFEST_DANGLING_TAG", "message": "tagged"}]}"#;
+
+#[test]
+fn a_tag_that_moves_during_a_pause_stays_and_a_failure_names_only_the_tags_that_are_gone() {
+    let repo = TestRepository::new();
+    let manifest = repo.manifest("shared", &hours_ago(50));
+    let [old, ..] = ["a", "moving", "stuck"].map(|tag| repo.put(Some(tag), &manifest));
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let seen = asked.clone();
+    let front = front(&repo, false, move |request, repo, out| {
+        let name = request.target.rsplit('/').next().filter(|_| request.method == "DELETE")?;
+        seen.lock().unwrap().push(name.to_owned());
+        match name {
+            "a" => respond(out, 202, "", b""),
+            "moving" => {
+                repo.push("moving", 0);
+                respond(out, 429, "", b"");
+            }
+            _ => respond(out, 400, "", STILL_TAGGED),
+        }
+        Some(())
+    });
+    prune_through(&front, &repo).exits(1).says("are gone: a\n");
+    assert_eq!(asked.lock().unwrap()[1..], ["a", "moving", "stuck"]);
+    assert!(repo.has(&old));
+}
+
+#[test]
+fn a_manifest_that_gets_another_tag_at_the_last_moment_keeps_all_its_tags() {
+    let repo = TestRepository::new();
+    let manifest = repo.manifest("old", &hours_ago(50));
+    repo.put(Some("old"), &manifest);
+    repo.push("prod", 0);
+    let deletes = Arc::new(Mutex::new(0));
+    let count = deletes.clone();
+    let front = front(&repo, false, move |request, repo, out| {
+        (request.method == "DELETE").then(|| {
+            *count.lock().unwrap() += 1;
+            repo.put(Some("prod"), &manifest);
+            respond(out, 400, "", STILL_TAGGED);
+        })
+    });
+    prune_through(&front, &repo).exits(1).says("given the tag prod");
+    assert_eq!(*deletes.lock().unwrap(), 1);
 }
 
 #[test]

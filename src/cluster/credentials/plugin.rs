@@ -1,10 +1,12 @@
 //! Runs a kubeconfig's `exec` credential plugin.
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::{Credential, Identity, bearer};
 use crate::cluster::kubeconfig::{Cluster, Data, Exec, drop_nulls, first_document, typed};
@@ -45,7 +47,32 @@ pub fn check_version(exec: &Exec) -> Result<(), String> {
     }
 }
 
-pub async fn run(exec: &Exec, cluster: &Cluster) -> Result<Credential, String> {
+/// The last answer of each plugin, by all that the plugin is given.
+#[derive(Default)]
+pub struct Answers(Mutex<HashMap<String, Credential>>);
+
+impl Answers {
+    /// Plugins run one at a time, since they share the terminal and often a login.
+    pub async fn ask(
+        &self,
+        exec: &Exec,
+        cluster: &Cluster,
+        refused: Option<&Credential>,
+    ) -> Result<Credential, String> {
+        let cluster = exec.provide_cluster_info.then(|| cluster_info(cluster)).transpose()?;
+        let key = json!([exec, cluster]).to_string();
+        let mut answers = self.0.lock().await;
+        let known = answers.remove(&key).filter(|it| it.is_current() && !refused.is_some_and(|bad| bad.is_like(it)));
+        let credential = match known {
+            Some(credential) => credential,
+            None => run(exec, cluster).await?,
+        };
+        answers.insert(key, credential.clone());
+        Ok(credential)
+    }
+}
+
+async fn run(exec: &Exec, cluster: Option<Value>) -> Result<Credential, String> {
     let is_silent = exec.interactive_mode == "Never";
     let is_interactive = !is_silent && io::stdin().is_terminal();
     if exec.interactive_mode == "Always" && !is_interactive {
@@ -53,8 +80,8 @@ pub async fn run(exec: &Exec, cluster: &Cluster) -> Result<Credential, String> {
     }
     let mut info =
         json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": is_interactive}});
-    if exec.provide_cluster_info {
-        info["spec"]["cluster"] = cluster_info(cluster)?;
+    if let Some(cluster) = cluster {
+        info["spec"]["cluster"] = cluster;
     }
     let mut command = Command::new(&exec.command);
     command.args(&exec.args).envs(exec.env.iter().map(|it| (&it.name, &it.value)));
@@ -116,5 +143,6 @@ fn credential(output: Vec<u8>, api_version: &str) -> Result<Credential, String> 
         authorization: authorization.map_err(|_| "a token with a line break or a control character in it")?,
         identity,
         expires: expires.map_err(|_| "an expirationTimestamp that is not a time")?,
+        is_lasting: false,
     })
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::address::{server_url, with_scheme, without_credentials};
 use super::credentials::{oidc, plugin};
 use super::kubeconfig::{Cluster, Data, Kubeconfig, User, locate};
-use super::{Settings, proxy};
+use super::{Memory, Settings, proxy};
 use crate::problem::{Problem, some_of};
 
 /// The cluster and the account that the settings stand for.
@@ -20,6 +20,10 @@ pub struct Resolved {
     pub server: String,
     pub(super) url: Uri,
     pub namespace: String,
+    /// A context without a namespace was used, and the pod gave one other than `default`. Earlier versions took
+    /// `default` then, so a tag may have its state there.
+    pub has_pods_namespace: bool,
+    pub(super) memory: Memory,
     pub(super) cluster: Cluster,
     pub(super) account: User,
     /// A name for the account.
@@ -54,7 +58,8 @@ impl Resolved {
     pub(super) async fn refresh_id_token(&mut self) -> Result<(), Problem> {
         let is_used = self.is_encrypted() && !self.account.has_secret();
         if let Some(provider) = self.account.auth_provider.as_mut().filter(|it| is_used && it.name == oidc::NAME) {
-            let token = oidc::id_token(&provider.config, &self.account.origin, None).await.map_err(Problem::new)?;
+            let token = self.memory.refreshes.id_token(&provider.config, &self.account.origin, None).await;
+            let token = token.map_err(Problem::new)?;
             provider.config.insert("id-token".to_owned(), token);
         }
         Ok(())
@@ -139,12 +144,15 @@ impl Settings {
         }
         cluster.server = without_credentials(&url.to_string());
 
-        let namespaces = [given(&self.namespace), Some(&context.namespace), pod.and_then(|pod| given(&pod.namespace))];
+        let named = given(&self.namespace).or(Some(context.namespace.as_str()).filter(|name| !name.is_empty()));
+        let namespace = named.or(pod.and_then(|pod| given(&pod.namespace))).unwrap_or("default");
         Ok(Resolved {
             context: Some(context_name.to_owned()).filter(|name| !name.is_empty()),
             server: cluster.server.clone(),
             url,
-            namespace: namespaces.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or("default").to_owned(),
+            namespace: namespace.to_owned(),
+            has_pods_namespace: !context_name.is_empty() && named.is_none() && namespace != "default",
+            memory: self.memory.clone(),
             cluster,
             account,
             user: given(&self.as_user).unwrap_or(user_name).to_owned(),

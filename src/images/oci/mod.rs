@@ -5,7 +5,7 @@ mod inventory;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Outcome, Rules, UsageScan, Verdict, registry_concurrency, remove, unless_interrupted};
 use crate::problem::{Problem, Result};
@@ -74,8 +74,13 @@ async fn delete(scan: &UsageScan<'_>, http: &Http, inventory: &Inventory, verdic
     for wave in decide::waves(inventory, condemned.collect()) {
         let removals = wave.iter().map(|digest| (removal(digest), tags(digest))).collect();
         let (done, failure) = remove(http, removals, scan.cluster()).await;
-        let done = BTreeSet::from_iter(done);
-        verdicts.iter_mut().for_each(|verdict| verdict.is_deleted |= done.contains(&removal(&verdict.digest)));
+        let done = BTreeMap::from_iter(done);
+        for verdict in verdicts.iter_mut() {
+            if let Some(moved) = done.get(&removal(&verdict.digest)) {
+                verdict.is_deleted = true;
+                verdict.tags.retain(|tag| !moved.contains(tag));
+            }
+        }
         if failure.is_some() {
             return failure;
         }

@@ -134,7 +134,7 @@ impl Run<'_> {
             for wave in sweep.removals.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b)) {
                 let (done, failure) =
                     remove(http, wave.iter().map(|it| (it.clone(), &[][..])).collect(), self.cluster).await;
-                removed.extend(done);
+                removed.extend(done.into_iter().map(|(removal, _)| removal));
                 failure.map_or(Ok(()), Err)?;
             }
         }
