@@ -14,9 +14,13 @@ fn cost(site: &Site, line: &str, objects: &[Value]) -> BTreeMap<&'static str, us
     site.write("app.yaml", &stream(objects));
     let (run, requests) = site.requests(|| site.on_tag(&format!("{line} app.yaml")));
     assert!(matches!(run.code, Some(0 | 10)), "{}", run.output());
-    let mut cost = BTreeMap::new();
+    let (mut cost, mut lock_writes) = (BTreeMap::new(), 0);
     for request in requests.iter().filter(|request| request.code != 429) {
+        let is_lock_write = request.is_write() && request.uri.contains("/leases");
+        lock_writes += usize::from(is_lock_write);
         let purpose = match request.verb.as_str() {
+            // Between taking and releasing the lock come renewals, whose number goes by the clock.
+            _ if is_lock_write && lock_writes > 2 => continue,
             _ if request.uri.starts_with("/openapi/v3/") => continue,
             _ if matches!(request.uri.as_str(), "/api" | "/apis" | "/openapi/v3") => "discovery",
             _ if request.uri.contains("garbage-collect-tag") => "search",

@@ -82,9 +82,6 @@ impl Session {
     /// What a chart of this release is rendered for.
     pub async fn chart_destination(&self, release: &Release, brought: &[Arc<Desired>]) -> Result<Destination> {
         let resolved = release.target.resolve().await?;
-        if resolved.server != self.cluster.server {
-            return Err(Problem::new("the kubeconfig has changed during the run").hint("run it again").into());
-        }
         let version = async {
             Ok(self.cluster.version().await.map_err(|error| error.during("cannot read the server's version"))?)
         };

@@ -31,7 +31,7 @@ pub struct ChartArgs {
     #[arg(long, value_name = "KEY=VALUE", requires = "chart", help_heading = "Chart")]
     set: Vec<String>,
 
-    /// The release name that the chart sees [default: that of --from-helm, else the tag]
+    /// The release name that the chart sees [default: the tag]
     #[arg(long, value_name = "NAME", requires = "chart", help_heading = "Chart")]
     release_name: Option<String>,
 }
