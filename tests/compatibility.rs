@@ -98,3 +98,42 @@ fn an_input_with_hooks_that_were_applied_as_ordinary_objects_still_makes_no_writ
     let hook = |name, moment| annotated(&job(name, "example.test/app:1"), "helm.sh/hook", moment);
     site.assert_settled(&[&config_map("a"), &hook("migrate", "pre-install,pre-upgrade"), &hook("check", "test")]);
 }
+
+#[test]
+fn an_environments_revision_names_its_release_and_a_saved_plan_of_format_1_prunes_that() {
+    let site = site_of("stored-environment");
+    sample("revision-1-environment.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    let releases =
+        json!({"a": {"namespace": site.name, "paths": [site.input(&[&config_map_of("a", json!({"release": "1"}))])]}});
+    let environments = json!({"prod": {"clusters": [{"name": "eu", "context": "lab"}]}});
+    let deployfile = json!({"version": 1, "name": "stored", "releases": releases, "environments": environments});
+    site.write("deployfile.yaml", &deployfile.to_string());
+    site.run("diff --env prod").exits(10).says("release old has left the deployfile");
+
+    let (mut plan, uid) = (sample("environment-plan-1.json"), json!(site.uid(&namespace("kube-system"))));
+    plan["releases"][0]["update"]["cluster"]["uid"] = uid.clone();
+    plan["releases"][1]["prune"]["cluster"]["uid"] = uid;
+    site.write("plan", &plan.to_string());
+    site.run("update --env prod --plan plan").ok().says("1 created");
+    site.without_writes(|| site.run("update --env prod")).ok().never_says("warning");
+}
+
+#[test]
+fn a_revision_of_format_1_without_its_decrypted_values_never_applies_their_stand_in() {
+    let site = site_of("stored-fields");
+    sample("revision-1-secret-fields.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    let today = config_map_of("a", json!({"password": "today", "release": "2"}));
+    site.update(&[&today]);
+    site.on_tag("rollback").ok();
+    assert_eq!(site.live(&today)["data"], json!({"password": "today", "release": "1"}));
+}
+
+#[test]
+fn a_saved_plan_of_format_3_still_goes_by_helms_records() {
+    let site = site_of("stored-takeover");
+    let mut plan = sample("plan-3.json");
+    plan["cluster"]["uid"] = json!(site.uid(&namespace("kube-system")));
+    site.write("plan", &plan.to_string());
+    // The records that it approves existed, and cannot be made again with the same UIDs.
+    site.without_writes(|| site.run("update --plan plan")).exits(1).says("Helm").never_says("not a saved plan");
+}

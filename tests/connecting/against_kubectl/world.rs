@@ -23,7 +23,7 @@ printf '{"apiVersion": "%s", "kind": "ExecCredential", "status": {"token": "%s"}
 "#;
 
 /// Shows the service account's files at their fixed path, to one process.
-const AS_POD: &str = r#"at=/var/run/secrets/kubernetes.io
+pub const AS_POD: &str = r#"at=/var/run/secrets/kubernetes.io
 mount -n -t tmpfs none /var/run && mkdir -p $at && ln -s "$PWD/account" $at/serviceaccount && exec "$@""#;
 
 /// Any text in it may have the placeholders of `World::new`.
