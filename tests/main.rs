@@ -11,6 +11,7 @@ mod hooks;
 mod images;
 mod input;
 mod lab;
+mod looking;
 mod merging;
 mod pipelines;
 mod previews;

@@ -7,6 +7,7 @@ use super::context::Context;
 use super::environment::{EnvArgs, Pruning};
 use super::flags::{Deployment, require_input};
 use super::parse::usage_error;
+use super::revisions;
 use crate::plan::Plan;
 use crate::problem::{Failure, Problem, Result};
 use crate::report::preview::{self, Format, Preview};
@@ -20,6 +21,7 @@ use crate::run::{self, Intent, Mode, Release, Report};
   deploy diff --env production
   deploy diff --gc-tag web app.jsonnet
   deploy diff --gc-tag web -o markdown --save-plan web.plan app.jsonnet
+  deploy diff --gc-tag web --revisions 7..8
   deploy diff --offline --previous-rev origin/main manifests/")]
 pub struct Args {
     /// How to print the plan
@@ -46,6 +48,10 @@ pub struct Args {
     /// Compare with --previous or --previous-rev, without a cluster or a kubeconfig
     #[arg(long, help_heading = "Output")]
     pub offline: bool,
+    /// Compare two revisions from the tag's history, in place of an input and the cluster
+    #[arg(long, value_name = "A..B", value_parser = revisions::parse_range, help_heading = "Output")]
+    #[arg(conflicts_with_all = ["save_plan", "offline", "previous", "previous_rev", "diff_strategy", "from_helm"])]
+    pub revisions: Option<(u64, u64)>,
     /// Show the plan of `update --wait`, which also deletes what only the old pods of a rollout name
     #[arg(long, help_heading = "Deleting")]
     wait: bool,
@@ -91,7 +97,6 @@ impl Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     args.check_usage();
-    require_input(&args.deployment.input);
     let planned = plan(&args, context).await;
     let (plan, errors) =
         planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, &context.console))?;
@@ -107,6 +112,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 
 /// The plan, and why it cannot run or could not be saved.
 async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
+    if let Some(range) = args.revisions {
+        let plan = Box::pin(revisions::compare(range, args.deployment.tag(), &args.deployment.input, context)).await?;
+        return Ok((plan, Vec::new()));
+    }
+    require_input(&args.deployment.input);
     let (mut release, intent) = args.asked(context)?;
     if args.offline {
         let plan = run::offline_plan(&release, &intent, &context.process).await?;

@@ -32,6 +32,12 @@ fn parse_helm_release(text: &str) -> Result<String, &'static str> {
     (is_label_value(text) && !text.is_empty()).then(|| text.to_owned()).ok_or(expected)
 }
 
+/// Pipelines pass whole commit messages, and a long one is no reason to stop a release.
+fn parse_message(text: &str) -> Result<String, std::convert::Infallible> {
+    const CHARACTERS: usize = 500;
+    Ok(text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(CHARACTERS).collect())
+}
+
 pub fn require_input(input: &InputArgs) {
     if input.is_empty() {
         usage_error("no input: name files or directories, - for stdin, or give -e CODE or --env NAME");
@@ -273,6 +279,9 @@ pub struct Releasing {
     pub output: Output,
     #[command(flatten)]
     waiting: Waiting,
+    /// Say why, in the revision that this run records
+    #[arg(long, value_name = "TEXT", value_parser = parse_message, help_heading = "History")]
+    message: Option<String>,
     /// Refuse to run without the tag's lock and history
     #[arg(long, help_heading = "History")]
     require_lock: bool,
@@ -296,6 +305,7 @@ impl Releasing {
         release.options = Options { require_lock: self.require_lock, retention, ..release.options };
 
         release.policy.history_secrets = self.history_secrets;
+        release.policy.message = self.message.clone().filter(|message| !message.is_empty());
         self.waiting.apply_to(release)
     }
 }

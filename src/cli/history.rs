@@ -19,5 +19,6 @@ pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
     let session =
         Session::open(&context.release(Policy { tag: inspection.gc_tag, ..Policy::default() }), &context.process)
             .await?;
+    session.warn_of_unknown_tag().await;
     releases::print_history(session.history()?, inspection.output, &context.console)
 }

@@ -6,6 +6,7 @@ mod connection;
 mod context;
 mod delete;
 mod diff;
+mod disown;
 mod environment;
 mod envs;
 mod eval;
@@ -15,8 +16,10 @@ mod history;
 mod init;
 mod input;
 mod jsonnet;
+mod list;
 mod parse;
 mod prune_images;
+mod revisions;
 mod rollback;
 mod show;
 mod status;
@@ -70,6 +73,8 @@ enum Command {
     Clean(clean::Args),
     Rollback(rollback::Args),
     Test(test::Args),
+    Disown(disown::Args),
+    List(list::Args),
     History(history::Args),
     Status(status::Args),
     PruneImages(prune_images::Args),
@@ -164,6 +169,15 @@ pub fn main() -> ExitCode {
 fn run(command: Command, context: &Context) -> Result<Exit> {
     let done = |()| Exit::Done;
     if let Some(choice) = command.environment().filter(|choice| choice.env.is_some()) {
+        match &command {
+            Command::Show(args) if args.stored.revision.is_some() => {
+                revisions::refuse_environment(choice.env.as_deref(), revisions::SHOW_FORM)
+            }
+            Command::Diff(args) if args.revisions.is_some() => {
+                revisions::refuse_environment(choice.env.as_deref(), revisions::DIFF_FORM)
+            }
+            _ => {}
+        }
         return context.block_on(Box::pin(environment::run(&command, choice, context)));
     }
     match command {
@@ -175,6 +189,8 @@ fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::Clean(args) => context.block_on(clean::run(args, context)).map(done),
         Command::Rollback(args) => context.block_on(rollback::run(args, context)).map(done),
         Command::Test(args) => context.block_on(test::run(args, context)).map(done),
+        Command::Disown(args) => context.block_on(disown::run(args, context)).map(done),
+        Command::List(args) => context.block_on(list::run(args, context)).map(done),
         Command::History(args) => context.block_on(history::run(args, context)).map(done),
         Command::Status(args) => context.block_on(status::run(args, context)).map(done),
         Command::PruneImages(args) => context.block_on(prune_images::run(args, context)).map(done),

@@ -8,6 +8,7 @@ use super::context::Context;
 use super::environment::EnvArgs;
 use super::flags::require_input;
 use super::input::InputArgs;
+use super::revisions::RevisionArgs;
 use crate::object::{Catalog, Manifest};
 use crate::plan::{Input, order};
 use crate::problem::Result;
@@ -17,10 +18,12 @@ use crate::source::Source;
 /// Print the objects that the input holds
 ///
 /// Needs no cluster. Secrets are printed as they are, apart from the values that SOPS has decrypted.
+/// With --revision it prints a release from the cluster's history instead, and masks Secrets too.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy show -J lib environments/production.jsonnet
   deploy show -o json -t 'Deployment/*' manifests/
+  deploy show --gc-tag web --revision 7
   deploy show --export-dir out --export-filename-format '{{.kind}}/{{.metadata.name}}' app.jsonnet")]
 pub struct Args {
     /// How to print the objects
@@ -43,7 +46,7 @@ pub struct Args {
     #[arg(long)]
     show_provenance: bool,
 
-    /// Print the values that SOPS has decrypted
+    /// Print the values that SOPS has decrypted, and those of a revision's Secrets
     #[arg(long)]
     pub show_secrets: bool,
 
@@ -51,6 +54,8 @@ pub struct Args {
     #[arg(long, value_name = "ORDER", default_value = "none")]
     reorder: Reorder,
 
+    #[command(flatten)]
+    pub stored: RevisionArgs,
     #[command(flatten)]
     pub environment: EnvArgs,
     #[command(flatten)]
@@ -88,8 +93,13 @@ impl Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    require_input(&args.input);
-    let manifests = Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?;
+    let manifests = match args.stored.revision {
+        Some(number) => context.block_on(args.stored.load(number, &args.input, args.show_secrets, context))?,
+        None => {
+            require_input(&args.input);
+            Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?
+        }
+    };
     let manifests = args.prepare(manifests, context.connection.offline_namespace())?;
     match &args.export_dir {
         Some(directory) => args.export(&manifests, directory),

@@ -3,16 +3,19 @@
 use super::context::Context;
 use super::flags::Inspection;
 use crate::plan::Policy;
-use crate::problem::Result;
+use crate::problem::{Failure, Problem, Result};
 use crate::report::releases::Status;
 use crate::run::{Release, Session};
 
 /// List what a tag owns, whether it is ready, and whether it has been edited in the cluster
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  deploy status --gc-tag web")]
+#[command(after_help = "Examples:\n  deploy status --gc-tag web\n  deploy status --env production --check")]
 pub struct Args {
     #[command(flatten)]
     pub inspection: Inspection,
+    /// Exit 1 unless the tag exists, its latest release succeeded, and every object is ready and has not drifted
+    #[arg(long)]
+    check: bool,
     /// Show the last lines of crashing containers, with the values of known Secrets masked
     #[arg(long, default_value_t = true)]
     logs: bool,
@@ -24,6 +27,11 @@ impl Args {
         release.options.hides_logs = !self.logs;
         release
     }
+
+    /// Why the command fails although the status could be read.
+    pub fn faults(&self, status: &Status) -> Vec<Problem> {
+        if self.check { status.faults() } else { Vec::new() }
+    }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
@@ -31,5 +39,10 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let state = session.tag_state()?;
     let standings = session.status(&state.home.tag).await?;
     let status = Status { history: &state.history, holder: state.holder(&session.cluster), standings: &standings };
-    status.print(args.inspection.output, &context.console)
+    if standings.is_empty() {
+        session.warn_of_unknown_tag().await;
+    }
+    let faults = args.faults(&status);
+    status.print(args.inspection.output, &faults, &context.console)?;
+    Failure::check(faults)
 }

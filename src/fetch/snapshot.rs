@@ -86,6 +86,14 @@ pub fn git_head(path: &Path) -> Option<String> {
     run(git(nearest_directory(path)).args(["rev-parse", "--verify", "--quiet", "HEAD"])).ok()
 }
 
+/// Whether a tracked file differs from HEAD, or an untracked one could be an input. Logs and plans cannot.
+pub fn git_is_dirty(path: &Path) -> bool {
+    const INPUTS: [&str; 6] = [".yaml", ".yml", ".json", ".jsonnet", ".libsonnet", ".tpl"];
+    let arguments = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"];
+    let counts = |entry: &str| !entry.starts_with("??") || INPUTS.iter().any(|extension| entry.ends_with(extension));
+    run(git(nearest_directory(path)).args(arguments)).is_ok_and(|status| status.split_terminator('\0').any(counts))
+}
+
 fn repository_root(path: &Path) -> Result<PathBuf, Problem> {
     let root = run(git(nearest_directory(path)).args(["rev-parse", "--show-toplevel"]));
     root.map(PathBuf::from).map_err(|problem| {

@@ -9,7 +9,8 @@ pub use adoptions::Adoptions;
 pub use choose::{back_to_complete, expired, rollback_target};
 pub use membership::Membership;
 pub use revision::{
-    Content, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary, members_digest,
+    Content, DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary,
+    members_digest,
 };
 
 use std::collections::BTreeSet;

@@ -21,6 +21,8 @@ const NUMBER_LABEL: &str = "deploy.gitops/revision";
 pub const STATUS_LABEL: &str = "deploy.gitops/status";
 const SUMMARY_ANNOTATION: &str = "deploy.gitops/summary";
 pub const FAILURE_ANNOTATION: &str = "deploy.gitops/failure";
+/// On a head: a JSON list of the revision's objects that the tag has let go since.
+pub const DISOWNED_ANNOTATION: &str = "deploy.gitops/disowned";
 pub const FINISHED_ANNOTATION: &str = "deploy.gitops/finished";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +53,12 @@ pub struct Summary {
     pub who: String,
     pub started: String,
     pub commit: Option<String>,
+    /// The work tree had changes that the commit lacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dirty: bool,
+    /// What `--message` said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     /// Set if it was released under `--env`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub membership: Option<Membership>,
@@ -152,6 +160,12 @@ impl Revision {
     /// Why it failed, or else why it was made, if it is an automatic rollback.
     pub fn reason(&self) -> Option<&str> {
         self.secrets.first().and_then(|head| head.annotation(FAILURE_ANNOTATION)).or(self.summary.reason.as_deref())
+    }
+
+    /// Those of its objects that the tag has let go since.
+    pub fn disowned(&self) -> Vec<Id> {
+        let noted = self.secrets.first().and_then(|head| head.annotation(DISOWNED_ANNOTATION));
+        noted.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     /// Whether it is a safe picture of the whole tag.

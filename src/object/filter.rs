@@ -1,5 +1,6 @@
 //! `--target` and `--selector`: which objects a run is restricted to.
 
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -32,8 +33,14 @@ pub struct Target {
 }
 
 impl Target {
-    fn matches(&self, object: &Object) -> bool {
+    pub fn matches(&self, object: &Object) -> bool {
         self.kind.is_match(object.kind()) && self.name.is_match(object.name())
+    }
+}
+
+impl Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.glob(), self.name.glob())
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Policy {
     pub keep_data: bool,
     /// Revisions hold the values of Secrets.
     pub history_secrets: bool,
+    /// What the revision says of the release.
+    pub message: Option<String>,
     /// Wait until every object is ready, and every deleted one is gone.
     pub wait: bool,
     pub hooks: HookMode,

@@ -97,6 +97,8 @@ impl Plan {
             // An update must not take a rollback's hooks for its own.
             attempt: self.hooks().next().filter(|_| self.novelty.is_due).map(|run| run.attempt.clone()),
             commit: request.commit.clone(),
+            dirty: request.is_dirty,
+            message: request.policy.message.clone(),
             membership: request.policy.membership.clone(),
             secret_values: request.policy.history_secrets,
             ..Summary::default()
@@ -104,6 +106,8 @@ impl Plan {
         if let Purpose::Rollback(undoing) = &request.purpose {
             (summary.rollback_from, summary.rollback_to) = (Some(undoing.from), Some(undoing.to));
             summary.reason.clone_from(&undoing.reason);
+            // The message of a run that rolls itself back describes the release that failed.
+            summary.message.take_if(|_| undoing.reason.is_some());
         }
         // No rollback goes back past the first revision, so what that adopts needs no note.
         let adopted = if history.revisions.is_empty() { Vec::new() } else { self.adopted(earlier) };

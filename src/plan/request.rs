@@ -24,6 +24,8 @@ pub struct Request {
     pub empty_paths: Vec<String>,
     pub approved: Option<Approved>,
     pub commit: Option<String>,
+    /// The work tree had changes that the commit lacks.
+    pub is_dirty: bool,
     pub warnings: Vec<Problem>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, scale_down};
+use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, disown, scale_down};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
 use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references, secret};
@@ -78,10 +78,14 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     let is_foreign = |object: &Object| live.live.get(&object.id()).is_some_and(|it| marks::tag(it) != tag.as_deref());
     // The failed run may have stopped before it came to a Secret that it meant to adopt.
     let untouched: HashSet<Id> = earlier.whole_secrets().filter(|it| is_foreign(it)).map(Object::id).collect();
+    // A revision can still have a disowned object, as when a plan from before the `disown` recorded it.
+    let is_disowned = |object: &Object| {
+        live.live.get(&object.id()).zip(tag.as_deref()).is_some_and(|(it, tag)| disown::is_disowned(it, tag))
+    };
     let (mut manifests, roles): (Vec<_>, Vec<_>) = earlier
         .objects()
         .into_iter()
-        .filter(|(object, _)| !untouched.contains(&object.id()))
+        .filter(|(object, _)| !untouched.contains(&object.id()) && !is_disowned(object))
         .map(|(object, role)| (Manifest { object: object.clone(), origin: origin.clone() }, role))
         .unzip();
     manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
@@ -124,8 +128,8 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         lost_secret,
         reason: earlier.reason.clone(),
     };
-    let commit = target.summary.commit.clone();
-    Ok(Request { commit, warnings, ..Request::new(Purpose::Rollback(undoing), input, policy) })
+    let (commit, is_dirty) = (target.summary.commit.clone(), target.summary.dirty);
+    Ok(Request { commit, is_dirty, warnings, ..Request::new(Purpose::Rollback(undoing), input, policy) })
 }
 
 /// History holds no value of a secret field, so the field keeps the one from before the failed run, or else today's.

@@ -14,6 +14,7 @@ pub mod project;
 pub mod releases;
 mod secrets;
 mod story;
+pub mod tags;
 mod text;
 
 pub use console::Console;

@@ -5,10 +5,19 @@ use serde_json::{Value, json};
 use super::outcome::Format;
 use super::story::LINE_CHARACTERS;
 use super::text::{escape_control, inert, shortened, table};
-use super::{Console, JSON_VERSION, identify};
+use super::{Console, JSON_VERSION, identify, secrets};
 use crate::health::{Health, Standing, story};
-use crate::history::{History, Revision};
-use crate::problem::Result;
+use crate::history::{self, History, Revision};
+use crate::merge::Difference;
+use crate::object::Object;
+use crate::problem::{Problem, Result, some_of};
+
+/// An object of a revision, masked as a diff masks a new one.
+pub fn masked(object: Object) -> Object {
+    let mut whole = Difference { path: Vec::new(), before: None, after: Some(object.0.clone()) };
+    secrets::mask_differences(&object.id(), [&mut whole], [&object].into_iter());
+    Object(whole.after.unwrap_or_default())
+}
 
 pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
     console.print(&match format {
@@ -30,9 +39,14 @@ pub fn history_text(history: &History) -> String {
             summary.rollback_to.map(|to| format!("rollback to {to}")),
             summary.baseline.then(|| "baseline".to_owned()),
             summary.partial.then(|| "partial".to_owned()),
+            summary.message.as_ref().map(|message| format!("\"{message}\"")),
             revision.reason().map(str::to_owned),
+            Some(some_of(revision.disowned()))
+                .filter(|ids| !ids.is_empty())
+                .map(|ids| format!("disowned since: {ids}")),
         ];
-        let commit = summary.commit.iter().flat_map(|commit| commit.chars().take(10)).collect();
+        let mut commit: String = summary.commit.iter().flat_map(|commit| commit.chars().take(10)).collect();
+        commit.extend(summary.dirty.then_some("-dirty"));
         let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
         [
             number.to_string(),
@@ -41,14 +55,14 @@ pub fn history_text(history: &History) -> String {
             summary.who.clone(),
             commit,
             summary.objects.to_string(),
-            notes,
+            inert(&notes),
         ]
     };
     let header = ["REVISION", "STATUS", "STARTED", "BY", "COMMIT", "OBJECTS", "NOTES"].map(str::to_owned);
     table(&[header].into_iter().chain(history.revisions.iter().map(row)).collect::<Vec<_>>())
 }
 
-fn revision_json(revision @ Revision { number, status, summary, finished, .. }: &Revision) -> Value {
+pub(super) fn revision_json(revision @ Revision { number, status, summary, finished, .. }: &Revision) -> Value {
     json!({
         "revision": number,
         "status": status,
@@ -56,6 +70,9 @@ fn revision_json(revision @ Revision { number, status, summary, finished, .. }: 
         "finished": finished,
         "who": summary.who,
         "commit": summary.commit,
+        "dirty": summary.dirty,
+        "message": summary.message,
+        "disowned": revision.disowned(),
         "objects": summary.objects,
         "partial": summary.partial,
         "baseline": summary.baseline,
@@ -77,9 +94,31 @@ pub struct Status<'a> {
 }
 
 impl Status<'_> {
-    pub fn print(&self, format: Format, console: &Console) -> Result<()> {
+    /// What `--check` fails for.
+    pub fn faults(&self) -> Vec<Problem> {
+        let (tag, latest) = (&self.history.home.tag, self.history.revisions.last());
+        if latest.is_none() && self.standings.is_empty() {
+            return vec![Problem::new(format!("tag {tag:?} has no objects and no history"))];
+        }
+        let naming = |what: &str, test: fn(&&Standing) -> bool| {
+            let ids = some_of(self.standings.iter().filter(test).map(|it| &it.id));
+            (!ids.is_empty()).then(|| format!("{what}: {ids}"))
+        };
+        // A release that stopped halfway may never have created what would be missing or not ready.
+        let unfinished = latest.filter(|it| it.status != history::Status::Succeeded);
+        let faults = [
+            unfinished.map(|it| format!("the latest revision, {}, is {}", it.number, it.status)),
+            naming("missing", |it| it.health.is_none()),
+            naming("not ready", |it| it.health.as_ref().is_some_and(|health| *health != Health::Ready)),
+            naming("drifted", |it| it.has_drifted && it.health.is_some()),
+            naming("changed outside a release", |it| it.differs_from.is_some()),
+        ];
+        faults.into_iter().flatten().map(Problem::new).collect()
+    }
+
+    pub fn print(&self, format: Format, errors: &[Problem], console: &Console) -> Result<()> {
         console.print(&match format {
-            Format::Json => console.json_of_release(self.json(console), &[]),
+            Format::Json => console.json_of_release(self.json(console), errors),
             Format::Text => self.text(console),
         })
     }

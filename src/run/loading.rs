@@ -19,6 +19,7 @@ pub struct Loaded {
     pub empty_paths: Vec<String>,
     pub previous: Vec<Manifest>,
     pub commit: Option<String>,
+    pub is_dirty: bool,
 }
 
 /// Connects and loads, side by side unless the input has a chart, which is rendered for the cluster.
@@ -166,7 +167,8 @@ pub(super) async fn load_source(
             Some(Previous::Paths(paths)) => source.with_paths(paths).as_earlier().load()?,
             None => Vec::new(),
         };
-        Ok(Loaded { manifests, empty_paths, previous, commit: wants_commit.then(|| source.git_commit()).flatten() })
+        let commit = wants_commit.then(|| source.git_commit()).flatten();
+        Ok(Loaded { manifests, empty_paths, previous, is_dirty: commit.is_some() && source.is_dirty(), commit })
     };
     process.spawn(load).await
 }

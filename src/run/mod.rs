@@ -1,9 +1,11 @@
 //! Runs an intent on a release: load, connect, plan, lock, execute, record.
 
+mod disown;
 pub mod environment;
 mod fencing;
 mod loading;
 mod locked;
+mod looking;
 pub mod planning;
 mod recording;
 mod recovery;
@@ -17,6 +19,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use disown::Disowned;
 pub use loading::{offline_input, offline_plan, read_input, scoped_input};
 pub use release::{Intent, Options, Previous, Release};
 pub use session::Session;
@@ -65,6 +68,10 @@ pub enum Report {
 /// An error means that none of the release's objects was touched.
 pub async fn run(release: &Release, intent: &Intent, mode: Mode<'_>, process: &Process) -> Result<Report> {
     let (session, loaded) = Box::pin(loading::open(release, intent, process)).await?;
+    // These find their objects by the tag alone, so a mistyped one finds nothing.
+    if release.input.is_none() && matches!(intent, Intent::Rollback(_) | Intent::Test | Intent::Delete(_)) {
+        session.warn_of_unknown_tag().await;
+    }
     let work = Box::pin(session.work(release, intent, loaded)).await?;
     let work = match mode {
         Mode::Preview | Mode::Save { .. } => return session.report_preview(&work, mode).await,

@@ -135,6 +135,7 @@ impl<'a, R: Reader> Planning<'a, R> {
     async fn take_over(&self, draft: &mut Draft) {
         let installed = survey::installed_helm_releases(self.cluster, draft.helm_releases_in_question()).await;
         draft.warn_of_other_tools(&installed);
+        draft.warn_of_undone_disowning();
         draft.hand_over();
         if let Some(Apply { resource: Some(resource), live: Some(live), change, .. }) = draft.hiding_to_try()
             && let Err(error) = self.cluster.dry_run(resource, DryRun::Update { live, body: &change.body }, false).await

@@ -54,6 +54,7 @@ impl Session {
                 let purpose = Purpose::Deploy { options: *options, previous: self.identities(loaded.previous) };
                 Request {
                     commit: loaded.commit,
+                    is_dirty: loaded.is_dirty,
                     empty_paths: loaded.empty_paths,
                     ..Request::new(purpose, self.input(loaded.manifests, &policy)?, policy)
                 }

@@ -38,6 +38,8 @@ pub struct SavedPlan {
     pub namespace: String,
     pub state_namespace: String,
     commit: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    dirty: bool,
     partial: bool,
     validate: bool,
     ignore_unknown: bool,
@@ -163,6 +165,7 @@ impl Session {
             namespace: request.input.default_namespace.clone(),
             state_namespace: self.cluster.state_namespace.clone(),
             commit: request.commit.clone(),
+            dirty: request.is_dirty,
             partial: request.is_partial,
             validate: !request.policy.skip_validation,
             ignore_unknown: request.purpose.deploy_options().ignore_unknown,
@@ -205,6 +208,7 @@ impl Session {
             tags: saved.tags.iter().cloned().collect(),
             is_partial: saved.partial,
             commit: saved.commit.clone(),
+            is_dirty: saved.dirty,
             ..Request::default()
         };
         Ok(request.limited_to(Approved { approval: saved.approval.clone(), spared: Vec::new() }))

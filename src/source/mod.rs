@@ -141,6 +141,11 @@ impl Source {
         fetch::git_head(&self.first_local_path()?)
     }
 
+    /// Whether the work tree of that repository differs from HEAD.
+    pub fn is_dirty(&self) -> bool {
+        self.first_local_path().is_some_and(|path| fetch::git_is_dirty(&path))
+    }
+
     /// Whether a second `load` can give the same objects.
     pub fn is_repeatable(&self) -> bool {
         // A pipe, such as `<(helm template ...)` or /dev/stdin, is drained by the first read.

@@ -6,8 +6,8 @@ use futures::future::try_join_all;
 
 use crate::cluster::{Cluster, Deletion, Error, Mode, Patch, Query, Reader, Stop};
 use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Status, Summary, expired};
-use crate::history::{FAILURE_ANNOTATION, FINISHED_ANNOTATION, STATUS_LABEL};
-use crate::object::{Object, kinds, marks};
+use crate::history::{DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, STATUS_LABEL};
+use crate::object::{Id, Object, kinds, marks};
 use crate::problem::Problem;
 
 const MAX_CONFLICTS: u32 = 5;
@@ -45,7 +45,32 @@ impl History {
         Adoptions::unknown()
     }
 
+    /// Without what has been disowned since, so that no run takes that for the tag's.
     pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
+        let (mut content, disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
+        if !disowned.is_empty() {
+            content.objects.retain(|object| !disowned.contains(&object.id()));
+            content.hooks.retain(|hook| !disowned.contains(&hook.id()));
+        }
+        Ok(content)
+    }
+
+    /// Sets which objects of a revision have been disowned. The caller holds the lock.
+    pub async fn note_disowned(&self, cluster: &Cluster, number: u64, ids: &[Id]) -> Result<(), Error> {
+        let Some(revision) = self.revisions.iter().find(|revision| revision.number == number) else { return Ok(()) };
+        let (noted, mut conflicts) = (serde_json::json!(ids).to_string(), 0);
+        while let Some(head) = read_again(cluster, &revision.secrets[0]).await? {
+            let mut wanted = head.clone();
+            wanted.set_annotation(DISOWNED_ANNOTATION, noted.as_str());
+            match cluster.update(&kinds::secrets(), &head, &wanted, Mode::default()).await {
+                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
+                written => return written.map(drop),
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn as_stored(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));

@@ -7,7 +7,7 @@ use super::Task;
 use super::assembly::Inputs;
 use crate::cli::{graph, history, show, status, validate};
 use crate::object::Manifest;
-use crate::problem::{Failure, Result};
+use crate::problem::{Failure, Problem, Result};
 use crate::report::environment::{Report, Subject};
 use crate::report::outcome::Format;
 use crate::report::{self, export, releases};
@@ -18,7 +18,7 @@ impl Task<'_> {
     pub(super) async fn history(&self, args: &history::Args) -> Result<()> {
         let look = async |session: &Session| {
             let history = session.history()?;
-            Ok((releases::history_json(history), releases::history_text(history)))
+            Ok((releases::history_json(history), releases::history_text(history), Vec::new()))
         };
         self.print_each(args.inspection.output, false, look).await
     }
@@ -32,27 +32,35 @@ impl Task<'_> {
                 holder: state.holder(&session.cluster),
                 standings: &standings,
             };
-            Ok((status.json(console), status.text(console)))
+            Ok((status.json(console), status.text(console), args.faults(&status)))
         };
         self.print_each(args.inspection.output, true, look).await
     }
 
-    /// `look` gives a release's JSON document and its text.
+    /// `look` gives a release's JSON document, its text, and the faults that make the command fail afterwards.
     async fn print_each(
         &self,
         format: Format,
         surveys: bool,
-        look: impl AsyncFn(&Session) -> Result<(Value, String)>,
+        look: impl AsyncFn(&Session) -> Result<(Value, String, Vec<Problem>)>,
     ) -> Result<()> {
         let environment = self.environment(Inputs::None, true, false)?;
         let (report, sessions) = Box::pin(run::sessions(environment, surveys, &self.process)).await?;
         let look = async |(subject, session): &(Subject, Session)| look(session).await.map_err(|it| subject.own(it));
-        let found = sessions.iter().map(|(subject, _)| subject).zip(try_join_all(sessions.iter().map(look)).await?);
+        let found = try_join_all(sessions.iter().map(look)).await?;
+        let found: Vec<_> = sessions.iter().map(|(subject, _)| subject).zip(found).collect();
+        let faults: Vec<Problem> =
+            found.iter().flat_map(|(subject, (.., faults))| subject.own(Failure(faults.clone())).0).collect();
         if format == Format::Json {
-            let documents = found.map(|(subject, (document, _))| self.labeller.release_json(subject, document, &[]));
-            return report.print_json(documents.collect(), &[], &self.labeller);
+            let documents = found
+                .into_iter()
+                .map(|(subject, (document, _, own))| self.labeller.release_json(subject, document, &own));
+            report.print_json(documents.collect(), &faults, &self.labeller)?;
+        } else {
+            let sections = found.into_iter().map(|(subject, (_, text, _))| (subject, text));
+            Report::print_sections(sections.collect(), &self.labeller)?;
         }
-        Report::print_sections(found.map(|(subject, (_, text))| (subject, text)).collect(), &self.labeller)
+        Failure::check(faults)
     }
 
     pub(super) async fn validate(&self, args: &validate::Args) -> Result<()> {

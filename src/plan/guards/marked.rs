@@ -3,7 +3,7 @@
 use super::{Reason, data};
 use crate::object::Object;
 use crate::object::marks::{self, Occasion};
-use crate::plan::{Basis, Candidate, Facts, Purpose};
+use crate::plan::{Basis, Candidate, Facts, Purpose, disown};
 
 const NOT_BACKED_UP: &str = "velero.io/exclude-from-backup";
 
@@ -20,6 +20,9 @@ pub fn check(candidate: &Candidate, facts: &Facts) -> Option<Reason> {
 }
 
 pub fn mark(object: &Object, basis: Basis, facts: &Facts) -> Option<Reason> {
+    if let Some(tag) = facts.rules.tags.iter().find(|tag| disown::is_disowned(object, tag)) {
+        return Some(Reason::asked(format!("tag {tag:?} has disowned it")));
+    }
     // As in kubecfg, the strategy speaks of garbage collection, and not of a deletion by name.
     let strategy = || marks::strategy_mark(object).filter(|_| basis != Basis::Named);
     let occasions: &[Occasion] = match facts.purpose() {

@@ -50,6 +50,7 @@ pub(super) struct Grouping<'a> {
     pub target: &'a Target,
     pub process: &'a Process,
     pub commit: &'a Option<String>,
+    pub is_dirty: bool,
 }
 
 impl Grouping<'_> {
@@ -125,8 +126,12 @@ impl Grouping<'_> {
                     None => Box::pin(loading::load(&own, release, intent, &brought, self.process)).await?,
                 };
                 let own = Session { catalog: siblings::with_kinds(&own.catalog, &definitions(at, false)), ..own };
-                let mut work =
-                    Box::pin(own.work(release, intent, Loaded { commit: self.commit.clone(), ..loaded })).await?;
+                let mut work = Box::pin(own.work(
+                    release,
+                    intent,
+                    Loaded { commit: self.commit.clone(), is_dirty: self.is_dirty, ..loaded },
+                ))
+                .await?;
                 if let Work::Fixed(request) = &mut work {
                     Arc::make_mut(request).input.brought = brought;
                 }

@@ -33,7 +33,8 @@ pub(super) async fn open(environment: &mut Environment, process: &Process) -> Re
         member.release.policy.membership = Some(membership);
     }
     let targets = &environment.targets;
-    let commit = process.spawn(move || Ok(crate::fetch::git_head(&directory)));
+    let commit =
+        process.spawn(move || Ok((crate::fetch::git_head(&directory), crate::fetch::git_is_dirty(&directory))));
     let connecting = join_all(targets.iter().map(|target| Box::pin(connect(target, process))));
     let (loads, connections) = futures::join!(join_all(targets.iter().map(|it| load(it, process))), connecting);
     let faults = targets.iter().zip(&loads).flat_map(|(target, loads)| load_faults(target, loads));
@@ -55,9 +56,10 @@ pub(super) async fn open(environment: &mut Environment, process: &Process) -> Re
                 .send(Event::Note(format!("[{}{}] the plan has been carried out already", target.label, member.name)));
         }
     }
-    let (environment, targets, commit) = (&*environment, &environment.targets, commit.await?);
+    let (environment, targets, (commit, is_dirty)) = (&*environment, &environment.targets, commit.await?);
+    let is_dirty = is_dirty && commit.is_some();
     let group = |((target, connected), loads)| {
-        Box::pin(Grouping { environment, target, process, commit: &commit }.group(connected, loads))
+        Box::pin(Grouping { environment, target, process, commit: &commit, is_dirty }.group(connected, loads))
     };
     let groups = targets.iter().zip(connections).zip(loads).map(group);
     let groups = all(join_all(groups).await)?;

@@ -1,0 +1,77 @@
+//! The difference between two revisions, in the shape of a plan so that it is printed like one. It is never run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::change::Change;
+use super::guards::Reason;
+use super::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Plan, Policy, Request, Role, Spared, Step};
+use crate::history::{Revision, Status};
+use crate::object::{Id, Object, Origin, Resource, secret};
+use crate::problem::{Problem, some_of};
+
+/// A revision with its objects and hooks.
+pub type Stored<'a> = (&'a Revision, Vec<Object>);
+
+pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan {
+    let chosen = |objects: Vec<Object>| -> BTreeMap<Id, Object> {
+        objects.into_iter().filter(|it| policy.filter.matches(it)).map(|it| (it.id(), it)).collect()
+    };
+    let (mut before, origin) = (chosen(before), Origin::new(&format!("revision {}", to.number)));
+    let has_values = from.summary.secret_values && to.summary.secret_values;
+    let (mut applies, mut uncompared) = (Vec::new(), Vec::new());
+    for (id, mut config) in chosen(after) {
+        let mut live = before.remove(&id);
+        let holds_values = |it: &Object| secret::is_secret(it) || secret::fields::has_any(it);
+        // A value that only one of the revisions has stored is no change.
+        if !has_values && live.as_ref().is_some_and(|old| holds_values(old) && holds_values(&config)) {
+            (live, config) = (live.map(secret::fields::redacted), secret::fields::redacted(config));
+            uncompared.push(id.clone());
+        }
+        let action = match &live {
+            None => Action::Create,
+            Some(old) if *old == config => Action::Unchanged,
+            Some(_) => Action::Update,
+        };
+        let change = Change { action, body: config.clone(), ..Change::default() };
+        let desired = Arc::new(Desired { id, config, origin: origin.clone(), role: Role::Applied });
+        applies.push(Apply {
+            desired,
+            resource: None,
+            live,
+            change,
+            check: Check::NotAsked,
+            prerequisites: Vec::new(),
+        });
+    }
+
+    let candidate = |old: Object| {
+        Candidate::new(&Arc::new(Resource::namespaced(old.api_version(), old.kind(), "")), old, Basis::Previous)
+    };
+    // What a partial revision lacks may only have been left out.
+    let dropped = before.into_values().filter(|_| !to.summary.partial).map(candidate);
+    let disowned = from.disowned();
+    let (disowned, deleted): (Vec<_>, Vec<_>) = dropped.partition(|it| disowned.contains(&it.id));
+    let spare = |candidate| Spared { candidate, reason: Reason::asked("it was disowned") };
+
+    let mut warnings: Vec<Problem> = [from, to].into_iter().flat_map(caveats).collect();
+    if !uncompared.is_empty() {
+        let problem = Problem::new(format!("the secret values of {} are not compared", some_of(uncompared)));
+        warnings.push(problem.hint("that needs two revisions that were made with --history-secrets"));
+    }
+    Plan {
+        steps: vec![Step::Apply(applies), Step::Delete(deleted)],
+        spared: disowned.into_iter().map(spare).collect(),
+        warnings,
+        facts: Facts { request: Arc::new(Request { policy, ..Request::default() }), ..Facts::default() },
+        ..Plan::default()
+    }
+}
+
+/// Why a revision may not be what the cluster had at the time.
+pub fn caveats(Revision { number, status, summary, .. }: &Revision) -> Vec<Problem> {
+    let unfinished = (*status != Status::Succeeded)
+        .then(|| format!("revision {number} is {status}, so not all of it may have been applied"));
+    let partial = summary.partial.then(|| format!("revision {number} is partial, so it may lack objects of the tag"));
+    unfinished.into_iter().chain(partial).map(Problem::new).collect()
+}

@@ -1,0 +1,149 @@
+//! Takes objects out of their tag, under the tag's lock.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::requests::Work;
+use super::{Options, Release, Session};
+use crate::cluster::{Error, Mode, Reader};
+use crate::event::Event;
+use crate::history::Status;
+use crate::object::{Id, Object, Resource, marks};
+use crate::plan::disown::{self, Disowning, Mentions};
+use crate::plan::{Input, Policy, Purpose, Request};
+use crate::problem::{Problem, Result};
+use crate::state::{Lock, Unavailable};
+use crate::survey;
+
+const MAX_CONFLICTS: u32 = 8;
+
+/// What a `disown` has done, or in a dry run would do.
+#[derive(Default)]
+pub struct Disowned {
+    pub objects: Vec<Object>,
+    /// These had been disowned before.
+    pub earlier: Vec<Object>,
+    pub problems: Vec<Problem>,
+}
+
+impl Session {
+    /// Disowns what the release's targets name. An error means that no object has lost the tag.
+    pub async fn disown(&self, release: &Release, is_dry_run: bool) -> Result<Disowned> {
+        let (state, options) = (self.tag_state()?, release.options);
+        // While another run is at work, what is read means nothing. Otherwise a refusal needs no lock.
+        if is_dry_run || !state.is_claimed() {
+            let plan = self.plan_disowning(release).await?;
+            if is_dry_run || !plan.has_writes() {
+                return Ok(self.let_go(plan, Mode { dry_run: true, ..Mode::default() }, &state.home.tag).await);
+            }
+        }
+        let lock = match Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? {
+            Ok(lock) => lock,
+            Err(why) => {
+                self.do_without_lock(why, options)?;
+                return Ok(self.let_go(self.plan_disowning(release).await?, Mode::default(), &state.home.tag).await);
+            }
+        };
+        let disowned = Box::pin(self.disown_with_lock(release, &lock)).await;
+        if let Err(error) = lock.release().await {
+            self.events.warn(error.during("the tag's lock was not released, and will expire by itself"));
+        }
+        disowned
+    }
+
+    fn do_without_lock(&self, why: Unavailable, options: Options) -> Result<()> {
+        let home = &self.tag_state()?.home;
+        let what = format!("tag {:?} runs without a lock", home.tag);
+        let problem = match why {
+            Unavailable::Forbidden(error) => error.during(what),
+            Unavailable::NoNamespace => Problem::new(format!("{what}: Namespace {} does not exist", home.namespace)),
+        };
+        self.tolerate(problem, options)
+    }
+
+    async fn disown_with_lock(&self, release: &Release, lock: &Lock) -> Result<Disowned> {
+        let mut session = Self::read(lock.cluster.clone(), Some(&lock.home.tag), self.events.clone()).await?;
+        if session.has_run_to_fence(lock) {
+            session.fence(&Work::Fixed(Arc::new(self.whole_tag(&lock.home.tag))), lock).await?;
+            if let Some(state) = &mut session.state {
+                let settled = state.history.settle(&lock.cluster, Status::Abandoned, None).await;
+                settled.map_err(|error| error.during("cannot close the abandoned revision"))?;
+            }
+        }
+        let plan = session.plan_disowning(release).await?;
+        Ok(session.let_go(plan, Mode::default(), &lock.home.tag).await)
+    }
+
+    fn whole_tag(&self, tag: &str) -> Request {
+        let policy = Policy { tag: Some(tag.to_owned()), ..Policy::default() };
+        Request::new(Purpose::default(), Input::empty(&self.cluster.namespace), policy)
+    }
+
+    async fn plan_disowning(&self, release: &Release) -> Result<Disowning> {
+        let (history, filter) = (&self.tag_state()?.history, &release.policy.filter);
+        let (cluster, tag) = (&self.cluster, history.home.tag.as_str());
+        let plan = async {
+            history.readable().err().into_iter().for_each(|problem| self.events.warn(problem));
+            let (found, _) = survey::owned(cluster, &self.catalog, &self.whole_tag(tag), Some(history)).await?;
+            found.warning().into_iter().for_each(|warning| self.events.warn(warning));
+            found.objects.iter().for_each(|(_, live)| self.events.send(Event::Secret(live)));
+            if found.objects.is_empty() {
+                self.warn_of_unknown_tag().await;
+            }
+            let mut mentions: Vec<Mentions> = Vec::new();
+            let contents = join_all(history.revisions.iter().map(|it| history.as_stored(cluster, it))).await;
+            for (revision, content) in history.revisions.iter().zip(contents) {
+                match content {
+                    Ok(it) => {
+                        mentions.push((revision, it.all().filter(|it| filter.matches(it)).map(Object::id).collect()))
+                    }
+                    Err(problem) => self.events.warn(problem),
+                }
+            }
+            let ids: BTreeSet<&Id> = mentions.iter().flat_map(|(_, ids)| ids).collect();
+            let mentioned = survey::read_served(cluster, &self.catalog, ids).await?;
+            disown::plan(tag, &filter.targets, found.objects, &mentions, mentioned)
+        };
+        self.reading(Box::pin(plan)).await
+    }
+
+    /// The objects come first. A revision that lacked an object of the tag would let a rollback delete it.
+    async fn let_go(&self, plan: Disowning, mode: Mode, tag: &str) -> Disowned {
+        let mut done = Disowned { earlier: plan.earlier, ..Disowned::default() };
+        for (resource, live) in plan.objects {
+            match self.remove_tag(&resource, live.clone(), tag, mode).await {
+                Ok(()) => done.objects.push(live),
+                Err(error) => done.problems.push(error.during(format!("{} cannot be disowned", live.id()))),
+            }
+        }
+        let Some(state) = self.state.as_ref().filter(|_| !mode.dry_run && done.problems.is_empty()) else {
+            return done;
+        };
+        for (number, ids) in &plan.revisions {
+            if let Err(error) = state.history.note_disowned(&self.cluster, *number, ids).await {
+                let problem = error.during(format!("revision {number} still counts the objects as the tag's"));
+                done.problems.push(problem.hint("run the same command again"));
+            }
+        }
+        done
+    }
+
+    async fn remove_tag(&self, resource: &Resource, mut live: Object, tag: &str, mode: Mode) -> Result<(), Error> {
+        let mut conflicts = 0;
+        loop {
+            let conflict = match self.cluster.update(resource, &live, &disown::without_tag(&live, tag), mode).await {
+                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => error,
+                written => return written.map(drop),
+            };
+            conflicts += 1;
+            live = match self.cluster.get_by_id(resource, &live.id()).await?.filter(|it| it.uid() == live.uid()) {
+                // The reply to our own write was lost.
+                Some(latest) if disown::is_disowned(&latest, tag) => return Ok(()),
+                Some(latest) if marks::tag(&latest) == marks::tag(&live) => latest,
+                _ => return Err(conflict),
+            };
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `disown`, and what the tag's later runs do with the object.
+
+use serde_json::json;
+
+use crate::support::objects::*;
+use crate::support::{Site, TAG};
+
+#[test]
+fn no_later_run_of_the_tag_touches_a_disowned_object() {
+    let (site, stays) = (Site::new(), config_map("stays"));
+    let (old, free) = (config_map_of("free", json!({"v": "1"})), config_map_of("free", json!({"v": "2"})));
+    site.update(&[&stays, &old]);
+    site.update(&[&stays, &free]);
+    site.with("diff --save-plan deleting.plan", &[&stays]).exits(10);
+    site.without_writes(|| site.on_tag("disown -t configmap/free --dry-run")).ok().says("would be disowned");
+    assert_eq!(site.on_tag("disown -t ConfigMap/free -o json").ok().changes(), ["disown ConfigMap free"]);
+    let after = site.live(&free);
+    assert_eq!((&after["data"], &after["metadata"]["labels"][TAG]), (&free["data"], &json!(null)));
+    assert!(!record_of(&after).to_string().contains(TAG));
+
+    site.without_writes(|| site.on_tag("disown -t ConfigMap/free")).ok().says("was disowned before");
+    site.on_tag("status --check").ok().never_says("free");
+    site.on_tag("history").says("disowned since: ConfigMap");
+    site.run("update --plan deleting.plan").exits(1).says("has changed since the plan was made");
+    site.with(&format!("update --previous {}", site.input(&[&stays, &free])), &[&stays]).ok().says("has disowned it");
+    site.update(&[&stays]);
+    site.on_tag("diff --revisions 2..3").ok().says("it was disowned");
+    site.on_tag("rollback 1").ok();
+    site.with("delete", &[&free]).ok().says("has disowned it");
+    site.sorts(&[&free], &[&stays], || site.on_tag("delete").ok());
+    assert_eq!(site.live(&free), after);
+}
+
+#[test]
+fn a_rollback_does_not_bring_back_what_its_new_owner_has_deleted() {
+    let (site, stays, free) = (Site::new(), config_map("stays"), config_map("free"));
+    site.update(&[&stays, &free]);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    site.remove(&free);
+    site.on_tag("status --check").ok();
+    site.update(&[&stays, &config_map("new")]);
+    site.on_tag("rollback").ok();
+    assert_eq!(site.uid(&free), None);
+    site.on_tag("show --revision 1").ok().says("name: free");
+}
+
+#[test]
+fn a_plan_from_before_does_not_hand_the_object_back_to_a_rollback() {
+    let (site, free) = (Site::new(), config_map("free"));
+    site.update(&[&free]);
+    site.with("diff --save-plan adding.plan", &[&free, &config_map("a")]).exits(10);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    let after = site.live(&free);
+    site.run("update --plan adding.plan").ok();
+    site.update(&[&config_map("a"), &config_map("b")]);
+    site.on_tag("rollback 2").ok();
+    assert_eq!(site.live(&free), after);
+}
+
+#[test]
+fn an_input_that_still_has_the_object_adopts_it_again_and_says_so() {
+    let (site, stays, free) = (Site::new(), config_map("stays"), config_map("free"));
+    site.update(&[&stays, &free]);
+    site.on_tag("disown -t ConfigMap/free").ok().says("take these objects out of it");
+    site.update(&[&stays, &free]).says("adopts again");
+    site.assert_settled(&[&stays, &free]);
+    site.sorts(&[&stays, &free], &[], || site.on_tag("rollback").ok());
+    site.sorts(&[&stays], &[&free], || site.update(&[&stays]));
+}
+
+#[test]
+fn a_disowned_object_keeps_its_namespace() {
+    let site = Site::new();
+    let (home, stays) = (namespace(&site.unique("inner")), config_map("stays"));
+    let free = inside(&config_map("free"), &site.unique("inner"));
+    site.update(&[&stays, &home, &free]);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    site.sorts(&[&home, &free], &[], || site.with("update --allow-cascade", &[&stays]).ok());
+}
+
+#[test]
+fn a_mistyped_target_or_a_held_lock_stops_it() {
+    let site = Site::new();
+    site.update(&[&config_map("settings"), &config_map("other")]);
+    site.without_writes(|| site.on_tag("disown -t ConfigMap/other -t ConfigMap/setings"))
+        .exits(1)
+        .says("did you mean ConfigMap/settings?");
+    site.edit(&site.state("Lease")[0], json!({"spec": {"holderIdentity": "someone", "leaseDurationSeconds": 600}}));
+    site.without_writes(|| site.on_tag("disown -t ConfigMap/other --timeout 1ms")).exits(1).says("held by someone");
+}

@@ -1,0 +1,5 @@
+//! Looking back at tags and revisions, and letting objects go.
+
+mod disown;
+mod revisions;
+mod tags;
