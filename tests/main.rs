@@ -12,6 +12,7 @@ mod images;
 mod input;
 mod lab;
 mod looking;
+mod manual;
 mod merging;
 mod pipelines;
 mod previews;
