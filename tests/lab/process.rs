@@ -15,6 +15,8 @@ impl Tethered {
     pub fn spawn(program: &Path, args: &[String], log: &Path) -> Self {
         let log = File::create(log).expect("the log can be created");
         let mut shell = shell(r#""$@" </dev/null & child=$!; read -r _; kill -9 "$child"; wait"#);
+        // The servers are written in Go, and share few cores with the tests. This trades their memory for time.
+        shell.env("GOGC", "300");
         shell.arg(program).args(args).stdout(log.try_clone().expect("the log can be shared")).stderr(log);
         Self(shell.spawn().expect("sh runs"))
     }
