@@ -193,7 +193,7 @@ fn the_requests_of_a_wait_do_not_grow_with_the_number_of_workloads() {
     let apps: Vec<Value> = (0..200).map(|n| deployment(&format!("a{n}"))).collect();
     let apps: Vec<&Value> = apps.iter().collect();
     site.update(&apps);
-    let (run, requests) = site.requests(|| site.with("update --wait --timeout 3s", &apps));
+    let (run, requests) = site.requests(|| site.with("update --wait --timeout 10s", &apps));
     run.exits(1).says("and 185 more");
     let reads = requests
         .iter()

@@ -161,7 +161,7 @@ fn no_plaintext_outlives_a_run_that_is_killed() {
     let helm = vault.site.write("bin/helm", script);
     fs::set_permissions(&helm, fs::Permissions::from_mode(0o755)).unwrap();
     let path = format!("{}:{}", helm.parent().unwrap().display(), crate::lab::programs::path_with(&["sops"]).display());
-    for signal in ["-INT", "-KILL"] {
+    for signal in ["-TERM", "-KILL"] {
         let mut show = vault.command("show --chart app --values secrets.yaml");
         let mut child = show.env("PATH", &path).process_group(0).stderr(Stdio::null()).spawn().unwrap();
         let found = vault.site.folder.path().join("found");
