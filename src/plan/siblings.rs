@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::guards::Reason;
 use super::{Action, Candidate, Desired, Input, Plan, Role};
-use crate::object::{Catalog, Id, Object, Resource, kinds, marks, references};
+use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, references};
 use crate::problem::Problem;
 
 /// The default is that of a release on its own.
@@ -152,12 +152,25 @@ impl Siblings {
         Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)))
     }
 
-    /// A delete hook cleans up after a release that is gone. Warns if `stored` lives on in another, as after a rename.
-    pub fn survivor(&self, stored: &Input) -> Option<Problem> {
-        let mut objects = stored.objects.iter().filter(|desired| !desired.id.is_namespace());
-        let (id, release) = objects.find_map(|desired| Some((&desired.id, self.declaring(&desired.id).next()?)))?;
-        let problem = Problem::new(format!("its delete hooks do not run, since release {} has {id} now", release.name));
-        Some(problem.hint(format!("`deploy delete --gc-tag {}` runs them", self.own_tag)))
+    /// A delete hook cleans up after a release that is gone. `stored` has such hooks, and the release's other objects.
+    /// If all of those live on, as after a rename, the hooks are left out with this warning. If some may, nobody can
+    /// tell what is right.
+    pub fn survivors(&self, stored: &Input) -> Result<Option<Problem>, Problem> {
+        let objects = || stored.objects.iter().filter(|it| !it.id.is_namespace() && !hook::is_hook(&it.config));
+        let heir = |desired: &Arc<Desired>| self.declaring(&desired.id).next();
+        let known = objects().find_map(|it| Some(format!("release {} has {} now", heir(it)?.name, it.id)));
+        let unknown = self.others().find(|release| release.input.is_none() && objects().next().is_some());
+        let Some(why) = known.or(unknown.map(|release| format!("release {} cannot be loaded", release.name))) else {
+            return Ok(None);
+        };
+        if objects().all(|desired| heir(desired).is_some()) {
+            return Ok(Some(Problem::new(format!("its delete hooks do not run, since {why}"))));
+        }
+        let problem = Problem::new(format!("its delete hooks may harm what stays, since {why}"));
+        let tag = &self.own_tag;
+        Err(problem.hint(format!(
+            "delete it with --release and --hooks skip, or run them with `deploy delete --gc-tag {tag}`"
+        )))
     }
 
     /// The way out for an object whose kind is not served, if another release defines it.
@@ -207,6 +220,14 @@ pub fn with_kinds(served: &Arc<Catalog>, brought: &[Arc<Desired>]) -> Arc<Catalo
         }
     }
     catalog
+}
+
+/// How many objects the plans' releases own. One that moves counts only for the release that takes it.
+pub fn count_owned<'a>(plans: impl Iterator<Item = &'a Plan>) -> usize {
+    let moving = |plan: &Plan| {
+        plan.spared.iter().filter(|it| plan.facts.siblings().declaring(&it.candidate.id).next().is_some()).count()
+    };
+    plans.map(|plan| plan.owned.saturating_sub(moving(plan))).sum()
 }
 
 /// Holds the removals of releases that have left the file to the environment's limits. `owned` counts all its objects.

@@ -103,7 +103,7 @@ impl Session {
             Lookup::Test => (Purpose::Test, &[Moment::Test]),
         };
         let mut input = planning.stored_hooks(moments, &policy, namespace).await?;
-        let survivor = policy.siblings.survivor(&input).filter(|_| matches!(lookup, Lookup::Uninstall(_)));
+        let survivor = if matches!(lookup, Lookup::Uninstall(_)) { policy.siblings.survivors(&input)? } else { None };
         if survivor.is_some() {
             input = Input::empty(namespace);
         }

@@ -167,7 +167,7 @@ fn a_tag_that_another_environment_has_released_is_not_used_unless_it_is_taken_ov
     declare("eu", "elsewhere");
     repo.prod("update").ok();
     declare("elsewhere", "eu");
-    for line in ["update", "delete --all-releases"] {
+    for line in ["update", "update --take-over", "delete --all-releases"] {
         repo.without_writes(&format!("{line} --env staging")).exits(1).says("belongs to environment prod");
     }
     repo.run(&format!("update --env staging --take-over={}", repo.eu.tag)).ok();

@@ -94,3 +94,20 @@ fn after_a_rename_no_delete_hook_runs_and_the_removal_of_the_history_is_shown() 
     repo.prod("update --prune-releases").ok().says("its delete hooks do not run, since release new has");
     assert!(repo.eu.uid(&hook).is_none() && repo.plain(&repo.eu, "old").state("Secret").is_empty());
 }
+
+#[test]
+fn where_only_a_part_lives_on_the_user_decides_on_the_hooks_and_a_moved_object_counts_once() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    let hook = annotated(&config_map("farewell"), "helm.sh/hook", "pre-delete");
+    repo.declare(&[("old", &[&a, &b, &hook])]);
+    repo.prod("update").ok();
+    repo.declare(&[("new", &[&a])]);
+    repo.without_writes("update --env prod --prune-releases").exits(1).says("its delete hooks may harm what stays");
+    repo.prod("diff --prune-releases --hooks skip --max-deletions 40%")
+        .exits(1)
+        .says("1 of the environment's 2 objects");
+    repo.eu.write("new.json", "{broken");
+    repo.without_writes("delete --env prod --release old").exits(1).says("since release new cannot be loaded");
+    repo.declare(&[("new", &[&a])]);
+    repo.eu.sorts(&[&a], &[&b], || repo.prod("delete --release old --hooks skip").ok().never_says("farewell"));
+}

@@ -11,7 +11,7 @@ use super::{Environment, Member, Prune, Target};
 use crate::history::Status;
 use crate::object::Object;
 use crate::plan::siblings::{self, FormerTags, Roster, Sibling};
-use crate::plan::{Desired, Input, Plan, Policy};
+use crate::plan::{Desired, Input, Plan, Policy, TakeOver};
 use crate::problem::{Failure, Problem, Result};
 use crate::report::environment::Subject;
 use crate::run::loading::{self, Loaded};
@@ -272,7 +272,8 @@ fn other_environment(member: &Member, work: &Work, session: &Session) -> Option<
     let (tag, project, environment) = (member.tag(), &theirs.project, &theirs.environment);
     let what = format!("on this cluster the tag {tag} belongs to environment {environment} of project {project}");
     let hint = format!("give each its own tag. To move the tag to this environment, update with --take-over={tag}");
-    (!matches!(member.intent, Intent::Test) && !policy.take_over.allows(tag)).then(|| Problem::new(what).hint(hint))
+    (!matches!(member.intent, Intent::Test) && policy.take_over != TakeOver::From(tag.to_owned()))
+        .then(|| Problem::new(what).hint(hint))
 }
 
 /// For a release that does not run, and whose order with one that does would matter.

@@ -42,7 +42,7 @@ impl Group {
         if self.put_holders_last() {
             self.plan_in_order(&mut requests, &shared, depth).await;
         }
-        let owned = self.runs.iter().flat_map(|run| &run.plan).map(|plan| plan.owned).sum();
+        let owned = siblings::count_owned(self.runs.iter().flat_map(|run| &run.plan));
         siblings::limit_pruning(
             self.runs.iter_mut().filter(|run| run.has_left).flat_map(|run| &mut run.plan).collect(),
             owned,

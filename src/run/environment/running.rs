@@ -2,6 +2,8 @@
 //!
 //! A run holds one lock, and waits for no other run while it does. So two commands on one environment cannot deadlock.
 
+use std::sync::Arc;
+
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
@@ -11,7 +13,7 @@ use crate::cluster::Mode;
 use crate::event::Event;
 use crate::execute::Outcome;
 use crate::object::{kinds, marks};
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Approved, Plan, Request};
 use crate::problem::Result;
 use crate::report::environment::{Ending, Entry};
 use crate::run::Session;
@@ -88,7 +90,7 @@ impl Run {
 
     /// Also returns the Namespaces that were created for the release and belong to no tag.
     async fn take_steps(self, is_later: bool) -> Result<(Outcome, Vec<String>)> {
-        let Self { session, mut work, options, plan, namespaces, saved, after, .. } = self;
+        let Self { session, mut work, options, plan, namespaces, has_left, after, .. } = self;
         let (plan, mut created) = (plan?, Vec::new());
         for namespace in namespaces.iter().filter(|_| plan.has_writes()) {
             match session.cluster.create(&kinds::namespaces(), namespace, Mode::default()).await {
@@ -102,8 +104,14 @@ impl Run {
                 _ => {}
             }
         }
-        if saved.is_some() {
-            work = Work::Fixed(plan.facts.request.clone());
+        // Should another run release it meanwhile, a prune still deletes no more than was held to the limits.
+        if has_left {
+            let mut request = Request::clone(&plan.facts.request);
+            if request.approved.is_none() {
+                request = request
+                    .limited_to(Approved { approval: session.approval(&plan).await?, spared: plan.spared.clone() });
+            }
+            work = Work::Fixed(Arc::new(request));
         }
         // A plan with writes learns from the lock whether another run has come between. One without has to ask.
         let (state, has_waited) = (session.tag_state()?, is_later || !after.is_empty());
