@@ -67,15 +67,23 @@ impl<'a> Owners<'a> {
     pub fn base(&self, config: &Value, live: &Value, node: Node) -> Value {
         match live {
             Value::Object(fields) => {
-                let base =
-                    |key: &String| Some((key.clone(), self.field(key).base_of_field(config, fields, key, node)?));
+                let base = |key: &String| {
+                    Some((key.clone(), self.field(key).base_of_field(config, fields, key, node, false)?))
+                };
                 fields.keys().filter_map(base).collect()
             }
             _ => items(live).iter().filter_map(|entry| self.base_of_entry(items(config), entry, node)).collect(),
         }
     }
 
-    fn base_of_field(&self, config: &Value, live: &Map<String, Value>, key: &str, parent: Node) -> Option<Value> {
+    fn base_of_field(
+        &self,
+        config: &Value,
+        live: &Map<String, Value>,
+        key: &str,
+        parent: Node,
+        in_atomic: bool,
+    ) -> Option<Value> {
         let (wanted, value, node) = (&config[key], &live[key], parent.field(key));
         let is_shared = node.is_map() || node.list_kind() != ListKind::Whole;
         if self.has_parts() && (is_shared || wanted.is_object()) {
@@ -86,9 +94,10 @@ impl<'a> Owners<'a> {
         let is_default = parent.fills_in(live, key, value) || value.as_object().is_some_and(Map::is_empty);
         match value {
             _ if !self.is_exclusive() || is_default || is_allocated => None,
-            // The owner of an atomic map or struct, such as a selector, owns all that is in it.
-            Value::Object(fields) if wanted.is_object() => {
-                let base = |key: &String| Some((key.clone(), self.base_of_field(wanted, fields, key, node)?));
+            // The owner of an atomic map or struct, such as a selector, owns all that is in it. One who applied an
+            // empty struct is recorded in the same way, but does not own what a webhook has put there.
+            Value::Object(fields) if wanted.is_object() && (in_atomic || node.is_atomic()) => {
+                let base = |key: &String| Some((key.clone(), self.base_of_field(wanted, fields, key, node, true)?));
                 Some(fields.keys().filter_map(base).collect())
             }
             _ => (wanted.is_null() || value.is_array()).then(|| value.clone()),
@@ -144,6 +153,16 @@ mod tests {
             "keyed": [{"name": "a", "protocol": "TCP"}, entry("c")], "set": ["theirs"],
         });
         assert_eq!(live["spec"], expected);
+    }
+
+    #[test]
+    fn what_nobody_owns_stays_in_a_struct_that_the_manager_applied_empty() {
+        let (config, mut live) = (thing(json!({"struct": {}})), thing(json!({"struct": {"extra": "injected"}})));
+        let (schemas, managers) =
+            (schemas(), [json!({"manager": "kubectl", "fieldsV1": {"f:spec": {"f:struct": {}}}})]);
+        let base = Owners::new(&managers, |name| name == "kubectl").base(&config, &live, schemas.of(&config));
+        crate::merge::merge(&base, &config, &mut live.0, schemas.of(&config));
+        assert_eq!(live["spec"], json!({"struct": {"extra": "injected"}}));
     }
 
     #[test]

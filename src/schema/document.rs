@@ -61,6 +61,8 @@ pub(super) struct Schema {
     pub list_type: String,
     #[serde(rename = "x-kubernetes-list-map-keys", skip_serializing_if = "is_default")]
     pub list_map_keys: Vec<String>,
+    #[serde(rename = "x-kubernetes-map-type", skip_serializing_if = "is_default")]
+    pub map_type: String,
     #[serde(rename = "x-kubernetes-patch-merge-key", skip_serializing_if = "is_default")]
     pub patch_merge_key: Option<String>,
     #[serde(rename = "x-kubernetes-patch-strategy", skip_serializing_if = "is_default")]

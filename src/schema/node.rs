@@ -103,6 +103,11 @@ impl<'a> Node<'a> {
         self.schema.is_some_and(|it| it.properties.is_empty() && it.additional_properties.is_some())
     }
 
+    /// Whether server-side apply gives this map or struct to one owner as a whole.
+    pub fn is_atomic(self) -> bool {
+        [self.site, self.schema].into_iter().flatten().any(|it| it.map_type == "atomic")
+    }
+
     /// Whether the server stores a `null` here as a value.
     pub fn keeps_null(self) -> bool {
         self.site.is_none_or(|site| site.nullable)
