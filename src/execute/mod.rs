@@ -124,6 +124,7 @@ impl<'a> Executor<'a> {
         let mut held: Vec<_> = applies.extract_if(.., |it| pace == Pace::Eager && progress.held.blocks(it)).collect();
         let start = async |apply: &'a Apply| (apply, self.attempt(apply, pace).await);
         let mut results = stream::iter(applies).map(start).buffer_unordered(self.cluster.concurrency);
+        let mut awaited = Vec::new();
         while let Some((apply, result)) = results.next().await {
             let id = &apply.desired.id;
             let applied = match result {
@@ -148,12 +149,16 @@ impl<'a> Executor<'a> {
             }
             if let Some(resource) = applied.resource.filter(|_| progress.awaited.contains(id)) {
                 applied.object.iter().for_each(|answer| self.memory.remember(answer));
-                let is_ready = match &applied.object {
-                    Some(object) => steps::stays_ready(object) || self.binds_on_first_use(object).await,
-                    None => false,
-                };
-                progress.applied.insert(id, (resource, is_ready));
+                awaited.push((id, resource, applied.object));
             }
+        }
+        // A request inside the loop above could queue for ever behind writes that nothing polls meanwhile.
+        for (id, resource, object) in awaited {
+            let is_ready = match &object {
+                Some(object) => steps::stays_ready(object) || self.binds_on_first_use(object).await,
+                None => false,
+            };
+            progress.applied.insert(id, (resource, is_ready));
         }
         progress.held.add(held);
         progress.outcome.problems.extend(self.keep_endpoints().await.err());
