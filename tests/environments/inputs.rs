@@ -83,6 +83,8 @@ fn from_helm_is_only_a_warning_on_a_cluster_that_has_nothing_of_the_release() {
     repo.eu.create(&config_map("web"));
     update().exits(1).says("/web does not exist");
     repo.eu.remove(&config_map("web"));
+    let mut filtered = repo.command("update --env prod -t ConfigMap/web");
+    Run::of(filtered.env("PATH", program("helm").parent().unwrap())).exits(1).says("/web does not exist");
     update().ok().says("/web does not exist");
     assert_eq!(repo.eu.live(&config_map("web"))["data"], json!({"upgrade": "false"}));
 }

@@ -92,7 +92,9 @@ impl Draft {
             });
             // A deployfile also serves clusters where Helm never had the release.
             let is_absent = |it: &Apply| it.change.action == Action::Create || it.desired.id.is_namespace();
-            let is_new = in_environment && self.applies().filter(|it| it.desired.role == Role::Applied).all(is_absent);
+            let is_new = in_environment
+                && self.facts.policy().filter.is_empty()
+                && self.applies().filter(|it| it.desired.role == Role::Applied).all(is_absent);
             let problems = if is_deployed || is_new { &mut self.warnings } else { &mut self.refusals };
             return problems.extend((!release.records.has_hidden).then_some(missing));
         }
