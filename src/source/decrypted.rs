@@ -44,6 +44,13 @@ pub fn incomplete_warning(input: &str) -> Problem {
         .hint(format!("encrypt each value by itself instead of parsing one, or list fields in {}", fields::ANNOTATION))
 }
 
+/// For an input whose second reading has other objects than the first.
+pub fn unpaired_warning(input: &str) -> Problem {
+    let what = "the tracking of decrypted values is incomplete: they decide which objects this input has";
+    let hint = format!("name objects without the values, or list their secret fields in {}", fields::ANNOTATION);
+    Problem { what: what.into(), ..incomplete_warning(input) }.hint(hint)
+}
+
 pub struct Decrypted(Search);
 
 impl Decrypted {
@@ -52,8 +59,10 @@ impl Decrypted {
     }
 
     /// Lists the secret fields of each object in its annotation. `altered` are the objects of the second reading.
-    pub fn mark(&self, manifests: &mut [Manifest], altered: &[Manifest], findings: &mut Findings) {
-        let altered: HashMap<_, _> = altered.iter().map(|it| (it.object.id(), &it.object)).collect();
+    /// Returns whether each object had its twin among them.
+    pub fn mark(&self, manifests: &mut [Manifest], altered: &[Manifest], findings: &mut Findings) -> bool {
+        let altered = twins(manifests, altered);
+        let is_complete = manifests.iter().all(|it| altered.contains_key(&it.object.id()));
         // A generated name changes with the values, but reports print every name, and guards follow it.
         let names: HashSet<String> = manifests.iter().map(|it| it.object.name().to_owned()).collect();
         for Manifest { object, .. } in manifests {
@@ -69,6 +78,7 @@ impl Decrypted {
             found.retain(|pointer| needs_mark(object, pointer));
             fields::mark(object, found);
         }
+        is_complete
     }
 
     /// Hides what is secret in any value. Returns whether there was something. Each object lists what is hidden in
@@ -115,6 +125,26 @@ impl Decrypted {
             place: problem.place,
         }
     }
+}
+
+/// The second reading's objects by their ids in the first. An object whose name changed with the values is paired
+/// only if no other of its kind did, since a wrong twin would hide fields at random.
+fn twins<'a>(manifests: &[Manifest], altered: &'a [Manifest]) -> HashMap<Id, &'a Object> {
+    let mut twins: HashMap<_, _> = altered.iter().map(|it| (it.object.id(), &it.object)).collect();
+    let ids: HashSet<Id> = manifests.iter().map(|it| it.object.id()).collect();
+    let mut renamed: HashMap<&str, (Vec<&Object>, Vec<&'a Object>)> = HashMap::new();
+    for Manifest { object, .. } in manifests.iter().filter(|it| !twins.contains_key(&it.object.id())) {
+        renamed.entry(object.kind()).or_default().0.push(object);
+    }
+    for Manifest { object, .. } in altered.iter().filter(|it| !ids.contains(&it.object.id())) {
+        renamed.entry(object.kind()).or_default().1.push(object);
+    }
+    for (first, second) in renamed.into_values() {
+        if let ([object], [twin]) = (&first[..], &second[..]) {
+            twins.insert(object.id(), *twin);
+        }
+    }
+    twins
 }
 
 fn is_object(value: &Value) -> bool {

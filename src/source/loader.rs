@@ -114,8 +114,11 @@ impl Loader {
         if let Some(decrypted) = self.decrypted_for(&input, reads) {
             let mut altered = Found::new(false);
             let values = self.read_again(&input, |twin| twin.values(&input));
+            let was_read = values.is_some();
             values.into_iter().flatten().for_each(|(value, origin)| altered.search(value, origin));
-            decrypted.mark(&mut found.manifests[known..], &altered.manifests, findings);
+            if !decrypted.mark(&mut found.manifests[known..], &altered.manifests, findings) && was_read {
+                (self.source.warn)(decrypted::unpaired_warning(&input.name));
+            }
         }
     }
 

@@ -200,6 +200,18 @@ fn a_part_of_a_parsed_value_is_hidden_and_what_eval_hides_cannot_be_applied() {
 }
 
 #[test]
+fn a_transformed_value_is_hidden_in_an_object_that_is_named_after_it() {
+    let vault = Vault::new();
+    vault.encrypt("s.json", &json!({"token": CANARY}).to_string(), "");
+    let named = "local token = (import 's.json').token; local named(prefix) = {apiVersion: 'v1', kind: 'ConfigMap', \
+                 metadata: {name: prefix + std.md5(token)}, data: {sum: std.md5(token + '!'), open: 'plain'}};";
+    vault.site.write("main.jsonnet", &format!("{named} named('a')"));
+    vault.run("show main.jsonnet").ok().says("sum: (hidden)").says("open: plain").never_says("incomplete");
+    vault.site.write("main.jsonnet", &format!("{named} [named('a'), named('b')]"));
+    vault.run("show main.jsonnet").ok().says("they decide which objects this input has");
+}
+
+#[test]
 fn a_chart_or_subchart_with_encrypted_defaults_is_refused() {
     let vault = Vault::new();
     write_chart(&vault.site, &[("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")]);
