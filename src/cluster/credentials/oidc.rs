@@ -203,6 +203,8 @@ async fn save(path: &Path, old: &Grant, new: &Config) -> Result<(), BoxError> {
     let mut bytes = crate::encode::yaml(&document).into_bytes();
     let length = bytes.len();
     bytes.resize(length.max(old_length), b'\n');
+    // The file grows first, so that a full disk fails the save while the old text is whole.
+    File::options().append(true).open(path)?.write_all(&vec![b'\n'; bytes.len() - old_length])?;
     let mut file = File::options().write(true).open(path)?;
     file.write_all(&bytes)?;
     file.set_len(length as u64)?;
