@@ -13,7 +13,7 @@ use crate::object::{record, text};
 use crate::schema::{Document, Schemas};
 
 /// Changes whenever `Document` keeps something else, so that an older entry is not mistaken for a whole one.
-const CACHE_FORMAT: &str = "openapi-1";
+const CACHE_FORMAT: &str = "openapi-2";
 const MAX_ENTRY_BYTES: u64 = 256 << 20;
 
 impl Cluster {
