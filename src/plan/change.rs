@@ -58,7 +58,11 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
     if held_by.is_some() {
         // The other tag's record is no base of ours. All that matters is whether the object already fits.
         remove_tag(config.to_mut());
-        let body = merged(&[&Object::default()], &config, live, &desired.id, node, facts);
+        let body_of = |config: &Object| merged(&[&Object::default()], config, live, &desired.id, node, facts);
+        // Each tag lists the secret fields that it declares, so the lists may differ on an object that fits.
+        let mut unlisted = Object::clone(&config);
+        unlisted.remove_annotation(secret::fields::ANNOTATION);
+        let body = body_of(&unlisted).and_then(|_| body_of(&config));
         let body = body.filter(|_| !marks::has(&config, marks::CREATE_ONLY, "true"));
         let action = if body.is_some() { Action::Update } else { Action::Unchanged };
         return Change {

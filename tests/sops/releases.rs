@@ -51,6 +51,15 @@ fn a_value_stays_hidden_when_it_leaves_the_input_and_a_rollback_does_not_make_on
 }
 
 #[test]
+fn another_tags_object_fits_an_input_that_declares_only_some_of_its_secret_fields() {
+    let vault = Vault::new();
+    release(&vault, "", json!({"one": format!("{CANARY}-1"), "two": format!("{CANARY}-2")}));
+    let part = vault.site.input(&[&config_map_of("a", json!({"one": format!("{CANARY}-1")}))]);
+    vault.run(&format!("update --gc-tag {}-other {part}", vault.site.name)).ok();
+    assert_eq!(data(&vault)["two"], format!("{CANARY}-2"));
+}
+
+#[test]
 fn a_saved_plan_holds_a_value_only_if_it_writes_it_and_is_told_to() {
     let vault = Vault::new();
     release(&vault, "", json!({"token": CANARY}));
