@@ -39,7 +39,6 @@ pub fn template(request: &Template, runner: &Runner) -> Result<Vec<Rendered>, Pr
 
 /// The same as helm prints it, with further `flags` such as `--no-hooks`.
 pub fn template_text(request: &Template, flags: &[&str], runner: &Runner) -> Result<String, Problem> {
-    super::chart_defaults::check(request.chart)?;
     let mut helm = Command::new("helm");
     helm.args(["template", "--include-crds", &format!("--namespace={}", request.namespace)]).args(flags);
     for file in request.values_files {

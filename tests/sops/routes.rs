@@ -220,4 +220,18 @@ fn a_chart_or_subchart_with_encrypted_defaults_is_refused() {
     for chart in ["app/charts/sub", "app", "app.tgz"] {
         vault.run(&format!("show --chart {chart}")).exits(1).says("values.yaml is encrypted").says("--values");
     }
+    let rendered = "(import 'kubecfg.libsonnet').parseHelmChart(importbin 'app.tgz', 'app', 'default', {})";
+    vault.site.write("main.jsonnet", rendered);
+    vault.run("show main.jsonnet").exits(1).says("values.yaml is encrypted");
+
+    // Only names are taken from an earlier commit, and nobody can mend that.
+    for line in
+        ["init -q", "add app app.tgz main.jsonnet", "-c user.name=test -c user.email=test@example.com commit -qm chart"]
+    {
+        Run::of(Command::new("git").args(line.split(' ')).current_dir(vault.site.folder.path())).ok();
+    }
+    vault.site.write("app/charts/sub/values.yaml", "token: plain\n");
+    vault.run("diff --offline --previous-rev HEAD --chart app").never_says("is encrypted").exits(0);
+    Run::of(Command::new("tar").args(["czf", "app.tgz", "app"]).current_dir(vault.site.folder.path())).ok();
+    vault.run("diff --offline --previous-rev HEAD main.jsonnet").never_says("is encrypted").exits(0);
 }

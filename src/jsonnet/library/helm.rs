@@ -8,6 +8,7 @@ use jrsonnet_evaluator::{Result, Val, bail, error};
 use serde_json::Value;
 
 use crate::decode::Warn;
+use crate::external::chart_defaults;
 use crate::external::helm::{self, Capabilities, Template};
 use crate::external::program::Runner;
 use crate::external::scratch::Scratch;
@@ -17,7 +18,7 @@ use crate::jsonnet::watchdog::unwatched;
 use crate::object::{Object, entries, items, text};
 use crate::problem::Problem;
 
-pub fn render(args: Arguments, runner: &Runner, warn: &Warn) -> Result<Val> {
+pub fn render(args: Arguments, runner: &Runner, refuses_ciphertext: bool, warn: &Warn) -> Result<Val> {
     let archive = args.bytes(0)?;
     let (release, namespace) = (args.string(1)?, args.string(2)?);
     args.object(3)?;
@@ -28,6 +29,9 @@ pub fn render(args: Arguments, runner: &Runner, warn: &Warn) -> Result<Val> {
     let rendered = unwatched(|| {
         let scratch = Scratch::new()?;
         let chart = &scratch.write("chart.tgz", archive)?;
+        if refuses_ciphertext {
+            chart_defaults::check(chart)?;
+        }
         let values_files = &[scratch.write("values.yaml", crate::encode::yaml(&given_values))?];
         helm::template(
             &Template { chart, release: &release, namespace: &namespace, values_files, capabilities },

@@ -20,7 +20,7 @@ use crate::fetch::Reader;
 
 pub fn natives(settings: &Settings, reader: &Reader) -> Vec<FuncVal> {
     let resolver = images::Resolver::new(settings, reader);
-    let (runner, warn) = (reader.runner(), reader.warn.clone());
+    let (runner, refuses_ciphertext, warn) = (reader.runner(), reader.refuses_ciphertext(), reader.warn.clone());
     let (matching, substituting) = (re2::Cache::default(), re2::Cache::default());
     vec![
         native("parseJson(json)", |args| parse_json(&args.string(0)?)),
@@ -42,7 +42,7 @@ pub fn natives(settings: &Settings, reader: &Reader) -> Vec<FuncVal> {
             unwatched(|| resolver.resolve(&image)).map(Val::string)
         }),
         native("parseHelmChart(chartData, releaseName, namespace, values, capabilities?)", move |args| {
-            helm::render(args, &runner, &warn)
+            helm::render(args, &runner, refuses_ciphertext, &warn)
         }),
         native("validateJSONSchema(obj, schema)", validate),
     ]

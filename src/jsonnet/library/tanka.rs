@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use crate::decode::yaml;
 use crate::encode::dialect::Version;
 use crate::encode::{self, NameTemplate};
+use crate::external::chart_defaults;
 use crate::external::helm::{self, Capabilities, Template};
 use crate::external::scratch::Scratch;
 use crate::fetch::{Location, Reader};
@@ -125,6 +126,9 @@ fn helm_template(args: Arguments, reader: &Reader) -> Result<Val> {
     let values: Map<String, Value> = options.get("values", "an object")?.unwrap_or_default();
 
     let output = unwatched(|| {
+        if reader.refuses_ciphertext() {
+            chart_defaults::check(&chart)?;
+        }
         let scratch = Scratch::new()?;
         let values_files = &[scratch.write("values.yaml", encode::yaml(&values.into()))?];
         let request = Template { chart: &chart, release: &release, namespace, values_files, capabilities };
