@@ -11,18 +11,17 @@ const WIDTH: usize = 80;
 /// A longer key is written as `? key`.
 const SIMPLE_KEY_BYTES: usize = 128;
 
-/// One document as go-yaml v2 writes it, with a final newline and no `---`.
+/// One document as go-yaml v2 writes it, with a final newline and no `---`. A key that `decode` would refuse is quoted.
 pub fn yaml(value: &Value) -> String {
-    document(value, Version::V2)
+    document(value, Writer { version: Version::V2, must_read_back: true, ..Writer::default() })
 }
 
 /// The same by go-yaml v3, from JSON that Go has decoded. Go has then made a float of every number.
 pub fn yaml_v3(value: &Value) -> String {
-    document(value, Version::V3)
+    document(value, Writer { version: Version::V3, ..Writer::default() })
 }
 
-fn document(value: &Value, version: Version) -> String {
-    let mut writer = Writer { version, ..Writer::default() };
+fn document(value: &Value, mut writer: Writer) -> String {
     match value {
         Value::String(text) => writer.string(text, writer.inside(0), true),
         _ => writer.node(value, 0, true),
@@ -34,6 +33,7 @@ fn document(value: &Value, version: Version) -> String {
 #[derive(Default)]
 struct Writer {
     version: Version,
+    must_read_back: bool,
     out: String,
     column: usize,
 }
@@ -82,7 +82,7 @@ impl Writer {
             value.as_array().is_some_and(|it| !it.is_empty()) || value.as_object().is_some_and(|it| !it.is_empty());
         if key.len() > SIMPLE_KEY_BYTES || key.contains(is_break) {
             self.put("? ");
-            self.string(key, inner, true);
+            self.key(key, inner, true);
             self.start_line(indent);
             self.put(": ");
             if is_nested {
@@ -90,11 +90,7 @@ impl Writer {
             }
             return self.node(value, inner, true);
         }
-        match key {
-            // go-yaml leaves this bare, and it then reads back as a merge.
-            "<<" => self.put("\"<<\""),
-            _ => self.string(key, indent, false),
-        }
+        self.key(key, indent, false);
         self.put(":");
         match value {
             Value::Array(_) if is_nested && self.version == Version::V2 => self.node(value, indent, false),
@@ -104,6 +100,19 @@ impl Writer {
                 self.node(value, inner, true);
             }
         }
+    }
+
+    fn key(&mut self, key: &str, indent: usize, may_fold: bool) {
+        // go-yaml leaves both bare. The first then reads back as a merge, and the second as pasted indentation.
+        if key == "<<" || (self.must_read_back && key.starts_with('\u{a0}') && self.is_plain(key)) {
+            self.double_quoted(key, indent, false);
+        } else {
+            self.string(key, indent, may_fold);
+        }
+    }
+
+    fn is_plain(&self, text: &str) -> bool {
+        quoting::style(text, self.version) == Style::Plain
     }
 
     fn string(&mut self, text: &str, indent: usize, may_fold: bool) {

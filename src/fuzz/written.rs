@@ -32,6 +32,7 @@ pub const YAML: Target = Target {
             "{\"a\": [\"\\ud800\", 1.0, null]}\n---\n{\"b\": \"hunter2\"}",
             "ｋ: the first byte is that of a byte order mark",
             "\u{a0}",
+            &"\u{a0}a long key".repeat(20),
             "0644",
             "1:30",
             "yes",
@@ -48,10 +49,6 @@ pub const YAML: Target = Target {
         for value in values {
             let written = encode::yaml(&value);
             let read = yaml::parse(&written).map(|stream| stream.documents.into_iter().map(|it| it.value).collect());
-            // go-yaml writes such a key bare, and the reader refuses it on purpose, as text pasted from a web page.
-            if written.contains('\u{a0}') && read.as_ref().is_err_and(|error| error.cause.contains("non-breaking")) {
-                continue;
-            }
             assert_eq!(read.map_err(|error| error.cause), Ok(vec![value]), "{written:?}");
         }
     },
