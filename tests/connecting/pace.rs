@@ -1,7 +1,8 @@
-//! A server that answers 429.
+//! A server that answers 429, and a limit on the rate of requests.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
@@ -41,4 +42,19 @@ fn a_renewal_does_not_obey_a_retry_after_that_would_lose_the_lock() {
     eventually("a renewal gets through", || renewals.load(Ordering::SeqCst) > 6);
     site.make_ready(&web);
     Run::of_child(child).ok();
+}
+
+#[test]
+fn under_a_rate_limit_the_read_of_a_storage_class_does_not_queue_for_ever_behind_writes() {
+    let site = Site::new();
+    let class = serde_json::json!({"provisioner": "example.test/disks", "volumeBindingMode": "WaitForFirstConsumer"});
+    site.create(&object("storage.k8s.io/v1", "StorageClass", &site.name, class));
+    let of_the_class = |name| with(&claim(name), serde_json::json!({"spec": {"storageClassName": site.name}}));
+    let claims = ["a", "b", "c", "d", "e", "f", "g", "h"].map(of_the_class);
+    let (mut child, started) = (site.start("update --wait --qps-limit 20", &claims.each_ref()), Instant::now());
+    eventually("the run has ended", || {
+        let is_stuck = started.elapsed() > Duration::from_secs(80);
+        child.try_wait().unwrap().is_some() || (is_stuck && child.kill().is_ok())
+    });
+    Run::of_child(child).ok().says("8 created");
 }
