@@ -44,13 +44,15 @@ impl Context {
         self.process.cancellation.is_cancelled()
     }
 
+    /// Runs the one command of this process.
     pub fn block_on<T>(&self, command: impl Future<Output = Result<T>>) -> Result<T> {
         // The command runs on this thread. The worker drives connections and renews the lock meanwhile.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|error| Problem::new(format!("cannot start: {error}")))?;
         let result = runtime.block_on(async {
             tokio::spawn(stop_on_signal(self.process.cancellation.clone()));
-            command.await
+            let result = command.await;
+            with_problems(result, self.connection.memory.finish().await)
         });
         // A thread may still be evaluating, or waiting for stdin.
         runtime.shutdown_background();
@@ -105,6 +107,18 @@ impl Context {
                 preview::print_failure(format, &failure.0, &self.console);
                 Err(with_last_word(failure, "Nothing was changed."))
             }
+        }
+    }
+}
+
+/// Fails for any of `more` too. One that the failure already tells of is not repeated.
+fn with_problems<T>(result: Result<T>, mut more: Vec<Problem>) -> Result<T> {
+    match result {
+        Ok(value) => Failure::check(more).map(|()| value),
+        Err(Failure(mut problems)) => {
+            more.retain(|new| !problems.iter().any(|known| known.to_string().contains(&new.what)));
+            problems.extend(more);
+            Err(Failure(problems))
         }
     }
 }

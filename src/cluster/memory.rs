@@ -20,6 +20,11 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// For just before the process exits. Waits until refreshed tokens are saved, and returns why any were not.
+    pub async fn finish(&self) -> Vec<Problem> {
+        self.refreshes.finish().await.into_iter().map(Problem::new).collect()
+    }
+
     /// A file of credentials as it is now, or as it was last if it has been removed or emptied, or is a pipe.
     pub(super) fn read(&self, path: &str) -> std::io::Result<Vec<u8>> {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);

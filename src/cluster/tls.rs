@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use kube::client::ConfigExt;
 use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -50,19 +51,7 @@ impl Tls {
     pub fn showing(&self, identity: Option<&Identity>) -> Result<Self, String> {
         let mut tls = self.clone();
         let Some(identity) = identity else { return Ok(tls) };
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(&identity.certificate).flatten().collect();
-        if chain.is_empty() {
-            return Err("the client certificate is not in PEM".to_owned());
-        }
-        let key = PrivateKeyDer::from_pem_slice(&identity.key).map_err(|_| "the client key is not unencrypted PEM")?;
-        let key = tls.config.crypto_provider().key_provider.load_private_key(key);
-        let key = key.map_err(|_| "the client key is not RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")?;
-        let certified = CertifiedKey::new(chain, key);
-        // rustls cannot parse every certificate that the server takes, such as one of X.509 version 1.
-        if certified.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
-            return Err("the client key does not belong to the client certificate".to_owned());
-        }
-        tls.config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(certified));
+        tls.config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(certified_key(identity)?));
         // A resumed session would go on under the certificate before this one.
         tls.config.resumption = Resumption::default();
         Ok(tls)
@@ -77,4 +66,21 @@ impl Tls {
         let builder = builder.enable_http1();
         if offers_http2 { builder.enable_http2().wrap_connector(inner) } else { builder.wrap_connector(inner) }
     }
+}
+
+/// Fails unless a connection can show `identity`.
+pub fn certified_key(identity: &Identity) -> Result<CertifiedKey, String> {
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(&identity.certificate).flatten().collect();
+    if chain.is_empty() {
+        return Err("the client certificate is not in PEM".to_owned());
+    }
+    let key = PrivateKeyDer::from_pem_slice(&identity.key).map_err(|_| "the client key is not unencrypted PEM")?;
+    let key = CryptoProvider::get_default().ok_or("TLS is not set up")?.key_provider.load_private_key(key);
+    let key = key.map_err(|_| "the client key is not RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")?;
+    let certified = CertifiedKey::new(chain, key);
+    // rustls cannot parse every certificate that the server takes, such as one of X.509 version 1.
+    if certified.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        return Err("the client key does not belong to the client certificate".to_owned());
+    }
+    Ok(certified)
 }

@@ -1,18 +1,13 @@
 //! Credentials that are unusual, expire or rotate, against the real server.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::stand_ins::{Log, api_server};
-use super::{as_user, one_sentence, with_kubeconfig};
+use super::{as_user, one_sentence};
 use crate::lab::authority::Identity;
-use crate::support::http::{Server, respond};
 use crate::support::objects::*;
 use crate::support::{Run, Site, eventually};
 
@@ -34,7 +29,7 @@ fn plugin_runs(site: &Site) -> usize {
     fs::read_to_string(site.folder.path().join("runs")).unwrap().len()
 }
 
-fn in_seconds(seconds: i64) -> Timestamp {
+pub fn in_seconds(seconds: i64) -> Timestamp {
     Timestamp::now() + SignedDuration::from_secs(seconds)
 }
 
@@ -105,6 +100,16 @@ fn a_401_gets_new_credentials_and_ends_the_run_if_those_are_no_better() {
 }
 
 #[test]
+fn a_plugin_whose_key_does_not_match_its_certificate_is_run_again() {
+    let site = Site::new();
+    let [one, other] = [(); 2].map(|()| site.lab.authority.issue("holder", None));
+    let mismatched = json!({"clientCertificateData": one.certificate, "clientKeyData": other.key});
+    with_plugin(&site, &[json!({"token": "revoked"}), mismatched, json!({"token": site.account})])
+        .update(&[&config_map("a")]);
+    assert_eq!(plugin_runs(&site), 3);
+}
+
+#[test]
 fn each_fault_of_a_plugin_is_named_and_its_output_is_not_shown() {
     let site = Site::new();
     for (status, cause) in [
@@ -126,76 +131,4 @@ fn the_gcp_provider_still_gives_its_token() {
     let site = Site::new();
     let config = json!({"access-token": site.account, "expiry": in_seconds(3600).to_string()});
     as_user(&site, json!({"auth-provider": {"name": "gcp", "config": config}})).update(&[&config_map("a")]);
-}
-
-fn id_token(name: &str, seconds: i64) -> String {
-    format!("{name}.{}.x", BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": in_seconds(seconds).as_second()}).to_string()))
-}
-
-/// The real server takes no token of a made-up issuer, so a stand-in shows which one was sent.
-#[test]
-fn an_oidc_token_is_refreshed_once_and_saved_for_the_next_run_and_for_kubectl() {
-    let (site, log, refreshes) = (Site::new(), Log::default(), Arc::new(Mutex::new(0)));
-    let (count, identity) = (refreshes.clone(), || Some(site.lab.authority.issue("server", None)));
-    // The provider's certificate is its own authority, as `openssl req -x509` makes them.
-    let (key, mut params) =
-        (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap());
-    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    let certificate = params.self_signed(&key).unwrap().pem();
-    let authority = site.write("provider.crt", &certificate);
-    let issuer = Server::start(0, Some(Identity { certificate, key: key.serialize_pem() }), move |request, out| {
-        let host = &request.headers.iter().find(|(name, _)| name == "host").unwrap().1;
-        let (mut count, form) = (count.lock().unwrap(), String::from_utf8_lossy(&request.body));
-        let (code, answer) = if request.method == "GET" {
-            (200, json!({"token_endpoint": format!("https://{host}/token")}))
-        } else if form.contains(&format!("refresh_token=hunter22-{count}")) && form.contains("client_secret=s") {
-            *count += 1;
-            (
-                200,
-                json!({"access_token": "a", "id_token": id_token(&format!("id-{count}"), 3600), "refresh_token": format!("hunter22-{count}")}),
-            )
-        } else {
-            (400, json!({"error": "invalid_grant", "error_description": form}))
-        };
-        respond(out, code, "content-type: application/json\r\n", answer.to_string().as_bytes());
-    });
-    let (serve, revoked) = (api_server("a", true, &log), Arc::new(Mutex::new("none")));
-    let refused = revoked.clone();
-    let server = Server::start(0, identity(), move |request, out| {
-        let is_revoked = request.headers.iter().any(|(_, value)| value.contains(*refused.lock().unwrap()));
-        if is_revoked { respond(out, 401, "", b"") } else { serve(request, out) }
-    });
-    let log_in = || {
-        with_kubeconfig(&site, |config| {
-            config["clusters"][0]["cluster"]["server"] = json!(format!("https://127.0.0.1:{}", server.port));
-            config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": {
-                "idp-issuer-url": format!("https://127.0.0.1:{}/", issuer.port),
-                "idp-certificate-authority": authority,
-                "client-id": "c", "client-secret": "s", "id-token": id_token("id-0", -60), "refresh-token": "hunter22-0",
-            }}});
-        })
-    };
-    let (user, line) = (log_in(), format!("diff --validate=false {}", site.input(&[&config_map("a")])));
-    fs::set_permissions(&user.kubeconfig, fs::Permissions::from_mode(0o640)).unwrap();
-    let used = |name: &str| {
-        let visits = log.take();
-        assert!(visits.contains(&format!("[{name}.")) && visits.matches('[').count() == 1, "{visits}");
-    };
-
-    let (inode, lock) = (fs::metadata(&user.kubeconfig).unwrap().ino(), site.write("kubeconfig.lock", ""));
-    user.run(&line).exits(1).says("kubeconfig.lock");
-    assert_eq!(*refreshes.lock().unwrap(), 0);
-    fs::remove_file(&lock).unwrap();
-
-    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| user.run(&line).never_says("OIDC")))));
-    used("id-1");
-    assert_eq!((fs::metadata(&user.kubeconfig).unwrap().ino(), lock.exists()), (inode, false));
-    user.kubectl(&format!("get configmap a --cache-dir {}", site.folder.path().display()));
-    used("id-1");
-    *revoked.lock().unwrap() = "id-1.";
-    user.run(&line);
-    used("id-2");
-    assert_eq!(*refreshes.lock().unwrap(), 2);
-    assert_eq!(fs::metadata(&user.kubeconfig).unwrap().permissions().mode() & 0o777, 0o640);
-    log_in().run(&line).exits(1).says("HTTP 400 Bad Request; log in again").never_says("hunter22");
 }

@@ -2,6 +2,7 @@
 
 mod against_kubectl;
 mod credentials;
+mod oidc;
 mod pace;
 mod stand_ins;
 
@@ -10,7 +11,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use self::stand_ins::{Log, relay};
+use self::stand_ins::{Log, behind_tls, relay};
+use crate::lab::authority::Authority;
 use crate::lab::process::free_ports;
 use crate::support::objects::*;
 use crate::support::{Run, Site, deploy};
@@ -168,6 +170,24 @@ fn a_release_goes_through_a_proxy_to_a_server_whose_own_certificate_is_the_autho
     one_sentence(site.on_tag(&format!("status --proxy-url http://me:hunter22@127.0.0.1:{closed}")))
         .says(&format!("the proxy 127.0.0.1:{closed} failed: Connection refused"))
         .never_says("hunter22");
+}
+
+#[test]
+fn an_https_proxy_is_checked_against_the_clusters_authority_before_it_gets_its_password() {
+    let (site, log) = (Site::new(), Log::default());
+    let plain = relay("proxy", vec![site.lab.port], &log);
+    let [trusted, stranger] =
+        [&site.lab.authority, &Authority::generate()].map(|it| behind_tls(&plain, it.issue("proxy", None)));
+    let through = |port: u16| {
+        let url = format!("https://me:hunter22@127.0.0.1:{port}");
+        with_kubeconfig(&site, |config| config["clusters"][0]["cluster"]["proxy-url"] = json!(url))
+    };
+    through(trusted.port).kubectl("get namespace default").ok();
+    assert_eq!(log.take(), "via proxy CONNECT me:hunter22");
+    through(trusted.port).update(&[&config_map("a")]);
+    assert_eq!(log.take(), "via proxy CONNECT me:hunter22");
+    one_sentence(through(stranger.port).on_tag("status")).says("the proxy").says("certificate").never_says("hunter22");
+    assert_eq!(log.take(), "");
 }
 
 #[test]

@@ -1,14 +1,17 @@
 //! Stand-ins for API servers and proxies, which note who came and by which way.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::{ServerConnection, StreamOwned};
 use serde_json::json;
 
-use crate::support::http::{Request, respond};
+use crate::lab::authority::Identity;
+use crate::support::http::{Request, respond, tls_config};
 
 #[derive(Clone, Default)]
 pub struct Log(Arc<Mutex<BTreeSet<String>>>);
@@ -78,29 +81,64 @@ impl Drop for Relay {
     }
 }
 
-/// An HTTP and SOCKS proxy. Whichever host it is asked for, it goes to loopback, and only to these ports.
-pub fn relay(name: &'static str, ports: Vec<u16>, log: &Log) -> Relay {
+/// Serves each connection in a thread of its own.
+fn listen(serve: impl Fn(TcpStream) -> Option<()> + Clone + Send + 'static) -> Relay {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let relay = Relay { port: listener.local_addr().unwrap().port(), _alive: Arc::default() };
-    let (alive, log) = (Arc::downgrade(&relay._alive), log.clone());
+    let alive = Arc::downgrade(&relay._alive);
     std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten().take_while(|_| alive.strong_count() > 0) {
-            let (log, ports) = (log.clone(), ports.clone());
-            std::thread::spawn(move || {
-                let first = read(&mut client, 1)?;
-                let (way, port, opening) = if first == [5] { socks(&mut client)? } else { http(&mut client, first)? };
-                log.note(format!("via {name} {way}").trim().to_owned());
-                let mut server = TcpStream::connect(("127.0.0.1", *ports.iter().find(|it| **it == port)?)).ok()?;
-                server.write_all(&opening).ok()?;
-                for (mut from, mut to) in [(client.try_clone().ok()?, server.try_clone().ok()?), (server, client)] {
-                    let _ = to.set_nodelay(true);
-                    std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
-                }
-                Some(())
-            });
+        for client in listener.incoming().flatten().take_while(|_| alive.strong_count() > 0) {
+            let serve = serve.clone();
+            std::thread::spawn(move || serve(client));
         }
     });
     relay
+}
+
+/// An HTTP and SOCKS proxy. Whichever host it is asked for, it goes to loopback, and only to these ports.
+pub fn relay(name: &'static str, ports: Vec<u16>, log: &Log) -> Relay {
+    let log = log.clone();
+    listen(move |mut client| {
+        let first = read(&mut client, 1)?;
+        let (way, port, opening) = if first == [5] { socks(&mut client)? } else { http(&mut client, first)? };
+        log.note(format!("via {name} {way}").trim().to_owned());
+        let mut server = TcpStream::connect(("127.0.0.1", *ports.iter().find(|it| **it == port)?)).ok()?;
+        server.write_all(&opening).ok()?;
+        for (mut from, mut to) in [(client.try_clone().ok()?, server.try_clone().ok()?), (server, client)] {
+            let _ = to.set_nodelay(true);
+            std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
+        }
+        Some(())
+    })
+}
+
+/// The same proxy as an `https://` one.
+pub fn behind_tls(proxy: &Relay, identity: Identity) -> Relay {
+    let (port, config) = (proxy.port, tls_config(identity, None));
+    listen(move |mut client| {
+        let mut session = ServerConnection::new(config.clone()).ok()?;
+        session.complete_io(&mut client).ok()?;
+        let mut proxy = TcpStream::connect(("127.0.0.1", port)).ok()?;
+        // A TLS session cannot be split between two threads, so one thread looks each way in turn.
+        for socket in [&client, &proxy] {
+            socket.set_read_timeout(Some(Duration::from_millis(2))).and(socket.set_nodelay(true)).ok()?;
+        }
+        let mut client = StreamOwned::new(session, client);
+        loop {
+            pass_on(&mut client, &mut proxy)?;
+            pass_on(&mut proxy, &mut client)?;
+        }
+    })
+}
+
+/// `None` once either side has closed.
+fn pass_on(from: &mut impl Read, to: &mut impl Write) -> Option<()> {
+    let mut bytes = [0; 16 << 10];
+    match from.read(&mut bytes) {
+        Ok(0) => None,
+        Ok(count) => to.write_all(&bytes[..count]).ok(),
+        Err(error) => matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted).then_some(()),
+    }
 }
 
 fn read(client: &mut TcpStream, count: usize) -> Option<Vec<u8>> {

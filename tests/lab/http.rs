@@ -80,7 +80,7 @@ impl Drop for Server {
     }
 }
 
-fn tls_config(identity: Identity, of_clients: Option<&Authority>) -> Arc<ServerConfig> {
+pub fn tls_config(identity: Identity, of_clients: Option<&Authority>) -> Arc<ServerConfig> {
     let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
     let provider = rustls::crypto::CryptoProvider::get_default().expect("the lab has installed one").clone();

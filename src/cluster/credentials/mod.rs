@@ -4,6 +4,7 @@ pub mod oidc;
 pub mod plugin;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::time::Duration;
 

@@ -1,6 +1,5 @@
 //! Runs a kubeconfig's `exec` credential plugin.
 
-use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
 
@@ -8,9 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::turns::Turns;
 use super::{Credential, Identity, bearer};
 use crate::cluster::kubeconfig::{Cluster, Data, Exec, drop_nulls, first_document, typed};
 use crate::cluster::settings::LONGEST_REQUEST;
+use crate::cluster::tls;
 
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
@@ -47,12 +48,24 @@ pub fn check_version(exec: &Exec) -> Result<(), String> {
     }
 }
 
-/// The last answer of each plugin, by all that the plugin is given.
-#[derive(Default)]
-pub struct Answers(Mutex<HashMap<String, Credential>>);
+pub struct Answers {
+    /// The last answer of each plugin, by all that the plugin is given.
+    known: Turns<String, Option<Credential>>,
+    /// Held by the plugin that has stdin. `None` if that is not a terminal.
+    terminal: Option<Mutex<()>>,
+}
+
+impl Default for Answers {
+    fn default() -> Self {
+        Self::new(io::stdin().is_terminal())
+    }
+}
 
 impl Answers {
-    /// Plugins run one at a time, since they share the terminal and often a login.
+    pub fn new(has_terminal: bool) -> Self {
+        Self { known: Turns::default(), terminal: has_terminal.then(Mutex::default) }
+    }
+
     pub async fn ask(
         &self,
         exec: &Exec,
@@ -61,20 +74,24 @@ impl Answers {
     ) -> Result<Credential, String> {
         let cluster = exec.provide_cluster_info.then(|| cluster_info(cluster)).transpose()?;
         let key = json!([exec, cluster]).to_string();
-        let mut answers = self.0.lock().await;
-        let known = answers.remove(&key).filter(|it| it.is_current() && !refused.is_some_and(|bad| bad.is_like(it)));
-        let credential = match known {
-            Some(credential) => credential,
-            None => run(exec, cluster).await?,
+        let mut answer = self.known.take(key).await;
+        let known = answer.take().filter(|it| it.is_current() && !refused.is_some_and(|bad| bad.is_like(it)));
+        let credential = match (known, &self.terminal) {
+            (Some(credential), _) => credential,
+            (None, Some(terminal)) if exec.interactive_mode != "Never" => {
+                let _alone = terminal.lock().await;
+                run(exec, cluster, true).await?
+            }
+            (None, _) => run(exec, cluster, false).await?,
         };
-        answers.insert(key, credential.clone());
-        Ok(credential)
+        // An answer that no connection can use is not kept, so that the plugin is asked again.
+        credential.identity.as_ref().map(tls::certified_key).transpose()?;
+        Ok(answer.insert(credential).clone())
     }
 }
 
-async fn run(exec: &Exec, cluster: Option<Value>) -> Result<Credential, String> {
+async fn run(exec: &Exec, cluster: Option<Value>, is_interactive: bool) -> Result<Credential, String> {
     let is_silent = exec.interactive_mode == "Never";
-    let is_interactive = !is_silent && io::stdin().is_terminal();
     if exec.interactive_mode == "Always" && !is_interactive {
         return Err("the credential plugin has `interactiveMode: Always`, and stdin is not a terminal".to_owned());
     }
