@@ -1,11 +1,12 @@
 //! A StatefulSet with `whenScaled: Delete` deletes the claims of the replicas that an update takes away.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::json;
 
 use super::change::Change;
-use super::guards::protection;
+use super::guards::{keep_reason, protection};
 use super::{Action, Check, Draft, Reading};
 use crate::object::{Id, Object, items, text};
 
@@ -37,8 +38,9 @@ impl Draft {
         self.changes().flat_map(|it| lost_claims(&it.desired.id, it.live.as_ref(), &it.change)).collect()
     }
 
-    /// Notes the data that scaling down destroys, and refuses it for a claim that must stay.
-    pub fn guard_scale_downs(&mut self, claims: &Reading) {
+    /// Notes the data that scaling down destroys, and refuses it for a claim or a volume that must stay.
+    /// `volumes` are those that go with a claim, by that claim.
+    pub fn guard_scale_downs(&mut self, claims: &Reading, volumes: &HashMap<Id, Object>) {
         for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
             let lost = lost_claims(&apply.desired.id, apply.live.as_ref(), &apply.change);
             for id in lost.into_iter().filter(|id| !claims.is_gone(id)) {
@@ -48,7 +50,9 @@ impl Draft {
                     json!({"apiVersion": "v1", "kind": id.kind, "metadata": metadata, "status": {"phase": "Bound"}}),
                 );
                 let claim = claims.live.get(&id).unwrap_or(&unseen);
-                if let Some(reason) = protection(claim, &self.facts).filter(|_| !claim.is_terminating()) {
+                let of_claim = protection(claim, &self.facts).map(|reason| (id.clone(), reason));
+                let of_volume = || volumes.get(&id).and_then(|it| Some((it.id(), keep_reason(it, &self.facts)?)));
+                if let Some((id, reason)) = of_claim.or_else(of_volume).filter(|_| !claim.is_terminating()) {
                     let problem =
                         apply.desired.problem(format!("scaling it down would delete {id}, but {}", reason.text));
                     self.refusals.push(problem.hint("set persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));

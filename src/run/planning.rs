@@ -176,7 +176,9 @@ impl<'a, R: Reader> Planning<'a, R> {
         let around =
             survey::surroundings(self.cluster, &draft.facts, &replacements, draft.going().1, Look::First).await?;
         draft.guard_replacements(replacements, &around);
-        draft.guard_scale_downs(&survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?);
+        let claims = survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?;
+        let volumes = survey::volumes_going_with(self.cluster, claims.live.values().collect()).await?;
+        draft.guard_scale_downs(&claims, &volumes);
         Ok(())
     }
 

@@ -6,8 +6,8 @@ use super::dependents::dependents;
 use super::other_tags::declared;
 use super::users::users;
 use crate::cluster::Reader;
-use crate::object::{Id, Object, kinds, pod, text};
-use crate::plan::guards::{Fates, Look, Surroundings};
+use crate::object::{Id, Object, Resource, kinds, pod, text};
+use crate::plan::guards::{Dependents, Fates, Look, Surroundings};
 use crate::plan::{Basis, Candidate, Facts};
 use crate::problem::Problem;
 
@@ -41,16 +41,30 @@ pub async fn surroundings(
         declared(cluster, &facts.rules, shared.map(|it| &it.id).collect()),
         dependents(cluster, catalog, open().collect(), look),
     )?;
-    Ok(Surroundings { users, unlisted, bound, declared, ..around })
+    let index = Dependents::new(&around, &facts.rules.dependents);
+    let doomed = open().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
+    let volumes = volumes_going_with(cluster, doomed.collect()).await?;
+    Ok(Surroundings { users, unlisted, bound, volumes, declared, ..around })
+}
+
+/// For each claim among `objects`, the PersistentVolume that Kubernetes deletes after it, if the account may read it.
+pub async fn volumes_going_with(cluster: &impl Reader, objects: Vec<&Object>) -> Result<HashMap<Id, Object>, Problem> {
+    let resource = Resource::cluster_scoped("v1", "PersistentVolume", "persistentvolumes");
+    let claims = objects.into_iter().filter(|it| it.is("", "PersistentVolumeClaim"));
+    let names = claims.map(|claim| text(&claim["spec"]["volumeName"])).filter(|name| !name.is_empty());
+    let ids: BTreeSet<Id> = names.map(|name| Id::new("", &resource.kind, "", name)).collect();
+    let volumes = super::read(cluster, ids.iter().map(|id| (&resource, id))).await?.live.into_values();
+    Ok(volumes.filter(|it| it.is_data() && !it.is_terminating()).filter_map(|it| Some((claim_of(&it)?, it))).collect())
+}
+
+fn claim_of(volume: &Object) -> Option<Id> {
+    let claim = &volume["spec"]["claimRef"];
+    Some(Id::new("", "PersistentVolumeClaim", text(&claim["namespace"]), claim["name"].as_str()?))
 }
 
 async fn bound_claims(cluster: &impl Reader, volumes: &[&Candidate]) -> Result<HashMap<Id, Option<Object>>, Problem> {
     let volumes = super::read(cluster, volumes.iter().map(|it| (&*it.resource, &it.id))).await?;
     let resource = kinds::claims();
-    let claim_of = |volume: &Object| {
-        let claim = &volume["spec"]["claimRef"];
-        Some(Id::new("", &resource.kind, text(&claim["namespace"]), claim["name"].as_str()?))
-    };
     let pairs: Vec<(&Id, Id)> = volumes.live.iter().filter_map(|(id, it)| Some((id, claim_of(it)?))).collect();
     let claims = super::read(cluster, pairs.iter().map(|(_, claim)| (&resource, claim))).await?;
     let mut bound: HashMap<Id, Option<Object>> = volumes.forbidden.iter().map(|id| (id.clone(), None)).collect();

@@ -13,4 +13,5 @@ mod previous;
 mod refusals;
 mod slips;
 mod uninstall;
+mod volumes;
 mod warnings;

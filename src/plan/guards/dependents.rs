@@ -103,11 +103,23 @@ impl<'a> Guard<'a> {
         let verb = if candidate.id.is_namespace() { "holds" } else { "owns" };
         // A dependent that is replaced is going too, and is wanted all the same.
         let stays = |it: &&Object| !self.fates.is_going(it.uid()) || self.facts.rules.is_wanted(&it.id(), it);
-        dependents.into_iter().filter(stays).find_map(|dependent| {
+        let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
+        });
+        by_dependent.or_else(|| {
+            let doomed = [&candidate.object].into_iter().chain(dependents).filter(|it| it.is_data());
+            doomed.filter_map(|claim| self.around.volumes.get(&claim.id())).filter(stays).find_map(|it| self.volume(it))
         })
+    }
+
+    /// Why a PersistentVolume must not go along with its claim.
+    fn volume(&self, volume: &Object) -> Option<Reason> {
+        let (id, marked) = (volume.id(), marked::keep_reason(volume, self.facts));
+        let marked = marked.map(|reason| Reason { text: format!("stays, as {}", reason.text), ..reason });
+        let reason = marked.or_else(|| self.need(&id, volume))?;
+        Some(Reason { text: format!("Kubernetes would also delete {id}, which {}", reason.text), ..reason })
     }
 
     /// The objects of the input that would go with `object`. They may not exist yet, so no list shows them.

@@ -43,5 +43,10 @@ pub fn not_restorable(object: &Object, facts: &Facts) -> Option<Reason> {
 
 /// Why Kubernetes must not delete `object` as a side effect of something that this run does.
 pub fn protection(object: &Object, facts: &Facts) -> Option<Reason> {
-    mark(object, Basis::Tag, facts).or_else(|| data::check(object, facts))
+    keep_reason(object, facts).or_else(|| data::check(object, facts))
+}
+
+/// The same without the rules for data. A bound PersistentVolume needs none, since they apply to its claim.
+pub fn keep_reason(object: &Object, facts: &Facts) -> Option<Reason> {
+    mark(object, Basis::Tag, facts)
 }

@@ -19,7 +19,7 @@ pub use declared::Declared;
 pub use dependents::Dependents;
 pub use in_use::UNTIL_THE_POD_HAS_GONE;
 pub use in_use::{User, leaving_pods};
-pub use marked::protection;
+pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
@@ -139,6 +139,8 @@ pub struct Surroundings {
     pub unlisted: BTreeMap<String, Vec<String>>,
     /// The claim that each PersistentVolume is bound to; `None` if that may not be read.
     pub bound: HashMap<Id, Option<Object>>,
+    /// By its claim, each PersistentVolume that Kubernetes deletes once that claim has gone.
+    pub volumes: HashMap<Id, Object>,
     /// What lies where the candidates may have dependents, and can go along with another object.
     pub dependents: Vec<Object>,
     /// The namespaces whose claims may not be listed.
