@@ -1,12 +1,12 @@
 //! `disown`: which objects leave their tag, and what is written to each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Draft, Reading, change};
 use crate::history::Revision;
 use crate::object::record::{self, Record};
-use crate::object::{Id, Object, Resource, Target, hook, marks};
+use crate::object::{Catalog, Id, Object, Resource, Target, group_of, hook, marks, text};
 use crate::problem::{Failure, Problem, Result, some_of, suggestion};
 
 /// All that one `disown` does.
@@ -22,25 +22,42 @@ pub struct Disowning {
 /// A revision, with those of its objects that a target names.
 pub type Mentions<'a> = (&'a Revision, Vec<Id>);
 
-/// `mentioned` has the live objects of `mentions`.
+/// For each object, those whose deletion would make Kubernetes delete it too.
+pub type Lineage = HashMap<Id, Vec<Id>>;
+
+/// The owners of `object`, and for Endpoints their Service.
+pub fn parents(object: &Object, catalog: &Catalog) -> Vec<Id> {
+    let owners = object.owners().iter().map(|owner| {
+        let id = Id::new(group_of(text(&owner["apiVersion"])), text(&owner["kind"]), "", text(&owner["name"]));
+        let is_namespaced = catalog.preferred(&id).is_some_and(|resource| resource.namespaced);
+        if is_namespaced { Id { namespace: object.namespace().to_owned(), ..id } } else { id }
+    });
+    let service = object.is("", "Endpoints").then(|| Id::new("", "Service", object.namespace(), object.name()));
+    owners.chain(service).collect()
+}
+
+/// `mentioned` has the live objects of `mentions`. `lineage` leads up from the objects that the targets name.
 pub fn plan(
     tag: &str,
     targets: &[Target],
     owned: Vec<(Arc<Resource>, Object)>,
     mentions: &[Mentions],
     mentioned: Reading,
+    lineage: &Lineage,
 ) -> Result<Disowning> {
     let spell = |object: &Object| format!("{}/{}", object.kind(), object.name());
     let names: Vec<String> = owned.iter().map(|(_, object)| spell(object)).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
     let is_named = |object: &Object| targets.iter().any(|target| target.matches(object));
-    let mut objects: Vec<_> = owned.into_iter().filter(|(_, object)| is_named(object)).collect();
+    let (mut objects, staying): (Vec<_>, Vec<_>) = owned.into_iter().partition(|(_, object)| is_named(object));
+    let staying: BTreeSet<Id> = staying.iter().map(|(_, object)| object.id()).collect();
     objects.sort_by_key(|(_, object)| object.id());
     let mut earlier: Vec<Object> = mentioned.live.into_values().filter(|live| is_disowned(live, tag)).collect();
     earlier.sort_by_key(Object::id);
 
     let leaving = || objects.iter().map(|(_, object)| object);
-    let mut refusals: Vec<Problem> = leaving().filter_map(refusal).collect();
+    let mut refusals: Vec<Problem> =
+        leaving().filter_map(|it| refusal(it).or_else(|| bond(&it.id(), lineage, &staying))).collect();
     for target in targets.iter().filter(|target| !leaving().chain(&earlier).any(|it| target.matches(it))) {
         let problem = Problem::new(format!("tag {tag:?} owns nothing that matches {target}"));
         refusals.push(if names.is_empty() { problem } else { problem.hint(suggestion(&target.to_string(), &names)) });
@@ -64,6 +81,20 @@ fn refusal(live: &Object) -> Option<Problem> {
         () => return None,
     };
     Some(Problem::new(format!("{} cannot be disowned: {why}", live.id())))
+}
+
+/// The guards look for an owner's dependents only among PVCs and the tag's objects. So they would not see that
+/// deleting one of `staying` takes a disowned object along.
+fn bond(id: &Id, lineage: &Lineage, staying: &BTreeSet<Id>) -> Option<Problem> {
+    let (mut ancestors, mut open) = (BTreeSet::new(), vec![id]);
+    while let Some(child) = open.pop() {
+        open.extend(lineage.get(child).into_iter().flatten().filter(|parent| ancestors.insert(*parent)));
+    }
+    let holder = ancestors.into_iter().find(|it| staying.contains(it)).filter(|_| !id.is_claim())?;
+    let what = format!("{id} cannot be disowned alone: Kubernetes would delete it with {holder}, which the tag keeps");
+    let otherwise =
+        if holder.is("", "Service") && id.is("", "Endpoints") { "" } else { ", or remove the owner reference" };
+    Some(Problem::new(what).hint(format!("add -t {}/{} to disown both{otherwise}", holder.kind, holder.name)))
 }
 
 impl Disowning {

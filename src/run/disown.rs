@@ -11,7 +11,7 @@ use crate::cluster::{Error, Mode, Reader};
 use crate::event::Event;
 use crate::history::Status;
 use crate::object::{Id, Object, Resource, marks};
-use crate::plan::disown::{self, Disowning, Mentions};
+use crate::plan::disown::{self, Disowning, Lineage, Mentions};
 use crate::plan::{Input, Policy, Purpose, Request};
 use crate::problem::{Problem, Result};
 use crate::state::{Lock, Unavailable};
@@ -104,9 +104,26 @@ impl Session {
             }
             let ids: BTreeSet<&Id> = mentions.iter().flat_map(|(_, ids)| ids).collect();
             let mentioned = survey::read_served(cluster, &self.catalog, ids).await?;
-            disown::plan(tag, &filter.targets, found.objects, &mentions, mentioned)
+            let lineage = self.lineage(found.objects.iter().map(|(_, it)| it).filter(|it| filter.matches(it))).await?;
+            disown::plan(tag, &filter.targets, found.objects, &mentions, mentioned, &lineage)
         };
         self.reading(Box::pin(plan)).await
+    }
+
+    /// Follows the owners of `objects` up, as far as the account may read them.
+    async fn lineage(&self, objects: impl Iterator<Item = &Object>) -> Result<Lineage> {
+        let link = |object: &Object| (object.id(), disown::parents(object, &self.catalog));
+        let mut lineage: Lineage = objects.map(link).collect();
+        loop {
+            let unread: BTreeSet<Id> =
+                lineage.values().flatten().filter(|id| !lineage.contains_key(id)).cloned().collect();
+            if unread.is_empty() {
+                return Ok(lineage);
+            }
+            let reading = survey::read_served(&self.cluster, &self.catalog, &unread).await?;
+            lineage.extend(unread.into_iter().map(|id| (id, Vec::new())));
+            lineage.extend(reading.live.values().map(link));
+        }
     }
 
     /// The objects come first. A revision that lacked an object of the tag would let a rollback delete it.

@@ -45,9 +45,19 @@ impl History {
         Adoptions::unknown()
     }
 
-    /// Without what has been disowned since, so that no run takes that for the tag's.
+    /// Without what has been disowned since, so that no run takes that for the tag's. What a later revision has
+    /// adopted again is the tag's.
     pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
-        let (mut content, disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
+        let (mut content, mut disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
+        for later in self.revisions.iter().rev().take_while(|later| later.number > revision.number) {
+            // `disown` notes an object on every revision that has it, so one without the note has come after it.
+            let noted = later.disowned();
+            if disowned.iter().any(|id| !noted.contains(id))
+                && let Ok(theirs) = self.as_stored(cluster, later).await
+            {
+                disowned.retain(|id| noted.contains(id) || theirs.objects.iter().all(|object| object.id() != *id));
+            }
+        }
         if !disowned.is_empty() {
             content.objects.retain(|object| !disowned.contains(&object.id()));
             content.hooks.retain(|hook| !disowned.contains(&hook.id()));

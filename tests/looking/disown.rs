@@ -88,3 +88,39 @@ fn a_mistyped_target_or_a_held_lock_stops_it() {
     site.edit(&site.state("Lease")[0], json!({"spec": {"holderIdentity": "someone", "leaseDurationSeconds": 600}}));
     site.without_writes(|| site.on_tag("disown -t ConfigMap/other --timeout 1ms")).exits(1).says("held by someone");
 }
+
+#[test]
+fn an_object_that_would_go_along_with_one_of_the_tag_is_not_disowned_alone() {
+    let (site, owner, stays) = (Site::new(), config_map("owner"), config_map("stays"));
+    let (front, endpoints) = (service("db", json!({"selector": null})), object("v1", "Endpoints", "db", json!({})));
+    let (child, grandchild, disk) = (config_map("child"), config_map("grandchild"), claim("disk"));
+    site.update(&[&stays, &owner, &front, &endpoints, &child, &grandchild, &disk]);
+    let between = site.create(&owned_by(&config_map("between"), &site.live(&owner)));
+    for (dependent, owner) in [(&child, site.live(&owner)), (&disk, site.live(&child)), (&grandchild, between)] {
+        let mut patch = owned_by(&json!({}), &owner);
+        patch["metadata"]["ownerReferences"][0]["controller"] = json!(false);
+        site.edit(dependent, patch);
+    }
+    let (of_owner, of_service) = ("-t ConfigMap/owner", "-t Service/db");
+    for (target, way_out) in [("*/child", of_owner), ("*/grandchild", of_owner), ("Endpoints/db", of_service)] {
+        site.without_writes(|| site.on_tag(&format!("disown -t {target}"))).exits(1).says(way_out);
+    }
+    site.on_tag("disown -t */disk").ok();
+    site.on_tag("disown -t */db -t */owner -t */*child").ok();
+    site.sorts(&[&owner, &front, &endpoints, &child, &grandchild, &disk], &[&stays], || site.on_tag("delete").ok());
+}
+
+#[test]
+fn a_rollback_restores_an_object_that_was_adopted_again_until_it_is_disowned_again() {
+    let (site, stays) = (Site::new(), config_map("stays"));
+    let free = |version: &str| config_map_of("free", json!({"v": version}));
+    site.update(&[&stays, &free("1")]);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    site.update(&[&stays, &free("2")]);
+    site.on_tag("rollback 1").ok();
+    assert_eq!(site.live(&free(""))["data"]["v"], "1");
+    site.on_tag("disown -t ConfigMap/free").ok();
+    site.remove(&free(""));
+    site.on_tag("rollback 1").ok();
+    assert_eq!(site.uid(&free("")), None);
+}
