@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use super::change::Change;
 use super::guards::Reason;
-use super::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Plan, Policy, Request, Role, Spared, Step};
+use super::{
+    Action, Apply, Basis, Candidate, Check, Desired, Facts, Plan, Policy, Request, Role, SideEffects, Spared, Step,
+};
 use crate::history::{Revision, Status};
+use crate::object::marks::{self, Occasion};
 use crate::object::{Id, Object, Origin, Resource, secret};
 use crate::problem::{Problem, some_of};
 
@@ -53,6 +56,9 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
     let disowned = from.disowned();
     let (disowned, deleted): (Vec<_>, Vec<_>) = dropped.partition(|it| disowned.contains(&it.id));
     let spare = |candidate| Spared { candidate, reason: Reason::asked("it was disowned") };
+    let lost = deleted.iter().filter(|it| is_lost_data(it));
+    let side_effects =
+        lost.map(|it| (it.id.clone(), SideEffects { data: vec![it.id.clone()], ..SideEffects::default() })).collect();
 
     let mut warnings: Vec<Problem> = [from, to].into_iter().flat_map(caveats).collect();
     if !uncompared.is_empty() {
@@ -62,10 +68,17 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
     Plan {
         steps: vec![Step::Apply(applies), Step::Delete(deleted)],
         spared: disowned.into_iter().map(spare).collect(),
+        side_effects,
         warnings,
         facts: Facts { request: Arc::new(Request { policy, ..Request::default() }), ..Facts::default() },
         ..Plan::default()
     }
+}
+
+/// A revision does not say whether a claim was bound, so it is taken for bound.
+fn is_lost_data(Candidate { id, object, .. }: &Candidate) -> bool {
+    let is_kept = marks::keep_mark(object, &[Occasion::Prune]).or_else(|| marks::strategy_mark(object)).is_some();
+    (id.is_claim() || object.is_data()) && !is_kept
 }
 
 /// Why a revision may not be what the cluster had at the time.

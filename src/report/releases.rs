@@ -164,7 +164,10 @@ impl Status<'_> {
             [standing.id.to_string(), status.to_owned(), drifted.to_owned(), inert(&reason)]
         };
         let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
-        let mut text = format!("tag {:?}: {ready} of {} ready, {drifted} drifted", history.home.tag, standings.len());
+        let mut text = match standings.len() {
+            0 => format!("tag {:?}: nothing is deployed", history.home.tag),
+            all => format!("tag {:?}: {ready} of {all} ready, {drifted} drifted", history.home.tag),
+        };
         text.extend((differing > 0).then(|| format!(", {differing} changed outside a release")));
         text.extend(history.revisions.last().map(|it| format!("; revision {} is {}", it.number, it.status)));
         text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));

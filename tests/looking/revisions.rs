@@ -76,7 +76,7 @@ fn history_has_the_message_the_dirty_mark_and_the_reason() {
     let file = json!({"version": 1, "name": site.name, "releases": releases, "environments": environments});
     site.write("deployfile.yaml", &file.to_string());
     site.write("a.json", &config_map("a").to_string());
-    site.run("status --env prod --check").exits(1).says("no objects and no history");
+    site.run("status --env prod --check").exits(1).says("no objects and no history").says("nothing is deployed");
     site.run("update --env prod --message whole").ok();
     site.run("status --env prod --check").ok();
     let list = site.run("list -o json").ok().json();
@@ -101,4 +101,12 @@ fn a_usage_error_names_the_form_with_a_tag() {
     ] {
         Run::of(crate::support::deploy().args(line.split(' '))).exits(2).says(form);
     }
+}
+
+#[test]
+fn a_claim_that_a_revision_drops_counts_as_data_unless_it_is_marked() {
+    let site = Site::new();
+    site.update(&[&settings(1), &claim("plain"), &annotated(&claim("kept"), "kots.io/keep", "true")]);
+    site.update(&[&settings(1)]);
+    site.on_tag("diff --revisions 1..2").exits(10).says("/plain  (DESTROYS DATA)").says("DESTROYS DATA in 1 volume");
 }

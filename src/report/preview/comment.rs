@@ -51,6 +51,7 @@ struct Piece {
 struct Comment {
     head: String,
     titles: Vec<String>,
+    has_one_subject: bool,
     /// In the order in which they are printed.
     pieces: Vec<Piece>,
 }
@@ -78,14 +79,18 @@ fn head(summary: &str, destination: Option<String>, problems: Vec<Line>) -> Stri
 }
 
 fn within_budget(head: String, releases: &[Release]) -> String {
-    let reviews: Vec<Review> = releases.iter().map(Release::review).collect();
     let titles = releases.iter().map(|it| it.heading().as_ref().map(shortened).unwrap_or_default()).collect();
-    let mut comment = Comment { head, titles, pieces: pieces(releases, &reviews, usize::MAX) };
+    let mut comment = Comment {
+        head,
+        titles,
+        has_one_subject: layout::has_one_subject(releases),
+        pieces: pieces(releases, usize::MAX),
+    };
     let whole = comment.render(|_| true);
     if whole.len() <= BUDGET {
         return whole;
     }
-    comment.pieces = pieces(releases, &reviews, OBJECT_BUDGET);
+    comment.pieces = pieces(releases, OBJECT_BUDGET);
     let mut order: Vec<usize> = (0..comment.pieces.len()).collect();
     order.sort_by_key(|at| comment.pieces[*at].priority);
     let place = |at: usize| (comment.pieces[at].priority, at);
@@ -94,7 +99,9 @@ fn within_budget(head: String, releases: &[Release]) -> String {
     order[..fitting].last().map_or_else(|| comment.render(|_| false), |last| up_to(*last))
 }
 
-fn pieces(releases: &[Release], reviews: &[Review], object_budget: usize) -> Vec<Piece> {
+fn pieces(releases: &[Release], object_budget: usize) -> Vec<Piece> {
+    let fits = |lines: &[Line]| lines.iter().map(|line| shortened(line).len()).sum::<usize>() <= object_budget;
+    let reviews: Vec<Review> = releases.iter().map(|release| release.review(fits)).collect();
     let mut pieces = Vec::new();
     let is_short = reviews.iter().map(|it| it.headings.len()).sum::<usize>() <= LISTED;
     for (at, review) in reviews.iter().enumerate().filter(|(at, _)| !releases[*at].is_quiet()) {
@@ -144,8 +151,9 @@ impl Comment {
                 objects_left_out += piece.objects;
                 continue;
             }
+            let is_named = self.has_one_subject && !areas.is_empty();
             let (text, release) = areas.entry(piece.area).or_default();
-            if *release != piece.release {
+            if *release != piece.release && !is_named {
                 *release = piece.release;
                 text.extend(release.map(|at| self.titles[at].as_str()));
             }

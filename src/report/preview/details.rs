@@ -35,16 +35,16 @@ pub fn unfolded(objects: &[Assessed]) -> Vec<Block> {
     objects.iter().map(block).collect()
 }
 
-/// `objects` are in the order in which they are printed. `tag` is the run's own.
-pub fn folded(objects: &[Assessed], tag: Option<&str>) -> Vec<Block> {
+/// `objects` are in the order in which they are printed. `tag` is the run's own. `fits` tells whether a block's
+/// lines will all be printed.
+pub fn folded(objects: &[Assessed], tag: Option<&str>, fits: impl Fn(&[Line]) -> bool) -> Vec<Block> {
     let repeats = Repeats::of(objects);
     let stacks = stacks(objects, &repeats);
     // A change needs a number only if a later block refers to it.
     let mut uses = vec![0; repeats.sizes.len()];
     stacks.iter().flat_map(|stack| repeats.of_object(stack[0])).for_each(|repeat| uses[repeat] += 1);
-    let mut numbers: HashMap<usize, usize> = HashMap::new();
 
-    let block = |stack: &Vec<usize>| {
+    let block = |stack: &Vec<usize>, numbers: &mut HashMap<usize, usize>, may_number: bool| {
         let (object, of_hunks) = (&objects[stack[0]], &repeats.of_hunks[stack[0]]);
         let shown_above: BTreeSet<usize> =
             of_hunks.iter().filter_map(|it| numbers.get(it.as_ref()?).copied()).collect();
@@ -52,7 +52,7 @@ pub fn folded(objects: &[Assessed], tag: Option<&str>) -> Vec<Block> {
         let hunks = object.item.differences().zip(object.item.drift_notes()).enumerate();
         for (at, (difference, note)) in hunks.filter(|(at, _)| !object.is_summed_up[*at]) {
             let mut note = note.to_owned();
-            if let Some(repeat) = of_hunks[at].filter(|repeat| uses[*repeat] > 1) {
+            if let Some(repeat) = of_hunks[at].filter(|it| uses[*it] > 1 && (may_number || numbers.contains_key(it))) {
                 let next = numbers.len() + 1;
                 let number = *numbers.entry(repeat).or_insert(next);
                 if shown_above.contains(&number) {
@@ -75,7 +75,18 @@ pub fn folded(objects: &[Assessed], tag: Option<&str>) -> Vec<Block> {
         }
         Block { rank: object.rank(), headings: stack.iter().map(|at| objects[*at].item.heading()).collect(), lines }
     };
-    stacks.iter().map(block).collect()
+    let mut numbers = HashMap::new();
+    let in_turn = |stack| {
+        let known = numbers.len();
+        let numbered = block(stack, &mut numbers, true);
+        if fits(&numbered.lines) {
+            return numbered;
+        }
+        // Later blocks must not refer to lines that are cut off, so the next one with these changes shows them.
+        numbers.retain(|_, number| *number <= known);
+        block(stack, &mut numbers, false)
+    };
+    stacks.iter().map(in_turn).collect()
 }
 
 /// The changes that are repeated. Hunks that occur in just the same objects count as one change.

@@ -20,9 +20,16 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ImageChange {
-    /// An image that replaces none sorts after those that do.
-    is_new: bool,
+    kind: Kind,
     pub text: String,
+}
+
+/// In the order in which they are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Changed,
+    New,
+    Removed,
 }
 
 pub fn changes<'a>(id: &Id, differences: impl Iterator<Item = &'a Difference>) -> BTreeSet<ImageChange> {
@@ -43,7 +50,7 @@ pub fn changes<'a>(id: &Id, differences: impl Iterator<Item = &'a Difference>) -
             && PARTS.contains(&part)
         {
             let [before, after] = [before, after].map(|side| side.as_ref().map_or("(none)".to_owned(), spell));
-            changes.insert(ImageChange { is_new: false, text: format!("{image}.{part}: {before} -> {after}") });
+            changes.insert(ImageChange { kind: Kind::Changed, text: format!("{image}.{part}: {before} -> {after}") });
             continue;
         }
         let [old, new] = [before, after].map(|side| {
@@ -85,20 +92,24 @@ impl Found {
         let successor = |gone: &[&String], image: &str| {
             let (repository, version) = split(image);
             let before = gone.iter().map(|it| split(it)).find(|it| it.0 == repository)?.1;
-            Some(ImageChange { is_new: false, text: format!("{repository}: {before} -> {version}") })
+            Some(ImageChange { kind: Kind::Changed, text: format!("{repository}: {before} -> {version}") })
         };
         let gone: Vec<&String> = old.declared.difference(&self.declared).collect();
         let come: Vec<&String> = self.declared.difference(&old.declared).collect();
         let declared = come.iter().map(|image| {
             successor(&gone, image).unwrap_or_else(|| match (&gone[..], come.len()) {
-                ([before], 1) => ImageChange { is_new: false, text: format!("{before} -> {image}") },
-                _ => ImageChange { is_new: true, text: format!("{image} (new)") },
+                ([before], 1) => ImageChange { kind: Kind::Changed, text: format!("{before} -> {image}") },
+                _ => ImageChange { kind: Kind::New, text: format!("{image} (new)") },
             })
         });
+        let is_replaced =
+            |image: &str| (gone.len(), come.len()) == (1, 1) || come.iter().any(|it| split(it).0 == split(image).0);
+        let removed = gone.iter().filter(|image| !is_replaced(image));
+        let removed = removed.map(|image| ImageChange { kind: Kind::Removed, text: format!("{image} (removed)") });
         // Text that only looks like an image counts once its version moves.
         let unmentioned: Vec<&String> = old.mentioned.difference(&self.mentioned).collect();
         let mentioned = self.mentioned.difference(&old.mentioned).filter_map(|image| successor(&unmentioned, image));
-        declared.chain(mentioned).collect()
+        declared.chain(removed).chain(mentioned).collect()
     }
 }
 

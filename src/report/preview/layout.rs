@@ -24,12 +24,13 @@ pub struct Review {
 }
 
 impl Release<'_> {
-    pub fn review(&self) -> Review {
+    /// `fits` tells whether the lines of one block will all be printed.
+    pub fn review(&self, fits: impl Fn(&[Line]) -> bool) -> Review {
         let Preview { items, tag, is_full, .. } = self.preview;
         let mut objects: Vec<Assessed> = items.iter().map(Assessed::of).collect();
         let sections = consequences::sections(&objects, *is_full);
         objects.sort_by_cached_key(Assessed::rank);
-        let blocks = if *is_full { details::unfolded(&objects) } else { details::folded(&objects, *tag) };
+        let blocks = if *is_full { details::unfolded(&objects) } else { details::folded(&objects, *tag, fits) };
         let headings = objects.iter().map(|it| (it.rank(), it.item.heading(), !it.item.notes().is_empty())).collect();
         Review { sections, blocks, headings }
     }
@@ -44,6 +45,11 @@ impl Release<'_> {
     }
 }
 
+/// Whether only one release has something to show, so that its title need not be repeated.
+pub fn has_one_subject(releases: &[Release]) -> bool {
+    releases.iter().filter(|it| !it.is_quiet()).count() == 1
+}
+
 /// One line for all the releases that have nothing to show.
 pub fn quiet_line(releases: &[Release]) -> Option<Line> {
     let titles: Vec<&str> =
@@ -56,16 +62,19 @@ pub fn quiet_line(releases: &[Release]) -> Option<Line> {
 pub fn text(releases: &[Release], with_details: bool, colour: bool) -> String {
     let (mut openings, mut bodies) = (Vec::new(), Vec::new());
     for release in releases.iter().filter(|it| !it.is_quiet()) {
-        let title = text::render(&release.heading(), colour);
+        let mut title = text::render(&release.heading(), colour);
         if !with_details {
             let headings: Vec<Line> = release.preview.items.iter().map(|item| item.heading()).collect();
             bodies.push(title + &text::render(&headings, colour));
             continue;
         }
-        let Review { sections, blocks, .. } = release.review();
+        let Review { sections, blocks, .. } = release.review(|_| true);
         if !sections.is_empty() {
             let lines = sections.iter().flat_map(|it| [&it.title].into_iter().chain(&it.lines));
             openings.push(title.clone() + &text::render(lines, colour));
+            if has_one_subject(releases) {
+                title.clear();
+            }
         }
         bodies.push(title + &text::render(blocks.iter().flat_map(|it| it.headings.iter().chain(&it.lines)), colour));
     }

@@ -31,8 +31,9 @@ struct Version {
 }
 
 impl SchemaChanges {
-    /// Takes in one difference of a CRD. Returns whether `lines` stands for it.
-    pub fn absorb(&mut self, difference: &Difference) -> bool {
+    /// Takes in one difference of a CRD. Returns whether `lines` stands for it. `old_crd` is not masked, so
+    /// nothing of it is printed.
+    pub fn absorb(&mut self, difference: &Difference, old_crd: &Value) -> bool {
         let Some((version, rest)) = in_version(&difference.path) else { return false };
         match rest {
             [] if difference.after.is_none() => self.removed_versions.push(version.to_owned()),
@@ -43,7 +44,9 @@ impl SchemaChanges {
             [Step::Field(schema), Step::Field(root), rest @ ..]
                 if schema == "schema" && root == "openAPIV3Schema" && !rest.is_empty() =>
             {
-                self.versions.entry(version.to_owned()).or_default().absorb(rest, difference);
+                let old = items(&old_crd["spec"]["versions"]).iter().find(|it| it["name"] == version);
+                let old_schema = old.map_or(&Value::Null, |it| &it["schema"]["openAPIV3Schema"]);
+                self.versions.entry(version.to_owned()).or_default().absorb(rest, difference, old_schema);
             }
             _ => return false,
         }
@@ -92,7 +95,7 @@ impl SchemaChanges {
 
 impl Version {
     /// `steps` lead from the root of the schema to the difference.
-    fn absorb(&mut self, steps: &[Step], Difference { before, after, .. }: &Difference) {
+    fn absorb(&mut self, steps: &[Step], Difference { before, after, .. }: &Difference, old_schema: &Value) {
         let (field, rest) = field_of(steps);
         let child = |name: &str| hunks::path(&[&field[..], &[Step::Field(name.to_owned())]].concat());
         let name = if field.is_empty() { "the top level".to_owned() } else { hunks::path(&field) };
@@ -100,10 +103,11 @@ impl Version {
         let keywords: Vec<&str> = rest.iter().map(|step| if let Step::Field(it) = step { it } else { "" }).collect();
         match keywords[..] {
             [] if after.is_none() => self.removed.push(name),
-            [] if before.is_none() => self.added.push(name),
+            [] if before.is_none() => self.add(name, new, keeps_unknown(old_schema, &steps[..steps.len() - 2])),
             ["properties"] if before.is_none() || after.is_none() => {
                 self.removed.extend(entries(old).map(|(name, _)| child(name)));
-                self.added.extend(entries(new).map(|(name, _)| child(name)));
+                let was_free = keeps_unknown(old_schema, &steps[..steps.len() - 1]);
+                entries(new).for_each(|(name, schema)| self.add(child(name), schema, was_free));
             }
             ["description" | "title" | "example" | "externalDocs", ..]
             | ["x-kubernetes-validations", "", "message" | "messageExpression"] => self.described += 1,
@@ -115,12 +119,9 @@ impl Version {
             ["type"] => self.retyped.push(format!("changes the type of {name}: {}", transition(before, after))),
             [keyword] if is_looser(keyword, old, new) => self.loosened += 1,
             ["x-kubernetes-validations"] => {
-                let rules = |list: &Value| items(list).iter().map(|it| it["rule"].clone()).collect::<Value>();
-                let (old, new) = (rules(old), rules(new));
-                self.loosened += usize::from(gained(&old, &new).next().is_none());
-                for rule in gained(&old, &new) {
-                    self.constrained.entry(format!("new rule: {}", text(rule))).or_default().push(name.clone());
-                }
+                let changes: Vec<String> = items(new).iter().filter_map(|it| rule_change(it, items(old))).collect();
+                self.loosened += usize::from(changes.is_empty());
+                changes.into_iter().for_each(|what| self.constrained.entry(what).or_default().push(name.clone()));
             }
             _ => {
                 let what = format!("{}: {}", hunks::path(rest), transition(before, after));
@@ -128,6 +129,34 @@ impl Version {
             }
         }
     }
+
+    /// Takes in a new field. With `was_free`, resources may hold any value in it already.
+    fn add(&mut self, name: String, schema: &Value, was_free: bool) {
+        let int_or_string = (schema["x-kubernetes-int-or-string"] == true).then(|| r#""integer" or "string""#.into());
+        if let Some(new) = schema.get("type").map(Value::to_string).or(int_or_string).filter(|_| was_free) {
+            self.retyped.push(format!("changes the type of {name}: (any) -> {new}"));
+        }
+        // The server gives the default to every resource that exists.
+        if let Some(default) = schema.get("default") {
+            self.constrained.entry(format!("default: (none) -> {default}")).or_default().push(name.clone());
+        }
+        self.added.push(name);
+    }
+}
+
+/// Whether the object that `steps` lead to in `schema` keeps the fields that it does not list.
+fn keeps_unknown(schema: &Value, steps: &[Step]) -> bool {
+    let object =
+        steps.iter().fold(schema, |it, step| if let Step::Field(name) = step { &it[name] } else { &Value::Null });
+    object["x-kubernetes-preserve-unknown-fields"] == true
+}
+
+/// What a CEL rule checks that the `old` rules did not.
+fn rule_change(new: &Value, old: &[Value]) -> Option<String> {
+    let rule = text(&new["rule"]);
+    let Some(old) = old.iter().find(|it| it["rule"] == new["rule"]) else { return Some(format!("new rule: {rule}")) };
+    let [before, after] = [old, new].map(|it| it.get("optionalOldSelf").cloned());
+    (before != after).then(|| format!("optionalOldSelf: {} in the rule {rule}", transition(&before, &after)))
 }
 
 /// A new CRD or version, with the size of each schema in place of the schema.
