@@ -51,7 +51,7 @@ pub struct Deployment {
     /// Tag every object, and delete those with this tag that the input no longer has
     #[arg(long, value_name = "TAG", value_parser = parse_optional_tag, help_heading = "Deleting")]
     gc_tag: Option<String>,
-    /// Also collect for the tags that objects of the input carry
+    /// Also prune for the tags that objects of the input carry
     #[arg(long, help_heading = "Deleting")]
     gc_tags_from_input: bool,
     /// Search every namespace; if false, only that of -n or the context, and cluster-scoped kinds

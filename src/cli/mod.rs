@@ -44,7 +44,7 @@ use context::Context;
 use environment::EnvArgs;
 use input::InputArgs;
 
-/// Deploy jsonnet and YAML to Kubernetes, and collect what the repo no longer has
+/// Deploy jsonnet and YAML to Kubernetes, and prune what the repo no longer has
 #[derive(Parser)]
 #[command(name = "deploy", version, args_override_self = true, term_width = 120)]
 #[command(after_help = "Examples:

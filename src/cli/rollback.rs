@@ -9,7 +9,7 @@ use crate::run::{Intent, Release};
 
 /// Go back to an earlier revision of a tag
 ///
-/// A rollback is an ordinary plan, with guards and collection, and is recorded as a new revision.
+/// A rollback is an ordinary plan, with guards and pruning, and is recorded as a new revision.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy rollback --env production --release api

@@ -111,3 +111,14 @@ fn where_only_a_part_lives_on_the_user_decides_on_the_hooks_and_a_moved_object_c
     repo.declare(&[("new", &[&a])]);
     repo.eu.sorts(&[&a], &[&b], || repo.prod("delete --release old --hooks skip").ok().never_says("farewell"));
 }
+
+#[test]
+fn a_release_that_has_left_can_be_looked_at_by_name() {
+    let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+    repo.declare(&[("a", &[&a]), ("old", &[&b])]);
+    repo.prod("update").ok();
+    repo.declare(&[("a", &[&a])]);
+    repo.without_writes("history --env prod --release old").ok().says("release old on eu").says("Succeeded");
+    repo.without_writes("status --env prod --release old").ok().says("1 of 1 ready").never_says("release a on");
+    repo.prod("history --release olt").exits(1).says("did you mean old?");
+}

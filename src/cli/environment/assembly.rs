@@ -30,6 +30,8 @@ pub struct Assembly<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Inputs {
     None,
+    /// None either, and `--release` may name a release that has left the file.
+    Deployed,
     Selected,
     /// Those of the releases that stay, when others are deleted.
     Unselected,
@@ -53,8 +55,9 @@ impl Assembly<'_> {
             let problem = Problem::new(format!("environment {} has no cluster {name:?}", self.name()));
             problems.push(problem.at(project.place(&format!("{top}/clusters"))).hint(suggestion(name, &clusters)));
         }
-        // `delete` also takes the name of a release that has left the file, which only the cluster knows.
-        for name in self.absent_releases(&environment).filter(|_| self.inputs != Inputs::Unselected) {
+        // Only the cluster knows the name of a release that has left the file.
+        let may_have_left = matches!(self.inputs, Inputs::Unselected | Inputs::Deployed);
+        for name in self.absent_releases(&environment).filter(|_| !may_have_left) {
             let problem = Problem::new(format!("environment {} has no release {name:?}", self.name()));
             problems.push(match project.release_names().contains(&name.as_str()) {
                 true => problem.at(project.place(&format!("{top}/releases/{name}"))).hint("`false` leaves it out here"),

@@ -44,7 +44,7 @@ impl Task<'_> {
         surveys: bool,
         look: impl AsyncFn(&Session) -> Result<(Value, String, Vec<Problem>)>,
     ) -> Result<()> {
-        let environment = self.environment(Inputs::None, true, false)?;
+        let environment = self.environment(Inputs::Deployed, true, false)?;
         let (report, sessions) = Box::pin(run::sessions(environment, surveys, &self.process)).await?;
         let look = async |(subject, session): &(Subject, Session)| look(session).await.map_err(|it| subject.own(it));
         let found = try_join_all(sessions.iter().map(look)).await?;

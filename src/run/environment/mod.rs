@@ -65,7 +65,7 @@ pub struct Member {
     pub is_selected: bool,
 }
 
-/// Which of the releases that have left the file are removed.
+/// Which of the releases that have left the file are removed, or looked at by a command that only looks.
 pub enum Prune {
     Nothing,
     All,
