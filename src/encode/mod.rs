@@ -14,4 +14,4 @@ pub use digest::{hex, sha256};
 pub use escape_control::escape_control;
 pub use json::{compact_json, indent_json, json};
 pub use template::NameTemplate;
-pub use yaml::{yaml, yaml_v3};
+pub use yaml::{yaml, yaml_v2, yaml_v3};

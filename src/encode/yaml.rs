@@ -16,6 +16,11 @@ pub fn yaml(value: &Value) -> String {
     document(value, Writer { version: Version::V2, must_read_back: true, ..Writer::default() })
 }
 
+/// The same with such a key left bare, for text that ends up inside an object.
+pub fn yaml_v2(value: &Value) -> String {
+    document(value, Writer { version: Version::V2, ..Writer::default() })
+}
+
 /// The same by go-yaml v3, from JSON that Go has decoded. Go has then made a float of every number.
 pub fn yaml_v3(value: &Value) -> String {
     document(value, Writer { version: Version::V3, ..Writer::default() })

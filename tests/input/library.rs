@@ -33,6 +33,7 @@ fn manifest_json_writes_as_go_does() {
 
 #[test]
 fn manifest_yaml_writes_as_go_yaml_does() {
+    assert_eq!(value(r"kubecfg.manifestYaml({ '\u00a0a': 1 })"), "\u{a0}a: 1\n");
     let code = r"kubecfg.manifestYaml({ k10: ['yes', 1000000], k9: 'a\nb\n', long: std.repeat('word ', 17) + 'end' })";
     let expected =
         format!("k9: |\n  a\n  b\nk10:\n- \"yes\"\n- 1000000\nlong: {}word\n  word end\n", "word ".repeat(15));

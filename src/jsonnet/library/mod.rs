@@ -28,7 +28,7 @@ pub fn natives(settings: &Settings, reader: &Reader) -> Vec<FuncVal> {
         native("manifestJson(json, indent)", |args| {
             Ok(Val::string(encode::json(&args.json(0)?, args.indentation(1)?)))
         }),
-        native("manifestYaml(json)", |args| Ok(Val::string(encode::yaml(&args.json(0)?)))),
+        native("manifestYaml(json)", |args| Ok(Val::string(encode::yaml_v2(&args.json(0)?)))),
         native("escapeStringRegex(str)", |args| Ok(Val::string(re2::escape(&args.string(0)?)))),
         native("regexMatch(regex, string)", move |args| {
             Ok(Val::Bool(matching.compile(args.string(0)?)?.is_match(&args.string(1)?)))
