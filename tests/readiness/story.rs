@@ -193,7 +193,8 @@ fn the_requests_of_a_wait_do_not_grow_with_the_number_of_workloads() {
     let apps: Vec<Value> = (0..200).map(|n| deployment(&format!("a{n}"))).collect();
     let apps: Vec<&Value> = apps.iter().collect();
     site.update(&apps);
-    let (run, requests) = site.requests(|| site.with("update --wait --timeout 10s", &apps));
+    // Each second of the wait takes up to three lists, so the bound below holds for no longer a timeout than this.
+    let (run, requests) = site.requests(|| site.with("update --wait --timeout 7s", &apps));
     run.exits(1).says("and 185 more");
     let reads = requests
         .iter()
