@@ -58,18 +58,7 @@ fn install(bench: &Bench, tool: Tool, name: &str, releases: usize) -> Sample {
             deploy.current_dir(&folder).args(["update", "--env", "bench"]);
             bench.in_turn(vec![deploy])
         }
-        Tool::Helm => {
-            let release = |namespace: &String| {
-                write(&format!("{namespace}/Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n".to_owned());
-                // Helm keeps its record in the namespace, so it creates that itself.
-                write(&format!("{namespace}/templates/app.yaml"), stream(&fleet(namespace, APPS, 0)[1..]));
-                let mut helm = bench.command(program("helm"));
-                helm.args(["upgrade", "--install", "--create-namespace", "--namespace", namespace, namespace]);
-                helm.arg(folder.join(namespace));
-                helm
-            };
-            bench.in_turn(namespaces.iter().map(release).collect())
-        }
+        Tool::Helm => bench.in_turn(namespaces.iter().map(|it| bench.helm(it, &fleet(it, APPS, 0))).collect()),
         _ => {
             let objects: Vec<Value> = namespaces.iter().flat_map(|namespace| fleet(namespace, APPS, 0)).collect();
             bench.run(Tool::Deploy, Task { tag: name, before: &[], after: &objects, is_diff: false })

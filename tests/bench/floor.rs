@@ -12,6 +12,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -62,8 +63,12 @@ impl Job {
 pub fn send(server: &str, authority_pem: &str, job: Job) {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority_pem.as_bytes()).expect("a certificate")).expect("an authority");
-    let provider = rustls::crypto::CryptoProvider::get_default().expect("the lab has installed one").clone();
-    let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().expect("TLS");
+    let mut provider = CryptoProvider::clone(CryptoProvider::get_default().expect("the lab has installed one"));
+    // The quickest key exchange, which deploy prefers too.
+    provider.kx_groups.retain(|group| group.name() == rustls::NamedGroup::X25519);
+    let tls = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .expect("TLS");
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

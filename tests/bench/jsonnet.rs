@@ -1,8 +1,12 @@
-//! `show` of a large jsonnet app, beside go-jsonnet.
+//! A large jsonnet app beside go-jsonnet, and code that is all calls and operators beside plain jrsonnet.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+
+use jrsonnet_evaluator::State;
+use jrsonnet_evaluator::manifest::JsonFormat;
+use jrsonnet_evaluator::trace::PathResolver;
 
 use crate::lab::programs::cached;
 use crate::measure::{Tool, process};
@@ -17,7 +21,28 @@ const KUBECFG: &str = "{ manifestYaml(value):: std.manifestYamlDoc(value), resol
 const GO_JSONNET: &str =
     "import sys, _gojsonnet; sys.stdout.write(_gojsonnet.evaluate_file(sys.argv[1], jpathdir=sys.argv[2:]))";
 
-pub fn beside_go_jsonnet(rounds: usize) {
+/// With this variable set, the benchmark's executable evaluates the code in it and ends.
+pub const PLAIN_JRSONNET: &str = "DEPLOY_BENCH_JRSONNET";
+
+const FIBONACCI: &str = "local fibonacci(n) = if n <= 1 then 1 else fibonacci(n - 1) + fibonacci(n - 2); fibonacci(25)";
+
+const MIXINS: &str = "
+    local withEnv(name, value) = { spec+: { env+: [{ name: name, value: value }] } };
+    local withLabel(key) = { metadata+: { labels+: { [key]: $.metadata.name } } };
+    local mixin(app, n) = app + withEnv('VAR_' + n, 'value-%d' % n) + withLabel('label-' + n);
+    [std.foldl(mixin, std.range(1, 50), { metadata: { name: 'app-' + n } }) for n in std.range(1, 200)]";
+
+pub fn evaluate_with_jrsonnet(code: String) {
+    let mut builder = State::builder();
+    builder.context_initializer(jrsonnet_stdlib::ContextInitializer::new(PathResolver::FileName));
+    let state = builder.build();
+    let _entered = state.enter();
+    jrsonnet_evaluator::stack::set_stack_depth_limit(2000);
+    let json = state.evaluate_snippet("code", code).and_then(|value| value.manifest(JsonFormat::default()));
+    println!("{}", json.expect("the code evaluates"));
+}
+
+pub fn beside_other_evaluators(rounds: usize) {
     let (python, folder) = (python_with_go_jsonnet(), tempfile::tempdir().expect("a temporary folder"));
     let (app, folder) = (folder.path().join("tenants.jsonnet"), folder.path());
     let tenant = "(import 'shop.libsonnet') { config+: { namespace: 'shop-%d' % n, host: 'shop-%d.example.com' % n } }";
@@ -32,6 +57,16 @@ pub fn beside_go_jsonnet(rounds: usize) {
         let mut reference = Command::new(&python);
         reference.args(["-c", GO_JSONNET]).arg(&app).arg(LIBRARY).arg(folder);
         table.add(&case, Tool::GoJsonnet, process(reference, 0, folder));
+    }
+    for (case, code) in [("eval, fibonacci(25)", FIBONACCI), ("eval, 200 chains of 100 mixins", MIXINS)] {
+        for _ in 0..rounds * 3 {
+            let mut deploy = Command::new(env!("CARGO_BIN_EXE_deploy"));
+            deploy.args(["eval", "-o", "json", "--exec", code]);
+            table.add(case, Tool::Deploy, process(deploy, 0, folder));
+            let mut plain = Command::new(std::env::current_exe().expect("the benchmark has a path"));
+            plain.env(PLAIN_JRSONNET, code);
+            table.add(case, Tool::Jrsonnet, process(plain, 0, folder));
+        }
     }
     table.print();
 }

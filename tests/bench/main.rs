@@ -14,19 +14,27 @@ mod sections;
 mod table;
 mod throttled;
 
+/// As in deploy, so that the two are compared on their evaluation alone.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
+    if let Ok(code) = std::env::var(jsonnet::PLAIN_JRSONNET) {
+        return jsonnet::evaluate_with_jrsonnet(code);
+    }
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let rounds = std::env::var("DEPLOY_BENCH_ROUNDS").map_or(3, |rounds| rounds.parse().expect("a number of rounds"));
     let sections = [
-        ("fleet", sections::fleet_beside_kubectl as fn(usize)),
+        ("fleet", sections::fleet_beside_others as fn(usize)),
         ("environment", environment::environment),
         ("latency", sections::latency),
         ("growth", sections::growth),
+        ("operator", sections::operator),
         ("crowd", sections::crowd),
         ("crds", sections::foreign_crds),
         ("secrets", sections::secrets),
         ("throttled", throttled::throttled),
-        ("jsonnet", jsonnet::beside_go_jsonnet),
+        ("jsonnet", jsonnet::beside_other_evaluators),
     ];
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
     println!("Medians of {rounds} rounds, on {cores} cores that the servers share.");

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::floor::{self, Job};
 use crate::lab::Lab;
 use crate::lab::fleet::stream;
+use crate::lab::programs::program;
 
 pub const ACCOUNT: &str = "admin-0";
 
@@ -33,6 +34,8 @@ pub enum Tool {
     Kubectl,
     Helm,
     GoJsonnet,
+    /// The evaluator that deploy builds on, without deploy's corrections.
+    Jrsonnet,
     Floor,
 }
 
@@ -68,6 +71,7 @@ impl Bench {
     pub fn run(&self, tool: Tool, task: Task) -> Sample {
         let input = self.lab.folder.join("input.yaml");
         fs::write(&input, stream(task.after)).expect("the lab's folder is writable");
+        let mut helm = (tool == Tool::Helm).then(|| self.helm(task.tag, task.after));
         self.settle();
         let (sample, requests) = self.lab.audit(ACCOUNT, || match tool {
             Tool::Floor => {
@@ -81,6 +85,7 @@ impl Bench {
                 deploy.args([if task.is_diff { "diff" } else { "update" }, "--gc-tag", task.tag]).arg(&input);
                 process(deploy, if task.is_diff { 10 } else { 0 }, &self.lab.folder)
             }
+            _ if let Some(helm) = helm.take() => process(helm, 0, &self.lab.folder),
             _ => {
                 let mut kubectl = self.lab.kubectl(&self.kubeconfig);
                 kubectl.args([if task.is_diff { "diff" } else { "apply" }, "--server-side", "-f"]).arg(&input);
@@ -88,6 +93,20 @@ impl Bench {
             }
         });
         Sample { requests: requests.len(), writes: requests.iter().filter(|it| it.is_write()).count(), ..sample }
+    }
+
+    /// Writes a chart of `objects`, and returns the command that releases it as `name`, in the namespace of that name.
+    pub fn helm(&self, name: &str, objects: &[Value]) -> Command {
+        let chart = self.lab.folder.join("charts").join(name);
+        // Helm keeps its record in the namespace, so it creates that itself.
+        let objects: Vec<Value> = objects.iter().filter(|object| object["kind"] != "Namespace").cloned().collect();
+        fs::create_dir_all(chart.join("templates"))
+            .and_then(|()| fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n"))
+            .and_then(|()| fs::write(chart.join("templates/app.yaml"), stream(&objects)))
+            .expect("the lab's folder is writable");
+        let mut helm = self.command(program("helm"));
+        helm.args(["upgrade", "--install", "--create-namespace", "--namespace", name, name]).arg(chart);
+        helm
     }
 
     /// A program that is cut off from the user's own settings.

@@ -32,21 +32,31 @@ fn turns(rounds: usize, tools: &[Tool]) -> impl Iterator<Item = (Tool, String)> 
     (0..rounds * tools.len()).map(turn)
 }
 
-pub fn fleet_beside_kubectl(rounds: usize) {
-    let (bench, mut table) = (warmed(Bench::start(), &TOOLS), Table::default());
+pub fn fleet_beside_others(rounds: usize) {
+    let tools = [Tool::Deploy, Tool::Kubectl, Tool::Helm, Tool::Floor];
+    let (bench, mut table) = (warmed(Bench::start(), &tools), Table::default());
     let version =
         bench.lab.kubectl(&bench.lab.kubeconfig("lab", "default")).arg("version").output().expect("kubectl runs");
     println!("{}", String::from_utf8_lossy(&version.stdout));
-    for (tool, name) in turns(rounds, &TOOLS) {
-        let (first, second, half) = (fleet(&name, 200, 0), fleet(&name, 200, 1), fleet(&name, 100, 1));
+    for (tool, name) in turns(rounds, &tools) {
+        let (first, half) = (fleet(&name, 200, 0), fleet(&name, 100, 0));
         let mut measure = |case: &str, task: Task| table.add(case, tool, bench.run(tool, task));
         measure("first install", apply(&name, &[], &first));
-        measure("nothing changed", apply(&name, &first, &first));
-        measure("diff, 40 changed", Task { is_diff: true, ..apply(&name, &first, &second) });
-        measure("40 changed", apply(&name, &first, &second));
-        // kubectl apply does not collect.
-        if tool != Tool::Kubectl {
-            measure("500 collected", apply(&name, &second, &half));
+        let mut live = first.clone();
+        // A short run varies the most, so deploy and the floor take more of them. The last puts the first back.
+        let releases: &[usize] = if matches!(tool, Tool::Deploy | Tool::Floor) { &[1, 2, 0] } else { &[1] };
+        for release in releases {
+            let next = fleet(&name, 200, *release);
+            measure("nothing changed", apply(&name, &live, &live));
+            // Helm's diff is a plugin.
+            if tool != Tool::Helm {
+                measure("diff, 40 changed", Task { is_diff: true, ..apply(&name, &live, &next) });
+            }
+            measure("40 changed", apply(&name, &live, &next));
+            live = next;
+        }
+        if live == first {
+            measure("500 collected", apply(&name, &first, &half));
         }
         bench.clear(&first);
     }
@@ -67,30 +77,71 @@ pub fn latency(rounds: usize) {
 }
 
 pub fn growth(rounds: usize) {
+    const SIZES: [(usize, &str); 3] = [(200, "1,001"), (2000, "10,001"), (6000, "30,001")];
     let mut table = Table::default();
-    for _ in 0..rounds {
-        // A new cluster is quicker than taking 10,001 objects out of the old one.
-        let bench = warmed(Bench::start(), &[Tool::Deploy]);
-        for (apps, size) in [(200, "1,001"), (2000, "10,001")] {
-            let name = format!("fleet-{apps}");
-            let objects = fleet(&name, apps, 0);
-            table.add(
-                &format!("first install of {size}"),
-                Tool::Deploy,
-                bench.run(Tool::Deploy, apply(&name, &[], &objects)),
-            );
-            table.add(
-                &format!("nothing changed of {size}"),
-                Tool::Deploy,
-                bench.run(Tool::Deploy, apply(&name, &objects, &objects)),
-            );
+    for (apps, size) in SIZES {
+        // A new cluster is quicker than taking the objects out of the old one, and so each size is installed once.
+        let (bench, objects) = (warmed(Bench::start(), &[Tool::Deploy]), fleet("fleet", apps, 0));
+        let mut measure =
+            |case, task| table.add(&format!("{case}, {size}"), Tool::Deploy, bench.run(Tool::Deploy, task));
+        measure("first install", apply("fleet", &[], &objects));
+        (0..rounds).for_each(|_| measure("nothing changed", apply("fleet", &objects, &objects)));
+        let mut relabelled = objects.clone();
+        relabelled.iter_mut().for_each(|object| object["metadata"]["labels"]["version"] = json!("2"));
+        for _ in 0..if size == "10,001" { rounds } else { 0 } {
+            measure("diff, all changed", Task { is_diff: true, ..apply("fleet", &objects, &relabelled) });
         }
     }
     table.print();
     for case in ["first install", "nothing changed"] {
-        let [small, large] = ["1,001", "10,001"].map(|size| table.seconds(&format!("{case} of {size}"), Tool::Deploy));
-        println!("\n{case}: 10,001 objects take {:.1} times as long as 1,001", large / small);
+        let [small, middle, large] = SIZES.map(|(_, size)| table.seconds(&format!("{case}, {size}"), Tool::Deploy));
+        let (first, second) = (middle / small, large / middle);
+        println!(
+            "\n{case}: 10,001 objects take {first:.1} times as long as 1,001, and 30,001 {second:.1} times as long again"
+        );
     }
+}
+
+/// An operator as they are shipped: a few objects, and CRDs whose schemas are most of the input.
+pub fn operator(rounds: usize) {
+    let mut table = Table::default();
+    for (tool, name) in turns(rounds, &TOOLS) {
+        // The server keeps working on large CRDs long after they are deleted.
+        let bench = warmed(Bench::start(), &[tool]);
+        let version = |release| fleet(&name, 2, 0).into_iter().chain((0..10).map(move |it| large_crd(it, release)));
+        let [old, new]: [Vec<Value>; 2] = [0, 1].map(|release| version(release).collect());
+        let size = format!("{:.1} MB of CRDs", stream(&old).len() as f64 / 1e6);
+        let mut measure = |case, task| table.add(&format!("{size}, {case}"), tool, bench.run(tool, task));
+        measure("first install", apply(&name, &[], &old));
+        measure("nothing changed", apply(&name, &old, &old));
+        measure("diff, all reworded", Task { is_diff: true, ..apply(&name, &old, &new) });
+    }
+    table.print();
+}
+
+/// It has 1,110 fields on three levels, each with a description that differs by `release`.
+fn large_crd(number: usize, release: usize) -> Value {
+    fn schema(depth: usize, release: usize, random: &mut fastrand::Rng) -> Value {
+        const WORDS: [&str; 8] = ["the", "container", "defaults", "volume", "when", "selector", "namespace", "is"];
+        let words: Vec<&str> = (0..36).map(|_| WORDS[random.usize(..WORDS.len())]).collect();
+        let description = format!("{}, as of release {release}", words.join(" "));
+        if depth == 0 {
+            return json!({"type": "string", "description": description});
+        }
+        let properties: Value = (0..10).map(|it| (format!("field{it}"), schema(depth - 1, release, random))).collect();
+        json!({"type": "object", "description": description, "properties": properties})
+    }
+    let spec = schema(3, release, &mut fastrand::Rng::with_seed(number as u64));
+    crd(number, json!({"type": "object", "properties": {"spec": spec}}))
+}
+
+fn crd(number: usize, schema: Value) -> Value {
+    let (group, plural) = (format!("group-{}.test", number / 10), format!("kind{number}s"));
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    let names = json!({"kind": format!("Kind{number}"), "plural": plural});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
+    let metadata = json!({"name": format!("{plural}.{group}")});
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
 }
 
 /// A small app, unchanged and changed, before and after `crowd` fills the cluster.
@@ -134,15 +185,7 @@ pub fn crowd(rounds: usize) {
 
 pub fn foreign_crds(rounds: usize) {
     small_app_beside(rounds, "beside 200 CRDs", |bench, _| {
-        let crd = |number: usize| {
-            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let (group, names) = (
-                format!("group-{}.test", number / 10),
-                json!({"kind": format!("Kind{number}"), "plural": format!("kind{number}s")}),
-            );
-            let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
-            json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("kind{number}s.{group}")}, "spec": spec})
-        };
+        let crd = |number| crd(number, json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
         bench.run(Tool::Deploy, apply("foreign", &[], &(0..200).map(crd).collect::<Vec<_>>()));
         // The garbage collector starts watching new kinds on its next look at discovery.
         std::thread::sleep(Duration::from_secs(35));

@@ -34,6 +34,7 @@ impl Table {
                 let verdict = match tool {
                     Tool::Deploy => String::new(),
                     Tool::Floor => format!("{:.2} times the floor", ours / seconds),
+                    Tool::Jrsonnet => format!("{:.2} times jrsonnet's time", ours / seconds),
                     Tool::OneTag => format!("{:.2} times its time under one tag", ours / seconds),
                     _ => format!("{:.1} times as fast", seconds / ours),
                 };
