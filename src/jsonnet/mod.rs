@@ -18,6 +18,7 @@ mod library;
 mod names;
 mod native;
 mod operators;
+mod parser;
 mod rewrite;
 mod settings;
 mod stdlib;

@@ -8,7 +8,7 @@
 //! | `[x for ...]` | `[x for @each in @once for ...]` | jrsonnet would evaluate elements that nobody reads |
 //! | `for y in b` | `for y in @array(b) tailstrict` | it would evaluate `b` ahead of the `if` that guards it |
 //! | `for x in a for y in b` | `if @condition(true) tailstrict` between them | it would allocate for all pairs at once |
-//! | `if c` | `if @condition(c) tailstrict` | a place for errors |
+//! | `if c` | `if @condition(c) tailstrict`, unless `c` compares | a place for errors |
 //! | `function(a) a` | `function(a) @at(a)` | it would become `std.id`, whose parameter has another name |
 //! | `"\/"` | `"/"` | jrsonnet lacks this escape, which JSON files use |
 //! | a comment that ends in two stars and a slash | a space between the stars | its lexer reads on |
@@ -23,21 +23,13 @@ use jrsonnet_lexer::{Lexeme, SyntaxKind, T};
 
 use super::edits::Edits;
 use super::names::unused_prefix;
+use super::parser::{Parser, Result, SyntaxError};
 use super::syntax::{is_comment, is_string, tokens};
-use crate::limits;
 
 pub const CODE_MARK: &str = "c";
 const BYTES_MARK: &str = "b";
 /// Nested expressions use stack too, so each time that they are this much deeper, they get a frame.
 const LEVELS_PER_FRAME: usize = 32;
-
-pub struct SyntaxError {
-    /// Never quotes the code.
-    pub message: String,
-    pub offset: usize,
-}
-
-type Result<T = ()> = std::result::Result<T, SyntaxError>;
 
 pub fn is_well_formed(code: &str) -> bool {
     plan(code).is_ok()
@@ -90,71 +82,11 @@ fn binary_operator(kind: SyntaxKind) -> Option<(u8, Option<&'static str>)> {
 
 const UNARY_PRECEDENCE: u8 = 11;
 
-struct Parser<'a> {
-    tokens: Vec<Lexeme<'a>>,
-    next: usize,
-    depth: usize,
-    edits: Edits,
-}
-
 impl Parser<'_> {
-    fn kind_at(&self, index: usize) -> SyntaxKind {
-        self.tokens.get(index).map_or(SyntaxKind::EOF, |token| token.kind)
-    }
-
-    fn peek(&self) -> SyntaxKind {
-        self.kind_at(self.next)
-    }
-
-    fn start(&self) -> usize {
-        self.tokens.get(self.next).map_or_else(|| self.end(), |token| token.range.0 as usize)
-    }
-
-    /// Where the token that was taken last ends.
-    fn end(&self) -> usize {
-        self.next.checked_sub(1).map_or(0, |last| self.tokens[last].range.1 as usize)
-    }
-
-    fn take(&mut self, kind: SyntaxKind) -> bool {
-        let is_there = self.peek() == kind;
-        self.next += usize::from(is_there);
-        is_there
-    }
-
-    fn expect(&mut self, kind: SyntaxKind) -> Result {
-        if self.take(kind) { Ok(()) } else { Err(self.unexpected(kind.display_name())) }
-    }
-
-    fn error(&self, message: String) -> SyntaxError {
-        SyntaxError { message, offset: self.start() }
-    }
-
-    fn unexpected(&self, wanted: &str) -> SyntaxError {
-        self.error(format!("expected {wanted}, found {}", self.peek().display_name()))
-    }
-
-    fn replace(&mut self, token: usize, text: &'static str) {
-        self.edits.open(self.tokens[token].range.0 as usize, self.tokens[token].text.len(), text);
-    }
-
-    fn close(&mut self, text: &'static str) {
-        self.edits.close(self.end(), text);
-    }
-
     /// Puts a frame around all from `start` on.
     fn frame(&mut self, start: usize) {
         self.edits.open(start, 0, " @at(");
         self.close(")");
-    }
-
-    fn descend(&mut self) -> Result {
-        self.depth += 1;
-        match self.depth > limits::CODE_NESTING {
-            true => {
-                Err(self.error(format!("the code is nested deeper than the limit of {} levels", limits::CODE_NESTING)))
-            }
-            false => Ok(()),
-        }
     }
 
     fn rewrite_token(&mut self, Lexeme { kind, text, range }: Lexeme) -> Result {
@@ -180,11 +112,11 @@ impl Parser<'_> {
     }
 
     fn expression(&mut self) -> Result {
-        self.operation(0)
+        self.operation(0).map(drop)
     }
 
-    /// An expression whose operators bind tighter than `floor`.
-    fn operation(&mut self, floor: u8) -> Result {
+    /// An expression whose operators bind tighter than `floor`. Returns whether it is a comparison, which gives a boolean.
+    fn operation(&mut self, floor: u8) -> Result<bool> {
         let (start, depth, first) = (self.start(), self.depth, self.next);
         self.descend()?;
         if matches!(self.peek(), T![-] | T![+] | T![!] | T![~]) {
@@ -196,7 +128,9 @@ impl Parser<'_> {
         } else {
             self.chain()?;
         }
+        let mut is_comparison = false;
         while let Some((precedence, helper)) = binary_operator(self.peek()).filter(|(it, _)| *it > floor) {
+            is_comparison = matches!(self.peek(), T![==] | T![!=] | T![<] | T![<=] | T![>] | T![>=] | T![in]);
             self.descend()?;
             let operator = self.next;
             self.next += 1;
@@ -213,7 +147,7 @@ impl Parser<'_> {
         if depth % LEVELS_PER_FRAME == LEVELS_PER_FRAME - 1 && self.next > first + 1 {
             self.frame(start);
         }
-        Ok(())
+        Ok(is_comparison)
     }
 
     /// An operand with its indexes, calls and extensions.
@@ -291,9 +225,10 @@ impl Parser<'_> {
 
     fn condition(&mut self) -> Result {
         let start = self.start();
-        self.expression()?;
-        self.edits.open(start, 0, " @condition(");
-        self.close(") tailstrict ");
+        if !self.operation(0)? {
+            self.edits.open(start, 0, " @condition(");
+            self.close(") tailstrict ");
+        }
         Ok(())
     }
 
