@@ -142,12 +142,6 @@ fn under_wait_an_unready_object_does_not_hold_back_the_workload_that_makes_it_re
 #[test]
 fn an_object_that_may_not_be_read_waits_for_a_role_of_the_same_run() {
     let site = Site::new();
-    let rules = |resources: Value| {
-        json!([
-            {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["*"]},
-            {"apiGroups": [""], "resources": resources, "verbs": ["*"]},
-        ])
-    };
     let limited = site.restricted(rules(json!(["services"])));
     let role =
         object("rbac.authorization.k8s.io/v1", "Role", "limited", json!({"rules": rules(json!(["configmaps"]))}));
@@ -158,12 +152,6 @@ fn an_object_that_may_not_be_read_waits_for_a_role_of_the_same_run() {
 #[test]
 fn a_preflight_holds_back_an_object_that_waits_for_a_role_and_a_diff_hides_no_deletion() {
     let site = Site::new();
-    let rules = |resources: Value| {
-        json!([
-            {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["*"]},
-            {"apiGroups": [""], "resources": resources, "verbs": ["*"]},
-        ])
-    };
     let limited = site.restricted(rules(json!(["services"])));
     let wider = json!({"rules": rules(json!(["services", "configmaps"]))});
     let (role, dropped) = (object("rbac.authorization.k8s.io/v1", "Role", "limited", wider), service("old", json!({})));
@@ -172,4 +160,12 @@ fn a_preflight_holds_back_an_object_that_waits_for_a_role_and_a_diff_hides_no_de
     limited.with("diff", &input).exits(10).says("1 to delete");
     site.sorts(&[&dropped], &[], || limited.with("update --preflight", &input).ok());
     assert!(site.uid(&config_map("a")).is_some());
+}
+
+/// For an account that may change its own role, and `resources`.
+fn rules(resources: Value) -> Value {
+    json!([
+        {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": resources, "verbs": ["*"]},
+    ])
 }
