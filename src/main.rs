@@ -21,6 +21,7 @@ pub mod lab;
 mod limits;
 mod merge;
 mod object;
+mod parallel;
 mod plan;
 mod problem;
 mod project;

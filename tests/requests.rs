@@ -84,3 +84,23 @@ fn schemas_are_cached_and_a_damaged_or_misplaced_entry_is_ignored() {
     fs::write(&entries[0], bytes).unwrap();
     assert_eq!([fetches(), fetches()], [2, 0]);
 }
+
+#[test]
+fn an_input_so_large_that_it_is_held_packed_is_planned_like_any_other() {
+    let site = Site::apart();
+    let filler: Vec<Value> = (0..2000).map(|n| config_map(&format!("filler-{n}"))).collect();
+    let (key, dropped) = (secret("key", json!({"a": "hunter22"})), config_map("dropped"));
+    let before: Vec<&Value> = filler.iter().chain([&key, &dropped]).collect();
+    site.update(&before).says("2002 created");
+    site.without_writes(|| site.update(&before));
+
+    site.edit(
+        &filler[1999],
+        json!({"metadata": {"annotations": {"kubecfg.ksonnet.io/last-applied-configuration": null}}}),
+    );
+    let (new_key, changed) = (secret("key", json!({"a": "hunter33"})), with(&filler[0], json!({"data": {"new": "1"}})));
+    let after: Vec<&Value> = filler[1..].iter().chain([&new_key, &changed]).collect();
+    site.with("diff", &after).exits(10).says("3 to update, 1 to delete").says("new: \"1\"").never_says("hunter");
+    site.sorts(&[&key, &filler[1]], &[&dropped], || site.update(&after).says("3 updated"));
+    assert_eq!(site.live(&changed)["data"]["new"], "1");
+}

@@ -106,6 +106,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let exit = if preview.has_differences() { Exit::Differences } else { Exit::Done };
     preview.print(args.output, &errors, &context.console)?;
+    run::free_later(plan);
     Failure::check(errors)?;
     Ok(exit)
 }

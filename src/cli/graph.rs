@@ -39,7 +39,7 @@ pub fn render(input: &Input, format: Format, events: &Events) -> Result<String> 
     let (ids, configs): (Vec<_>, Vec<_>) = input
         .selected()
         .filter(|desired| desired.role.is_ordinary())
-        .map(|desired| (&desired.id, &desired.config))
+        .map(|desired| (&desired.id, &*desired.config))
         .unzip();
     let hooks = some_of(input.selected().filter(|desired| desired.role == Role::Hook).map(|desired| &desired.id));
     if !hooks.is_empty() {

@@ -145,7 +145,10 @@ const INTERRUPTED: u8 = 130;
 pub fn main() -> ExitCode {
     // Every HTTPS client in the process shares this provider.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with by default")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Go's first choice too. A handshake with P-384 takes several milliseconds more.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    let _ = provider.install_default();
     let (cli, invocation) = parse::command_line();
     if cli.verbose > 0 {
         // Only our own events: those of the libraries can hold credentials and bodies.

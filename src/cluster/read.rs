@@ -37,13 +37,13 @@ impl Reader for Cluster {
         Ok(items(&parse::json::<Value>(&answer.body)?["metadata"]["managedFields"]).to_vec())
     }
 
-    async fn scan(
+    async fn scan<T>(
         &self,
         resource: &Resource,
         query: Query<'_>,
-        keep: impl Fn(&Object) -> bool,
+        keep: impl Fn(Object) -> Option<T>,
         go_on: impl Fn(usize, Option<usize>) -> ControlFlow<()>,
-    ) -> Result<Listing, Error> {
+    ) -> Result<Listing<T>, Error> {
         let (mut objects, mut token, mut restarts) = (Vec::new(), String::new(), 0);
         loop {
             let mut request = query.request(resource).query("limit", PAGE_SIZE).query("continue", &token);
@@ -58,7 +58,7 @@ impl Reader for Cluster {
                 }
                 Err(error) => return Err(error),
             };
-            objects.extend(page.items.into_iter().flatten().map(|item| item.of(resource)).filter(&keep));
+            objects.extend(page.items.into_iter().flatten().map(|item| item.of(resource)).filter_map(&keep));
             let next = page.metadata.r#continue;
             if !next.is_empty() && next == token {
                 return Err(Error::Malformed("a list that does not advance".to_owned()));

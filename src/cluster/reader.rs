@@ -16,14 +16,15 @@ pub trait Reader {
     /// An object's `managedFields`, which every other read leaves out.
     async fn managed_fields(&self, resource: &Resource, id: &Id) -> Result<Vec<Value>, Error>;
 
-    /// Lists page by page. Between pages, `go_on` gets the number of objects kept and of those still to come.
-    async fn scan(
+    /// Lists page by page, and holds only what `keep` makes of each object. Between pages, `go_on` gets the number of
+    /// objects kept and of those still to come.
+    async fn scan<T>(
         &self,
         resource: &Resource,
         query: Query<'_>,
-        keep: impl Fn(&Object) -> bool,
+        keep: impl Fn(Object) -> Option<T>,
         go_on: impl Fn(usize, Option<usize>) -> ControlFlow<()>,
-    ) -> Result<Listing, Error>;
+    ) -> Result<Listing<T>, Error>;
 
     /// With `strict`, an unknown field is an error.
     async fn dry_run(&self, resource: &Resource, write: DryRun<'_>, strict: bool) -> Result<Written, Error>;
@@ -49,6 +50,15 @@ pub trait Reader {
         query: Query<'_>,
         keep: impl Fn(&Object) -> bool,
     ) -> Result<Vec<Object>, Error> {
+        self.list_as(resource, query, |object| Some(object).filter(&keep)).await
+    }
+
+    async fn list_as<T>(
+        &self,
+        resource: &Resource,
+        query: Query<'_>,
+        keep: impl Fn(Object) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
         Ok(self.scan(resource, query, keep, |_, _| ControlFlow::Continue(())).await?.objects)
     }
 }
@@ -90,8 +100,8 @@ impl<'a> Query<'a> {
     }
 }
 
-pub struct Listing {
-    pub objects: Vec<Object>,
+pub struct Listing<T> {
+    pub objects: Vec<T>,
     pub resource_version: String,
     /// False if the caller broke off.
     pub is_complete: bool,

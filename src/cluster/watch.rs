@@ -66,7 +66,7 @@ impl Cluster {
             }
         };
         let list = async || {
-            let is_followed = |object: &Object| ids.contains(&object.id());
+            let is_followed = |object: Object| ids.contains(&object.id()).then_some(object);
             let listing = self.scan(resource, query, is_followed, |_, _| ControlFlow::Continue(())).await?;
             let present: HashSet<Id> = listing.objects.iter().map(Object::id).collect();
             listing.objects.into_iter().for_each(|object| changed(object, false));
@@ -113,7 +113,7 @@ impl Cluster {
         let mut may_watch = true;
         loop {
             self.poll_turn().await;
-            match self.scan(resource, query, |_| true, |_, _| ControlFlow::Continue(())).await {
+            match self.scan(resource, query, Some, |_, _| ControlFlow::Continue(())).await {
                 Err(error) if is_final(&error) => return error,
                 Err(_) => {}
                 Ok(mut listing) => {

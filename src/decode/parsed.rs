@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::problem::Problem;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Document {
     pub value: Value,
     pub line: usize,

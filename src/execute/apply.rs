@@ -13,7 +13,7 @@ use super::wait::{Goal, Target};
 use crate::cluster::Reader;
 use crate::cluster::{Error, Mode, Patch, Written, backoff};
 use crate::event::Event;
-use crate::object::{Id, Object, Resource, entries};
+use crate::object::{Id, Object, Packed, Resource, entries};
 use crate::plan::approval::fingerprint;
 use crate::plan::change::{self, Change};
 use crate::plan::reconsider::{self, Remedy};
@@ -33,7 +33,7 @@ const KIND_APPEARS: Duration = Duration::from_secs(60);
 pub struct Applied<'a> {
     pub action: Action,
     pub resource: Option<Arc<Resource>>,
-    pub object: Option<Cow<'a, Object>>,
+    pub object: Option<Cow<'a, Packed>>,
 }
 
 /// Why one attempt did not finish the job.
@@ -61,10 +61,13 @@ impl<'a> Executor<'a> {
         }
         let resource = match &apply.resource {
             Some(resource) => resource.clone(),
-            None => self.await_kind(desired).await?,
+            None => Box::pin(self.await_kind(desired)).await?,
         };
-        match self.write(apply, &resource, pace).await {
-            Ok((action, it)) => Ok(Some(Applied { action, resource: Some(resource), object: Some(Cow::Owned(it)) })),
+        // Boxed, so that the many unchanged objects do not each carry room for a write.
+        match Box::pin(self.write(apply, &resource, pace)).await {
+            Ok((action, it)) => {
+                Ok(Some(Applied { action, resource: Some(resource), object: Some(Cow::Owned(it.into())) }))
+            }
             Err(Setback::Early) => Ok(None),
             Err(Setback::Request(error)) if pace == Pace::Eager && error.is_webhook_down() => Ok(None),
             Err(Setback::Final(problem)) => Err(problem),
@@ -102,7 +105,7 @@ impl<'a> Executor<'a> {
             || self.plan.facts.unread.contains_key(&desired.id);
         loop {
             if must_read {
-                let before = fresh.as_ref().map_or(apply.live.as_ref(), |(live, _)| live.as_ref()).map(fingerprint);
+                let before = fresh.as_ref().map_or(apply.live.as_deref(), |(live, _)| live.as_ref()).map(fingerprint);
                 let live = self.read(desired, resource, pace).await?;
                 if live.is_none() && apply.live.is_some() && has_new_schema() && started.elapsed() < SETTLING {
                     self.pause(backoff(3)).await.map_err(Setback::Request)?;
@@ -121,7 +124,7 @@ impl<'a> Executor<'a> {
                 }
             }
             let (live, change) =
-                fresh.as_ref().map_or((apply.live.as_ref(), &apply.change), |(live, it)| (live.as_ref(), it));
+                fresh.as_ref().map_or((apply.live.as_deref(), &apply.change), |(live, it)| (live.as_ref(), it));
             // Without strictness, a field that the server does not know yet would be dropped in silence.
             let strict =
                 !self.plan.facts.policy().skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
@@ -154,7 +157,7 @@ impl<'a> Executor<'a> {
                         Remedy::Nothing => return Ok((Action::Unchanged, live.clone())),
                         Remedy::Replace => return Ok((Action::Replace, self.replace(apply, resource, live).await?)),
                         Remedy::Update(body) => {
-                            let change = Change { action: Action::Update, body, ..Change::default() };
+                            let change = Change { action: Action::Update, body: body.into(), ..Change::default() };
                             fresh = Some((Some(live.clone()), change));
                         }
                     }

@@ -76,7 +76,7 @@ impl<'a> Executor<'a> {
             self.events.send(Event::Note(format!("running {} hook {}", run.moment, apply.desired.id)));
         }
         let applied = self.attempt(&apply, Pace::Patient).await?;
-        Ok(applied.and_then(|it| it.object).map(|object| object.into_owned()).unwrap_or_default())
+        Ok(applied.and_then(|it| it.object).map(|object| object.into_owned().into_object()).unwrap_or_default())
     }
 
     /// Deletes what hooks have created, and waits until that is gone. Returns what a guard has spared.

@@ -30,7 +30,7 @@ use wait::{Goal, Target};
 
 use crate::cluster::{Cluster, Error, backoff};
 use crate::event::{Event, Events};
-use crate::object::{Id, Object, Resource, kinds};
+use crate::object::{Id, Object, Packed, Resource, kinds};
 use crate::plan::guards::Fates;
 use crate::plan::{Action, Apply, Candidate, Plan, Step, Until, Wait, steps};
 
@@ -142,20 +142,21 @@ impl<'a> Executor<'a> {
                 progress.outcome.done(id, applied.action);
                 self.events.send(Event::Done(id, applied.action));
             }
-            if steps::may_await_workload(&apply.desired.config)
+            if id.is_crd()
+                && steps::may_await_workload(&apply.desired.config)
                 && applied.object.as_ref().is_some_and(|it| !steps::stays_ready(it))
             {
                 progress.held.definitions.extend(applied.resource.clone().map(|resource| (id, resource)));
             }
             if let Some(resource) = applied.resource.filter(|_| progress.awaited.contains(id)) {
-                applied.object.iter().for_each(|answer| self.memory.remember(answer));
+                applied.object.iter().for_each(|answer| self.memory.remember(&answer.open()));
                 awaited.push((id, resource, applied.object));
             }
         }
         // A request inside the loop above could queue for ever behind writes that nothing polls meanwhile.
         for (id, resource, object) in awaited {
-            let is_ready = match &object {
-                Some(object) => steps::stays_ready(object) || self.binds_on_first_use(object).await,
+            let is_ready = match object.as_deref().map(Packed::open) {
+                Some(object) => steps::stays_ready(&object) || self.binds_on_first_use(&object).await,
                 None => false,
             };
             progress.applied.insert(id, (resource, is_ready));

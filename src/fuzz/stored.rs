@@ -53,8 +53,14 @@ fn preview(config: Value, live: Object) {
         (schema::validate(&desired.config, node), order::creation(&[&desired.config], |_| false), health::of(&live));
     change::recorded_config(&live, node);
     let change = change::decide(&desired, Some(&live), &plan.facts);
-    let apply =
-        Apply { desired, resource: None, live: Some(live), change, check: Check::NotAsked, prerequisites: Vec::new() };
+    let apply = Apply {
+        desired,
+        resource: None,
+        live: Some(live.into()),
+        change,
+        check: Check::NotAsked,
+        prerequisites: Vec::new(),
+    };
     view::against_record(&apply, &plan.facts.schemas);
     plan.steps.push(Step::Apply(vec![apply]));
     assert!(Approval::of(&plan, &Reading::default(), 0).unwrap().breaches(plan.applies(), &[]).is_empty());

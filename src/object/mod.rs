@@ -7,6 +7,7 @@ mod id;
 pub mod kinds;
 mod manifest;
 pub mod marks;
+mod packed;
 pub mod pod;
 pub mod record;
 mod references;
@@ -22,6 +23,7 @@ pub use catalog::{Catalog, Resource};
 pub use filter::{Filter, Target};
 pub use id::Id;
 pub use manifest::{Manifest, Origin};
+pub use packed::Packed;
 pub use references::references;
 pub use selector::{Selector, is_label_key, is_label_value};
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
 use super::{Object, marks};
 
@@ -78,7 +78,8 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// `None` if the bytes are damaged or unpack to more than `limit`.
 pub fn gunzip(bytes: &[u8], limit: u64) -> Option<Vec<u8>> {
-    let mut plain = Vec::new();
+    // JSON seldom packs to more than a quarter.
+    let mut plain = Vec::with_capacity(bytes.len().saturating_mul(4).min(limit as usize));
     let read = GzDecoder::new(bytes).take(limit + 1).read_to_end(&mut plain).ok()?;
     (read as u64 <= limit).then_some(plain)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{Action, Apply, Check, Draft, replace};
-use crate::object::{Id, Object, marks, text};
+use crate::object::{Id, Object, Packed, marks, text};
 
 /// Addresses whose holders the survey is to look for.
 pub struct Pins {
@@ -32,7 +32,7 @@ fn is_service(apply: &Apply) -> bool {
 }
 
 fn pins_of(apply: &Apply) -> HashSet<Value> {
-    new_pins(&apply.change.body, apply.live.as_ref())
+    new_pins(&apply.change.body.open(), apply.live.as_ref().map(Packed::open).as_deref())
 }
 
 impl Draft {
@@ -52,7 +52,7 @@ impl Draft {
         let services: Vec<&Apply> = self.applies().filter(|apply| is_service(apply)).collect();
         before.retain(|holder| !holder.is_terminating());
         let changing: HashSet<Id> = services.iter().map(|apply| apply.desired.id.clone()).collect();
-        let bodies = services.iter().map(|apply| with_addresses_kept(&apply.change.body));
+        let bodies = services.iter().map(|apply| with_addresses_kept(&apply.change.body.open()));
         let mut after: Vec<Object> = before.iter().filter(|holder| !changing.contains(&holder.id())).cloned().collect();
         after.extend(bodies.filter(|body| clash(pins, [body]).is_some()));
 

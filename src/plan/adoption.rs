@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::helm::{HelmRelease, ReleaseName};
 use super::{Action, Apply, Desired, Draft, Purpose, Reading, Request, Role, change, input};
 use crate::merge::{self, Owners};
-use crate::object::{Id, Object, entries, marks, secret, text};
+use crate::object::{Id, Object, Packed, entries, marks, secret, text};
 use crate::problem::{Problem, some_of};
 use crate::schema::Schemas;
 
@@ -28,24 +28,28 @@ pub struct Inherited {
 }
 
 /// The live objects whose `managedFields` the plan depends on.
-pub fn with_managers_in_question<'a>(request: &'a Request, reading: &'a Reading) -> impl Iterator<Item = &'a Object> {
-    let has_base = |live: &Object| {
-        [marks::RECORD, marks::KUBECTL_RECORD].iter().any(|key| live.annotation(key).is_some())
-            || ReleaseName::of(live).is_some()
-    };
+pub fn with_managers_in_question<'a>(
+    request: &'a Request,
+    reading: &'a Reading<Packed>,
+) -> impl Iterator<Item = &'a Object> {
+    let has_other_base =
+        |live: &Object| live.annotation(marks::KUBECTL_RECORD).is_some() || ReleaseName::of(live).is_some();
+    let has_base = move |live: &Packed| live.has_record() || has_other_base(&live.open());
     let is_update = matches!(request.purpose, Purpose::Deploy { .. });
     let applied = request.input.objects.iter().filter(move |desired| is_update && desired.role == Role::Applied);
-    let is_open = move |desired: &Desired, live: &Object| {
-        !marks::has(&desired.config, marks::CREATE_ONLY, "true")
-            && (!request.policy.take_fields.is_empty() || !has_base(live))
+    let is_open = move |desired: &Desired, live: &Packed| {
+        (!request.policy.take_fields.is_empty() || !has_base(live))
+            && !marks::has(&desired.config.open(), marks::CREATE_ONLY, "true")
     };
-    applied.filter_map(move |desired| reading.live.get(&desired.id).filter(|live| is_open(desired, live)))
+    applied
+        .filter_map(move |desired| reading.live.get(&desired.id).filter(|live| is_open(desired, live)))
+        .map(|live| &**live)
 }
 
 impl Inherited {
     pub fn new(
         request: &Request,
-        reading: &Reading,
+        reading: &Reading<Packed>,
         helm: Option<&HelmRelease>,
         managed_fields: &HashMap<Id, Vec<Value>>,
         schemas: &Schemas,
@@ -53,7 +57,8 @@ impl Inherited {
         let (mut inherited, taken_managers) = (Self::default(), &request.policy.take_fields);
         for Desired { id, config, .. } in request.input.objects.iter().map(|desired| &**desired) {
             let live = reading.live.get(id);
-            let mut taken = helm.map(|release| release.bases(id, live)).unwrap_or_default();
+            let mut taken =
+                helm.map(|release| release.bases(id, live.map(Packed::open).as_deref())).unwrap_or_default();
             if let Some((live, managers)) = live.zip(managed_fields.get(id)) {
                 let managers = &with_string_data_folded(managers, live);
                 let base = |owners: Owners| {

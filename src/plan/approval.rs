@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Action, Apply, Approved, Basis, Candidate, Check, Draft, HookMode, Plan, Purpose, Reading};
 use crate::encode::sha256;
 use crate::history::{History, Revision, back_to_complete};
-use crate::object::{Id, Object, marks, secret};
+use crate::object::{Id, Object, Packed, marks, secret};
 use crate::problem::{Failure, Problem, Result, some_of};
 
 /// Part of the saved plan's format.
@@ -192,14 +192,15 @@ pub fn breach(id: &Id) -> Problem {
 
 impl ApprovedChange {
     fn of(apply: &Apply) -> Self {
-        let before = apply.live.as_ref().filter(|live| !live.is_terminating());
+        let before = apply.live.as_ref().filter(|live| !live.is_terminating()).map(Packed::open);
+        let before = before.as_deref();
         // The record is left out, since its compressed bytes may differ between builds.
         let bare = |object: &Object| {
             let mut object = content(object);
             object.remove_annotation(marks::RECORD);
             object
         };
-        let patch = json_patch::diff(&before.map(bare).unwrap_or_default(), &bare(&apply.change.body));
+        let patch = json_patch::diff(&before.map(bare).unwrap_or_default(), &bare(&apply.change.body.open()));
         let (id, action) = (apply.desired.id.clone(), apply.change.action);
         Self { id, action, before: before.map(fingerprint), patch: sha256(patch.to_string()) }
     }

@@ -5,29 +5,42 @@ use std::sync::Arc;
 
 use super::adoption::Inherited;
 use super::{Desired, Input, Reading, change};
-use crate::object::{Id, Object, group_of, text};
+use crate::object::{Id, Object, Packed, group_of, kinds, text};
+use crate::parallel;
 
 pub fn targets<'a>(autoscalers: impl IntoIterator<Item = &'a Object>) -> HashSet<Id> {
     autoscalers.into_iter().filter_map(target).collect()
 }
 
+/// What the input's own autoscalers scale.
+pub fn targets_of(input: &Input) -> HashSet<Id> {
+    let may_scale =
+        |desired: &&Arc<Desired>| desired.id.group == "autoscaling" || !kinds::is_built_in(&desired.id.group);
+    input.objects.iter().filter(may_scale).filter_map(|desired| target(&desired.config.open())).collect()
+}
+
 /// The namespaces in which the input drops a replica count that none of `known` accounts for.
 pub fn namespaces_in_doubt(
     input: &Input,
-    reading: &Reading,
+    reading: &Reading<Packed>,
     inherited: &Inherited,
     known: &HashSet<Id>,
 ) -> BTreeSet<String> {
-    let drops_replicas = |desired: &&Arc<Desired>| {
+    let drops_replicas = |desired: &Desired| {
         // Decoding a record is the dear part, so the live count is looked at first.
-        let live = reading.live.get(&desired.id).filter(|live| live["spec"]["replicas"].is_number());
-        let is_open = desired.config["spec"].get("replicas").is_none() && !known.contains(&desired.id);
-        let drops = |base: &Object| change::drops_replicas(base, &desired.config);
-        let was_set = |live| drops(&change::base_of(live)) || inherited.all(&desired.id).any(drops);
+        let live = reading.live.get(&desired.id).filter(|live| live.has_replicas());
         let is_unread = reading.failed.contains_key(&desired.id) || reading.forbidden.contains(&desired.id);
-        is_open && (live.is_some_and(was_set) || (is_unread && desired.config["spec"].is_object()))
+        if (live.is_none() && !is_unread) || known.contains(&desired.id) {
+            return false;
+        }
+        let config = &*desired.config.open();
+        let drops = |base: &Object| change::drops_replicas(base, config);
+        let was_set = |live: &Packed| drops(&change::base_of(&live.open())) || inherited.all(&desired.id).any(drops);
+        config["spec"].get("replicas").is_none()
+            && (live.is_some_and(was_set) || (is_unread && config["spec"].is_object()))
     };
-    input.selected().filter(drops_replicas).map(|desired| desired.id.namespace.clone()).collect()
+    let in_doubt = parallel::map(input.selected().collect(), |it| drops_replicas(it).then(|| it.id.namespace.clone()));
+    in_doubt.into_iter().flatten().collect()
 }
 
 /// The object whose replicas an autoscaler sets: a HorizontalPodAutoscaler, or KEDA's ScaledObject.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Action, Desired, Facts, Role, input, replace, scale_down};
 use crate::merge;
 use crate::object::record::{self, ABRIDGED, Record};
-use crate::object::{Id, Object, entries, marks, secret, text};
+use crate::object::{Id, Object, Packed, entries, marks, secret, text};
 use crate::schema::Node;
 
 /// What all of an object's annotations may weigh.
@@ -22,7 +22,7 @@ const TAG_PATHS: [[&str; 3]; 2] = [["metadata", "annotations", marks::TAG], ["me
 pub struct Change {
     pub action: Action,
     /// The object as it should be, record included. Null when unchanged.
-    pub body: Object,
+    pub body: Packed,
     /// The config is the recorded one, so the difference may be only the server's own spelling.
     pub in_doubt: bool,
     /// Another tag owns the object, and the run may not take it.
@@ -37,11 +37,12 @@ pub struct Change {
 }
 
 pub fn decide(desired: &Desired, live: Option<&Object>, facts: &Facts) -> Change {
-    let node = facts.schemas.of(&desired.config);
+    let config = &*desired.config.open();
+    let node = facts.schemas.of(config);
     match live {
         _ if desired.role != Role::Applied => Change::default(),
-        Some(live) if !live.is_terminating() => update(desired, live, node, facts),
-        _ => Change { action: Action::Create, body: creation(&desired.config, node), ..Change::default() },
+        Some(live) if !live.is_terminating() => update(&desired.id, config, live, node, facts),
+        _ => Change { action: Action::Create, body: creation(config, node).into(), ..Change::default() },
     }
 }
 
@@ -50,15 +51,15 @@ pub fn creation(config: &Object, node: Node) -> Object {
     with_record(Object(merge::fresh(config, node)), config, node)
 }
 
-fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change {
-    let tag = marks::tag(&desired.config);
+fn update(id: &Id, wanted: &Object, live: &Object, node: Node, facts: &Facts) -> Change {
+    let tag = marks::tag(wanted);
     let owner = tag.and_then(|tag| record::carried_tag(live).filter(|owner| owner != tag));
-    let held_by = owner.filter(|owner| !facts.may_take(&desired.id, owner));
-    let mut config = Cow::Borrowed(&desired.config);
+    let held_by = owner.filter(|owner| !facts.may_take(id, owner));
+    let mut config = Cow::Borrowed(wanted);
     if held_by.is_some() {
         // The other tag's record is no base of ours. All that matters is whether the object already fits.
         remove_tag(config.to_mut());
-        let body_of = |config: &Object| merged(&[&Object::default()], config, live, &desired.id, node, facts);
+        let body_of = |config: &Object| merged(&[&Object::default()], config, live, id, node, facts);
         // Each tag lists the secret fields that it declares, so the lists may differ on an object that fits.
         let mut unlisted = Object::clone(&config);
         unlisted.remove_annotation(secret::fields::ANNOTATION);
@@ -68,7 +69,7 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
         return Change {
             action,
             in_doubt: body.is_some(),
-            body: body.unwrap_or_default(),
+            body: body.unwrap_or_default().into(),
             held_by,
             ..Change::default()
         };
@@ -80,7 +81,7 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
     let record = Record::of(live);
     let (has_record, record_is_damaged) = (matches!(record, Record::Own(_)), record == Record::Damaged);
     let mut base = base_from(record, live);
-    let mut to_record = Cow::Borrowed(&desired.config);
+    let mut to_record = Cow::Borrowed(wanted);
     if tag.is_none() {
         // A run without a tag leaves the tag alone, on the object and in its record.
         for path in &TAG_PATHS {
@@ -93,15 +94,15 @@ fn update(desired: &Desired, live: &Object, node: Node, facts: &Facts) -> Change
     if tag.is_none() {
         remove_tag(&mut base);
     }
-    let bases: Vec<&Object> = [&base].into_iter().chain(facts.inherited.taken(&desired.id)).collect();
-    let body = merged(&bases, &config, live, &desired.id, node, facts);
+    let bases: Vec<&Object> = [&base].into_iter().chain(facts.inherited.taken(id)).collect();
+    let body = merged(&bases, &config, live, id, node, facts);
     let renewal = bases.iter().find_map(|base| replace::cause(base, &config, live));
     if body.is_none() && is_recorded && renewal.is_none() {
         return Change::default();
     }
     Change {
         action: Action::Update,
-        body: with_record(body.unwrap_or_else(|| live.clone()), &to_record, node),
+        body: with_record(body.unwrap_or_else(|| live.clone()), &to_record, node).into(),
         in_doubt: is_recorded && renewal.is_none(),
         renewal,
         record_is_damaged,
@@ -137,7 +138,7 @@ fn update_marks(config: &Object, live: &Object, node: Node) -> Change {
     }
     Change {
         action: Action::Update,
-        body: if is_recorded { with_record(body, &record, node) } else { body },
+        body: if is_recorded { with_record(body, &record, node) } else { body }.into(),
         ..Change::default()
     }
 }

@@ -36,12 +36,12 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
             Some(old) if *old == config => Action::Unchanged,
             Some(_) => Action::Update,
         };
-        let change = Change { action, body: config.clone(), ..Change::default() };
-        let desired = Arc::new(Desired { id, config, origin: origin.clone(), role: Role::Applied });
+        let change = Change { action, body: config.clone().into(), ..Change::default() };
+        let desired = Arc::new(Desired { id, config: config.into(), origin: origin.clone(), role: Role::Applied });
         applies.push(Apply {
             desired,
             resource: None,
-            live,
+            live: live.map(Into::into),
             change,
             check: Check::NotAsked,
             prerequisites: Vec::new(),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::guards::{Fates, Surroundings};
 use super::{Action, Candidate, Draft, Purpose};
-use crate::object::{Id, Object, kinds, marks};
+use crate::object::{Id, Object, kinds};
 use crate::problem::{Problem, some_of};
 
 /// `unasked_claims` are those of the deleted workloads, without `--delete-pvcs`.
@@ -78,7 +78,7 @@ pub fn of_blind_spots(draft: &Draft, around: &Surroundings) -> Vec<Problem> {
 
 /// A run without a tag records no revision.
 pub fn of_bypassing_history(draft: &Draft) -> Option<Problem> {
-    let changed = || draft.changes().filter_map(|it| Some((&it.desired.id, marks::tag(it.live.as_ref()?)?)));
+    let changed = || draft.changes().filter_map(|it| Some((&it.desired.id, it.live.as_ref()?.tag()?)));
     let tag = changed().map(|(_, tag)| tag).min().filter(|_| draft.facts.request.tags.is_empty())?;
     let objects = some_of(changed().filter(|(_, owner)| *owner == tag).map(|(id, _)| id));
     let what = format!(

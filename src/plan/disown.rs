@@ -126,8 +126,11 @@ impl Draft {
     /// An object that is still in the input is adopted like any other, which undoes its `disown`.
     pub fn warn_of_undone_disowning(&mut self) {
         let Some(tag) = self.facts.policy().tag.as_deref() else { return };
-        let tagged = self.applies().filter(|apply| marks::tag(&apply.change.body) == Some(tag));
-        let ids = some_of(tagged.filter_map(|it| it.live.as_ref()).filter(|it| is_disowned(it, tag)).map(Object::id));
+        let tagged = self.applies().filter(|apply| apply.change.body.tag() == Some(tag));
+        let ids = some_of(
+            tagged
+                .filter_map(|it| it.live.as_ref().filter(|live| is_disowned(&live.open(), tag)).map(|live| live.id())),
+        );
         if !ids.is_empty() {
             let what = format!("tag {tag:?} has disowned {ids}, and adopts again what the input still has");
             self.warnings.push(Problem::new(what).hint("take an object out of the input, and then disown it"));

@@ -64,7 +64,7 @@ impl Draft {
     fn adds_a_fault(&self, apply: &Apply) -> bool {
         let node = self.facts.schemas.of(&apply.desired.config);
         let findings = |object: &Object| schema::validate(&input::clean(object.clone()), node);
-        let Some(known) = apply.live.as_ref().map(findings) else { return true };
+        let Some(known) = apply.live.as_deref().map(findings) else { return true };
         findings(&apply.change.body).iter().any(|finding| !known.contains(finding))
     }
 }

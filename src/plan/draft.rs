@@ -2,6 +2,7 @@
 
 mod continuity;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use super::hooks::{Novelty, Schedule};
 use super::order::{self, Graph};
 use super::steps::{self, Wave};
 use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects, Wait};
-use crate::object::{Catalog, Id, Object, Resource};
+use crate::object::{Catalog, Id, Object, Packed, Resource};
+use crate::parallel;
 use crate::problem::{Problem, Result};
 
 /// How much of a plan is put to the server as dry runs.
@@ -65,7 +67,8 @@ impl Input {
         let defined = self.defined_kinds();
         let is_unknown =
             |it: &Object| [&defined, served].iter().all(|kinds| kinds.exact(it.api_version(), it.kind()).is_none());
-        order::creation(&self.objects.iter().map(|desired| &desired.config).collect::<Vec<_>>(), is_unknown)
+        let configs = Vec::from_iter(self.objects.iter().map(|desired| desired.config.open()));
+        order::creation(&Vec::from_iter(configs.iter().map(Cow::as_ref)), is_unknown)
     }
 }
 
@@ -88,7 +91,7 @@ impl Draft {
     }
 
     /// Merges each object of the input with its live state.
-    pub fn merge(mut facts: Facts, depth: Depth, graph: Graph, mut reading: Reading) -> Self {
+    pub fn merge(mut facts: Facts, depth: Depth, graph: Graph, mut reading: Reading<Packed>) -> Self {
         continuity::keep_secret_marks(&mut facts.request, &reading);
         let mut draft = Self::new(facts, depth);
         for desired in draft.facts.request.input.objects.iter().filter(|desired| desired.role.is_ordinary()) {
@@ -100,14 +103,13 @@ impl Draft {
         }
         let (facts, input) = (&draft.facts, &draft.facts.request.input);
         let defined = input.defined_kinds();
-        let is_vanishing = |(id, live): &(&Id, &Object)| (id.is_namespace() || id.is_crd()) && live.is_terminating();
+        let is_vanishing = |(id, live): &(&Id, &Packed)| (id.is_namespace() || id.is_crd()) && live.is_terminating();
         let vanishing: HashSet<Id> = reading.live.iter().filter(is_vanishing).map(|(id, _)| id.clone()).collect();
-        let mut decide = |at: usize| {
+        let decide = |(at, live): (usize, Option<Packed>)| {
             let desired = input.objects[at].clone();
             let prerequisites: Vec<Id> =
                 graph.prerequisites[at].iter().map(|&(other, _)| input.objects[other].id.clone()).collect();
             // What a terminating Namespace or CRD still holds will be gone before that can be created again.
-            let live = reading.live.remove(&desired.id);
             let live = live.filter(|_| !prerequisites.iter().any(|id| vanishing.contains(id)));
             let unknown = |check| (Change { action: Action::Update, ..Change::default() }, check);
             let (change, check) = match desired.role {
@@ -115,15 +117,24 @@ impl Draft {
                 Role::Applied if facts.unread.contains_key(&desired.id) => {
                     unknown(Check::Unchecked("it cannot be read now, so it may or may not change".to_owned()))
                 }
-                _ => (change::decide(&desired, live.as_ref(), facts), Check::NotAsked),
+                _ => (change::decide(&desired, live.as_deref(), facts), Check::NotAsked),
             };
-            let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
+            let (api_version, kind) = (desired.config.api_version(), &desired.id.kind);
             let resource = defined.exact(api_version, kind).or_else(|| facts.catalog.exact(api_version, kind)).cloned();
-            Apply { desired, resource, live, change, check, prerequisites }
+            let mut apply = Apply { desired, resource, live, change, check, prerequisites };
+            if input.is_large() {
+                apply.pack();
+            }
+            apply
         };
-        for (phase, members) in graph.waves {
-            let selected = members.into_iter().filter(|&at| input.objects[at].role.is_ordinary());
-            draft.waves.push(Wave { phase, applies: selected.map(&mut decide).collect() });
+        let ordinary = |members: &Vec<usize>| {
+            Vec::from_iter(members.iter().copied().filter(|&at| input.objects[at].role.is_ordinary()))
+        };
+        let members = graph.waves.iter().flat_map(|(_, members)| ordinary(members));
+        let members = members.map(|at| (at, reading.live.remove(&input.objects[at].id))).collect();
+        let mut applies = parallel::map(members, decide).into_iter();
+        for (phase, members) in &graph.waves {
+            draft.waves.push(Wave { phase: *phase, applies: applies.by_ref().take(ordinary(members).len()).collect() });
         }
         if input.objects.iter().any(|desired| desired.role == Role::Hook) {
             let ids = |others: &Vec<(usize, _)>| others.iter().map(|&(at, _)| input.objects[at].id.clone()).collect();

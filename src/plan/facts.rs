@@ -62,14 +62,14 @@ impl Facts {
 
 /// Objects that were read by name. Those that are in none of the collections do not exist.
 #[derive(Default)]
-pub struct Reading {
-    pub live: HashMap<Id, Object>,
+pub struct Reading<T = Object> {
+    pub live: HashMap<Id, T>,
     pub forbidden: HashSet<Id>,
     /// Only a tolerant read goes on after such a failure.
     pub failed: BTreeMap<Id, Error>,
 }
 
-impl Reading {
+impl<T: Clone + Default> Reading<T> {
     pub fn absorb(&mut self, other: Self) {
         self.live.extend(other.live);
         self.forbidden.extend(other.forbidden);
@@ -102,8 +102,8 @@ impl Reading {
 
 /// What the tag search found, and where it could not look.
 #[derive(Clone, Default)]
-pub struct Found {
-    pub objects: Vec<(Arc<Resource>, Object)>,
+pub struct Found<T = Object> {
+    pub objects: Vec<(Arc<Resource>, T)>,
     /// Kinds, by why they were not fully searched.
     pub gaps: BTreeMap<String, Vec<String>>,
 }

@@ -25,7 +25,12 @@ impl Wanted {
         // Without its values, a Secret that the run meant to change looks like one that it did not.
         let known = objects.into_iter().filter(|it| revision.summary.secret_values || !it.id().is_secret());
         let origin = Origin::new(&format!("revision {}", revision.number));
-        let desired = |config: Object| Desired { id: config.id(), config, origin: origin.clone(), role: Role::Applied };
+        let desired = |config: Object| Desired {
+            id: config.id(),
+            config: config.into(),
+            origin: origin.clone(),
+            role: Role::Applied,
+        };
         Self(known.map(|config| (config.id(), desired(config))).collect())
     }
 

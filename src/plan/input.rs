@@ -9,19 +9,23 @@ use super::Policy;
 use crate::health::Property;
 use crate::object::hook::{self, Moment};
 use crate::object::{
-    Catalog, Id, Manifest, Object, Origin, Resource, entries, is_label_key, is_label_value, items, kinds, marks, secret,
+    Catalog, Id, Manifest, Object, Origin, Packed, Resource, entries, is_label_key, is_label_value, items, kinds,
+    marks, secret,
 };
+use crate::parallel;
 use crate::problem::{Problem, some_of};
 
 /// A deeper object could be written and never read back, since JSON is parsed to 128 levels.
 const MAX_DEPTH: usize = 100;
+/// The planner's own tests have small inputs, and cover both ways of holding objects with this lower bound.
+const LARGE: usize = if cfg!(test) { 3 } else { 2000 };
 
 /// One object of the input.
 #[derive(Clone, Debug)]
 pub struct Desired {
     pub id: Id,
     /// As it is recorded: with its namespace and tag.
-    pub config: Object,
+    pub config: Packed,
     pub origin: Origin,
     pub role: Role,
 }
@@ -98,9 +102,9 @@ impl Input {
         manifests: Vec<Manifest>,
         default_namespace: &str,
         policy: &Policy,
-        role: impl Fn(&Object) -> Role,
+        role: impl Fn(&Object) -> Role + Sync,
     ) -> Self {
-        let mut problems = Vec::new();
+        let is_large = manifests.len() > LARGE;
         let prepare = |Manifest { object, origin }: Manifest| {
             let role = if policy.filter.matches(&object) { role(&object) } else { Role::LeftOut };
             // Before `stringData` becomes `data`, where the mask would pass for a value.
@@ -124,17 +128,24 @@ impl Input {
             if let Some(tag) = policy.tag.clone().or_else(own_tag) {
                 marks::set_tag(&mut config, &tag);
             }
-            let desired = Desired { id: config.id(), config, origin, role };
-            problems.extend(faults.into_iter().map(|fault| desired.own(fault)));
-            Arc::new(desired)
+            // What is too deep could not be unpacked.
+            let packs = is_large && faults.is_empty() && role != Role::Never;
+            let desired = Desired { id: config.id(), config: Packed::new(config, packs), origin, role };
+            let faults = Vec::from_iter(faults.into_iter().map(|fault| desired.own(fault)));
+            (Arc::new(desired), faults)
         };
-        let objects = manifests.into_iter().map(prepare).collect();
-        Self { objects, default_namespace: default_namespace.to_owned(), faults: problems, brought: Vec::new() }
+        let (objects, faults): (_, Vec<_>) = parallel::map(manifests, prepare).into_iter().unzip();
+        Self { objects, default_namespace: default_namespace.to_owned(), faults: faults.concat(), brought: Vec::new() }
     }
 
     /// For a run that wants nothing.
     pub fn empty(default_namespace: &str) -> Self {
         Self { default_namespace: default_namespace.to_owned(), ..Self::default() }
+    }
+
+    /// Whether its objects, and a plan's live and merged ones, are held packed. That costs time, which a smaller run is spared.
+    pub fn is_large(&self) -> bool {
+        self.objects.len() > LARGE
     }
 
     /// The objects that this run may read or write, hooks included.
@@ -150,7 +161,7 @@ impl Input {
 
     /// The kinds that the run's own CRDs define.
     pub fn defined_kinds(&self) -> Catalog {
-        defined_kinds(self.definitions().map(|desired| &desired.config))
+        defined_kinds(self.definitions().map(|desired| &*desired.config))
     }
 
     /// The namespaces that the input or the context names.
@@ -163,11 +174,11 @@ impl Input {
     /// The tags whose leftovers the run collects.
     pub fn tags(&self, policy: &Policy) -> BTreeSet<String> {
         // As in kubecfg, an object that is exempt from collection does not start one.
-        let starts_collection = |config: &&Object| {
-            policy.tags_from_input && config.controller().is_none() && marks::strategy_mark(config).is_none()
-        };
-        let configs = self.objects.iter().map(|desired| &desired.config).filter(starts_collection);
-        configs.filter_map(marks::tag).map(str::to_owned).chain(policy.tag.clone()).collect()
+        let starts_collection =
+            |config: &Object| config.controller().is_none() && marks::strategy_mark(config).is_none();
+        let configs = self.objects.iter().map(|desired| &desired.config);
+        let configs = configs.filter(|config| policy.tags_from_input && starts_collection(&config.open()));
+        configs.filter_map(Packed::tag).map(str::to_owned).chain(policy.tag.clone()).collect()
     }
 }
 

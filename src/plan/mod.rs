@@ -57,7 +57,7 @@ pub use policy::{CleanOptions, DeleteOptions, DeletionLimit, DeployOptions, Hook
 pub use request::{Approved, Purpose, Request};
 pub use steps::{Step, Until, Wait};
 
-use crate::object::{Id, Object, Resource};
+use crate::object::{Id, Object, Packed, Resource};
 use crate::problem::Problem;
 
 /// Everything that a run will do. A preview prints it and the executor carries it out.
@@ -106,11 +106,25 @@ pub struct Apply {
     pub desired: Arc<Desired>,
     /// `None` while nothing serves the kind.
     pub resource: Option<Arc<Resource>>,
-    pub live: Option<Object>,
+    pub live: Option<Packed>,
     pub change: change::Change,
     pub check: Check,
     /// The objects of the input that must come first.
     pub prerequisites: Vec<Id>,
+}
+
+impl Apply {
+    /// Frees the trees of its live, merged and stored objects.
+    fn pack(&mut self) {
+        let stored = if let Check::Passed(stored) = &mut self.check { Some(stored) } else { None };
+        let body = Some(&mut self.change.body).filter(|_| self.change.action != Action::Unchanged);
+        self.live.iter_mut().chain(body).chain(stored).for_each(Packed::pack);
+    }
+
+    /// The object as the server would store it, if it has said so, or else as it will be sent.
+    pub fn result(&self) -> &Packed {
+        if let Check::Passed(stored) = &self.check { stored } else { &self.change.body }
+    }
 }
 
 /// What the server says to a change.
@@ -119,7 +133,7 @@ pub enum Check {
     #[default]
     NotAsked,
     /// The object as the server would store it.
-    Passed(Object),
+    Passed(Packed),
     /// The server could not be asked, for this reason.
     Unchecked(String),
     /// The object may not be read, so even whether it changes is unknown.

@@ -15,8 +15,8 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
     let (request, catalog) = (Arc::new(request), Arc::new(previous.defined_kinds()));
     let input = &request.input;
     Failure::check(input.faults.clone())?;
-    let mut before: HashMap<&Id, &Object> = previous.objects.iter().map(|it| (&it.id, &it.config)).collect();
-    let graph = order::creation(&input.objects.iter().map(|it| &it.config).collect::<Vec<_>>(), |_| false)?;
+    let mut before: HashMap<&Id, &Object> = previous.objects.iter().map(|it| (&it.id, &*it.config)).collect();
+    let graph = order::creation(&input.objects.iter().map(|it| &*it.config).collect::<Vec<_>>(), |_| false)?;
     let facts = Facts { request: request.clone(), catalog: catalog.clone(), ..Facts::default() };
     let mut draft = Draft::new(facts, Depth::Run);
     for (phase, members) in graph.waves {
@@ -29,7 +29,7 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
             let live = before.remove(&desired.id).cloned();
             let action = match &live {
                 None => Action::Create,
-                Some(old) if *old == desired.config || marks::has(&desired.config, marks::CREATE_ONLY, "true") => {
+                Some(old) if *old == *desired.config || marks::has(&desired.config, marks::CREATE_ONLY, "true") => {
                     Action::Unchanged
                 }
                 Some(_) => Action::Update,
@@ -38,7 +38,7 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
             Apply {
                 desired: desired.clone(),
                 resource: None,
-                live,
+                live: live.map(Into::into),
                 change,
                 check: Check::NotAsked,
                 prerequisites: Vec::new(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::helm::ReleaseName;
 use super::{Apply, Draft};
 use crate::object::record::{Record, carried_tag};
-use crate::object::{Id, Object, is_label_value, marks};
+use crate::object::{Id, Object, is_label_value};
 use crate::problem::{Problem, some_of};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,8 +86,8 @@ fn argo_application(live: &Object) -> Option<String> {
 impl Draft {
     fn adopted_by_manager(&self) -> BTreeMap<Manager, Vec<&Id>> {
         let manager = |apply: &Apply| {
-            let live = apply.live.as_ref().filter(|live| !live.is_terminating())?;
-            let gets_tag = || marks::tag(&apply.desired.config).is_some() && carried_tag(live).is_none();
+            let live = &*apply.live.as_ref().filter(|live| !live.is_terminating())?.open();
+            let gets_tag = || apply.desired.config.tag().is_some() && carried_tag(live).is_none();
             Manager::of(live).filter(|_| Record::of(live).own().is_none() || gets_tag())
         };
         let mut adopted: BTreeMap<Manager, Vec<&Id>> = BTreeMap::new();

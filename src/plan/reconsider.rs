@@ -26,7 +26,7 @@ pub fn change(
         (Some(old), Some(new)) if old.api_version() != new.api_version() => {
             old.resource_version() == new.resource_version()
         }
-        (old, new) => old.as_ref().filter(|it| !it.is_terminating()).map(fingerprint) == new.map(fingerprint),
+        (old, new) => old.as_deref().filter(|it| !it.is_terminating()).map(fingerprint) == new.map(fingerprint),
     };
     if is_as_planned && change.action == Action::Update && planned.change.action == Action::Replace {
         (change.action, change.renewal) = (Action::Replace, planned.change.renewal);

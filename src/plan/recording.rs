@@ -51,6 +51,7 @@ impl Plan {
         // What this run adopts was there before it, so going back must not delete it.
         let taken = self.applies().filter(|apply| apply.change.held_by.is_none() && !owned.is_empty());
         let adopted = taken.filter_map(|apply| apply.live.as_ref()).filter(|live| !uids.contains(live.uid()));
+        let adopted = adopted.map(|live| &**live);
         let objects = owned.iter().map(|live| (live, schemas)).chain(adopted.map(|live| (live, &self.facts.schemas)));
         let objects = objects.map(|(live, schemas)| Cow::Owned(change::recorded_config(live, schemas.of(live))));
         let summary = Summary {
@@ -67,7 +68,7 @@ impl Plan {
         let request = &self.facts.request;
         let mut objects: Vec<Cow<Object>> = Vec::new();
         for apply in self.applies() {
-            let config = &apply.desired.config;
+            let config = &*apply.desired.config;
             let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
             objects.push(match &apply.live {
                 // A saved plan does not hold the secret fields of an object that it leaves as it is.
@@ -83,10 +84,10 @@ impl Plan {
         }
         // A rollback leaves Jobs alone, but they are still part of the release.
         let left_out = request.input.objects.iter().filter(|it| it.role == Role::LeftOut && !request.is_partial);
-        objects.extend(left_out.map(|desired| Cow::Borrowed(&desired.config)));
+        objects.extend(left_out.map(|desired| Cow::Borrowed(&*desired.config)));
         let hooks = request.input.objects.iter().filter_map(|desired| match desired.role {
-            Role::Hook => Some(Cow::Borrowed(&desired.config)),
-            Role::Never => Some(Cow::Owned(desired.config.clone().into_metadata())),
+            Role::Hook => Some(Cow::Borrowed(&*desired.config)),
+            Role::Never => Some(Cow::Owned(Object::clone(&desired.config).into_metadata())),
             _ => None,
         });
         let mut summary = Summary {
@@ -127,7 +128,7 @@ impl Plan {
         // A partial run does not see all that exists.
         adopted.extend(earlier.adopted.iter().filter(|_| self.is_partial));
         let tagged = live().filter(|(apply, _)| apply.change.action != Action::Unchanged);
-        let new = tagged.filter(|(_, live)| record::carried_tag(live) != self.facts.policy().tag);
+        let new = tagged.filter(|(_, live)| record::carried_tag(&live.open()) != self.facts.policy().tag);
         adopted.extend(new.map(|(apply, _)| &apply.desired.id));
         // Nothing proves that a release has created what could not be read.
         adopted.extend(self.facts.unread.keys());

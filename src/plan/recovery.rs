@@ -28,7 +28,7 @@ impl Plan {
     /// The configs that bring back the Secrets and secret fields which this plan changes. History need not hold them.
     pub fn secrets_before(&self) -> Vec<Object> {
         let holds_values =
-            |it: &Apply| it.desired.id.is_secret() || it.live.as_ref().is_some_and(secret::fields::has_any);
+            |it: &Apply| it.desired.id.is_secret() || it.live.as_deref().is_some_and(secret::fields::has_any);
         let changed = self.changes().filter(|apply| holds_values(apply) && apply.change.action != Action::Create);
         let before = |(live, config): (&Object, &Object)| {
             let mut before = change::recorded_config(live, self.facts.schemas.of(config));
@@ -37,9 +37,9 @@ impl Plan {
             overwritten.for_each(|(key, value)| before.set(&["data", key], value.clone()));
             before
         };
-        let changed = changed.filter_map(|apply| Some((apply.live.as_ref()?, &apply.desired.config)));
+        let changed = changed.filter_map(|apply| Some((apply.live.as_deref()?, &*apply.desired.config)));
         let is_ours = |(live, config): &(&Object, &Object)| marks::tag(live) == marks::tag(config);
-        let hooks = self.hooks().filter_map(|run| Some((run.secret_before.as_ref()?, &run.desired.config)));
+        let hooks = self.hooks().filter_map(|run| Some((run.secret_before.as_ref()?, &*run.desired.config)));
         changed.chain(hooks.filter(is_ours)).map(before).collect()
     }
 }

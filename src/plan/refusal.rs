@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::change::{self, Change};
 use super::{Action, Apply, Depth, Desired, Draft, Facts, Role, TakeOver, consequences};
-use crate::object::marks;
 use crate::problem::{Problem, some_of};
 
 /// Whether the run may make `change`. One that it is to skip becomes none, with a warning.
@@ -89,15 +88,18 @@ fn merge_warnings(apply: &Apply) -> impl Iterator<Item = Problem> {
     let damaged =
         damaged.then(|| desired.problem("its last-applied record does not decode, so dropped fields stay this once"));
     let changing = apply.live.as_ref().filter(|_| apply.change.action == Action::Update);
-    let stranded = changing.and_then(|live| change::out_of_reach(&desired.config, live)).map(|(version, fields)| {
-        let problem = desired.problem(format!("{} was applied as {version}, and may stay in effect", some_of(fields)));
-        problem.hint("to remove a field, drop it under the old apiVersion first")
-    });
+    let stranded = changing.and_then(|live| change::out_of_reach(&desired.config.open(), &live.open())).map(
+        |(version, fields)| {
+            let problem =
+                desired.problem(format!("{} was applied as {version}, and may stay in effect", some_of(fields)));
+            problem.hint("to remove a field, drop it under the old apiVersion first")
+        },
+    );
     damaged.into_iter().chain(stranded)
 }
 
 fn tags_met<'a>(applies: impl Iterator<Item = &'a Apply>) -> Option<Problem> {
-    let tags: BTreeSet<&str> = applies.filter_map(|apply| marks::tag(apply.live.as_ref()?)).collect();
+    let tags: BTreeSet<&str> = applies.filter_map(|apply| apply.live.as_ref()?.tag()).collect();
     let hint = format!("pass --gc-tag {} to see what an update with that tag would delete", tags.first()?);
     Some(
         Problem::new(format!("these objects carry the gc tag {}, and no deletions are shown", some_of(&tags)))

@@ -9,7 +9,7 @@ use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, Reading, Sid
 use super::{claims, consequences, replace};
 use crate::api::Error;
 use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Id, Object, Resource, group_of, hook, kinds, marks};
+use crate::object::{Id, Object, Packed, Resource, group_of, hook, kinds, marks};
 use crate::problem::{Problem, some_of};
 
 /// The claims of some namespaces, and the pods and workloads there that use any.
@@ -84,11 +84,13 @@ impl Draft {
             found.objects.into_iter().map(|(resource, it)| Candidate::new(&resource, for_guards(it), Basis::Tag));
         candidates.extend(tagged);
         self.facts.rules = guards::Rules::new(&self.facts.request, self.applies(), &candidates);
-        let is_tagged = |object: &Object| marks::tag(object).is_some_and(|tag| self.facts.rules.tags.contains(tag));
-        let live = self.applies().filter_map(|apply| apply.live.as_ref());
+        let is_ours = |tag: Option<&str>| tag.is_some_and(|tag| self.facts.rules.tags.contains(tag));
+        let is_tagged = |object: &Object| is_ours(marks::tag(object));
         let by_name = matches!(self.facts.purpose(), Purpose::Deploy { previous, .. } if !previous.is_empty())
             || self.facts.takes_over_from_helm();
-        let mut ours: HashSet<Id> = live.filter(|live| by_name || is_tagged(live)).map(Object::id).collect();
+        let live =
+            self.applies().filter(|apply| apply.live.as_ref().is_some_and(|live| by_name || is_ours(live.tag())));
+        let mut ours: HashSet<Id> = live.map(|apply| apply.desired.id.clone()).collect();
         let found = candidates.iter().filter(|it| is_tagged(&it.object) && it.object.controller().is_none());
         ours.extend(found.filter(|it| !self.facts.policy().filter.matches(&it.object)).map(|it| it.id.clone()));
         let leftovers = candidates.iter().filter(|it| hook::runs_to_an_end(&it.id) && hook::is_hook(&it.object));
@@ -160,11 +162,11 @@ impl Draft {
         let mut needs = guards::RollbackNeeds::default();
         let live = || self.applies().filter_map(|apply| apply.live.as_ref());
         let candidates = self.going.iter().chain(self.fates.spared.iter().map(|it| &it.candidate));
-        let is_tagged = |object: &Object| marks::tag(object).is_some_and(|tag| self.facts.rules.tags.contains(tag));
-        let has_objects = live().chain(candidates.map(|it| &it.object)).any(is_tagged);
+        let tags = || live().filter_map(Packed::tag).chain(candidates.filter_map(|it| marks::tag(&it.object)));
+        let has_objects = tags().any(|tag| self.facts.rules.tags.contains(tag));
         if has_objects && history.is_some_and(|history| history.revisions.is_empty()) {
             // A tag that has objects and no history gets a baseline, which holds the live workloads.
-            needs.add(live(), &self.facts.rules);
+            needs.add(live().map(|live| &**live), &self.facts.rules);
         }
         for (revision, objects) in predecessors {
             match objects {
@@ -219,7 +221,9 @@ impl Draft {
     pub fn replacements(&self) -> Vec<Candidate> {
         let replaced = self.applies().filter(|apply| apply.change.action == Action::Replace);
         replaced
-            .filter_map(|it| Some(Candidate::new(it.resource.as_ref()?, it.live.clone()?, Basis::Replacement)))
+            .filter_map(|it| {
+                Some(Candidate::new(it.resource.as_ref()?, it.live.as_deref()?.clone(), Basis::Replacement))
+            })
             .collect()
     }
 

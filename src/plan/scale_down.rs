@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::change::Change;
 use super::guards::{keep_reason, protection};
-use super::{Action, Check, Draft, Reading};
+use super::{Action, Apply, Check, Draft, Reading};
 use crate::object::{Id, Object, items, text};
 
 /// Far more replicas than any StatefulSet has, and a bound on the reads that a wild count could cause.
@@ -33,16 +33,25 @@ pub(super) fn lost_claims(id: &Id, live: Option<&Object>, change: &Change) -> Ve
     lost.flat_map(|ordinal| templates().map(move |template| claim(template, ordinal))).collect()
 }
 
+impl Apply {
+    fn lost_claims(&self) -> Vec<Id> {
+        match self.desired.id.is("apps", "StatefulSet") {
+            true => lost_claims(&self.desired.id, self.live.as_deref(), &self.change),
+            false => Vec::new(),
+        }
+    }
+}
+
 impl Draft {
     pub fn scaled_down_claims(&self) -> Vec<Id> {
-        self.changes().flat_map(|it| lost_claims(&it.desired.id, it.live.as_ref(), &it.change)).collect()
+        self.changes().flat_map(Apply::lost_claims).collect()
     }
 
     /// Notes the data that scaling down destroys, and refuses it for a claim or a volume that must stay.
     /// `volumes` are those that go with a claim, by that claim.
     pub fn guard_scale_downs(&mut self, claims: &Reading, volumes: &HashMap<Id, Object>) {
         for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
-            let lost = lost_claims(&apply.desired.id, apply.live.as_ref(), &apply.change);
+            let lost = apply.lost_claims();
             for id in lost.into_iter().filter(|id| !claims.is_gone(id)) {
                 // One that may not be read is taken for bound.
                 let metadata = json!({"namespace": id.namespace, "name": id.name});

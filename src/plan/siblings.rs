@@ -68,7 +68,7 @@ impl Roster {
     /// The objects that two releases declare differently.
     pub fn conflicts(&self) -> Vec<Problem> {
         let untagged = |desired: &Desired| {
-            let mut config = desired.config.clone();
+            let mut config = desired.config.open().into_owned();
             marks::set_tag(&mut config, "");
             config
         };
@@ -88,7 +88,7 @@ impl Roster {
     /// The Namespace as a release that runs now would apply it.
     pub fn namespace(&self, id: &Id) -> Option<&Object> {
         let is_applied = |(at, it): &&(usize, Arc<Desired>)| self.releases[*at].is_running && it.role == Role::Applied;
-        self.declared.get(id)?.iter().find(is_applied).map(|(_, desired)| &desired.config)
+        self.declared.get(id)?.iter().find(is_applied).map(|(_, desired)| &*desired.config)
     }
 
     /// The release whose CRD defines the kind of `config`.

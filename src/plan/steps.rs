@@ -93,7 +93,7 @@ fn interleave(
 /// Adds the waits for readiness.
 fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
     let configs = facts.request.input.selected().map(|desired| &desired.config).filter(|_| facts.policy().wait);
-    let depended_on: HashSet<Id> = configs.flat_map(order::dependencies).collect();
+    let depended_on: HashSet<Id> = configs.flat_map(|it| Vec::from_iter(order::dependencies(&it.open()))).collect();
     let mut steps = Vec::new();
     // What only its dependents and the next phase wait for, and whether it deletes itself once it is done.
     let mut deferred: Vec<(Wait, bool)> = Vec::new();
@@ -102,7 +102,7 @@ fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
     while let Some((phase, step)) = phased.pop_front() {
         let mut barrier = Vec::new();
         for apply in if let Step::Apply(applies) = &step { &applies[..] } else { &[] } {
-            let (id, config) = (&apply.desired.id, &apply.desired.config);
+            let (id, config) = (&apply.desired.id, &*apply.desired.config.open());
             let wait = |until| Wait { id: id.clone(), until };
             if apply.live.is_none() && apply.change.action == Action::Unchanged {
                 // The approved plan counted on this object, and it has been deleted since.

@@ -7,7 +7,7 @@ use super::change::Change;
 use super::replace::{self, Cause};
 use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, view};
 use crate::api::{Error, Written};
-use crate::object::{Id, Object, Resource, kinds};
+use crate::object::{Id, Object, Packed, Resource, kinds};
 use crate::problem::Problem;
 
 /// One change that is put to the server.
@@ -104,7 +104,7 @@ impl Trial<'_> {
     /// Whether the server turns each field that we would change back into what is live, on an update or on a creation.
     /// What admission adds to every write, such as a timestamp, is then no reason to make one.
     fn is_futile(&self, live: &Object, sent: &Object, stored: &Object, answers: &Answers) -> Result<bool, Question> {
-        let node = self.facts.schemas.of(&self.desired.config);
+        let node = self.facts.schemas.of(&self.desired.config.open());
         let mut ours = view::departures(sent, live, node);
         let drop_undone = |ours: &mut HashMap<_, _>, result: &Object| {
             let undone = view::departures(sent, result, node);
@@ -207,12 +207,12 @@ impl Draft {
                 let awaited = || apply.prerequisites.iter().filter_map(|id| Some((id, *upcoming.get(id)?)));
                 let blocker =
                     awaited().find(|(id, action)| id.is_crd() || (id.is_namespace() && *action == Action::Create));
-                let (ahead, config) = (&self.facts.siblings().ahead, &apply.desired.config);
+                let (ahead, config) = (&self.facts.siblings().ahead, &*apply.desired.config.open());
                 let blocker = blocker.map(|(id, _)| id).or_else(|| ahead.blocker(config, apply.resource.as_deref()));
                 let cause = blocker.or(awaited().next().map(|(id, _)| id)).or_else(|| ahead.influence(config));
                 let cause = cause.or(admission_rule.filter(|rule| **rule != apply.desired.id));
                 let excuse = cause.map(|id| format!("it needs {id}, which this run changes"));
-                if apply.live.as_ref().is_some_and(Object::is_terminating) {
+                if apply.live.as_ref().is_some_and(Packed::is_terminating) {
                     apply.check = Check::Unchecked("the old object is still being deleted".to_owned());
                 } else if blocker.is_some() || apply.resource.is_none() {
                     apply.check = Check::Unchecked(excuse.unwrap_or_else(|| "nothing serves its kind yet".to_owned()));
@@ -230,7 +230,7 @@ impl Draft {
         Some(Trial {
             desired,
             resource: resource.as_ref()?,
-            live: live.as_ref(),
+            live: live.as_deref(),
             change,
             facts: &self.facts,
             excuse,
@@ -253,7 +253,7 @@ impl Draft {
         };
         if let (Some(cause), Some(live)) = (replaced_for, &apply.live) {
             (apply.change.action, apply.change.renewal) = (Action::Replace, Some(cause));
-            apply.change.body = replace::successor(&apply.desired.config, live, &self.facts.schemas);
+            apply.change.body = replace::successor(&apply.desired.config, live, &self.facts.schemas).into();
         }
         match verdict {
             Verdict::Unchanged => apply.change = Change { held_by: apply.change.held_by.take(), ..Change::default() },
@@ -261,9 +261,11 @@ impl Draft {
                 // A run hears the same warnings from its real write.
                 let shown = written.warnings.iter().filter(|_| self.depth == Depth::Preview);
                 self.warnings.extend(shown.map(|warning| Problem::new(&apply.desired.id).relaying(warning)));
-                apply.check = Check::Passed(written.object);
+                apply.check = Check::Passed(written.object.into());
             }
-            Verdict::Replace { stored, .. } => apply.check = stored.map_or(Check::NotAsked, Check::Passed),
+            Verdict::Replace { stored, .. } => {
+                apply.check = stored.map_or(Check::NotAsked, |it| Check::Passed(it.into()))
+            }
             Verdict::Rejected(problem) => {
                 apply.check = Check::Rejected;
                 self.refusals.push(problem);
@@ -272,16 +274,19 @@ impl Draft {
             Verdict::Excused(why) => apply.check = Check::Unchecked(why),
             Verdict::Moot => {}
         }
+        if self.facts.request.input.is_large() {
+            apply.pack();
+        }
     }
 }
 
 /// A plain run tries only the changes whose action hangs on the answer, and those that the schemas object to.
 fn needs_trial(apply: &Apply, depth: Depth, is_doubted: bool) -> bool {
     let change = &apply.change;
-    let may_replace = change.action == Action::Update && replace::is_opted_in(&apply.desired.config);
+    let may_replace = || change.action == Action::Update && replace::is_opted_in(&apply.desired.config.open());
     change.action != Action::Unchanged
         && apply.check == Check::NotAsked
-        && (depth != Depth::Run || change.in_doubt || change.renewal.is_some() || may_replace || is_doubted)
+        && (depth != Depth::Run || change.in_doubt || change.renewal.is_some() || may_replace() || is_doubted)
 }
 
 fn why_unchecked(error: &Error) -> &'static str {

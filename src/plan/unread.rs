@@ -56,7 +56,7 @@ pub fn desired<'a>(planned: &'a Apply, live: Option<&Object>, facts: &Facts) -> 
     if facts.unread.contains_key(&desired.id) && matches!(facts.purpose(), Purpose::Rollback(_)) {
         let recorded = live.map(change::base_of).unwrap_or_default();
         for path @ [_, place, key] in marks::protective_fields(&recorded) {
-            desired.to_mut().config.set(&path, recorded["metadata"][place][key].clone());
+            desired.to_mut().config.edit(|config| config.set(&path, recorded["metadata"][place][key].clone()));
         }
     }
     desired

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use super::doubts::Doubts;
 use super::{Desired, Input, Request, Role};
 use crate::object::kinds::is_built_in;
-use crate::object::{Catalog, Object, hook, text};
+use crate::object::{Catalog, hook, text};
+use crate::parallel;
 use crate::problem::{Problem, some_of};
 use crate::schema::{self, Schemas};
 
 /// The versions whose schemas have to come from the server.
 pub fn versions_in_use<'a>(input: &'a Input, served: &Catalog) -> BTreeSet<&'a str> {
     let defined = input.defined_kinds();
-    let is_needed = |config: &&Object| {
-        let (api_version, kind) = (config.api_version(), config.kind());
+    let is_needed = |desired: &&Arc<Desired>| {
+        let (api_version, kind) = (desired.config.api_version(), &desired.id.kind);
         defined.exact(api_version, kind).is_none() && served.exact(api_version, kind).is_some()
     };
-    input.selected().map(|it| &it.config).filter(is_needed).map(Object::api_version).collect()
+    input.selected().filter(is_needed).map(|desired| desired.config.api_version()).collect()
 }
 
 #[derive(Default)]
@@ -36,19 +37,25 @@ pub fn check(request: &Request, served: &Catalog, schemas: &Schemas, outlasts_ap
         // Such an input comes from history, and only some of its hooks are used.
         return found;
     }
-    for desired in input.objects.iter().filter(|desired| desired.role != Role::LeftOut) {
+    let examine = |desired: &Desired| {
+        let config = &*desired.config.open();
         let effect = if desired.role == Role::Never { "so the object is not applied" } else { "which is ignored" };
         let unknown = |(key, entry)| desired.problem(format!("{key} has the unknown value {entry:?}, {effect}"));
-        found.warnings.extend(hook::unknown_entries(&desired.config).map(unknown));
+        let is_checked = !request.policy.skip_validation && matches!(desired.role, Role::Applied | Role::Hook);
+        let findings = if is_checked { schema::validate(config, schemas.of(config)) } else { Vec::new() };
+        (Vec::from_iter(hook::unknown_entries(config).map(unknown)), findings)
+    };
+    let examined = input.objects.iter().filter(|desired| desired.role != Role::LeftOut).collect();
+    let mut findings = Vec::new();
+    for (desired, (warnings, own)) in parallel::map(examined, |desired| (desired, examine(desired))) {
+        found.warnings.extend(warnings);
+        findings.extend((!own.is_empty()).then_some((desired, own)));
     }
     let unknown = unknown_kinds(request, served, outlasts_apis).into_iter();
     match request.purpose.deploy_options().ignore_unknown {
         true => found.warnings.extend(unknown.map(|problem| Problem { hint: None, ..problem })),
         false => found.faults.extend(unknown),
     }
-    let checked = input.selected().filter(|desired| !request.policy.skip_validation && desired.role != Role::Frozen);
-    let findings = checked.map(|desired| (desired, schema::validate(&desired.config, schemas.of(&desired.config))));
-    let findings: Vec<_> = findings.filter(|(_, findings)| !findings.is_empty()).collect();
     if found.faults.is_empty() && !findings.iter().flat_map(|(_, findings)| findings).any(|it| it.is_certain) {
         found.doubts = findings.into_iter().map(|(desired, findings)| (desired.id.clone(), findings)).collect();
         return found;
@@ -66,7 +73,7 @@ fn unknown_kinds(Request { input, policy, .. }: &Request, served: &Catalog, outl
     let services = input.definitions().filter(|desired| desired.id.is("apiregistration.k8s.io", "APIService"));
     let promised: HashSet<&str> = services.map(|service| text(&service.config["spec"]["group"])).collect();
     let check = |desired: &Arc<Desired>| {
-        let (api_version, kind) = (desired.config.api_version(), desired.config.kind());
+        let (api_version, kind) = (desired.config.api_version(), desired.id.kind.as_str());
         // A CRD in the input decides, also about the versions that it takes away.
         let catalog: &Catalog = if defined.preferred(&desired.id).is_some() { &defined } else { served };
         let may_return = outlasts_apis && desired.role.is_ordinary() && served.dead.contains(api_version);

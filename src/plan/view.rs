@@ -19,21 +19,23 @@ pub struct Hunk {
 
 /// The object as it will be after a create.
 pub fn created(apply: &Apply) -> Object {
-    let Check::Passed(stored) = &apply.check else { return quiet(&apply.change.body) };
-    let mut stored = input::clean(stored.clone());
-    hide_allocations(&mut stored, &apply.change.body, &Value::Null);
+    let body = apply.change.body.open();
+    let Check::Passed(stored) = &apply.check else { return quiet(&body) };
+    let mut stored = input::clean(stored.open().into_owned());
+    hide_allocations(&mut stored, &body, &Value::Null);
     stored
 }
 
 /// How the live object will change. Empty if only the record does.
 pub fn hunks(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
     let Some(live) = &apply.live else { return Vec::new() };
-    let node = schemas.of(&apply.desired.config);
+    let live = &*live.open();
+    let node = schemas.of(&apply.desired.config.open());
     let is_replaced = apply.change.action == Action::Replace;
     // What is generated for each new object differs every time.
     let view = |object: &Object| if is_replaced { input::clean(quiet(object)) } else { quiet(object) };
-    let mut after = view(if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body });
-    hide_allocations(&mut after, &apply.change.body, if is_replaced { &Value::Null } else { live });
+    let mut after = view(&apply.result().open());
+    hide_allocations(&mut after, &apply.change.body.open(), if is_replaced { &Value::Null } else { live });
     let drifted = &drifted_paths(live, node) - &apply.change.admitted;
     // If the whole config is as recorded and the server still sees a change, the cluster has moved.
     let has_values = || !secret::is_secret(live) && change::base_of(live).annotation(ABRIDGED).is_none();
@@ -47,8 +49,9 @@ pub fn hunks(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
 /// How the config differs from the record, whatever has happened in the cluster since.
 pub fn against_record(apply: &Apply, schemas: &Schemas) -> Vec<Hunk> {
     let Some(live) = &apply.live else { return Vec::new() };
-    let node = schemas.of(&apply.desired.config);
-    let mut config = apply.desired.config.clone();
+    let live = &*live.open();
+    let mut config = apply.desired.config.open().into_owned();
+    let node = schemas.of(&config);
     let recorded = change::recorded_config(live, node);
     if let (None, Some(tag)) = (marks::tag(&config), marks::tag(&recorded)) {
         marks::set_tag(&mut config, tag);
@@ -87,8 +90,9 @@ impl Draft {
     /// The live objects that a preview would show as edited in the cluster, although their config has changed.
     pub fn seemingly_edited(&self) -> impl Iterator<Item = &Object> {
         let changes = self.changes().filter(|apply| self.depth == Depth::Preview && !apply.change.in_doubt);
-        let has_left_record = |live: &&Object| !drifted_paths(live, self.facts.schemas.of(live)).is_empty();
-        changes.filter_map(|apply| apply.live.as_ref()).filter(has_left_record)
+        let has_left_record = |live: &Object| !drifted_paths(live, self.facts.schemas.of(live)).is_empty();
+        let lives = changes.filter_map(|apply| apply.live.as_ref());
+        lives.filter(move |live| has_left_record(&live.open())).map(|live| &**live)
     }
 
     /// An edit moves a field to the editor's manager. What admission does to a write stays with the writer.

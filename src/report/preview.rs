@@ -21,7 +21,7 @@ use super::text::Line;
 use super::{Console, JSON_VERSION, Tally, hunks, identify, secrets, sign};
 use crate::merge::Difference;
 use crate::object::hook::Moment;
-use crate::object::{Id, Object};
+use crate::object::{Id, Object, Packed};
 use crate::plan::hooks::HookRun;
 use crate::plan::view::{self, Hunk};
 use crate::plan::{Action, Apply, Check, Plan, SideEffects, Step};
@@ -247,7 +247,7 @@ impl<'a> Item<'a> {
         item.hunks = view::of_hook(run, &plan.facts);
         item.keep_whole(run.previous.as_ref(), &run.desired.config);
         if !options.show_secrets {
-            item.mask(run.previous.iter().chain([&run.desired.config]));
+            item.mask(run.previous.iter().chain([&*run.desired.config]));
         }
         item
     }
@@ -263,10 +263,10 @@ impl<'a> Item<'a> {
             view::hunks(apply, &plan.facts.schemas)
         };
         item.apply = Some(apply);
-        let after = if let Check::Passed(stored) = &apply.check { stored } else { &apply.change.body };
-        item.keep_whole(apply.live.as_ref().filter(|_| item.action != Action::Create), after);
+        let live = apply.live.as_ref().map(Packed::open);
+        item.keep_whole(live.as_deref().filter(|_| item.action != Action::Create), &apply.result().open());
         if !options.show_secrets {
-            item.mask(apply.live.iter().chain([&apply.desired.config]));
+            item.mask(live.as_deref().into_iter().chain([&*apply.desired.config.open()]));
         }
         item.reason = apply.change.renewal.map(|cause| cause.describe().to_owned());
         item.note(&apply.check);

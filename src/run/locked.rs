@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::requests::Work;
-use super::{Options, Session, recovery};
+use super::{Options, Session, free_later, recovery};
 use crate::cluster::Error;
 use crate::execute::{self, Outcome};
 use crate::object::Id;
@@ -50,7 +50,9 @@ impl Session {
         let needs_no_lock =
             |plan: &&Plan| !state.is_claimed() && !plan.needs_lock(&state.history, state.lease.is_some());
         if let Some(plan) = early.as_ref().filter(needs_no_lock) {
-            return self.run_unrecorded(plan, options).await;
+            let outcome = self.run_unrecorded(plan, options).await;
+            free_later(early);
+            return outcome;
         }
         let lock = match Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? {
             Ok(lock) => lock,
@@ -87,6 +89,7 @@ impl Session {
         if matches!(plan.facts.purpose(), Purpose::Deploy { .. }) && !outcome.problems.is_empty() {
             session.recover(&plan, &mut outcome, options, lock).await;
         }
+        free_later(plan);
         Ok(outcome)
     }
 

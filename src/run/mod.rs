@@ -78,7 +78,14 @@ pub async fn run(release: &Release, intent: &Intent, mode: Mode<'_>, process: &P
         Mode::Ask(ask) => session.approve(&work, ask, process).await?,
         Mode::Execute => work,
     };
-    Box::pin(session.carry_out(&work, release.options)).await.map(Report::Run)
+    let outcome = Box::pin(session.carry_out(&work, release.options)).await;
+    free_later(work);
+    outcome.map(Report::Run)
+}
+
+/// Freeing every object of a run takes a tenth of a short one, and a process that is about to end need not wait for it.
+pub fn free_later(objects: impl Send + 'static) {
+    tokio::task::spawn_blocking(|| drop(objects));
 }
 
 impl Process {

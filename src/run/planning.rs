@@ -26,6 +26,8 @@ use crate::problem::{Failure, Problem, Result};
 use crate::schema::Schemas;
 use crate::survey;
 
+const TRIALS_AT_ONCE: usize = 500;
+
 pub struct Planning<'a, R> {
     pub cluster: &'a R,
     pub catalog: &'a Arc<Catalog>,
@@ -78,13 +80,14 @@ impl<'a, R: Reader> Planning<'a, R> {
         };
         let ((schemas, (reading, found)), helm) = futures::try_join!(survey, Box::pin(self.helm_release(&request)))?;
         let doubts = self.validate(&request, &schemas)?;
-        reading.live.values().for_each(|live| self.events.send(Event::Secret(live)));
+        let secrets = reading.live.values().filter(|live| live.may_hold_values());
+        secrets.for_each(|live| self.events.send(Event::Secret(&live.open())));
 
         let in_question = adoption::with_managers_in_question(&request, &reading);
         let managed_fields = survey::managed_fields(cluster, catalog, in_question).await?;
         let inherited = Inherited::new(&request, &reading, helm.as_ref(), &managed_fields, &schemas);
 
-        let mut autoscaled = autoscaling::targets(input.objects.iter().map(|desired| &desired.config));
+        let mut autoscaled = autoscaling::targets_of(input);
         let in_doubt = autoscaling::namespaces_in_doubt(input, &reading, &inherited, &autoscaled);
         autoscaled.extend(autoscaling::targets(&survey::autoscalers(cluster, catalog, &in_doubt).await?));
         let facts =
@@ -114,12 +117,14 @@ impl<'a, R: Reader> Planning<'a, R> {
     async fn try_changes(&self, draft: &mut Draft) -> Result<()> {
         let pins = draft.pins();
         draft.refuse_taken_addresses(&pins, survey::address_holders(self.cluster, &pins).await.unwrap_or_default());
-        let due = draft.due_trials();
-        let trials = due.iter().filter_map(|due| Some((due, draft.trial(due)?)));
-        let verdicts = stream::iter(trials)
-            .map(async |(due, trial)| (due, survey::put_to_server(self.cluster, &trial, Answers::default()).await));
-        for (due, verdict) in verdicts.buffered(self.cluster.concurrency()).collect::<Vec<_>>().await {
-            draft.take_verdict(due, verdict);
+        // The answers are whole objects, so only so many are held before the draft takes them in.
+        for due in draft.due_trials().chunks(TRIALS_AT_ONCE) {
+            let trials = due.iter().filter_map(|due| Some((due, draft.trial(due)?)));
+            let verdicts = stream::iter(trials)
+                .map(async |(due, trial)| (due, survey::put_to_server(self.cluster, &trial, Answers::default()).await));
+            for (due, verdict) in verdicts.buffered(self.cluster.concurrency()).collect::<Vec<_>>().await {
+                draft.take_verdict(due, verdict);
+            }
         }
         for (id, resource, body) in draft.doubted_hooks() {
             draft.take_hook_answer(&id, self.cluster.dry_run(&resource, DryRun::Create(&body), true).await.err());

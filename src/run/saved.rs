@@ -148,7 +148,7 @@ impl Session {
             return Err(problem.hint("pass --plan-secrets if the file will be kept as safe as they are").into());
         }
         let save = |desired: &Arc<Desired>| {
-            let object = desired.config.clone();
+            let object = desired.config.open().into_owned();
             let object = if secrets.contains(&desired.id) { object } else { secret::fields::redacted(object) };
             SavedObject { origin: desired.origin.to_string(), selected: desired.role != Role::LeftOut, object }
         };
@@ -191,7 +191,7 @@ impl Session {
                 Some(mode) => Role::of(object, mode == HookMode::Plain),
                 None => Role::Applied,
             };
-            Arc::new(Desired { id: object.id(), config: object.clone(), origin: Origin::new(origin), role })
+            Arc::new(Desired { id: object.id(), config: object.clone().into(), origin: Origin::new(origin), role })
         };
         let options = DeployOptions { ignore_unknown: saved.ignore_unknown, ..DeployOptions::default() };
         let request = Request {

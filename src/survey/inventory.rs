@@ -1,12 +1,13 @@
 //! What is live of the input, and what else the tag has.
 
 use std::collections::{BTreeSet, HashMap};
+use std::convert::identity;
 use std::sync::Arc;
 
 use super::search::Search;
 use crate::cluster::Reader;
 use crate::history::History;
-use crate::object::{Catalog, Id, Object, Resource};
+use crate::object::{Catalog, Id, Packed, Resource};
 use crate::plan::guards::{Ownership, Rules, ownership};
 use crate::plan::{Basis, Desired, Found, Reading, Request};
 use crate::problem::Problem;
@@ -18,7 +19,7 @@ pub async fn inventory(
     catalog: &Catalog,
     request: &Request,
     earlier_namespaces: BTreeSet<String>,
-) -> Result<(Reading, Found), Problem> {
+) -> Result<(Reading<Packed>, Found), Problem> {
     // A version that this run adds cannot be read yet, but the object may exist under another.
     let readable =
         |it: &Desired| catalog.exact(it.config.api_version(), &it.id.kind).or_else(|| catalog.preferred(&it.id));
@@ -28,6 +29,7 @@ pub async fn inventory(
         .filter(|it| it.role.is_ordinary())
         .filter_map(|it| Some((&it.id, readable(it)?)))
         .collect();
+    let hold = |object| Packed::new(object, request.input.is_large());
     let mut reading = Reading::default();
     let mut found = Found::default();
     if request.searches() {
@@ -37,14 +39,18 @@ pub async fn inventory(
         let whole = |it: &Arc<Resource>| {
             kinds.get(&(it.group(), &*it.kind)).filter(|_| !search.full_scan).map(|it| Arc::clone(it))
         };
-        found = search.run(cluster, catalog, whole).await?;
-        let is_read = |(resource, object): &mut (Arc<Resource>, Object)| {
-            !search.full_scan && unread.get(&object.id()).is_some_and(|wanted| *wanted == resource)
-        };
-        reading.live.extend(found.objects.extract_if(.., is_read).map(|(_, object)| (object.id(), object)));
+        let Found { objects, gaps } = search.run(cluster, catalog, whole, |it| (it.id(), hold(it))).await?;
+        found.gaps = gaps;
+        for (resource, (id, object)) in objects {
+            match !search.full_scan && unread.get(&id).is_some_and(|wanted| **wanted == resource) {
+                true => drop(reading.live.insert(id, object)),
+                false => found.objects.push((resource, object.into_object())),
+            }
+        }
         unread.retain(|id, _| !reading.live.contains_key(*id));
     }
-    reading.absorb(super::live::try_read(cluster, unread.into_iter().map(|(id, resource)| (&**resource, id))).await?);
+    let unread = unread.into_iter().map(|(id, resource)| (&**resource, id));
+    reading.absorb(super::live::try_read(cluster, unread, hold).await?);
     Ok((reading, found))
 }
 
@@ -56,7 +62,7 @@ pub async fn owned(
     history: Option<&History>,
 ) -> Result<(Found, Schemas), Problem> {
     let search = Search::new(request, history.map(History::namespaces).unwrap_or_default());
-    let found = only_owned(search.run(cluster, catalog, |resource| Some(resource.clone())).await?, request);
+    let found = only_owned(search.run(cluster, catalog, |resource| Some(resource.clone()), identity).await?, request);
     let versions: BTreeSet<&str> = found.objects.iter().map(|(_, object)| object.api_version()).collect();
     let schemas = super::server_schemas(cluster, &versions).await?;
     Ok((found, schemas))

@@ -1,13 +1,14 @@
 //! Reads named objects in as few requests as pays off.
 
 use std::collections::{BTreeMap, HashSet};
+use std::convert::identity;
 use std::ops::ControlFlow;
 
 use futures::future::try_join_all;
 
 use crate::cluster::Reader;
 use crate::cluster::{Error, Query};
-use crate::object::{Catalog, Id, Resource, kinds};
+use crate::object::{Catalog, Id, Object, Resource, kinds};
 use crate::plan::Reading;
 use crate::problem::Problem;
 
@@ -30,14 +31,14 @@ pub async fn try_read_served<'a>(
     catalog: &'a Catalog,
     ids: impl IntoIterator<Item = &'a Id>,
 ) -> Result<Reading, Problem> {
-    try_read(cluster, ids.into_iter().filter_map(|id| Some((&**catalog.preferred(id)?, id)))).await
+    try_read(cluster, ids.into_iter().filter_map(|id| Some((&**catalog.preferred(id)?, id))), identity).await
 }
 
 pub async fn read<'a>(
     cluster: &impl Reader,
     objects: impl IntoIterator<Item = (&'a Resource, &'a Id)>,
 ) -> Result<Reading, Problem> {
-    try_read(cluster, objects).await?.require(|_| true)
+    try_read(cluster, objects, identity).await?.require(|_| true)
 }
 
 /// Whether a read has failed for a reason that lies with the object or with what backs its kind, and not with the server.
@@ -49,11 +50,12 @@ pub fn is_local_failure(error: &Error, resource: &Resource) -> bool {
     }
 }
 
-/// Goes on past an object that cannot be read.
-pub async fn try_read<'a>(
+/// Goes on past an object that cannot be read. Each of the others goes through `hold` as soon as it has come.
+pub async fn try_read<'a, T: Clone + Default>(
     cluster: &impl Reader,
     objects: impl IntoIterator<Item = (&'a Resource, &'a Id)>,
-) -> Result<Reading, Problem> {
+    hold: impl Fn(Object) -> T,
+) -> Result<Reading<T>, Problem> {
     let mut kinds: BTreeMap<&Resource, BTreeMap<&str, Vec<&Id>>> = BTreeMap::new();
     for (resource, id) in objects {
         kinds.entry(resource).or_default().entry(&id.namespace).or_default().push(id);
@@ -61,10 +63,11 @@ pub async fn try_read<'a>(
     let mut batches = Vec::new();
     for (resource, namespaces) in kinds {
         if namespaces.len() > FEW {
-            batches.push(read_batch(cluster, resource, "", namespaces.into_values().flatten().collect()));
+            batches.push(read_batch(cluster, resource, "", namespaces.into_values().flatten().collect(), &hold));
         } else {
-            batches
-                .extend(namespaces.into_iter().map(|(namespace, ids)| read_batch(cluster, resource, namespace, ids)));
+            batches.extend(
+                namespaces.into_iter().map(|(namespace, ids)| read_batch(cluster, resource, namespace, ids, &hold)),
+            );
         }
     }
     let mut reading = Reading::default();
@@ -72,12 +75,13 @@ pub async fn try_read<'a>(
     Ok(reading)
 }
 
-async fn read_batch(
+async fn read_batch<T: Clone + Default>(
     cluster: &impl Reader,
     resource: &Resource,
     namespace: &str,
     ids: Vec<&Id>,
-) -> Result<Reading, Problem> {
+    hold: impl Fn(Object) -> T,
+) -> Result<Reading<T>, Problem> {
     let mut reading = Reading::default();
     if ids.len() > FEW {
         let wanted: HashSet<&Id> = ids.iter().copied().collect();
@@ -85,9 +89,10 @@ async fn read_batch(
             let pays_off = remaining.unwrap_or(1) <= ids.len().saturating_sub(found) * ITEMS_PER_GET;
             if pays_off { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        match cluster.scan(resource, Query::within(namespace), |it| wanted.contains(&it.id()), go_on).await {
+        let keep = |object: Object| wanted.get(&object.id()).map(|id| (Id::clone(id), hold(object)));
+        match cluster.scan(resource, Query::within(namespace), keep, go_on).await {
             Ok(listing) => {
-                reading.live.extend(listing.objects.into_iter().map(|object| (object.id(), object)));
+                reading.live.extend(listing.objects);
                 if listing.is_complete {
                     return Ok(reading);
                 }
@@ -99,7 +104,7 @@ async fn read_batch(
     }
     let get = async |id: &Id| match cluster.get_by_id(resource, id).await {
         Ok(live) => {
-            Ok(Reading { live: live.map(|live| (id.clone(), live)).into_iter().collect(), ..Reading::default() })
+            Ok(Reading { live: live.map(|live| (id.clone(), hold(live))).into_iter().collect(), ..Reading::default() })
         }
         Err(error) if error.is_forbidden() => Ok(Reading { forbidden: [id.clone()].into(), ..Reading::default() }),
         Err(error) if is_local_failure(&error, resource) => {

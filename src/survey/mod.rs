@@ -42,9 +42,18 @@ async fn list_in_each<'a>(
     query: Query<'_>,
     keep: impl Fn(&Object) -> bool,
 ) -> Result<(Vec<Object>, Vec<&'a String>), Error> {
-    let list = async |namespace: &'a String| {
-        (namespace, cluster.list_where(resource, Query { namespace, ..query }, &keep).await)
-    };
+    list_in_each_as(cluster, resource, namespaces, query, |object| Some(object).filter(&keep)).await
+}
+
+async fn list_in_each_as<'a, T>(
+    cluster: &impl Reader,
+    resource: &Resource,
+    namespaces: impl IntoIterator<Item = &'a String>,
+    query: Query<'_>,
+    keep: impl Fn(Object) -> Option<T>,
+) -> Result<(Vec<T>, Vec<&'a String>), Error> {
+    let list =
+        async |namespace: &'a String| (namespace, cluster.list_as(resource, Query { namespace, ..query }, &keep).await);
     let (mut objects, mut forbidden) = (Vec::new(), Vec::new());
     for (namespace, listed) in futures::future::join_all(namespaces.into_iter().map(list)).await {
         match listed {

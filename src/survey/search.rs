@@ -1,6 +1,6 @@
 //! The tag search: every kind once, by label, in parallel.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -33,12 +33,14 @@ impl<'a> Search<'a> {
     }
 
     /// Kinds for which `whole` gives a resource are read in full through it, which saves reading them again.
-    pub async fn run(
+    /// Each object goes through `hold` as soon as its page has come.
+    pub async fn run<T>(
         &self,
         cluster: &impl Reader,
         catalog: &Catalog,
         whole: impl Fn(&Arc<Resource>) -> Option<Arc<Resource>>,
-    ) -> Result<Found, Problem> {
+        hold: impl Fn(Object) -> T,
+    ) -> Result<Found<T>, Problem> {
         let tags: Vec<&str> = self.tags.iter().map(String::as_str).collect();
         let labels = match tags[..] {
             _ if self.full_scan => String::new(),
@@ -53,10 +55,10 @@ impl<'a> Search<'a> {
             let query = Query { labels: &labels, patience, ..Query::default() };
             let query = if whole.is_some() { query } else { query.for_guards(preferred) };
             let resource = whole.unwrap_or_else(|| preferred.clone());
-            let listed = self.list(cluster, &resource, query).await;
+            let listed = self.list(cluster, &resource, query, &hold).await;
             (resource, listed)
         };
-        let mut found = Found::default();
+        let mut found = Found { objects: Vec::new(), gaps: BTreeMap::new() };
         for (resource, listed) in join_all(catalog.collectable().map(search)).await {
             let (objects, gap) = match listed {
                 Ok(listed) => listed,
@@ -81,25 +83,27 @@ impl<'a> Search<'a> {
     }
 
     /// The objects of one kind, and why they may not be all.
-    async fn list(
+    async fn list<T>(
         &self,
         cluster: &impl Reader,
         resource: &Resource,
         query: Query<'_>,
-    ) -> Result<(Vec<Object>, Option<String>), Error> {
-        let keep = |object: &Object| match self.full_scan {
+        hold: impl Fn(Object) -> T,
+    ) -> Result<(Vec<T>, Option<String>), Error> {
+        let is_tagged = |object: &Object| match self.full_scan {
             true => carried_tag(object).is_some_and(|tag| self.tags.contains(&tag)),
             false => object.label(marks::TAG).is_some_and(|tag| self.tags.contains(tag)),
         };
+        let keep = |object| Some(object).filter(is_tagged).map(&hold);
         let namespace = self.only_namespace.unwrap_or_default();
-        match cluster.list_where(resource, Query { namespace, ..query }, keep).await {
+        match cluster.list_as(resource, Query { namespace, ..query }, keep).await {
             Err(error) if error.is_forbidden() => {}
             listed => return Ok((listed?, None)),
         }
         let namespaces: Vec<&String> =
             self.fallback.iter().filter(|_| resource.namespaced && namespace.is_empty()).collect();
         let (objects, forbidden) =
-            super::list_in_each(cluster, resource, namespaces.iter().copied(), query, keep).await?;
+            super::list_in_each_as(cluster, resource, namespaces.iter().copied(), query, keep).await?;
         let gap = match some_of(namespaces.into_iter().filter(|namespace| !forbidden.contains(namespace))) {
             searched if searched.is_empty() => "forbidden".to_owned(),
             searched => format!("allowed only in {searched}"),

@@ -1,11 +1,12 @@
 //! One survey for all the releases of an environment on a cluster. Each then takes its share.
 
 use std::collections::{BTreeSet, HashMap};
+use std::convert::identity;
 use std::sync::Arc;
 
 use super::search::Search;
 use crate::cluster::Reader;
-use crate::object::{Catalog, Id, Object, Resource, marks};
+use crate::object::{Catalog, Id, Object, Packed, Resource, marks};
 use crate::plan::{Desired, Found, Input, Reading, Request, validation};
 use crate::problem::Problem;
 use crate::schema::Schemas;
@@ -14,7 +15,7 @@ use crate::schema::Schemas;
 pub struct Shared {
     /// What was read by name, with the version that it was asked for in.
     asked: HashMap<Id, Arc<Desired>>,
-    reading: Reading,
+    reading: Reading<Packed>,
     tags: BTreeSet<String>,
     /// By the tag in their label, what the search found and no input has.
     found: HashMap<String, Vec<(Arc<Resource>, Object)>>,
@@ -56,24 +57,25 @@ impl Shared {
         namespaces: BTreeSet<String>,
     ) -> Result<Self, Problem> {
         let all = Request { tags, ..Request::default() };
-        let found = Search::new(&all, namespaces).run(cluster, catalog, |resource| Some(resource.clone())).await?;
+        let found =
+            Search::new(&all, namespaces).run(cluster, catalog, |resource| Some(resource.clone()), identity).await?;
         let versions = found.objects.iter().map(|(_, object)| object.api_version()).collect();
         let schemas = super::server_schemas(cluster, &versions).await?;
         Ok(Self { schemas, is_whole: true, ..Self::sorted(all.tags, Reading::default(), found) })
     }
 
-    fn sorted(tags: BTreeSet<String>, reading: Reading, mut gaps: Found) -> Self {
+    fn sorted(tags: BTreeSet<String>, reading: Reading<Packed>, mut gaps: Found) -> Self {
         let tag = |object: &Object| object.label(marks::TAG).unwrap_or_default().to_owned();
         let mut shared = Self::default();
         for (resource, object) in std::mem::take(&mut gaps.objects) {
             shared.found.entry(tag(&object)).or_default().push((resource, object));
         }
-        reading.live.iter().for_each(|(id, live)| shared.wanted.entry(tag(live)).or_default().push(id.clone()));
+        reading.live.iter().for_each(|(id, live)| shared.wanted.entry(tag(&live.open())).or_default().push(id.clone()));
         Self { tags, reading, gaps, ..shared }
     }
 
     /// What the request's own survey would have given. `None` if that is more than this one has read.
-    pub fn share(&self, request: &Request, catalog: &Catalog) -> Option<(Schemas, (Reading, Found))> {
+    pub fn share(&self, request: &Request, catalog: &Catalog) -> Option<(Schemas, (Reading<Packed>, Found))> {
         let ordinary = || request.input.objects.iter().filter(|desired| desired.role.is_ordinary());
         let was_asked = |it: &Arc<Desired>| {
             self.asked.get(&it.id).is_some_and(|a| a.config.api_version() == it.config.api_version())
@@ -88,7 +90,7 @@ impl Shared {
         let others = others.flatten().filter(|id| !reading.live.contains_key(id)).map(|id| &self.reading.live[id]);
         let with_resource =
             |live: &Object| Some((catalog.exact(live.api_version(), live.kind())?.clone(), live.clone()));
-        found.objects.extend(others.filter_map(with_resource));
+        found.objects.extend(others.filter_map(|live| with_resource(&live.open())));
         Some((super::with_own_crds(self.schemas.clone(), &request.input), (reading, found)))
     }
 

@@ -12,17 +12,21 @@ use serde_json::{Map, Value};
 
 use self::scalar::{core_type, float_key, scalar};
 pub use self::text::parts;
-use self::text::{as_kubectl_splits, refuse_control_characters, without_escaped_apostrophes};
+use self::text::{as_kubectl_splits, pieces, refuse_control_characters, without_escaped_apostrophes};
 use crate::decode::catch_panic::catch_panic;
 use crate::decode::parsed::{Document, SyntaxError};
 use crate::encode::dialect::{self, Plain, Version};
 use crate::limits::{self, LIST_WEIGHT, MAP_WEIGHT, VALUE_WEIGHT};
+use crate::parallel;
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 
 /// Each string with an escaped apostrophe costs another reading of the text.
 const MAX_REREADS: usize = 200;
+/// Some hundred microseconds of parsing.
+const PIECE_BYTES: usize = 4 << 10;
 
+#[derive(Debug, Default, PartialEq)]
 pub struct Stream {
     /// An empty document is `null`.
     pub documents: Vec<Document>,
@@ -37,19 +41,36 @@ pub fn parse(text: &str) -> Result<Stream> {
 pub fn parse_as(text: &str, version: Version) -> Result<Stream> {
     refuse_control_characters(text)?;
     let mut text = as_kubectl_splits(text);
+    if let Some(stream) = read_in_pieces(&text, version, PIECE_BYTES) {
+        return Ok(stream);
+    }
     for _ in 0..MAX_REREADS {
         let mut fault = None;
-        let stream = read(&text, version, &mut fault);
+        let stream = read(&text, version, limits::ALIAS_BYTES, &mut fault).map(|(stream, _)| stream);
         match fault.filter(|at| text.get(*at..).is_some_and(|rest| rest.starts_with("\\'"))) {
             Some(at) => text = without_escaped_apostrophes(&text, at).into(),
             None => return stream,
         }
     }
-    read(&text, version, &mut None)
+    read(&text, version, limits::ALIAS_BYTES, &mut None).map(|(stream, _)| stream)
 }
 
-/// Sets `bad_escape` to the offset of an escape that the parser does not know.
-fn read(text: &str, version: Version, bad_escape: &mut Option<usize>) -> Result<Stream> {
+/// Reads a long text on several cores. `None` for a short one and at any fault, which a reading of the whole explains.
+fn read_in_pieces(text: &str, version: Version, piece_bytes: usize) -> Option<Stream> {
+    let pieces = Some(pieces(text, piece_bytes)).filter(|pieces| pieces.len() > 1)?;
+    let alias_bytes = limits::ALIAS_BYTES / pieces.len();
+    let (mut whole, mut lines) = (Stream::default(), 0);
+    for piece in parallel::map(pieces, |piece| read(piece, version, alias_bytes, &mut None).ok()) {
+        let (Stream { documents, overridden }, line_breaks) = piece?;
+        whole.documents.extend(documents.into_iter().map(|it| Document { line: lines + it.line, ..it }));
+        whole.overridden.extend(overridden.into_iter().map(|(key, line)| (key, lines + line)));
+        lines += line_breaks;
+    }
+    Some(whole)
+}
+
+/// Also returns the number of line breaks. Sets `bad_escape` to the offset of an escape that the parser does not know.
+fn read(text: &str, version: Version, alias_bytes: usize, bad_escape: &mut Option<usize>) -> Result<(Stream, usize)> {
     let mut parser = Parser::new();
     // Left to guess, the parser takes any first character from U+F000 on for a broken byte order mark.
     if !text.starts_with('\u{feff}') {
@@ -64,7 +85,7 @@ fn read(text: &str, version: Version, bad_escape: &mut Option<usize>) -> Result<
         anchors: HashMap::new(),
         weight: 0,
         deepest: 0,
-        alias_budget: limits::ALIAS_BYTES.saturating_add(text.len().saturating_mul(limits::ALIAS_BYTES_PER_BYTE)),
+        alias_budget: alias_bytes.saturating_add(text.len().saturating_mul(limits::ALIAS_BYTES_PER_BYTE)),
         overridden: Vec::new(),
         bad_escape: None,
     };
@@ -72,7 +93,7 @@ fn read(text: &str, version: Version, bad_escape: &mut Option<usize>) -> Result<
     let documents = catch_panic(|| reader.documents());
     *bad_escape = reader.bad_escape;
     let documents = documents.unwrap_or_else(|| Err(reader.error("a value that starts with `!` needs quotes")))?;
-    Ok(Stream { documents, overridden: reader.overridden })
+    Ok((Stream { documents, overridden: reader.overridden }, reader.line - 1))
 }
 
 struct Anchored {
@@ -184,7 +205,11 @@ impl Reader<'_> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                Event::SequenceEnd => return Ok(Value::Array(items)),
+                Event::SequenceEnd => {
+                    // Most lists have one entry, and room for four.
+                    items.shrink_to_fit();
+                    return Ok(Value::Array(items));
+                }
                 event => items.push(self.node(event, depth)?),
             }
         }
@@ -297,5 +322,62 @@ fn describe(error: &libyaml_safer::Error, fallback_line: usize) -> SyntaxError {
         Some(started) if is_noticed_late => SyntaxError::new(format!("invalid YAML: {problem} {context}"), started),
         Some(started) => SyntaxError::new(format!("invalid YAML: {problem} {context} from line {started}"), found),
         None => SyntaxError::new(format!("invalid YAML: {problem} {context}").trim_end(), found),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const LINES: [&str; 24] = [
+        "---\n",
+        "---\n",
+        "---\n",
+        "---\r\n",
+        "--- a\n",
+        "--- |\n",
+        "--- >+\n",
+        "----\n",
+        "...\n",
+        "\n",
+        "a: 1\n",
+        "a: 2\n",
+        "b: |+\n",
+        "  text\n",
+        "text\n",
+        "c: &x 1\n",
+        "d: *x\n",
+        "e: \"open\n",
+        "shut\"\n",
+        "f: [\n",
+        "]\n",
+        "%YAML 1.1\n",
+        "%TAG !! tag:other:\n",
+        "g: !!int '1' # \u{2028}# \r# \u{85}\n",
+    ];
+
+    proptest! {
+        #![proptest_config(Config {
+            cases: 10_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+        })]
+
+        #[test]
+        fn pieces_read_as_the_whole_does(lines in proptest::collection::vec(select(&LINES[..]), 2..9)) {
+            let text = lines.concat();
+            if let Some(stream) = read_in_pieces(&text, Version::V2, 1) {
+                let whole = read(&text, Version::V2, limits::ALIAS_BYTES, &mut None).ok();
+                prop_assert_eq!(Some(stream), whole.map(|(stream, _)| stream));
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_text_is_read_in_pieces() {
+        let stream = read_in_pieces(&"---\na: 1\na: 2\n".repeat(1000), Version::V2, PIECE_BYTES).unwrap();
+        assert_eq!((stream.documents.len(), stream.documents[999].line, stream.overridden[999].1), (1000, 2999, 3000));
     }
 }

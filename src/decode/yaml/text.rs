@@ -1,6 +1,9 @@
 //! What kubectl does to the text of a file before, or unlike, libyaml.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::decode::parsed::SyntaxError;
 use crate::decode::text::line_at;
@@ -20,6 +23,19 @@ pub fn parts(text: &str) -> Vec<(usize, &str)> {
     }
     parts.push((first_line, &text[start..]));
     parts
+}
+
+/// Cuts the text, about every `bytes`, before a line that starts a document wherever it stands.
+pub fn pieces(mut text: &str, bytes: usize) -> Vec<&str> {
+    static START: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\n---[ \r\n]").expect("a valid regex"));
+    let mut pieces = Vec::new();
+    while let Some(start) = START.find_at(text, text.floor_char_boundary(bytes)) {
+        let (piece, rest) = text.split_at(start.start() + 1);
+        pieces.push(piece);
+        text = rest;
+    }
+    pieces.push(text);
+    pieces
 }
 
 /// The parser refuses them too, but cannot tell the line.

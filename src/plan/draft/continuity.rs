@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use crate::object::secret::{self, fields};
-use crate::object::{Object, marks};
+use crate::object::{Object, Packed, marks};
 use crate::plan::{Action, Apply, Reading, Request, change};
 use crate::problem::{Problem, some_of};
 
 /// A secret field stays one while it keeps its value. A chart may look that up long after it was last decrypted.
-pub fn keep_secret_marks(request: &mut Arc<Request>, reading: &Reading) {
+pub fn keep_secret_marks(request: &mut Arc<Request>, reading: &Reading<Packed>) {
     for at in 0..request.input.objects.len() {
         let desired = &request.input.objects[at];
-        let kept = reading.live.get(&desired.id).map(|live| lost_marks(&desired.config, live)).unwrap_or_default();
+        let live = reading.live.get(&desired.id).filter(|live| live.may_hold_values());
+        let kept = live.map(|live| lost_marks(&desired.config.open(), &live.open())).unwrap_or_default();
         if !kept.is_empty() {
-            fields::mark(&mut Arc::make_mut(&mut Arc::make_mut(request).input.objects[at]).config, kept);
+            Arc::make_mut(&mut Arc::make_mut(request).input.objects[at])
+                .config
+                .edit(|config| fields::mark(config, kept));
         }
     }
 }
@@ -34,7 +37,8 @@ fn lost_marks(config: &Object, live: &Object) -> Vec<fields::Pointer> {
 
 /// Warns where a value that a chart has just made up replaces a live one.
 pub fn overwritten_values(apply: &Apply) -> Option<Problem> {
-    let live = apply.live.as_ref().filter(|_| apply.change.action == Action::Update)?;
+    let has_generated = !apply.desired.origin.generated.is_empty();
+    let live = apply.live.as_ref().filter(|_| has_generated && apply.change.action == Action::Update)?;
     let stored = |pointer: &String| match pointer.strip_prefix("/stringData/").filter(|_| secret::is_secret(live)) {
         Some(key) => format!("/data/{key}"),
         None => pointer.clone(),

@@ -6,7 +6,7 @@ use super::{Fates, Reason, Rules, Surroundings};
 use crate::health::{self, Health};
 use crate::object::{Id, Object, kinds, pod, text};
 use crate::plan::claims::has_made;
-use crate::plan::{Action, Apply, Basis, Candidate, Facts};
+use crate::plan::{Action, Basis, Candidate, Facts};
 
 /// Ends the reason of what only an old pod holds back.
 pub const UNTIL_THE_POD_HAS_GONE: &str =
@@ -30,10 +30,8 @@ impl User {
 }
 
 /// Whether a rollout is about to replace the workload's pods, or is under way.
-pub fn is_rolling(Apply { live, change, .. }: &Apply) -> bool {
-    let Some(live) = live.as_ref().filter(|live| live.group() == "apps") else { return false };
-    let result = if change.action == Action::Unchanged { live } else { &change.body };
-    let has_new_pods = change.action == Action::Replace || result["spec"]["template"] != live["spec"]["template"];
+pub fn is_rolling(live: &Object, result: &Object, action: Action) -> bool {
+    let has_new_pods = action == Action::Replace || result["spec"]["template"] != live["spec"]["template"];
     replaces_its_pods(result) && (has_new_pods || health::of(live) != Health::Ready)
 }
 

@@ -25,7 +25,7 @@ pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
 
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
-use crate::object::{Id, Object, hook, kinds, references, text};
+use crate::object::{Id, Object, Packed, hook, kinds, references, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
@@ -101,16 +101,19 @@ impl Rules {
         {
             match *role == Role::Hook {
                 true => self.named_by_hooks.extend(references(config).into_iter().map(|it| (it.id, id.clone()))),
-                false => self.note_references(id, config),
+                false => self.note_references(id, &config.open()),
             }
         }
         for apply in applies {
-            self.wanted_uids.extend(apply.live.as_ref().map(|live| live.uid().to_owned()));
-            self.rolling.extend(in_use::is_rolling(apply).then(|| apply.desired.id.clone()));
+            let (Apply { desired, change, .. }, live) = (apply, apply.live.as_ref().map(Packed::open));
             // The merge keeps what others added, such as an injected volume.
-            let result =
-                if apply.change.action == Action::Unchanged { apply.live.as_ref() } else { Some(&apply.change.body) };
-            result.into_iter().for_each(|result| self.note_references(&apply.desired.id, result));
+            let body = (change.action != Action::Unchanged).then(|| change.body.open());
+            let Some(result) = body.as_deref().or(live.as_deref()) else { continue };
+            self.note_references(&desired.id, result);
+            if let Some(live) = &live {
+                self.wanted_uids.insert(live.uid().to_owned());
+                self.rolling.extend(in_use::is_rolling(live, result, change.action).then(|| desired.id.clone()));
+            }
         }
     }
 

@@ -84,7 +84,7 @@ impl Draft {
             return self.refusals.push(problem.hint("make a new plan and review it again"));
         }
         if !self.facts.takes_over_from_helm() {
-            let is_deployed = self.applies().any(|it| it.live.as_ref().is_some_and(is_recorded));
+            let is_deployed = self.applies().any(|it| it.live.as_ref().is_some_and(|live| is_recorded(&live.open())));
             let in_environment = self.facts.policy().membership.is_some();
             let missing = Problem::new(format!("{name} does not exist")).hint(match in_environment {
                 true => "if Helm should have it on this cluster, check fromHelm and the release's namespace",
@@ -161,10 +161,10 @@ fn hiding(record: &Object, records: &Records) -> Apply {
     body.set(&["metadata", "labels", OWNER], HIDDEN);
     let (config, origin) = (input::clean(body.clone()), Origin::new("--from-helm"));
     Apply {
-        desired: Arc::new(Desired { id: record.id(), config, origin, role: Role::Applied }),
+        desired: Arc::new(Desired { id: record.id(), config: config.into(), origin, role: Role::Applied }),
         resource: Some(records.resource.clone()),
-        live: Some(record.clone()),
-        change: Change { action: Action::Update, body, ..Change::default() },
+        live: Some(record.clone().into()),
+        change: Change { action: Action::Update, body: body.into(), ..Change::default() },
         check: Check::NotAsked,
         prerequisites: Vec::new(),
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::hook::{self, Moment};
-use crate::object::{Id, Object, marks, secret};
+use crate::object::{Id, Object, Packed, marks, secret};
 use crate::plan::removals::Loaded;
 use crate::plan::{Apply, Draft, HookMode, Purpose, Role, change};
 use crate::problem::{Problem, some_of};
@@ -52,7 +52,8 @@ impl Draft {
         let objects = self.facts.request.input.objects.iter().filter(|desired| desired.role == role);
         let is_due_in_updates =
             |config: &Object| hook::is_hook(config) && hook::moments(config).any(Moment::is_in_update);
-        self.facts.policy().hooks == HookMode::Run && objects.map(|desired| &desired.config).any(is_due_in_updates)
+        self.facts.policy().hooks == HookMode::Run
+            && objects.map(|desired| desired.config.open()).any(|it| is_due_in_updates(&it))
     }
 
     /// An install that runs some hooks is the tag's only one, so the install hooks that it leaves out never run.
@@ -79,7 +80,7 @@ impl Draft {
             return false;
         }
         let is_untagged_upgrade = self.facts.request.tags.is_empty()
-            && self.applies().filter_map(|it| it.live.as_ref()).any(|live| live.annotation(marks::RECORD).is_some());
+            && self.applies().filter_map(|it| it.live.as_ref()).any(Packed::has_record);
         let owns_nothing = self.tag_size == 0 && !is_untagged_upgrade;
         history.and_then(History::awaits_install).unwrap_or(owns_nothing)
     }
@@ -128,8 +129,11 @@ impl Draft {
     /// Compares the input with the newest of `releases` that has all of it, and with those since. `None` if one of
     /// them cannot be read.
     fn differs_from(&self, releases: &[&Loaded], is_ignored: fn(&Object) -> bool) -> Option<bool> {
+        if releases.is_empty() {
+            return Some(true);
+        }
         let counts = |object: &&Object| !is_ignored(object) && !hook::is_never_applied(object);
-        let configs = self.facts.request.input.selected().map(|desired| &desired.config).filter(counts);
+        let configs = self.facts.request.input.selected().map(|desired| &*desired.config).filter(counts);
         let configs: HashMap<Id, &Object> = configs.map(|config| (config.id(), config)).collect();
         for (revision, objects) in releases {
             let stored: Vec<&Object> = objects.as_ref().ok()?.iter().filter(counts).collect();
@@ -151,11 +155,12 @@ impl Draft {
     }
 
     fn has_new_secret_values(&self, instances: &HashMap<Id, Vec<Object>>) -> bool {
-        let changes = self.changes().filter_map(|apply| Some((apply.live.as_ref()?, &apply.change.body)));
-        let mut secrets = changes.filter(|(live, _)| secret::is_secret(live));
+        let secrets = self.changes().filter(|apply| apply.desired.id.is_secret());
+        let mut secrets = secrets.filter_map(|apply| Some((apply.live.as_ref()?, &apply.change.body)));
         let has_new_fields = |apply: &Apply| {
             let config = &apply.desired.config;
-            let before = apply.live.as_ref().filter(|_| secret::fields::has_any(config)).map(change::base_of);
+            let before =
+                apply.live.as_ref().filter(|_| secret::fields::has_any(config)).map(|live| change::base_of(live));
             before.is_some_and(|before| secret::fields::differ(config, &before))
         };
         let lists_fields = |id| self.facts.rules.wanted.get(id).is_some_and(|it| secret::fields::has_any(&it.config));

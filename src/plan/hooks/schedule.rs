@@ -137,7 +137,8 @@ impl Draft {
     /// A reviewer would not see these otherwise, since they are no step of this plan.
     fn unseen_changes(&self, due: &[Arc<Desired>], previous: &HashMap<Id, &Object>) -> Option<Problem> {
         let is_changed = |hook: &&Arc<Desired>| {
-            let is_same = |old: &Object| *old == hook.config || *old == secret::fields::redacted(hook.config.clone());
+            let is_same =
+                |old: &Object| *old == *hook.config || *old == secret::fields::redacted(Object::clone(&hook.config));
             previous.get(&hook.id).is_none_or(|old| !is_same(old) && !hook.id.is_secret())
         };
         let later = self.hooks().filter(|hook| due.iter().all(|it| it.id != hook.id)).filter(is_changed);

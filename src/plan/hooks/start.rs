@@ -9,7 +9,8 @@ use super::HookRun;
 use crate::encode::sha256;
 use crate::history::History;
 use crate::object::record::{ABRIDGED, Record};
-use crate::object::{Object, Resource, hook, items, kinds, marks, secret, text};
+use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, secret, text};
+use crate::plan::change::Change;
 use crate::plan::guards::{Ownership, Reason, ownership};
 use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, change, refusal};
 use crate::problem::Problem;
@@ -64,7 +65,7 @@ pub fn application(
     live: Option<Object>,
     facts: &Facts,
 ) -> Result<Apply, Problem> {
-    let mut config = run.desired.config.clone();
+    let mut config = Object::clone(&run.desired.config);
     if config.name().is_empty() {
         // The name is made here, so that the record can hold it and a request can be repeated.
         let prefix = run.desired.id.name.chars().take(MAX_PREFIX);
@@ -84,24 +85,28 @@ pub fn application(
         config.remove_annotation(marks::TAG);
         config.remove(&["metadata", "labels", marks::TAG]);
     }
-    let desired = Desired { id: config.id(), config, origin: run.desired.origin.clone(), role: Role::Applied };
+    let desired =
+        Desired { id: config.id(), config: config.into(), origin: run.desired.origin.clone(), role: Role::Applied };
     let mut change = change::decide(&desired, live.as_ref(), facts);
     if change.held_by.is_some() {
         refusal::permit(&desired, &mut change, facts)?;
     }
+    let mut body = change.body.into_object();
     if foreign.is_some_and(|live| live.annotation(marks::RECORD).is_none()) && change.action == Action::Update {
-        change.body.remove_annotation(marks::RECORD);
+        body.remove_annotation(marks::RECORD);
     }
     if hook::runs_to_an_end(&desired.id) {
-        change.body.set_annotation(marks::STARTED_FOR, run.attempt.clone());
+        body.set_annotation(marks::STARTED_FOR, run.attempt.clone());
     }
+    let (live, change) = (live.map(Packed::from), Change { body: body.into(), ..change });
     let resource = Some(resource.clone());
     Ok(Apply { desired: Arc::new(desired), resource, live, change, check: Check::NotAsked, prerequisites: Vec::new() })
 }
 
 /// Tells one run of a hook from another, although the hook, and even the whole input, may be the same in both.
 pub(super) fn new_attempt(facts: &Facts, history: Option<&History>) -> String {
-    let configs = facts.request.input.selected().map(|it| (&it.id, secret::fields::redacted(it.config.clone())));
+    let configs =
+        facts.request.input.selected().map(|it| (&it.id, secret::fields::redacted(it.config.open().into_owned())));
     let configs = Vec::from_iter(BTreeMap::from_iter(configs).into_values());
     sha256(json!([history.map_or(0, History::newest_number), configs]).to_string())
 }
@@ -112,7 +117,7 @@ pub(super) fn has_config_of(live: &Object, desired: &Desired) -> bool {
     if desired.config.name().is_empty() {
         record.remove(&["metadata", "name"]);
     }
-    record.annotation(ABRIDGED).is_some() || record == secret::without_values(desired.config.clone())
+    record.annotation(ABRIDGED).is_some() || record == secret::without_values(Object::clone(&desired.config))
 }
 
 /// Whether a Job or Pod has yet to end.

@@ -124,7 +124,7 @@ impl World {
     pub fn release(&mut self, summary: Summary, objects: &[Object], adopted: &[&Object]) -> &mut Self {
         let history = self.history();
         let objects = request(Purpose::default(), objects, tagged()).input.objects;
-        let objects = objects.iter().map(|it| std::borrow::Cow::Owned(it.config.clone())).collect();
+        let objects = objects.iter().map(|it| std::borrow::Cow::Owned(it.config.open().into_owned())).collect();
         let content =
             Content { objects, adopted: adopted.iter().map(|object| object.id()).collect(), ..Content::default() };
         let parts = Revision::pack(&history.home, history.newest_number() + 1, Status::Succeeded, summary, content);
@@ -204,18 +204,19 @@ impl Reader for World {
         Ok(Vec::new())
     }
 
-    async fn scan(
+    async fn scan<T>(
         &self,
         resource: &Resource,
         query: Query<'_>,
-        keep: impl Fn(&Object) -> bool,
+        keep: impl Fn(Object) -> Option<T>,
         _: impl Fn(usize, Option<usize>) -> ControlFlow<()>,
-    ) -> Result<Listing, Error> {
+    ) -> Result<Listing<T>, Error> {
         let selector: Selector = query.labels.parse().unwrap();
         let is_within =
             |it: &Object| query.namespace.is_empty() || !resource.namespaced || it.namespace() == query.namespace;
         let listed = self.of_kind(resource).filter(|it| is_within(it) && selector.matches(it)).cloned();
-        let objects = listed.map(|it| if query.metadata_only { it.into_metadata() } else { it }).filter(keep).collect();
+        let objects =
+            listed.map(|it| if query.metadata_only { it.into_metadata() } else { it }).filter_map(keep).collect();
         Ok(Listing { objects, resource_version: String::new(), is_complete: true })
     }
 

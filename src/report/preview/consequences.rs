@@ -117,7 +117,8 @@ fn can_grant(difference: &Difference) -> bool {
 
 fn restart(item: &Item) -> Option<&'static str> {
     let (id, apply) = (item.id, item.apply.filter(|_| kinds::is_workload(item.id))?);
-    let (old, new) = (&apply.live.as_ref()?["spec"], &apply.change.body["spec"]);
+    let (live, body) = (apply.live.as_ref()?.open(), apply.change.body.open());
+    let (old, new) = (&live["spec"], &body["spec"]);
     if old["replicas"] == 0 || new["replicas"] == 0 || id.kind == "CronJob" {
         return None;
     }
