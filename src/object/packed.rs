@@ -134,8 +134,11 @@ mod tests {
 
     #[test]
     fn an_object_comes_back_as_it_was_however_often_it_is_packed() {
+        let raw = json!({"$serde_json::private::RawValue": "[1]"});
         let numbers = json!([0.1, 1e300, -0.0, 5e-324, i64::MIN, u64::MAX]);
-        let object = Object(json!({"metadata": {"uid": "1"}, "numbers": numbers, "text": "\0\"\u{2028}é", "": null}));
+        let object = Object(
+            json!({"metadata": {"uid": "1"}, "numbers": numbers, "text": "\0\"\u{2028}é", "": null, "raw": raw}),
+        );
         let mut packed = Packed::new(object.clone(), true);
         assert_eq!((packed.uid(), &*packed.open()), ("1", &object));
         assert!(packed.tree.get().is_none());

@@ -160,11 +160,6 @@ pub(super) async fn load_source(
     // An environment asks git once, for all its releases.
     let (previous, wants_commit) =
         (previous.clone(), release.policy.tag.is_some() && release.policy.membership.is_none());
-    let asked = source.clone();
-    let ask_git = move || {
-        let commit = wants_commit.then(|| asked.git_commit()).flatten();
-        Ok((commit.is_some() && asked.is_dirty(), commit))
-    };
     let load = move || {
         let source::Loaded { manifests, empty_paths, .. } = read_input(&source, &events)?;
         let previous = match previous {
@@ -172,10 +167,10 @@ pub(super) async fn load_source(
             Some(Previous::Paths(paths)) => source.with_paths(paths).as_earlier().load()?,
             None => Vec::new(),
         };
-        Ok(Loaded { manifests, empty_paths, previous, ..Loaded::default() })
+        let commit = wants_commit.then(|| source.git_commit()).flatten();
+        Ok(Loaded { manifests, empty_paths, previous, is_dirty: commit.is_some() && source.is_dirty(), commit })
     };
-    let (loaded, (is_dirty, commit)) = futures::try_join!(process.spawn(load), process.spawn(ask_git))?;
-    Ok(Loaded { commit, is_dirty, ..loaded })
+    process.spawn(load).await
 }
 
 /// Resolves manifests against `catalog`. Two that only differed in a defaulted namespace are duplicates now.

@@ -37,7 +37,7 @@ fn main() {
         ("jsonnet", jsonnet::beside_other_evaluators),
     ];
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
-    println!("Medians of {rounds} rounds, on {cores} cores that the servers share.");
+    println!("Each figure is the median of its runs, from {rounds} rounds on {cores} cores that the servers share.");
     for (name, run) in sections.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
     {
         println!("\n## {name}\n");

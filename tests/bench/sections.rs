@@ -55,8 +55,9 @@ pub fn fleet_beside_others(rounds: usize) {
             measure("40 changed", apply(&name, &live, &next));
             live = next;
         }
+        // kubectl apply does not prune, and Helm prunes only within a whole upgrade, which is measured above.
         if live == first {
-            measure("500 collected", apply(&name, &first, &half));
+            measure("500 pruned", apply(&name, &first, &half));
         }
         bench.clear(&first);
     }
@@ -82,6 +83,7 @@ pub fn growth(rounds: usize) {
     for (apps, size) in SIZES {
         // A new cluster is quicker than taking the objects out of the old one, and so each size is installed once.
         let (bench, objects) = (warmed(Bench::start(), &[Tool::Deploy]), fleet("fleet", apps, 0));
+        let releases: Vec<_> = (1..=rounds).filter(|_| size == "10,001").map(|it| fleet("fleet", apps, it)).collect();
         let mut measure =
             |case, task| table.add(&format!("{case}, {size}"), Tool::Deploy, bench.run(Tool::Deploy, task));
         measure("first install", apply("fleet", &[], &objects));
@@ -91,6 +93,7 @@ pub fn growth(rounds: usize) {
         for _ in 0..if size == "10,001" { rounds } else { 0 } {
             measure("diff, all changed", Task { is_diff: true, ..apply("fleet", &objects, &relabelled) });
         }
+        releases.iter().for_each(|next| measure("400 changed", apply("fleet", &objects, next)));
     }
     table.print();
     for case in ["first install", "nothing changed"] {

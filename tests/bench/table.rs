@@ -26,7 +26,7 @@ impl Table {
 
     pub fn print(&self) {
         println!(
-            "| Case | Tool | Seconds | Range | Requests | Writes | Peak MiB | deploy is |\n|---|---|---|---|---|---|---|---|"
+            "| Case | Tool | Seconds | Range | Runs | Requests | Writes | Peak MiB | deploy is |\n|---|---|---|---|---|---|---|---|---|"
         );
         for (case, tools) in &self.cases {
             for (tool, samples) in tools {
@@ -46,7 +46,8 @@ impl Table {
                     Some(median(samples, |it| it.mebibytes)).filter(|it| *it > 0.0).map(|it| format!("{it:.1}"));
                 let memory = memory.unwrap_or_default();
                 println!(
-                    "| {case} | {tool:?} | {seconds:.3} | {range} | {requests} | {writes} | {memory} | {verdict} |"
+                    "| {case} | {tool:?} | {seconds:.3} | {range} | {} | {requests} | {writes} | {memory} | {verdict} |",
+                    samples.len()
                 );
             }
         }

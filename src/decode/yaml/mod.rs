@@ -6,6 +6,8 @@ mod text;
 
 use std::collections::HashMap;
 use std::io::BufReader;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use libyaml_safer::{Encoding, EventData as Event, Parser, ScalarStyle};
 use serde_json::{Map, Value};
@@ -60,7 +62,12 @@ fn read_in_pieces(text: &str, version: Version, piece_bytes: usize) -> Option<St
     let pieces = Some(pieces(text, piece_bytes)).filter(|pieces| pieces.len() > 1)?;
     let alias_bytes = limits::ALIAS_BYTES / pieces.len();
     let (mut whole, mut lines) = (Stream::default(), 0);
-    for piece in parallel::map(pieces, |piece| read(piece, version, alias_bytes, &mut None).ok()) {
+    let has_failed = AtomicBool::new(false);
+    let read_piece = |piece| match has_failed.load(Relaxed) {
+        true => None,
+        false => read(piece, version, alias_bytes, &mut None).inspect_err(|_| has_failed.store(true, Relaxed)).ok(),
+    };
+    for piece in parallel::map(pieces, read_piece) {
         let (Stream { documents, overridden }, line_breaks) = piece?;
         whole.documents.extend(documents.into_iter().map(|it| Document { line: lines + it.line, ..it }));
         whole.overridden.extend(overridden.into_iter().map(|(key, line)| (key, lines + line)));
