@@ -5,10 +5,16 @@ pub mod fields;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{Object, entries, text};
+use super::{Id, Object, entries, text};
 
 pub fn is_secret(object: &Object) -> bool {
     object.is("", "Secret")
+}
+
+/// Kubernetes deletes a token Secret whose ServiceAccount does not exist.
+pub fn account_of_token(object: &Object) -> Option<Id> {
+    let account = object.annotation("kubernetes.io/service-account.name").filter(|_| is_secret(object))?;
+    Some(Id::new("", "ServiceAccount", object.namespace(), account))
 }
 
 /// Moves `stringData` into `data`, as the server does. It never returns `stringData`, so a merge could not see it.

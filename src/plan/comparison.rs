@@ -57,10 +57,16 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
     let (disowned, deleted): (Vec<_>, Vec<_>) = dropped.partition(|it| disowned.contains(&it.id));
     let spare = |candidate| Spared { candidate, reason: Reason::asked("it was disowned") };
     let lost = deleted.iter().filter(|it| is_lost_data(it));
+    let in_doubt = some_of(lost.clone().map(|it| &it.id));
     let side_effects =
         lost.map(|it| (it.id.clone(), SideEffects { data: vec![it.id.clone()], ..SideEffects::default() })).collect();
 
     let mut warnings: Vec<Problem> = [from, to].into_iter().flat_map(caveats).collect();
+    if !in_doubt.is_empty() {
+        let problem =
+            Problem::new(format!("history does not say what a run has spared, so {in_doubt} may still exist"));
+        warnings.push(problem.hint("`deploy status` lists what the tag has now"));
+    }
     if !uncompared.is_empty() {
         let problem = Problem::new(format!("the secret values of {} are not compared", some_of(uncompared)));
         warnings.push(problem.hint("that needs two revisions that were made with --history-secrets"));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Draft, Reading, change};
 use crate::history::Revision;
 use crate::object::record::{self, Record};
-use crate::object::{Catalog, Id, Object, Resource, Target, group_of, hook, marks, text};
+use crate::object::{Catalog, Id, Object, Resource, Target, group_of, hook, marks, secret, text};
 use crate::problem::{Failure, Problem, Result, some_of, suggestion};
 
 /// All that one `disown` does.
@@ -25,7 +25,7 @@ pub type Mentions<'a> = (&'a Revision, Vec<Id>);
 /// For each object, those whose deletion would make Kubernetes delete it too.
 pub type Lineage = HashMap<Id, Vec<Id>>;
 
-/// The owners of `object`, and for Endpoints their Service.
+/// The owners of `object`, for Endpoints their Service, and for a token its ServiceAccount.
 pub fn parents(object: &Object, catalog: &Catalog) -> Vec<Id> {
     let owners = object.owners().iter().map(|owner| {
         let id = Id::new(group_of(text(&owner["apiVersion"])), text(&owner["kind"]), "", text(&owner["name"]));
@@ -33,7 +33,7 @@ pub fn parents(object: &Object, catalog: &Catalog) -> Vec<Id> {
         if is_namespaced { Id { namespace: object.namespace().to_owned(), ..id } } else { id }
     });
     let service = object.is("", "Endpoints").then(|| Id::new("", "Service", object.namespace(), object.name()));
-    owners.chain(service).collect()
+    owners.chain(service).chain(secret::account_of_token(object)).collect()
 }
 
 /// `mentioned` has the live objects of `mentions`. `lineage` leads up from the objects that the targets name.
@@ -84,16 +84,17 @@ fn refusal(live: &Object) -> Option<Problem> {
 }
 
 /// The guards look for an owner's dependents only among PVCs and the tag's objects. So they would not see that
-/// deleting one of `staying` takes a disowned object along.
+/// deleting one of `staying` takes a disowned object along, unless every link between the two is of those sorts.
 fn bond(id: &Id, lineage: &Lineage, staying: &BTreeSet<Id>) -> Option<Problem> {
     let (mut ancestors, mut open) = (BTreeSet::new(), vec![id]);
     while let Some(child) = open.pop() {
         open.extend(lineage.get(child).into_iter().flatten().filter(|parent| ancestors.insert(*parent)));
     }
-    let holder = ancestors.into_iter().find(|it| staying.contains(it)).filter(|_| !id.is_claim())?;
+    let is_guarded = id.is_claim() && ancestors.iter().all(|it| it.is_claim() || staying.contains(it));
+    let holder = ancestors.into_iter().find(|it| staying.contains(it)).filter(|_| !is_guarded)?;
     let what = format!("{id} cannot be disowned alone: Kubernetes would delete it with {holder}, which the tag keeps");
-    let otherwise =
-        if holder.is("", "Service") && id.is("", "Endpoints") { "" } else { ", or remove the owner reference" };
+    let is_implicit = matches!((&*holder.kind, &*id.kind), ("Service", "Endpoints") | ("ServiceAccount", "Secret"));
+    let otherwise = if is_implicit { "" } else { ", or remove the owner reference" };
     Some(Problem::new(what).hint(format!("add -t {}/{} to disown both{otherwise}", holder.kind, holder.name)))
 }
 

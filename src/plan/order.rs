@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::Candidate;
-use crate::object::{Id, Object, kinds, marks, pod, text};
+use crate::object::{Id, Object, kinds, marks, pod, secret, text};
 use crate::problem::{Failure, Problem, Result};
 
 /// kubecfg's baseline order.
@@ -129,9 +129,8 @@ impl<'a> Index<'a> {
             let (kind, name) = (text(&object["roleRef"]["kind"]), text(&object["roleRef"]["name"]));
             need(Id::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name), "role");
         }
-        // Kubernetes deletes a token Secret whose account does not exist.
-        if let Some(account) = object.annotation("kubernetes.io/service-account.name").filter(|_| id.is_secret()) {
-            need(Id::new("", "ServiceAccount", &id.namespace, account), "token");
+        if let Some(account) = secret::account_of_token(object) {
+            need(account, "token");
         }
         for reference in pod::references(object) {
             need(reference.id, "pod spec");

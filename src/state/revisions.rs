@@ -46,13 +46,14 @@ impl History {
     }
 
     /// Without what has been disowned since, so that no run takes that for the tag's. What a later revision has
-    /// adopted again is the tag's.
+    /// adopted again is the tag's. One that failed may not have come to it.
     pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
         let (mut content, mut disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
         for later in self.revisions.iter().rev().take_while(|later| later.number > revision.number) {
             // `disown` notes an object on every revision that has it, so one without the note has come after it.
             let noted = later.disowned();
-            if disowned.iter().any(|id| !noted.contains(id))
+            if later.status == Status::Succeeded
+                && disowned.iter().any(|id| !noted.contains(id))
                 && let Ok(theirs) = self.as_stored(cluster, later).await
             {
                 disowned.retain(|id| noted.contains(id) || theirs.objects.iter().all(|object| object.id() != *id));

@@ -124,3 +124,31 @@ fn a_rollback_restores_an_object_that_was_adopted_again_until_it_is_disowned_aga
     site.on_tag("rollback 1").ok();
     assert_eq!(site.uid(&free("")), None);
 }
+
+#[test]
+fn a_claim_behind_a_foreign_owner_and_a_token_are_not_disowned_alone() {
+    let (site, owner, disk) = (Site::new(), config_map("owner"), claim("disk"));
+    let account = object("v1", "ServiceAccount", "robot", json!({}));
+    let annotations = json!({"kubernetes.io/service-account.name": "robot"});
+    let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": annotations}});
+    site.update(&[&owner, &disk, &account, &with(&object("v1", "Secret", "token", json!({})), token)]);
+    let mut patch = owned_by(&json!({}), &site.create(&owned_by(&config_map("between"), &site.live(&owner))));
+    patch["metadata"]["ownerReferences"][0]["controller"] = json!(false);
+    site.edit(&disk, patch);
+    for (target, way_out) in [("*/disk", "-t ConfigMap/owner"), ("Secret/token", "-t ServiceAccount/robot")] {
+        site.without_writes(|| site.on_tag(&format!("disown -t {target}"))).exits(1).says(way_out);
+    }
+}
+
+#[test]
+fn an_update_that_fails_before_a_disowned_object_does_not_bring_it_back_into_rollbacks() {
+    let (site, stays, free) = (Site::new(), config_map("stays"), config_map("free"));
+    site.update(&[&stays, &free]);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    site.remove(&free);
+    // A Namespace comes first, and the server refuses this name.
+    site.with("update", &[&stays, &free, &object("v1", "Namespace", "Not_Valid", json!({}))]).exits(1);
+    assert!(site.on_tag("history").ok().stdout.contains("Failed"));
+    site.on_tag("rollback 1").ok();
+    assert_eq!(site.uid(&free), None);
+}

@@ -76,10 +76,15 @@ pub fn folded(objects: &[Assessed], tag: Option<&str>, fits: impl Fn(&[Line]) ->
         Block { rank: object.rank(), headings: stack.iter().map(|at| objects[*at].item.heading()).collect(), lines }
     };
     let mut numbers = HashMap::new();
-    let in_turn = |stack| {
+    let in_turn = |stack: &Vec<usize>| {
         let known = numbers.len();
         let numbered = block(stack, &mut numbers, true);
-        if fits(&numbered.lines) {
+        let is_first_shown =
+            |repeat: &Option<usize>| repeat.and_then(|it| numbers.get(&it)).is_some_and(|it| *it > known);
+        let hunks = objects[stack[0]].item.differences().zip(&repeats.of_hunks[stack[0]]);
+        let shared = hunks.filter(|(_, repeat)| is_first_shown(repeat)).map(|(difference, _)| (difference, ""));
+        // A change that is too long by itself would be cut in every block, and crowd out the others.
+        if fits(&numbered.lines) || !fits(&hunks::lines(shared)) {
             return numbered;
         }
         // Later blocks must not refer to lines that are cut off, so the next one with these changes shows them.

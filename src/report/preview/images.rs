@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::merge::{Difference, Step};
-use crate::object::{Id, entries, items, kinds};
+use crate::object::{Id, Packed, entries, items, kinds};
 
 /// The fields of an image that is given as a map, as charts and image volumes do.
 const PARTS: [&str; 6] = ["registry", "repository", "name", "reference", "tag", "digest"];
@@ -32,7 +32,12 @@ enum Kind {
     Removed,
 }
 
-pub fn changes<'a>(id: &Id, differences: impl Iterator<Item = &'a Difference>) -> BTreeSet<ImageChange> {
+/// `after` is the whole object, which may still name an image that one of its containers has lost.
+pub fn changes<'a>(
+    id: &Id,
+    differences: impl Iterator<Item = &'a Difference>,
+    after: Option<&Packed>,
+) -> BTreeSet<ImageChange> {
     let mut changes = BTreeSet::new();
     if kinds::is_built_in(&id.group) && !kinds::is_workload(id) {
         return changes;
@@ -59,6 +64,11 @@ pub fn changes<'a>(id: &Id, differences: impl Iterator<Item = &'a Difference>) -
             found
         });
         changes.extend(new.since(&old));
+    }
+    if let Some(after) = after.filter(|_| changes.iter().any(|change| change.kind == Kind::Removed)) {
+        let mut kept = Found::default();
+        kept.search("", &after.open()["spec"]);
+        kept.declared.iter().for_each(|image| _ = changes.remove(&removal(image)));
     }
     changes
 }
@@ -105,12 +115,16 @@ impl Found {
         let is_replaced =
             |image: &str| (gone.len(), come.len()) == (1, 1) || come.iter().any(|it| split(it).0 == split(image).0);
         let removed = gone.iter().filter(|image| !is_replaced(image));
-        let removed = removed.map(|image| ImageChange { kind: Kind::Removed, text: format!("{image} (removed)") });
+        let removed = removed.map(|image| removal(image));
         // Text that only looks like an image counts once its version moves.
         let unmentioned: Vec<&String> = old.mentioned.difference(&self.mentioned).collect();
         let mentioned = self.mentioned.difference(&old.mentioned).filter_map(|image| successor(&unmentioned, image));
         declared.chain(removed).chain(mentioned).collect()
     }
+}
+
+fn removal(image: &str) -> ImageChange {
+    ImageChange { kind: Kind::Removed, text: format!("{image} (removed)") }
 }
 
 fn is_image_field(field: &str) -> bool {

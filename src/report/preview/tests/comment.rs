@@ -50,3 +50,18 @@ fn a_repeated_change_is_shown_although_its_first_object_is_cut() {
     assert!(comment.contains("more lines") && !comment.contains("as above"), "{comment}");
     assert_eq!(comment.matches("+     zauth: disabled").count(), 1, "{comment}");
 }
+
+#[test]
+fn a_repeated_change_that_is_too_long_by_itself_is_shown_only_once() {
+    let maps = |filler: &str| -> Vec<Value> {
+        let map = |name| {
+            let mut data: Value = (0..200).map(|n| (format!("k{n}"), filler.repeat(40))).collect();
+            data[format!("own-{name}")] = json!(filler);
+            config_map(name, data)
+        };
+        ["a", "b", "c", "d"].map(map).into()
+    };
+    let plan = plan(&maps("o"), &maps("n"));
+    let comment = comment(&[part("", &plan, &[])]);
+    assert!(comment.matches("+     k0: ").count() == 1 && comment.contains("own-d"), "{comment}");
+}

@@ -128,3 +128,14 @@ fn an_image_that_is_no_longer_given_is_listed() {
         Deployment app
     ");
 }
+
+#[test]
+fn an_image_that_another_container_still_runs_is_not_removed() {
+    let app = |more| {
+        let mut app = workload("Deployment", "app", "web:1", json!({}));
+        json_patch::merge(&mut app, &json!({"spec": {"template": {"spec": more}}}));
+        [app]
+    };
+    let opening = opening(&app(json!({"initContainers": [{"name": "setup", "image": "web:1"}]})), &app(json!({})));
+    assert!(opening.contains("Restarts") && !opening.contains("web:1"), "{opening}");
+}
