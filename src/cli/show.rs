@@ -9,7 +9,7 @@ use super::environment::EnvArgs;
 use super::flags::require_input;
 use super::input::InputArgs;
 use super::revisions::RevisionArgs;
-use crate::object::{Catalog, Manifest};
+use crate::object::{Catalog, Filter, Manifest};
 use crate::plan::{Input, order};
 use crate::problem::Result;
 use crate::report::export::{self, Format, NameTemplate};
@@ -100,7 +100,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?
         }
     };
+    let had_objects = !manifests.is_empty();
     let manifests = args.prepare(manifests, context.connection.offline_namespace())?;
+    if had_objects && manifests.is_empty() {
+        context.events().warn(Filter::matches_nothing());
+    }
     match &args.export_dir {
         Some(directory) => args.export(&manifests, directory),
         None => context.console.print_all(export::stream(manifests, args.format)),

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::{Object, Selector};
+use crate::problem::Problem;
 
 /// Matches an object that fits any target and the selector. The default matches everything.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +16,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn matches_nothing() -> Problem {
+        Problem::new("the filter matches no object").hint("a target names the kind in full, as in ConfigMap/settings")
+    }
+
     pub fn is_empty(&self) -> bool {
         self.targets.is_empty() && self.selector.is_empty()
     }

@@ -134,7 +134,10 @@ impl Draft {
         );
         if !ids.is_empty() {
             let what = format!("tag {tag:?} has disowned {ids}, and adopts again what the input still has");
-            self.warnings.push(Problem::new(what).hint("take an object out of the input, and then disown it"));
+            self.warnings.push(
+                Problem::new(what)
+                    .hint("to let it go, disown it again, and take it out of the input before the next update"),
+            );
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::change::{self, Change};
 use super::{Action, Apply, Depth, Desired, Draft, Facts, Role, TakeOver, consequences};
+use crate::object::Filter;
 use crate::problem::{Problem, some_of};
 
 /// Whether the run may make `change`. One that it is to skip becomes none, with a warning.
@@ -25,7 +26,10 @@ pub(super) fn permit(desired: &Desired, change: &mut Change, facts: &Facts) -> R
         _ if facts.policy().take_over == TakeOver::Skip => "skipped",
         _ => {
             return Err(desired.problem(format!("it belongs to tag {owner:?}, and this run would change it")).hint(
-                format!("pass --take-over={owner} to move it to this tag, and drop it from the other tag's input"),
+                format!(
+                    "unless this run's tag is mistyped, pass --take-over={owner} to move it to this tag, \
+                     and drop it from the other tag's input"
+                ),
             ));
         }
     };
@@ -62,8 +66,7 @@ impl Draft {
         let (input, policy) = (&self.facts.request.input, self.facts.policy());
         let (count, deletions) = (self.deletions().count(), some_of(self.deletions().map(|it| &it.id)));
         if !policy.filter.is_empty() && input.selected().next().is_none() && count == 0 {
-            let problem = Problem::new("the filter matches no object");
-            self.warnings.push(problem.hint("a target names the kind in full, as in ConfigMap/settings"));
+            self.warnings.push(Filter::matches_nothing());
         }
         if !input.objects.iter().any(|it| it.role != Role::Never) && !self.facts.purpose().deploy_options().allow_empty
         {

@@ -116,7 +116,7 @@ impl<'a> Preview<'a> {
 
     /// `errors` go into the formats that are passed on without stderr.
     pub fn print(self, format: Format, errors: &'a [Problem], console: &Console) -> Result<()> {
-        print_all(&[Part { title: String::new(), preview: self, errors }], format, console)
+        print_all(&[Part { title: String::new(), preview: self, errors }], None, format, console)
     }
 
     /// The JSON document, masked like the text. It lacks the destination, the warnings and the errors.
@@ -131,10 +131,10 @@ impl<'a> Preview<'a> {
 }
 
 /// Prints one text or one comment for all the parts. In JSON, each part is a document of its own.
-pub fn print_all(parts: &[Part], format: Format, console: &Console) -> Result<()> {
+pub fn print_all(parts: &[Part], environment: Option<&str>, format: Format, console: &Console) -> Result<()> {
     console.print(&match format {
         Format::Json => parts.iter().map(|part| console.json_of_release(part.preview.json(), part.errors)).collect(),
-        Format::Markdown => comment::of(&releases(parts), console),
+        Format::Markdown => comment::of(&releases(parts), environment, console),
         Format::Text => text_of_all(parts, console.colours_stdout()),
         Format::Summary => layout::text(&releases(parts), false, console.colours_stdout()),
     })

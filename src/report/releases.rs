@@ -40,7 +40,12 @@ pub fn history_text(history: &History) -> String {
             summary.baseline.then(|| "baseline".to_owned()),
             summary.partial.then(|| "partial".to_owned()),
             summary.message.as_ref().map(|message| format!("\"{message}\"")),
-            revision.reason().map(str::to_owned),
+            revision.reason().map(|reason| {
+                match summary.rollback_from.filter(|_| summary.reason.as_deref() == Some(reason)) {
+                    Some(failed) => format!("because revision {failed} failed: {reason}"),
+                    None => reason.to_owned(),
+                }
+            }),
             Some(some_of(revision.disowned()))
                 .filter(|ids| !ids.is_empty())
                 .map(|ids| format!("disowned since: {ids}")),

@@ -50,9 +50,10 @@ impl Session {
         let needs_no_lock =
             |plan: &&Plan| !state.is_claimed() && !plan.needs_lock(&state.history, state.lease.is_some());
         if let Some(plan) = early.as_ref().filter(needs_no_lock) {
-            let outcome = self.run_unrecorded(plan, options).await;
+            let mut outcome = self.run_unrecorded(plan, options).await?;
+            recovery::explain_if_unchanged(plan, &mut outcome, options);
             free_later(early);
-            return outcome;
+            return Ok(outcome);
         }
         let lock = match Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? {
             Ok(lock) => lock,

@@ -8,7 +8,7 @@ use crate::event::Event;
 use crate::execute::{Outcome, Status};
 use crate::history::{Revision, rollback_target};
 use crate::plan::rollback::Earlier;
-use crate::plan::{Action, Depth, Plan, recovery};
+use crate::plan::{Action, Depth, Plan, Purpose, recovery};
 use crate::problem::{Problem, Result, some_of};
 use crate::state::Lock;
 
@@ -16,9 +16,20 @@ pub(super) fn not_rolled_back(why: &str) -> Problem {
     Problem::new(format!("the release was not rolled back: {why}"))
 }
 
+/// An update without changes records no revision, so there is none to undo.
+pub(super) fn explain_if_unchanged(plan: &Plan, outcome: &mut Outcome, options: Options) {
+    let is_update = matches!(plan.facts.purpose(), Purpose::Deploy { .. });
+    if options.rollback_on_failure && is_update && !plan.has_writes() && !outcome.problems.is_empty() {
+        let problem = not_rolled_back("this update changed nothing");
+        outcome.problems.push(problem.hint("`deploy rollback` undoes the update before it"));
+    }
+}
+
 impl Session {
     pub(super) async fn recover(&self, plan: &Plan, outcome: &mut Outcome, options: Options, lock: &Lock) {
-        let (Some(state), Some(failed)) = (&self.state, outcome.revision) else { return };
+        let (Some(state), Some(failed)) = (&self.state, outcome.revision) else {
+            return explain_if_unchanged(plan, outcome, options);
+        };
         let has_deleted = outcome.entries.iter().any(|it| it.action == Action::Delete && it.status != Status::Skipped);
         let last_good = recovery::last_good(&state.history, has_deleted);
         let fallback = last_good.as_ref().ok().and_then(|good| good.first().copied());
@@ -50,11 +61,17 @@ impl Session {
                     ),
                 };
                 outcome.rollback_target.take_if(|_| rollback.problems.is_empty());
+                let further = (!rollback.problems.is_empty()).then(|| {
+                    format!("if revision {to} is broken too, name an earlier one that `deploy history` lists")
+                });
                 outcome.problems.append(&mut rollback.problems);
                 outcome.rollback = Some((to, Box::new(rollback)));
                 let caveat =
                     "the Secrets that an earlier failed release changed are not restored, unless history holds values";
-                Problem { details: Vec::from_iter((failed != to + 1).then(|| caveat.to_owned())), ..Problem::new(what) }
+                Problem {
+                    details: (failed != to + 1).then(|| caveat.to_owned()).into_iter().chain(further).collect(),
+                    ..Problem::new(what)
+                }
             }
         };
         let ran = outcome.entries.iter().filter(|it| it.action == Action::Hook && it.status != Status::Skipped);

@@ -59,7 +59,7 @@ fn a_tag_is_renamed_by_taking_its_objects_over_and_deleting_it() {
     let (old, [a, b]) = (site.with_tag("old"), ["a", "b"].map(config_map));
     old.update(&[&a, &b]);
     site.with("update --take-over", &[&a, &b]).ok();
-    site.sorts(&[&b], &[], || site.update(&[&a]).says("or delete the tag"));
+    site.sorts(&[&b], &[], || site.update(&[&a]).says("or with --take-over"));
     site.sorts(&[&a, &b], &[], || old.on_tag("delete").ok().says("history has been removed"));
     site.sorts(&[&a], &[&b], || site.update(&[&a]));
 }

@@ -65,7 +65,7 @@ fn one_question_and_one_comment_cover_the_environment() {
     answer("y\n").ok();
     repo.assert_settled();
     declare(&repo, 2, &[]);
-    let comment = repo.prod("diff -o markdown").exits(10).stdout;
+    let comment = repo.prod("diff -o markdown").exits(10).says("  environment prod\n").stdout;
     for expected in ["release app on eu", "release app on us", "size: 2"] {
         assert!(comment.contains(expected), "{comment}");
     }

@@ -108,5 +108,10 @@ fn a_claim_that_a_revision_drops_counts_as_data_unless_it_is_marked() {
     let site = Site::new();
     site.update(&[&settings(1), &claim("plain"), &annotated(&claim("kept"), "kots.io/keep", "true")]);
     site.update(&[&settings(1)]);
-    site.on_tag("diff --revisions 1..2").exits(10).says("/plain  (DESTROYS DATA)").says("DESTROYS DATA in 1 volume");
+    site.on_tag("diff --revisions 1..2")
+        .exits(10)
+        .says("/plain  (DESTROYS DATA)")
+        .says("DESTROYS DATA in 1 volume")
+        .says("/plain may still exist");
+    site.on_tag("show --revision 1 -t cm/settings").ok().says("the filter matches no object");
 }

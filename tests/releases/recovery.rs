@@ -45,6 +45,7 @@ fn it_goes_back_with_the_old_secret_values_destroys_no_data_and_says_what_runs()
     assert_eq!(site.live(&app(""))["status"]["updatedReplicas"], 1);
     assert!(site.uid(&disk).is_some() && site.uid(&extra).is_none());
     assert_eq!(site.history(), "1 Succeeded, 2 Failed, 3 Succeeded");
+    site.on_tag("history").says("rollback to 1, because revision 2 failed: ");
     let revisions = site.on_tag("history -o json").json()["revisions"].take();
     assert!(
         revisions[1]["reason"] == revisions[2]["reason"]
@@ -180,4 +181,13 @@ fn a_count_that_only_the_failed_release_had_stays_and_is_not_recorded() {
     site.with(UPDATE, &[&set_that_deletes_claims(2), &doomed()]).exits(1).says("runs again").says("keeps its 2");
     site.sorts(&[&claim("data-db-1")], &[], || site.with("update --wait", &[&set]).ok());
     assert_eq!(site.live(&set)["spec"]["replicas"], 2);
+}
+
+#[test]
+fn an_update_that_changes_nothing_says_why_it_is_not_rolled_back() {
+    // No controller makes a Deployment ready here.
+    let (site, app) = (Site::new(), deployment("app"));
+    site.update(&[&app]);
+    let run = site.without_writes(|| site.with("update --rollback-on-failure --timeout 1s", &[&app]));
+    run.exits(1).says("not rolled back: this update changed nothing");
 }

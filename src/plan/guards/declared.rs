@@ -38,7 +38,9 @@ impl Declared {
         }
         let text = match self.objects.get(id) {
             Some(tag) => {
-                format!("the latest release of tag {tag:?} has it too; release that tag without it, or delete the tag")
+                format!(
+                    "the latest release of tag {tag:?} has it too; release that tag without it, or with --take-over"
+                )
             }
             None => {
                 let tag = self.unreadable.get(if id.is_namespace() { &id.name } else { &id.namespace })?;

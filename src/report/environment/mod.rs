@@ -178,7 +178,7 @@ impl Report {
                 };
                 self.print_entries(self.entries.iter().zip(parts).map(document).collect(), labeller)?;
             } else {
-                preview::print_all(parts, format, labeller.console())?;
+                preview::print_all(parts, Some(&self.environment), format, labeller.console())?;
             }
             Ok(parts.iter().any(|part| part.preview.has_differences())
                 || self.entries.iter().any(Entry::removes_history))

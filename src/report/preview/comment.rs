@@ -61,7 +61,7 @@ pub fn failure(errors: &[Problem], console: &Console) -> String {
     head("the diff failed", console.destination(), console.problem_lines(errors))
 }
 
-pub fn of(releases: &[Release], console: &Console) -> String {
+pub fn of(releases: &[Release], environment: Option<&str>, console: &Console) -> String {
     let mut problems = Vec::new();
     for release in releases.iter().filter(|it| !it.errors.is_empty()) {
         problems.extend(release.heading());
@@ -70,6 +70,7 @@ pub fn of(releases: &[Release], console: &Console) -> String {
     problems.extend(console.problem_lines(&[]));
     // The console knows only where the last release goes. Titles say it for each.
     let destination = console.destination().filter(|_| releases.iter().all(|it| it.title.is_empty()));
+    let destination = destination.or_else(|| environment.map(|name| format!("environment {name}")));
     within_budget(head(&summary(releases), destination, problems), releases)
 }
 
