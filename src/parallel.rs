@@ -5,7 +5,7 @@ use std::thread;
 
 /// More threads, or threads for fewer items, cost more to start than they save.
 const MOST_THREADS: usize = 8;
-const ITEMS_PER_THREAD: usize = 8;
+const ITEMS_PER_THREAD: usize = 16;
 /// As deep as that of the main thread, which would otherwise do the work.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -37,7 +37,7 @@ pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec
 mod tests {
     #[test]
     fn every_item_is_worked_on_and_keeps_its_place() {
-        for count in [0, 1, 15, 16, 1001] {
+        for count in [0, 1, 31, 32, 1001] {
             assert_eq!(super::map(Vec::from_iter(0..count), |it| it * 2), Vec::from_iter((0..count).map(|it| it * 2)));
         }
     }

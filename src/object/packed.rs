@@ -12,13 +12,20 @@ use super::{Object, marks, secret};
 pub struct Packed {
     /// At least one of these two is there.
     tree: OnceLock<Object>,
-    json: Option<Box<str>>,
+    text: Option<Box<Text>>,
+}
+
+/// The object as JSON, and what the accessors say of it.
+#[derive(Clone, Debug)]
+struct Text {
+    json: Box<str>,
     api_version: Box<str>,
     uid: Box<str>,
     tag: Option<Box<str>>,
     is_terminating: bool,
     has_record: bool,
     has_replicas: bool,
+    lists_secret_fields: bool,
     may_hold_values: bool,
 }
 
@@ -33,10 +40,20 @@ impl Packed {
 
     /// Frees the tree.
     pub fn pack(&mut self) {
-        if let Some(tree) = self.tree.take() {
-            self.json
-                .get_or_insert_with(|| serde_json::to_string(&tree).expect("any JSON value can be written").into());
+        if self.text.is_none() {
+            self.text = Some(Box::new(Text {
+                json: serde_json::to_string(&**self).expect("any JSON value can be written").into(),
+                api_version: self.api_version().into(),
+                uid: self.uid().into(),
+                tag: self.tag().map(Box::from),
+                is_terminating: self.is_terminating(),
+                has_record: self.has_record(),
+                has_replicas: self.has_replicas(),
+                lists_secret_fields: self.lists_secret_fields(),
+                may_hold_values: self.may_hold_values(),
+            }));
         }
+        self.tree.take();
     }
 
     pub fn open(&self) -> Cow<'_, Object> {
@@ -49,60 +66,54 @@ impl Packed {
 
     /// Changes the object, which stays packed if it was.
     pub fn edit(&mut self, change: impl FnOnce(&mut Object)) {
-        let (packs, mut object) = (self.json.is_some(), std::mem::take(self).into_object());
+        let (packs, mut object) = (self.text.is_some(), std::mem::take(self).into_object());
         change(&mut object);
         *self = Self::new(object, packs);
     }
 
     fn unpack(&self) -> Object {
         // What a cluster sent has been through this parser once, and an input that is too deep for it is refused.
-        serde_json::from_str(self.json.as_deref().unwrap_or_default()).expect("what was packed can be read")
+        serde_json::from_str(self.text.as_ref().map_or("", |text| &text.json)).expect("what was packed can be read")
     }
 
     pub fn api_version(&self) -> &str {
-        &self.api_version
+        self.text.as_ref().map_or_else(|| Object::api_version(self), |text| &text.api_version)
     }
 
     pub fn uid(&self) -> &str {
-        &self.uid
+        self.text.as_ref().map_or_else(|| Object::uid(self), |text| &text.uid)
     }
 
     pub fn tag(&self) -> Option<&str> {
-        self.tag.as_deref()
+        self.text.as_ref().map_or_else(|| marks::tag(self), |text| text.tag.as_deref())
     }
 
     pub fn is_terminating(&self) -> bool {
-        self.is_terminating
+        self.text.as_ref().map_or_else(|| Object::is_terminating(self), |text| text.is_terminating)
     }
 
     /// Whether it has the last-applied annotation, whatever that holds.
     pub fn has_record(&self) -> bool {
-        self.has_record
+        self.text.as_ref().map_or_else(|| self.annotation(marks::RECORD).is_some(), |text| text.has_record)
     }
 
     pub fn has_replicas(&self) -> bool {
-        self.has_replicas
+        self.text.as_ref().map_or_else(|| self["spec"]["replicas"].is_number(), |text| text.has_replicas)
+    }
+
+    pub fn lists_secret_fields(&self) -> bool {
+        self.text.as_ref().map_or_else(|| secret::fields::has_any(self), |text| text.lists_secret_fields)
     }
 
     /// Whether it is or holds a Secret, or lists secret fields.
     pub fn may_hold_values(&self) -> bool {
-        self.may_hold_values
+        self.text.as_ref().map_or_else(|| secret::may_hold_values(self), |text| text.may_hold_values)
     }
 }
 
 impl From<Object> for Packed {
     fn from(object: Object) -> Self {
-        Self {
-            api_version: object.api_version().into(),
-            uid: object.uid().into(),
-            tag: marks::tag(&object).map(Box::from),
-            is_terminating: object.is_terminating(),
-            has_record: object.annotation(marks::RECORD).is_some(),
-            has_replicas: object["spec"]["replicas"].is_number(),
-            may_hold_values: secret::may_hold_values(&object),
-            json: None,
-            tree: object.into(),
-        }
+        Self { tree: object.into(), text: None }
     }
 }
 

@@ -103,7 +103,8 @@ pub fn is_anywhere_in(value: &Value) -> bool {
 
 /// True for every object that has `spellings`. It allocates nothing.
 pub fn may_hold_values(object: &Object) -> bool {
-    entries(object).any(|(field, _)| is_value_field(object.group(), object.kind(), field))
+    let (group, kind) = (object.group(), object.kind());
+    entries(object).any(|(field, _)| is_value_field(group, kind, field))
         || is_anywhere_in(object)
         || fields::has_any(object)
 }

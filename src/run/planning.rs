@@ -11,6 +11,7 @@ use crate::event::{Event, Events};
 use crate::history::{Content, History, Revision};
 use crate::object::hook::Moment;
 use crate::object::{Catalog, Id, Object, Resource, kinds};
+use crate::parallel;
 use crate::plan::adoption::{self, Inherited};
 use crate::plan::doubts::Doubts;
 use crate::plan::guards::Look;
@@ -23,7 +24,6 @@ use crate::plan::{
     Apply, Depth, Desired, Draft, Facts, Found, HookMode, Input, Plan, Policy, Request, autoscaling, validation,
 };
 use crate::problem::{Failure, Problem, Result};
-use crate::schema::Schemas;
 use crate::survey;
 
 const TRIALS_AT_ONCE: usize = 500;
@@ -65,23 +65,31 @@ impl<'a, R: Reader> Planning<'a, R> {
         let (cluster, catalog, input) = (self.cluster, self.catalog, &request.input);
         if !input.faults.is_empty() {
             // Such names may not even make a request, so nothing is surveyed.
-            self.validate(&request, &survey::schemas(cluster, catalog, input).await?)?;
+            let schemas = survey::schemas(cluster, catalog, input).await?;
+            self.tell(validation::check(&request, catalog, &schemas, true))?;
         }
-        let graph = input.order(catalog)?;
-        let survey = async {
+        let share = self.shared.and_then(|shared| shared.share(&request, catalog));
+        let (known_schemas, known_inventory) = share.unzip();
+        let inventory = async {
             let namespaces = self.history.map(History::namespaces).unwrap_or_default();
-            match self.shared.and_then(|shared| shared.share(&request, catalog)) {
-                Some(share) => Ok(share),
-                None => futures::try_join!(
-                    survey::schemas(cluster, catalog, input),
-                    survey::inventory(cluster, catalog, &request, namespaces)
-                ),
+            match known_inventory {
+                Some(inventory) => Ok(inventory),
+                None => Ok(survey::inventory(cluster, catalog, &request, namespaces).await?),
             }
         };
-        let ((schemas, (reading, found)), helm) = futures::try_join!(survey, Box::pin(self.helm_release(&request)))?;
-        let doubts = self.validate(&request, &schemas)?;
-        let secrets = reading.live.values().filter(|live| live.may_hold_values());
-        secrets.for_each(|live| self.events.send(Event::Secret(&live.open())));
+        // The schemas come soonest, so the input is ordered and validated while the server is still listing.
+        let checked = async {
+            let schemas = match known_schemas {
+                Some(schemas) => schemas,
+                None => survey::schemas(cluster, catalog, input).await?,
+            };
+            Ok::<_, Failure>((input.order(catalog)?, validation::check(&request, catalog, &schemas, true), schemas))
+        };
+        let helm = async { Ok(Box::pin(self.helm_release(&request)).await?) };
+        let ((graph, findings, schemas), (reading, found), helm) = futures::try_join!(checked, inventory, helm)?;
+        let doubts = self.tell(findings)?;
+        let secrets = parallel::map(reading.live.values().collect(), |live| live.may_hold_values().then_some(live));
+        secrets.into_iter().flatten().for_each(|live| self.events.send(Event::Secret(&live.open())));
 
         let in_question = adoption::with_managers_in_question(&request, &reading);
         let managed_fields = survey::managed_fields(cluster, catalog, in_question).await?;
@@ -102,10 +110,6 @@ impl<'a, R: Reader> Planning<'a, R> {
         let records = survey::helm_records(self.cluster, &name).await?;
         records.visible.iter().for_each(|record| self.events.send(Event::Secret(record)));
         HelmRelease::new(name, records, self.catalog).map(Some)
-    }
-
-    fn validate(&self, request: &Request, schemas: &Schemas) -> Result<Doubts> {
-        self.tell(validation::check(request, self.catalog, schemas, true))
     }
 
     fn tell(&self, findings: validation::Findings) -> Result<Doubts> {

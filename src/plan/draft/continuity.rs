@@ -11,7 +11,7 @@ use crate::problem::{Problem, some_of};
 pub fn keep_secret_marks(request: &mut Arc<Request>, reading: &Reading<Packed>) {
     for at in 0..request.input.objects.len() {
         let desired = &request.input.objects[at];
-        let live = reading.live.get(&desired.id).filter(|live| live.may_hold_values());
+        let live = reading.live.get(&desired.id).filter(|live| live.lists_secret_fields());
         let kept = live.map(|live| lost_marks(&desired.config.open(), &live.open())).unwrap_or_default();
         if !kept.is_empty() {
             Arc::make_mut(&mut Arc::make_mut(request).input.objects[at])

@@ -26,6 +26,7 @@ pub use scopes::{Look, Scopes};
 
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
 use crate::object::{Id, Object, Packed, hook, kinds, references, text};
+use crate::parallel;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
@@ -96,32 +97,35 @@ impl Rules {
 
     fn want<'a>(&mut self, Request { input, .. }: &Request, applies: impl Iterator<Item = &'a Apply>) {
         self.wanted = input.objects.iter().map(|desired| (desired.id.clone(), desired.clone())).collect();
-        for Desired { id, config, role, .. } in
-            input.objects.iter().map(Arc::as_ref).filter(|it| it.role != Role::Never)
-        {
-            match *role == Role::Hook {
-                true => self.named_by_hooks.extend(references(config).into_iter().map(|it| (it.id, id.clone()))),
-                false => self.note_references(id, &config.open()),
+        let used = input.objects.iter().filter(|desired| desired.role != Role::Never).collect();
+        for (desired, ties) in parallel::map(used, |desired| (desired, Ties::of(&desired.config.open()))) {
+            match desired.role == Role::Hook {
+                true => self.named_by_hooks.extend(ties.named.into_iter().map(|it| (it, desired.id.clone()))),
+                false => self.note(&desired.id, ties),
             }
         }
-        for apply in applies {
-            let (Apply { desired, change, .. }, live) = (apply, apply.live.as_ref().map(Packed::open));
+        let examine = |apply @ Apply { live, change, .. }: &'a Apply| {
             // The merge keeps what others added, such as an injected volume.
             let body = (change.action != Action::Unchanged).then(|| change.body.open());
-            let Some(result) = body.as_deref().or(live.as_deref()) else { continue };
-            self.note_references(&desired.id, result);
-            if let Some(live) = &live {
-                self.wanted_uids.insert(live.uid().to_owned());
-                self.rolling.extend(in_use::is_rolling(live, result, change.action).then(|| desired.id.clone()));
-            }
+            let live = live.as_ref().map(Packed::open);
+            let result = body.as_deref().or(live.as_deref())?;
+            let is_rolling = live.as_ref().is_some_and(|live| in_use::is_rolling(live, result, change.action));
+            Some((apply, Ties::of(result), is_rolling))
+        };
+        for (Apply { desired, live, .. }, ties, is_rolling) in
+            parallel::map(applies.collect(), examine).into_iter().flatten()
+        {
+            self.note(&desired.id, ties);
+            self.wanted_uids.extend(live.as_ref().map(|live| live.uid().to_owned()));
+            self.rolling.extend(is_rolling.then(|| desired.id.clone()));
         }
     }
 
-    fn note_references(&mut self, id: &Id, object: &Object) {
-        for reference in references(object) {
-            self.named_by.entry(reference.id).or_insert_with(|| id.clone());
+    fn note(&mut self, id: &Id, Ties { named, owners }: Ties) {
+        for named in named {
+            self.named_by.entry(named).or_insert_with(|| id.clone());
         }
-        self.owners_of_wanted.extend(object.owners().iter().map(|owner| (text(&owner["uid"]).to_owned(), id.clone())));
+        self.owners_of_wanted.extend(owners.into_iter().map(|uid| (uid, id.clone())));
     }
 
     fn is_wanted(&self, id: &Id, object: &Object) -> bool {
@@ -131,6 +135,19 @@ impl Rules {
 
     fn is_applied(&self, id: &Id) -> bool {
         self.wanted.get(id).is_some_and(|desired| desired.role.is_ordinary())
+    }
+}
+
+/// What an object names, and the UIDs of its owners.
+struct Ties {
+    named: Vec<Id>,
+    owners: Vec<String>,
+}
+
+impl Ties {
+    fn of(object: &Object) -> Self {
+        let owners = object.owners().iter().map(|owner| text(&owner["uid"]).to_owned()).collect();
+        Self { named: references(object).into_iter().map(|reference| reference.id).collect(), owners }
     }
 }
 
