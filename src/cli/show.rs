@@ -100,9 +100,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?
         }
     };
-    let had_objects = !manifests.is_empty();
     let manifests = args.prepare(manifests, context.connection.offline_namespace())?;
-    if had_objects && manifests.is_empty() {
+    if manifests.is_empty() && !args.input.filter().is_empty() {
         context.events().warn(Filter::matches_nothing());
     }
     match &args.export_dir {

@@ -16,12 +16,12 @@ pub(super) fn not_rolled_back(why: &str) -> Problem {
     Problem::new(format!("the release was not rolled back: {why}"))
 }
 
-/// An update without changes records no revision, so there is none to undo.
+/// For an update that has recorded no revision, so that there is none to undo.
 pub(super) fn explain_if_unchanged(plan: &Plan, outcome: &mut Outcome, options: Options) {
     let is_update = matches!(plan.facts.purpose(), Purpose::Deploy { .. });
     if options.rollback_on_failure && is_update && !plan.has_writes() && !outcome.problems.is_empty() {
         let problem = not_rolled_back("this update changed nothing");
-        outcome.problems.push(problem.hint("`deploy rollback` undoes the update before it"));
+        outcome.problems.push(problem.hint("to go back to an earlier revision, use the rollback command"));
     }
 }
 

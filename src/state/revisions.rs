@@ -46,17 +46,19 @@ impl History {
     }
 
     /// Without what has been disowned since, so that no run takes that for the tag's. What a later revision has
-    /// adopted again is the tag's. One that failed may not have come to it.
+    /// adopted again is the tag's.
     pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
         let (mut content, mut disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
         for later in self.revisions.iter().rev().take_while(|later| later.number > revision.number) {
             // `disown` notes an object on every revision that has it, so one without the note has come after it.
             let noted = later.disowned();
-            if later.status == Status::Succeeded
-                && disowned.iter().any(|id| !noted.contains(id))
+            if disowned.iter().any(|id| !noted.contains(id))
                 && let Ok(theirs) = self.as_stored(cluster, later).await
             {
-                disowned.retain(|id| noted.contains(id) || theirs.objects.iter().all(|object| object.id() != *id));
+                // A run that failed may never have created what had gone. What still exists shows its own tag.
+                let may_have = |id: &Id| later.status == Status::Succeeded || theirs.adopted.contains(id);
+                let is_back = |id: &Id| may_have(id) && theirs.objects.iter().any(|object| object.id() == *id);
+                disowned.retain(|id| noted.contains(id) || !is_back(id));
             }
         }
         if !disowned.is_empty() {

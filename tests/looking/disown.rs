@@ -152,3 +152,15 @@ fn an_update_that_fails_before_a_disowned_object_does_not_bring_it_back_into_rol
     site.on_tag("rollback 1").ok();
     assert_eq!(site.uid(&free), None);
 }
+
+#[test]
+fn a_rollback_undoes_what_a_failed_update_did_to_an_object_that_it_adopted_again() {
+    let (site, stays) = (Site::new(), config_map("stays"));
+    let free = |version: &str| config_map_of("free", json!({"v": version}));
+    site.update(&[&stays, &free("1")]);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    // No controller makes a Deployment ready here.
+    site.with("update --wait --timeout 1s", &[&stays, &free("2"), &deployment("app")]).exits(1);
+    site.on_tag("rollback 1").ok();
+    assert_eq!(site.live(&free(""))["data"]["v"], "1");
+}

@@ -44,7 +44,7 @@ pub fn folded(objects: &[Assessed], tag: Option<&str>, fits: impl Fn(&[Line]) ->
     let mut uses = vec![0; repeats.sizes.len()];
     stacks.iter().flat_map(|stack| repeats.of_object(stack[0])).for_each(|repeat| uses[repeat] += 1);
 
-    let block = |stack: &Vec<usize>, numbers: &mut HashMap<usize, usize>, may_number: bool| {
+    let block = |stack: &Vec<usize>, numbers: &mut HashMap<usize, usize>, may_number: &dyn Fn(usize) -> bool| {
         let (object, of_hunks) = (&objects[stack[0]], &repeats.of_hunks[stack[0]]);
         let shown_above: BTreeSet<usize> =
             of_hunks.iter().filter_map(|it| numbers.get(it.as_ref()?).copied()).collect();
@@ -52,7 +52,9 @@ pub fn folded(objects: &[Assessed], tag: Option<&str>, fits: impl Fn(&[Line]) ->
         let hunks = object.item.differences().zip(object.item.drift_notes()).enumerate();
         for (at, (difference, note)) in hunks.filter(|(at, _)| !object.is_summed_up[*at]) {
             let mut note = note.to_owned();
-            if let Some(repeat) = of_hunks[at].filter(|it| uses[*it] > 1 && (may_number || numbers.contains_key(it))) {
+            if let Some(repeat) =
+                of_hunks[at].filter(|it| uses[*it] > 1 && (may_number(*it) || numbers.contains_key(it)))
+            {
                 let next = numbers.len() + 1;
                 let number = *numbers.entry(repeat).or_insert(next);
                 if shown_above.contains(&number) {
@@ -78,18 +80,19 @@ pub fn folded(objects: &[Assessed], tag: Option<&str>, fits: impl Fn(&[Line]) ->
     let mut numbers = HashMap::new();
     let in_turn = |stack: &Vec<usize>| {
         let known = numbers.len();
-        let numbered = block(stack, &mut numbers, true);
-        let is_first_shown =
-            |repeat: &Option<usize>| repeat.and_then(|it| numbers.get(&it)).is_some_and(|it| *it > known);
-        let hunks = objects[stack[0]].item.differences().zip(&repeats.of_hunks[stack[0]]);
-        let shared = hunks.filter(|(_, repeat)| is_first_shown(repeat)).map(|(difference, _)| (difference, ""));
-        // A change that is too long by itself would be cut in every block, and crowd out the others.
-        if fits(&numbered.lines) || !fits(&hunks::lines(shared)) {
+        let numbered = block(stack, &mut numbers, &|_| true);
+        if fits(&numbered.lines) {
             return numbered;
         }
-        // Later blocks must not refer to lines that are cut off, so the next one with these changes shows them.
+        // Later blocks must not refer to lines that are cut off, so the next one with these changes shows them. But a
+        // change that is too long by itself would be cut in every block, and crowd out the others.
         numbers.retain(|_, number| *number <= known);
-        block(stack, &mut numbers, false)
+        let mut shared: HashMap<usize, Vec<(&Difference, &str)>> = HashMap::new();
+        for (difference, repeat) in objects[stack[0]].item.differences().zip(&repeats.of_hunks[stack[0]]) {
+            repeat.iter().for_each(|repeat| shared.entry(*repeat).or_default().push((difference, "")));
+        }
+        shared.retain(|_, hunks| !fits(&hunks::lines(hunks.iter().copied())));
+        block(stack, &mut numbers, &|repeat| shared.contains_key(&repeat))
     };
     stacks.iter().map(in_turn).collect()
 }

@@ -59,9 +59,13 @@ fn a_repeated_change_that_is_too_long_by_itself_is_shown_only_once() {
             data[format!("own-{name}")] = json!(filler);
             config_map(name, data)
         };
-        ["a", "b", "c", "d"].map(map).into()
+        let mut maps = Vec::from(["a", "b", "c", "d"].map(map));
+        maps.extend(["e", "f"].map(|name| config_map(name, json!({}))));
+        [0, 4, 5].into_iter().for_each(|at| maps[at]["data"]["zauth"] = json!(filler));
+        maps
     };
     let plan = plan(&maps("o"), &maps("n"));
     let comment = comment(&[part("", &plan, &[])]);
     assert!(comment.matches("+     k0: ").count() == 1 && comment.contains("own-d"), "{comment}");
+    assert!(comment.contains("+     zauth: "), "{comment}");
 }
