@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{await_status, becomes_ready, stays_unready};
-use crate::support::Site;
 use crate::support::objects::*;
+use crate::support::{Site, await_next_second};
 
 fn set(kind: &str, tag: &str, spec: Value) -> Value {
     let set = with(&workload(kind, "a", running(image(tag))), json!({"spec": spec}));
@@ -92,6 +92,8 @@ fn a_surging_daemon_set_is_not_ready_on_the_strength_of_its_old_pod() {
     let release =
         |tag| set("DaemonSet", tag, json!({"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}));
     becomes_ready(&site, &release("1"));
+    // The controller reports on the oldest pod of each node.
+    await_next_second();
     site.update(&[&release("hold")]);
     assert_eq!(await_status(&site, &release("hold"), "/observedGeneration", 2)["numberAvailable"], 1);
     stays_unready(&site, &release("hold")).says("0 of 1 replicas are updated");

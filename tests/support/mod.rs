@@ -28,6 +28,13 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Waits until whatever is created next counts as younger than all that exists. Kubernetes stores creation times in
+/// whole seconds, and breaks a tie by name.
+pub fn await_next_second() {
+    let second = jiff::Timestamp::now().as_second();
+    eventually("the next second begins", || jiff::Timestamp::now().as_second() > second);
+}
+
 /// How many rounds a seeded test plays: `DEPLOY_TEST_ROUNDS`, else the few that suit every run.
 pub fn rounds(usual: u64) -> u64 {
     std::env::var("DEPLOY_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().expect("DEPLOY_TEST_ROUNDS is a number"))
