@@ -1,6 +1,6 @@
 //! Spreads work that needs only the processor over the machine's cores.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 
 /// More threads, or threads for fewer items, cost more to start than they save.
@@ -9,10 +9,12 @@ const ITEMS_PER_THREAD: usize = 16;
 /// As deep as that of the main thread, which would otherwise do the work.
 const STACK_BYTES: usize = 8 << 20;
 
+/// Asking the system reads several files.
+pub static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
 /// `work` on each item, in the order of the items.
 pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    let threads =
-        thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(items.len() / ITEMS_PER_THREAD);
+    let threads = CORES.min(MOST_THREADS).min(items.len() / ITEMS_PER_THREAD);
     // Items differ in cost, so each thread comes back for more several times.
     let batch = (items.len() / (8 * threads.max(1))).max(1);
     let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();

@@ -4,7 +4,7 @@
 //! the inputs and not by the cluster, so it does not matter which of them runs first, or whether the other runs at all.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::guards::Reason;
 use super::{Action, Candidate, Desired, Input, Plan, Role};
@@ -23,10 +23,14 @@ pub struct Siblings {
 #[derive(Debug, Default)]
 pub struct Roster {
     releases: Vec<Sibling>,
-    /// Each object with the positions of the releases that declare it.
-    declared: HashMap<Id, Vec<(usize, Arc<Desired>)>>,
+    declared: HashMap<Id, Declarations>,
+    /// Each object with the objects that name it. Only a run that may delete something asks.
+    named: OnceLock<HashMap<Id, Declarations>>,
     pub former: FormerTags,
 }
+
+/// Objects of the inputs, each with the position of its release.
+type Declarations = Vec<(usize, Arc<Desired>)>;
 
 #[derive(Debug)]
 pub struct Sibling {
@@ -58,11 +62,7 @@ pub struct Ahead {
 
 impl Roster {
     pub fn new(releases: Vec<Sibling>, former: FormerTags) -> Self {
-        let mut declared: HashMap<Id, Vec<_>> = HashMap::new();
-        for (at, release) in releases.iter().enumerate() {
-            release.objects().for_each(|it| declared.entry(it.id.clone()).or_default().push((at, it.clone())));
-        }
-        Self { releases, declared, former }
+        Self { declared: index(&releases, |it| vec![it.id.clone()]), releases, named: OnceLock::new(), former }
     }
 
     /// The objects that two releases declare differently.
@@ -72,7 +72,7 @@ impl Roster {
             marks::set_tag(&mut config, "");
             config
         };
-        let conflict = |declarations: &Vec<(usize, Arc<Desired>)>| {
+        let conflict = |declarations: &Declarations| {
             let ((one, first), others) = declarations.split_first()?;
             let (other, second) = others.iter().find(|(_, it)| untagged(it) != untagged(first))?;
             let [one, other] = [one, other].map(|at| &self.releases[*at].name);
@@ -99,6 +99,17 @@ impl Roster {
         };
         self.releases.iter().find(has_crd)
     }
+}
+
+/// Files each object of the releases under its `keys`.
+fn index(releases: &[Sibling], keys: impl Fn(&Desired) -> Vec<Id>) -> HashMap<Id, Declarations> {
+    let mut index: HashMap<Id, Declarations> = HashMap::new();
+    for (at, release) in releases.iter().enumerate() {
+        for desired in release.objects() {
+            keys(desired).into_iter().for_each(|key| index.entry(key).or_default().push((at, desired.clone())));
+        }
+    }
+    index
 }
 
 impl Sibling {
@@ -128,13 +139,12 @@ impl Siblings {
         }
     }
 
-    /// What the objects of the other releases name, each with one object that does.
-    pub fn references(&self) -> HashMap<Id, (String, Id)> {
-        let named = self.others().flat_map(|release| release.objects().map(move |desired| (release, desired)));
-        let named = named.flat_map(|(release, desired)| {
-            references(&desired.config).into_iter().map(|it| (it.id, (release.name.clone(), desired.id.clone())))
-        });
-        named.collect()
+    /// An object of another release that names `id`.
+    fn user(&self, id: &Id) -> Option<(&Sibling, &Id)> {
+        let Roster { releases, named, .. } = &*self.roster;
+        let names = |desired: &Desired| references(&desired.config.open()).into_iter().map(|it| it.id).collect();
+        let users = named.get_or_init(|| index(releases, names)).get(id)?;
+        users.iter().map(|(at, user)| (&releases[*at], &user.id)).rfind(|(release, _)| release.tag != self.own_tag)
     }
 
     /// Why another release keeps `id` from being deleted. `holds` says whether deleting it would take an object along.
@@ -148,8 +158,11 @@ impl Siblings {
                 return Some(Reason::asked(format!("holds {}, which release {} has", inside.id, release.name)));
             }
         }
-        let unknown = self.others().find(|release| release.input.is_none())?;
-        Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)))
+        if let Some(unknown) = self.others().find(|release| release.input.is_none()) {
+            return Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)));
+        }
+        let (release, user) = self.user(id)?;
+        Some(Reason::unasked(format!("{user} of release {} still names it", release.name)))
     }
 
     /// A delete hook cleans up after a release that is gone. `stored` has such hooks, and the release's other objects.

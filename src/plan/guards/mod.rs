@@ -68,8 +68,6 @@ pub struct Rules {
     pub expects_rollouts: bool,
     /// The data that may be destroyed, once a plan has settled that.
     pub doomed_data: Option<HashSet<Id>>,
-    /// What the environment's other releases name, each with such a release and its object.
-    pub named_by_siblings: HashMap<Id, (String, Id)>,
     /// The tags that the environment releases before this one, each with whether it is deleted.
     pub superseded: HashMap<String, bool>,
 }
@@ -80,9 +78,8 @@ impl Rules {
         if request.purpose.is_release() {
             rules.want(request, applies);
         }
-        let siblings = &request.policy.siblings;
         if candidates.iter().any(|candidate| candidate.object.controller().is_none()) {
-            (rules.named_by_siblings, rules.superseded) = (siblings.references(), siblings.ahead.superseded.clone());
+            rules.superseded.clone_from(&request.policy.siblings.ahead.superseded);
         }
         let dependents = candidates.iter().map(|it| &it.object).filter(|it| Dependents::can_include(it));
         let doomed_data =
@@ -295,19 +292,13 @@ pub fn judge(candidate: &Candidate, facts: &Facts) -> Verdict {
         Ownership::Unproven(reason) => Some(reason),
         Ownership::Ours if candidate.object.is_terminating() => None,
         Ownership::Ours if candidate.basis == Basis::Replacement => marked::check(candidate, facts),
-        Ownership::Ours => for_siblings(&candidate.id, facts)
+        Ownership::Ours => facts.siblings()
+            .objection(&candidate.id, |other| cascade::is_inside(other, &candidate.id, &facts.catalog))
             .or_else(|| marked::check(candidate, facts))
             .or_else(|| facts.helm.as_ref()?.disowns(candidate))
             .or_else(|| unread::check(candidate, facts)),
     };
     reason.map_or(Verdict::Goes, Verdict::Stays)
-}
-
-fn for_siblings(id: &Id, facts: &Facts) -> Option<Reason> {
-    facts.siblings().objection(id, |other| cascade::is_inside(other, id, &facts.catalog)).or_else(|| {
-        let (release, user) = facts.rules.named_by_siblings.get(id)?;
-        Some(Reason::unasked(format!("{user} of release {release} still names it")))
-    })
 }
 
 #[cfg(test)]

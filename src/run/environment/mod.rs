@@ -218,7 +218,7 @@ impl Target {
 
     /// Loading is work for the processor, so more at once would only take more memory.
     fn loads_at_once() -> usize {
-        std::thread::available_parallelism().map_or(1, usize::from)
+        *crate::parallel::CORES
     }
 }
 
