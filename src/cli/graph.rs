@@ -45,7 +45,7 @@ pub fn render(input: &Input, format: Format, events: &Events) -> Result<String> 
     if !hooks.is_empty() {
         events.send(Event::Note(format!("hooks run at their own moments, which `deploy diff` shows: {hooks}")));
     }
-    let order = order::creation(&configs, |_| false)?;
+    let order = order::creation(&configs)?;
     order.warnings.iter().for_each(|warning| events.warn(warning.clone()));
     Ok(graph::render(&order, &ids, format))
 }

@@ -114,7 +114,7 @@ fn in_order_of_creation(manifests: Vec<Manifest>, namespace: &str) -> Result<Vec
     // Ordering needs namespaces filled in, and the output must not have them.
     let mut scoped = manifests.clone();
     Input::scope(&mut scoped, &Catalog::default(), namespace);
-    let graph = order::creation(&scoped.iter().map(|manifest| &manifest.object).collect::<Vec<_>>(), |_| false)?;
+    let graph = order::creation(&scoped.iter().map(|manifest| &manifest.object).collect::<Vec<_>>())?;
     let mut manifests: Vec<Option<Manifest>> = manifests.into_iter().map(Some).collect();
     Ok(graph.waves.into_iter().flat_map(|(_, members)| members).filter_map(|at| manifests[at].take()).collect())
 }

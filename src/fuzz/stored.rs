@@ -49,8 +49,7 @@ fn preview(config: Value, live: Object) {
     let (desired, mut plan) = (Arc::clone(&input.objects[0]), Plan::default());
     plan.facts.schemas = sample::schemas();
     let node = plan.facts.schemas.of(&desired.config);
-    let _ =
-        (schema::validate(&desired.config, node), order::creation(&[&desired.config], |_| false), health::of(&live));
+    let _ = (schema::validate(&desired.config, node), order::creation(&[&desired.config]), health::of(&live));
     change::recorded_config(&live, node);
     let change = change::decide(&desired, Some(&live), &plan.facts);
     let apply = Apply {

@@ -2,7 +2,6 @@
 
 mod continuity;
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use super::change::{self, Change};
 use super::doubts::Doubts;
 use super::guards::Fates;
 use super::hooks::{Novelty, Schedule};
-use super::order::{self, Graph};
+use super::order::{self, Entry, Graph};
 use super::steps::{self, Wave};
 use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects, Wait};
 use crate::object::{Catalog, Id, Object, Packed, Resource};
@@ -67,8 +66,8 @@ impl Input {
         let defined = self.defined_kinds();
         let is_unknown =
             |it: &Object| [&defined, served].iter().all(|kinds| kinds.exact(it.api_version(), it.kind()).is_none());
-        let configs = Vec::from_iter(self.objects.iter().map(|desired| desired.config.open()));
-        order::creation(&Vec::from_iter(configs.iter().map(Cow::as_ref)), is_unknown)
+        let entry = |config: &Object| Entry::of(config, is_unknown(config));
+        order::arrange(&parallel::map(self.objects.iter().collect(), |desired| entry(&desired.config.open())))
     }
 }
 
@@ -91,7 +90,7 @@ impl Draft {
     }
 
     /// Merges each object of the input with its live state.
-    pub fn merge(mut facts: Facts, depth: Depth, graph: Graph, mut reading: Reading<Packed>) -> Self {
+    pub fn merge(mut facts: Facts, depth: Depth, mut graph: Graph, mut reading: Reading<Packed>) -> Self {
         continuity::keep_secret_marks(&mut facts.request, &reading);
         let mut draft = Self::new(facts, depth);
         for desired in draft.facts.request.input.objects.iter().filter(|desired| desired.role.is_ordinary()) {
@@ -127,14 +126,12 @@ impl Draft {
             }
             apply
         };
-        let ordinary = |members: &Vec<usize>| {
-            Vec::from_iter(members.iter().copied().filter(|&at| input.objects[at].role.is_ordinary()))
-        };
-        let members = graph.waves.iter().flat_map(|(_, members)| ordinary(members));
-        let members = members.map(|at| (at, reading.live.remove(&input.objects[at].id))).collect();
+        graph.waves.iter_mut().for_each(|(_, members)| members.retain(|&at| input.objects[at].role.is_ordinary()));
+        let members = graph.waves.iter().flat_map(|(_, members)| members);
+        let members = members.map(|&at| (at, reading.live.remove(&input.objects[at].id))).collect();
         let mut applies = parallel::map(members, decide).into_iter();
         for (phase, members) in &graph.waves {
-            draft.waves.push(Wave { phase: *phase, applies: applies.by_ref().take(ordinary(members).len()).collect() });
+            draft.waves.push(Wave { phase: *phase, applies: applies.by_ref().take(members.len()).collect() });
         }
         if input.objects.iter().any(|desired| desired.role == Role::Hook) {
             let ids = |others: &Vec<(usize, _)>| others.iter().map(|&(at, _)| input.objects[at].id.clone()).collect();

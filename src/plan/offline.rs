@@ -16,7 +16,7 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
     let input = &request.input;
     Failure::check(input.faults.clone())?;
     let mut before: HashMap<&Id, &Object> = previous.objects.iter().map(|it| (&it.id, &*it.config)).collect();
-    let graph = order::creation(&input.objects.iter().map(|it| &*it.config).collect::<Vec<_>>(), |_| false)?;
+    let graph = order::creation(&input.objects.iter().map(|it| &*it.config).collect::<Vec<_>>())?;
     let facts = Facts { request: request.clone(), catalog: catalog.clone(), ..Facts::default() };
     let mut draft = Draft::new(facts, Depth::Run);
     for (phase, members) in graph.waves {

@@ -30,20 +30,59 @@ pub struct Graph {
     pub warnings: Vec<Problem>,
 }
 
-/// Orders objects whose namespaces are resolved.
-pub fn creation(objects: &[&Object], is_late: impl Fn(&Object) -> bool) -> Result<Graph> {
-    let ids: Vec<Id> = objects.iter().map(|object| object.id()).collect();
-    let mut graph = Graph::default();
-    let mut problems = Vec::new();
-    let index = Index::new(objects, &ids);
-    let mut phases = Vec::new();
-    for (object, id) in objects.iter().zip(&ids) {
-        graph.prerequisites.push(index.needs(object, id, &mut graph.warnings, &mut problems));
-        phases.push(phase(object, &marks::CREATION_PHASES).map_err(|bad| problems.push(bad)).unwrap_or(0));
+/// What one object says of its place in the order.
+pub struct Entry {
+    id: Id,
+    tier: Tier,
+    phase: i64,
+    /// For a CRD, the group and kind.
+    defines: Option<(String, String)>,
+    /// What comes first if the input has it, and why.
+    needs: Vec<(Id, &'static str)>,
+    problems: Vec<Problem>,
+}
+
+const DEPENDS_ON: &str = "depends-on";
+
+impl Entry {
+    /// For an object whose namespace is resolved.
+    pub fn of(object: &Object, is_late: bool) -> Self {
+        let (id, mut problems) = (object.id(), Vec::new());
+        let mut needs = vec![(Id::of_namespace(&id.namespace), "namespace")];
+        if id.group == "rbac.authorization.k8s.io" {
+            let (kind, name) = (text(&object["roleRef"]["kind"]), text(&object["roleRef"]["name"]));
+            needs.push((Id::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name), "role"));
+        }
+        needs.extend(secret::account_of_token(object).map(|account| (account, "token")));
+        needs.extend(pod::references(object).into_iter().map(|reference| (reference.id, "pod spec")));
+        for entry in marks::list(object, marks::DEPENDS_ON) {
+            match dependency(entry) {
+                Some(other) => needs.push((other, DEPENDS_ON)),
+                None => problems.push(
+                    Problem::new(format!("{id}: annotation {} has the malformed entry {entry:?}", marks::DEPENDS_ON))
+                        .hint("write GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME; the core group is empty"),
+                ),
+            }
+        }
+        let own_phase = phase(object, &marks::CREATION_PHASES).map_err(|bad| problems.push(bad)).unwrap_or(0);
         problems.extend(phase(object, &[marks::DELETION_PHASE]).err());
+        let spec = &object["spec"];
+        let defines = id.is_crd().then(|| (text(&spec["group"]).to_owned(), text(&spec["names"]["kind"]).to_owned()));
+        let tier = if is_late { Tier::Late } else { tier(object, &id) };
+        Self { id, tier, phase: own_phase, defines, needs, problems }
     }
-    Failure::check(problems)?;
-    let sorted = sort(&graph.prerequisites).map_err(|cycle| cycle_problem(&cycle, &ids, &graph))?;
+}
+
+/// Orders objects whose namespaces are resolved and whose kinds are all known.
+pub fn creation(objects: &[&Object]) -> Result<Graph> {
+    arrange(&Vec::from_iter(objects.iter().map(|object| Entry::of(object, false))))
+}
+
+pub fn arrange(entries: &[Entry]) -> Result<Graph> {
+    Failure::check(entries.iter().flat_map(|entry| entry.problems.clone()).collect())?;
+    let mut graph = link(entries);
+    let mut phases: Vec<i64> = entries.iter().map(|entry| entry.phase).collect();
+    let sorted = sort(&graph.prerequisites).map_err(|cycle| cycle_problem(&cycle, entries, &graph))?;
 
     // A prerequisite is pulled forward into the earliest phase that needs it.
     for &object in sorted.iter().rev() {
@@ -51,17 +90,16 @@ pub fn creation(objects: &[&Object], is_late: impl Fn(&Object) -> bool) -> Resul
             phases[needed] = phases[needed].min(phases[object]);
         }
     }
-    let mut ranks = vec![(0, Tier::Definitions, 0); objects.len()];
+    let mut ranks = vec![(0, Tier::Definitions, 0); entries.len()];
     for &at in &sorted {
-        let tier = if is_late(objects[at]) { Tier::Late } else { tier(objects[at], &ids[at]) };
         let after =
             graph.prerequisites[at].iter().map(|&(needed, _)| (ranks[needed].0, ranks[needed].1, ranks[needed].2 + 1));
-        ranks[at] = after.fold((phases[at], tier, 0), Ord::max);
+        ranks[at] = after.fold((phases[at], entries[at].tier, 0), Ord::max);
     }
     let mut waves: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     ranks.into_iter().enumerate().for_each(|(at, rank)| waves.entry(rank).or_default().push(at));
     for ((phase, ..), mut members) in waves {
-        members.sort_by_key(|&at| &ids[at]);
+        members.sort_by_key(|&at| &entries[at].id);
         graph.waves.push((phase, members));
     }
     Ok(graph)
@@ -72,7 +110,7 @@ pub fn deletion(candidates: Vec<Candidate>) -> Result<Vec<Vec<Candidate>>> {
     let objects: Vec<&Object> = candidates.iter().map(|candidate| &candidate.object).collect();
     let mut created: Vec<usize> = candidates.iter().map(|it| tier(&it.object, &it.id) as usize).collect();
     // Creation marks that were broken in the cluster must not stop a deletion, so the tiers alone serve then.
-    for (wave, (_, members)) in creation(&objects, |_| false).unwrap_or_default().waves.iter().enumerate() {
+    for (wave, (_, members)) in creation(&objects).unwrap_or_default().waves.iter().enumerate() {
         members.iter().for_each(|&at| created[at] = wave);
     }
     let mut waves: BTreeMap<_, Vec<Candidate>> = BTreeMap::new();
@@ -101,56 +139,28 @@ fn phase(object: &Object, keys: &[&str]) -> Result<i64, Problem> {
     value.trim().parse().map_err(bad)
 }
 
-struct Index<'a> {
-    by_id: HashMap<&'a Id, usize>,
-    /// CRDs, by the group and kind that they define.
-    definitions: HashMap<(&'a str, &'a str), usize>,
-}
-
-impl<'a> Index<'a> {
-    fn new(objects: &[&'a Object], ids: &'a [Id]) -> Self {
-        let crds = objects.iter().enumerate().filter(|(at, _)| ids[*at].is_crd());
-        let defined = |crd: &'a Object| (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
-        Self { by_id: ids.iter().zip(0..).collect(), definitions: crds.map(|(at, crd)| (defined(crd), at)).collect() }
-    }
-
-    fn needs(
-        &self,
-        object: &Object,
-        id: &Id,
-        warnings: &mut Vec<Problem>,
-        problems: &mut Vec<Problem>,
-    ) -> Vec<(usize, &'static str)> {
-        let mut needs = Vec::new();
-        needs.extend(self.definitions.get(&(id.group.as_str(), id.kind.as_str())).map(|&crd| (crd, "definition")));
-        let mut need = |other: Id, why| self.by_id.get(&other).inspect(|&&at| needs.push((at, why))).is_some();
-        need(Id::of_namespace(&id.namespace), "namespace");
-        if id.group == "rbac.authorization.k8s.io" {
-            let (kind, name) = (text(&object["roleRef"]["kind"]), text(&object["roleRef"]["name"]));
-            need(Id::new(&id.group, kind, if kind == "Role" { &id.namespace } else { "" }, name), "role");
-        }
-        if let Some(account) = secret::account_of_token(object) {
-            need(account, "token");
-        }
-        for reference in pod::references(object) {
-            need(reference.id, "pod spec");
-        }
-        for entry in marks::list(object, marks::DEPENDS_ON) {
-            match dependency(entry) {
-                Some(other) if need(other.clone(), "depends-on") => {}
-                Some(other) => {
-                    warnings.push(Problem::new(format!("{id} depends on {other}, which is not in the input")))
+/// A graph without its waves.
+fn link(entries: &[Entry]) -> Graph {
+    let by_id: HashMap<&Id, usize> = entries.iter().map(|entry| &entry.id).zip(0..).collect();
+    let definitions = entries.iter().enumerate().filter_map(|(at, entry)| Some((entry.defines.as_ref()?, at)));
+    let definitions: HashMap<_, _> = definitions.map(|((group, kind), at)| ((group, kind), at)).collect();
+    let mut graph = Graph::default();
+    for Entry { id, needs, .. } in entries {
+        let mut first = Vec::from_iter(definitions.get(&(&id.group, &id.kind)).map(|&crd| (crd, "definition")));
+        for (other, why) in needs {
+            match by_id.get(other) {
+                Some(&at) => first.push((at, why)),
+                None if *why == DEPENDS_ON => {
+                    graph.warnings.push(Problem::new(format!("{id} depends on {other}, which is not in the input")));
                 }
-                None => problems.push(
-                    Problem::new(format!("{id}: annotation {} has the malformed entry {entry:?}", marks::DEPENDS_ON))
-                        .hint("write GROUP/namespaces/NAMESPACE/KIND/NAME or GROUP/KIND/NAME; the core group is empty"),
-                ),
+                None => {}
             }
         }
-        needs.sort_unstable();
-        needs.dedup_by_key(|(at, _)| *at);
-        needs
+        first.sort_unstable();
+        first.dedup_by_key(|(at, _)| *at);
+        graph.prerequisites.push(first);
     }
+    graph
 }
 
 /// What the `depends-on` annotation of `object` names.
@@ -195,11 +205,11 @@ fn sort(needs: &[Vec<(usize, &str)>]) -> Result<Vec<usize>, Vec<usize>> {
     Ok(sorted)
 }
 
-fn cycle_problem(cycle: &[usize], ids: &[Id], graph: &Graph) -> Problem {
+fn cycle_problem(cycle: &[usize], entries: &[Entry], graph: &Graph) -> Problem {
     let mut problem = Problem::new("these objects depend on each other in a cycle");
     for (&at, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
         let why = graph.prerequisites[at].iter().find(|(needed, _)| *needed == next).map_or("", |(_, why)| why);
-        problem = problem.detail(format!("{} needs {} ({why})", ids[at], ids[next]));
+        problem = problem.detail(format!("{} needs {} ({why})", entries[at].id, entries[next].id));
     }
     problem.hint(format!("remove one of the {} entries", marks::DEPENDS_ON))
 }

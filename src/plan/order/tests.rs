@@ -32,7 +32,7 @@ fn app() -> Vec<Object> {
 }
 
 fn waves(objects: &[Object]) -> Result<String> {
-    let graph = creation(&objects.iter().collect::<Vec<_>>(), |_| false)?;
+    let graph = creation(&objects.iter().collect::<Vec<_>>())?;
     let wave =
         |(_, members): &(i64, Vec<usize>)| members.iter().map(|&at| objects[at].name()).collect::<Vec<_>>().join(" ");
     Ok(graph.waves.iter().map(wave).collect::<Vec<_>>().join(" > "))
@@ -101,7 +101,7 @@ fn in_any_graph_a_prerequisite_is_in_an_earlier_wave() {
             object(chosen[at].1, chosen[at].2, &format!("o{at}"), marks)
         };
         let objects: Vec<Object> = (0..12).map(build).collect();
-        let graph = creation(&objects.iter().collect::<Vec<_>>(), |_| false).unwrap();
+        let graph = creation(&objects.iter().collect::<Vec<_>>()).unwrap();
         let wave = |at: usize| graph.waves.iter().position(|(_, members)| members.contains(&at)).unwrap();
         for (at, needs) in graph.prerequisites.iter().enumerate() {
             assert_eq!(needs.len(), marks::list(&objects[at], marks::DEPENDS_ON).count());
