@@ -1,6 +1,5 @@
 //! Writes one object, and decides again whenever the cluster has moved on.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,10 +29,10 @@ const SETTLING: Duration = Duration::from_secs(8);
 /// How long a kind that nothing served may take to appear.
 const KIND_APPEARS: Duration = Duration::from_secs(60);
 
-pub struct Applied<'a> {
+pub struct Applied {
     pub action: Action,
     pub resource: Option<Arc<Resource>>,
-    pub object: Option<Cow<'a, Packed>>,
+    pub object: Option<Packed>,
 }
 
 /// Why one attempt did not finish the job.
@@ -53,10 +52,10 @@ struct Manner {
 
 impl<'a> Executor<'a> {
     /// `None` if it is too early for the object, which a patient attempt never says.
-    pub(super) async fn attempt(&self, apply: &'a Apply, pace: Pace) -> Result<Option<Applied<'a>>, Problem> {
+    pub(super) async fn attempt(&self, apply: &'a Apply, pace: Pace) -> Result<Option<Applied>, Problem> {
         let desired = &*apply.desired;
         if apply.change.action == Action::Unchanged {
-            let object = apply.live.as_ref().map(Cow::Borrowed);
+            let object = apply.live.clone();
             return Ok(Some(Applied { action: Action::Unchanged, resource: apply.resource.clone(), object }));
         }
         let resource = match &apply.resource {
@@ -65,9 +64,7 @@ impl<'a> Executor<'a> {
         };
         // Boxed, so that the many unchanged objects do not each carry room for a write.
         match Box::pin(self.write(apply, &resource, pace)).await {
-            Ok((action, it)) => {
-                Ok(Some(Applied { action, resource: Some(resource), object: Some(Cow::Owned(it.into())) }))
-            }
+            Ok((action, it)) => Ok(Some(Applied { action, resource: Some(resource), object: Some(it.into()) })),
             Err(Setback::Early) => Ok(None),
             Err(Setback::Request(error)) if pace == Pace::Eager && error.is_webhook_down() => Ok(None),
             Err(Setback::Final(problem)) => Err(problem),
@@ -94,18 +91,19 @@ impl<'a> Executor<'a> {
     async fn write(&self, apply: &'a Apply, resource: &Arc<Resource>, pace: Pace) -> Result<(Action, Object), Setback> {
         let desired = &*apply.desired;
         let is_changing = |id: &Id| self.plan.changes().any(|other| other.desired.id == *id);
-        let brought = self.plan.facts.siblings().ahead.blocker(&desired.config, Some(resource));
+        let brought = self.plan.facts.siblings().ahead.blocker(&desired.config.open(), Some(resource));
         let has_new_schema =
             || brought.is_some_and(Id::is_crd) || apply.prerequisites.iter().any(|id| id.is_crd() && is_changing(id));
         let started = Instant::now();
-        let mut fresh: Option<(Option<Object>, Change)> = None;
+        // A copy, so that what gets unpacked does not outlive the write.
+        let mut current: (Option<Packed>, Change) = (apply.live.clone(), apply.change.clone());
         let (mut setbacks, mut status_conflicts) = (0, 0);
         // A version that this run adds could not be read while planning.
         let mut must_read = apply.live.as_ref().is_some_and(|live| live.api_version() != resource.api_version)
             || self.plan.facts.unread.contains_key(&desired.id);
         loop {
             if must_read {
-                let before = fresh.as_ref().map_or(apply.live.as_deref(), |(live, _)| live.as_ref()).map(fingerprint);
+                let before = current.0.as_deref().map(fingerprint);
                 let live = self.read(desired, resource, pace).await?;
                 if live.is_none() && apply.live.is_some() && has_new_schema() && started.elapsed() < SETTLING {
                     self.pause(backoff(3)).await.map_err(Setback::Request)?;
@@ -120,11 +118,10 @@ impl<'a> Executor<'a> {
                         let is_ours = setbacks > 0 && change.held_by.is_none();
                         return Ok((if is_ours { apply.change.action } else { Action::Unchanged }, live));
                     }
-                    _ => fresh = Some((live, change)),
+                    _ => current = (live.map(Packed::from), change),
                 }
             }
-            let (live, change) =
-                fresh.as_ref().map_or((apply.live.as_deref(), &apply.change), |(live, it)| (live.as_ref(), it));
+            let (live, change) = (current.0.as_deref(), &current.1);
             // Without strictness, a field that the server does not know yet would be dropped in silence.
             let strict =
                 !self.plan.facts.policy().skip_validation || (started.elapsed() < SETTLING / 2 && has_new_schema());
@@ -157,8 +154,7 @@ impl<'a> Executor<'a> {
                         Remedy::Nothing => return Ok((Action::Unchanged, live.clone())),
                         Remedy::Replace => return Ok((Action::Replace, self.replace(apply, resource, live).await?)),
                         Remedy::Update(body) => {
-                            let change = Change { action: Action::Update, body: body.into(), ..Change::default() };
-                            fresh = Some((Some(live.clone()), change));
+                            current.1 = Change { action: Action::Update, body: body.into(), ..Change::default() };
                         }
                     }
                 }

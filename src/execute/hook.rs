@@ -8,7 +8,7 @@ use super::wait::{Goal, Target};
 use super::{Executor, Progress, Status};
 use crate::cluster::Error;
 use crate::event::Event;
-use crate::object::{Id, Object, Resource, hook};
+use crate::object::{Id, Object, Packed, Resource, hook};
 use crate::plan::guards::Fates;
 use crate::plan::hooks::{self, HookRun};
 use crate::plan::{Action, Basis, Candidate, Spared, Wait};
@@ -76,7 +76,7 @@ impl<'a> Executor<'a> {
             self.events.send(Event::Note(format!("running {} hook {}", run.moment, apply.desired.id)));
         }
         let applied = self.attempt(&apply, Pace::Patient).await?;
-        Ok(applied.and_then(|it| it.object).map(|object| object.into_owned().into_object()).unwrap_or_default())
+        Ok(applied.and_then(|it| it.object).map(Packed::into_object).unwrap_or_default())
     }
 
     /// Deletes what hooks have created, and waits until that is gone. Returns what a guard has spared.

@@ -155,7 +155,7 @@ impl<'a> Executor<'a> {
         }
         // A request inside the loop above could queue for ever behind writes that nothing polls meanwhile.
         for (id, resource, object) in awaited {
-            let is_ready = match object.as_deref().map(Packed::open) {
+            let is_ready = match object.as_ref().map(Packed::open) {
                 Some(object) => steps::stays_ready(&object) || self.binds_on_first_use(&object).await,
                 None => false,
             };

@@ -1,6 +1,5 @@
 //! How a revision is stored: a head Secret that describes it, and further Secrets if one is too small.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
@@ -10,7 +9,7 @@ use serde_json::json;
 
 use super::{Home, Membership};
 use crate::encode::sha256;
-use crate::object::{Id, Object, marks, record, secret, text};
+use crate::object::{Id, Object, Packed, marks, record, secret, text};
 
 const FORMAT: u32 = 1;
 /// A Secret holds at most 1 MiB.
@@ -94,11 +93,11 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Content<'a> {
-    pub objects: Vec<Cow<'a, Object>>,
+pub struct Content {
+    pub objects: Vec<Packed>,
     /// Its hooks, and the metadata of what it never applies. A release of deploy that knows neither applies neither.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub hooks: Vec<Cow<'a, Object>>,
+    pub hooks: Vec<Packed>,
     /// What this release or an earlier one gave the tag without creating it, for as long as it exists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adopted: Vec<Id>,
@@ -107,7 +106,7 @@ pub struct Content<'a> {
     pub accounted_for: Option<Vec<Id>>,
 }
 
-impl Content<'_> {
+impl Content {
     pub fn all(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().chain(&self.hooks).map(|object| &**object)
     }
@@ -175,19 +174,20 @@ impl Revision {
 
     /// The Secrets that store a new revision, the head first.
     pub fn pack(home: &Home, number: u64, status: Status, mut summary: Summary, mut content: Content) -> Vec<Object> {
-        for object in
-            content.objects.iter_mut().chain(&mut content.hooks).filter(|object| {
-                !summary.secret_values && (secret::is_secret(object) || secret::fields::has_any(object))
-            })
-        {
-            *object = Cow::Owned(secret::fields::redacted(object.as_ref().clone()));
+        let mut ids = Vec::new();
+        for stored in content.objects.iter_mut().chain(&mut content.hooks) {
+            let object = stored.open();
+            ids.push(object.id());
+            if !summary.secret_values && (secret::is_secret(&object) || secret::fields::has_any(&object)) {
+                stored.edit(|object| *object = secret::fields::redacted(std::mem::take(object)));
+            }
         }
         let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
         (summary.format, summary.hooks) = (FORMAT, content.hooks.len());
         (summary.objects, summary.adopted) =
             (content.objects.len(), content.adopted.len() + usize::from(content.accounted_for.is_some()));
-        summary.namespaces = content.all().map(|it| it.namespace().to_owned()).filter(|it| !it.is_empty()).collect();
-        summary.members = Some(members_digest(content.all().map(Object::id)));
+        summary.namespaces = ids.iter().map(|id| id.namespace.clone()).filter(|it| !it.is_empty()).collect();
+        summary.members = Some(members_digest(ids.iter()));
         summary.parts = bytes.len().div_ceil(PART_BYTES);
         summary.sha256 = sha256(&bytes);
         let part = |(index, bytes): (usize, &[u8])| {
@@ -211,7 +211,7 @@ impl Revision {
     }
 
     /// `secrets` are this revision's, whole and in order.
-    pub fn unpack(&self, secrets: &[Object]) -> Result<Content<'static>, &'static str> {
+    pub fn unpack(&self, secrets: &[Object]) -> Result<Content, &'static str> {
         if self.status == Status::Unreadable {
             return Err("its description is damaged, or was written by a later version of deploy");
         }
@@ -227,6 +227,6 @@ impl Revision {
     }
 }
 
-pub fn members_digest(ids: impl Iterator<Item = Id>) -> String {
+pub fn members_digest<'a>(ids: impl Iterator<Item = &'a Id>) -> String {
     sha256(json!(BTreeSet::from_iter(ids)).to_string())
 }

@@ -2,21 +2,25 @@
 
 use std::borrow::Cow;
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Object, marks, secret};
 
 /// Dereferencing unpacks the object, and keeps the tree until the next [`Packed::pack`]. So that is always right, but a
-/// pass over all objects of a run should use [`Packed::open`] or the accessors here, which keep nothing.
-#[derive(Clone, Debug)]
+/// pass over all objects of a run should use [`Packed::open`] or the accessors here, which keep nothing. A clone
+/// copies neither the tree nor the text.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Object")]
 pub struct Packed {
     /// At least one of these two is there.
-    tree: OnceLock<Object>,
-    text: Option<Box<Text>>,
+    tree: OnceLock<Arc<Object>>,
+    text: Option<Arc<Text>>,
 }
 
 /// The object as JSON, and what the accessors say of it.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Text {
     json: Box<str>,
     api_version: Box<str>,
@@ -41,7 +45,7 @@ impl Packed {
     /// Frees the tree.
     pub fn pack(&mut self) {
         if self.text.is_none() {
-            self.text = Some(Box::new(Text {
+            self.text = Some(Arc::new(Text {
                 json: serde_json::to_string(&**self).expect("any JSON value can be written").into(),
                 api_version: self.api_version().into(),
                 uid: self.uid().into(),
@@ -57,11 +61,11 @@ impl Packed {
     }
 
     pub fn open(&self) -> Cow<'_, Object> {
-        self.tree.get().map_or_else(|| Cow::Owned(self.unpack()), Cow::Borrowed)
+        self.tree.get().map_or_else(|| Cow::Owned(self.unpack()), |tree| Cow::Borrowed(&**tree))
     }
 
     pub fn into_object(mut self) -> Object {
-        self.tree.take().unwrap_or_else(|| self.unpack())
+        self.tree.take().map_or_else(|| self.unpack(), Arc::unwrap_or_clone)
     }
 
     /// Changes the object, which stays packed if it was.
@@ -113,7 +117,7 @@ impl Packed {
 
 impl From<Object> for Packed {
     fn from(object: Object) -> Self {
-        Self { tree: object.into(), text: None }
+        Self { tree: Arc::new(object).into(), text: None }
     }
 }
 
@@ -127,7 +131,13 @@ impl Deref for Packed {
     type Target = Object;
 
     fn deref(&self) -> &Object {
-        self.tree.get_or_init(|| self.unpack())
+        self.tree.get_or_init(|| self.unpack().into())
+    }
+}
+
+impl Serialize for Packed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.open().serialize(serializer)
     }
 }
 

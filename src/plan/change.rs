@@ -18,7 +18,7 @@ const ANNOTATION_RESERVE: usize = 4 << 10;
 
 const TAG_PATHS: [[&str; 3]; 2] = [["metadata", "annotations", marks::TAG], ["metadata", "labels", marks::TAG]];
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Change {
     pub action: Action,
     /// The object as it should be, record included. Null when unchanged.

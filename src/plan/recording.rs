@@ -1,12 +1,11 @@
 //! What a run has to record in its tag's history.
 
-use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Action, Plan, Purpose, Role, change};
 use crate::history::{Adoptions, Content, History, Summary, members_digest};
 use crate::merge;
-use crate::object::{Id, Object, record, secret};
+use crate::object::{Id, Object, Packed, record};
 use crate::schema::Schemas;
 
 impl Plan {
@@ -25,8 +24,8 @@ impl Plan {
         let latest =
             history.revisions.last().filter(|it| it.is_complete() && !self.is_partial && !self.facts.is_approved());
         let Some(members) = latest.and_then(|revision| revision.summary.members.as_ref()) else { return false };
-        let wanted = || self.facts.request.input.objects.iter().map(|desired| desired.id.clone());
-        let spared = self.spared.iter().map(|spared| spared.candidate.id.clone());
+        let wanted = || self.facts.request.input.objects.iter().map(|desired| &desired.id);
+        let spared = self.spared.iter().map(|spared| &spared.candidate.id);
         let spared = spared.filter(|id| self.facts.siblings().declaring(id).next().is_none());
         members_digest(wanted()) != *members && members_digest(wanted().chain(spared)) != *members
     }
@@ -46,14 +45,14 @@ impl Plan {
     }
 
     /// What the tag's objects were last given, from their records. `schemas` are those of `owned`.
-    pub fn baseline(&self, owned: &[Object], schemas: &Schemas) -> (Summary, Content<'static>) {
+    pub fn baseline(&self, owned: &[Object], schemas: &Schemas) -> (Summary, Content) {
         let uids: HashSet<&str> = owned.iter().map(Object::uid).collect();
         // What this run adopts was there before it, so going back must not delete it.
         let taken = self.applies().filter(|apply| apply.change.held_by.is_none() && !owned.is_empty());
         let adopted = taken.filter_map(|apply| apply.live.as_ref()).filter(|live| !uids.contains(live.uid()));
         let adopted = adopted.map(|live| &**live);
         let objects = owned.iter().map(|live| (live, schemas)).chain(adopted.map(|live| (live, &self.facts.schemas)));
-        let objects = objects.map(|(live, schemas)| Cow::Owned(change::recorded_config(live, schemas.of(live))));
+        let objects = objects.map(|(live, schemas)| change::recorded_config(live, schemas.of(live)).into());
         let summary = Summary {
             baseline: true,
             partial: self.facts.purpose().deploy_options().only_default_namespace,
@@ -64,30 +63,30 @@ impl Plan {
     }
 
     /// The revision of this run. `earlier` is what the tag has adopted so far.
-    pub fn revision(&self, history: &History, earlier: &Adoptions) -> (Summary, Content<'_>) {
+    pub fn revision(&self, history: &History, earlier: &Adoptions) -> (Summary, Content) {
         let request = &self.facts.request;
-        let mut objects: Vec<Cow<Object>> = Vec::new();
+        let mut objects: Vec<Packed> = Vec::new();
         for apply in self.applies() {
-            let config = &*apply.desired.config;
+            let config = &apply.desired.config;
             let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
             objects.push(match &apply.live {
                 // A saved plan does not hold the secret fields of an object that it leaves as it is.
-                Some(live) if !has_lost_values && secret::fields::has_any(config) => {
+                Some(live) if !has_lost_values && config.lists_secret_fields() => {
                     let mut config = config.clone();
-                    super::rollback::keep_secret_fields(&mut config, live);
-                    Cow::Owned(config)
+                    config.edit(|config| super::rollback::keep_secret_fields(config, live));
+                    config
                 }
-                _ if !has_lost_values || !request.policy.history_secrets => Cow::Borrowed(config),
-                Some(live) => Cow::Owned(Object(merge::fill_in(config, live, self.facts.schemas.of(config)))),
+                _ if !has_lost_values || !request.policy.history_secrets => config.clone(),
+                Some(live) => Object(merge::fill_in(config, live, self.facts.schemas.of(config))).into(),
                 None => continue,
             });
         }
         // A rollback leaves Jobs alone, but they are still part of the release.
         let left_out = request.input.objects.iter().filter(|it| it.role == Role::LeftOut && !request.is_partial);
-        objects.extend(left_out.map(|desired| Cow::Borrowed(&*desired.config)));
+        objects.extend(left_out.map(|desired| desired.config.clone()));
         let hooks = request.input.objects.iter().filter_map(|desired| match desired.role {
-            Role::Hook => Some(Cow::Borrowed(&*desired.config)),
-            Role::Never => Some(Cow::Owned(Object::clone(&desired.config).into_metadata())),
+            Role::Hook => Some(desired.config.clone()),
+            Role::Never => Some(Object::clone(&desired.config).into_metadata().into()),
             _ => None,
         });
         let mut summary = Summary {

@@ -23,7 +23,7 @@ pub struct Undoing {
 /// What a rollback goes back to.
 pub struct Earlier<'a> {
     /// The newest first. Each adds the objects that those before it lack.
-    pub releases: Vec<(&'a Revision, Content<'static>)>,
+    pub releases: Vec<(&'a Revision, Content)>,
     /// Secrets as they were before a failed run changed them. These take the place of the stored ones. Of any
     /// other kind, only the secret fields are taken.
     pub secrets: Vec<Object>,

@@ -1,10 +1,8 @@
 //! Reads the cluster's tags, and what a tag's revisions hold.
 
-use std::borrow::Cow;
-
 use super::Session;
 use crate::history::Content;
-use crate::object::hook;
+use crate::object::{Packed, hook};
 use crate::plan::comparison::Stored;
 use crate::problem::{Problem, Result, suggestion};
 use crate::state::Directory;
@@ -44,7 +42,7 @@ impl Session {
         let Content { objects, hooks, .. } =
             self.reading(async { Ok(history.as_stored(&self.cluster, revision).await?) }).await?;
         // Of an object that is never applied, a revision has only the metadata.
-        let all = objects.into_iter().chain(hooks).map(Cow::into_owned);
+        let all = objects.into_iter().chain(hooks).map(Packed::into_object);
         Ok((revision, all.filter(|object| !hook::is_never_applied(object)).collect()))
     }
 }

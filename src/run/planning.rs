@@ -251,7 +251,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         &self,
         history: &History,
         revisions: Vec<&'r Revision>,
-    ) -> Result<Vec<(&'r Revision, Content<'static>)>> {
+    ) -> Result<Vec<(&'r Revision, Content)>> {
         let read = async |revision| Ok::<_, Problem>((revision, history.content(self.cluster, revision).await?));
         Ok(try_join_all(revisions.into_iter().map(read)).await?)
     }

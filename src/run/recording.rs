@@ -46,7 +46,7 @@ impl Session {
 
     async fn store(
         &self,
-        (summary, content): (Summary, Content<'_>),
+        (summary, content): (Summary, Content),
         history: &mut History,
         lock: &Lock,
     ) -> Result<(), Error> {

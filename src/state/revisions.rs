@@ -1,13 +1,11 @@
 //! Reads and writes a tag's revisions.
 
-use std::borrow::Cow;
-
 use futures::future::try_join_all;
 
 use crate::cluster::{Cluster, Deletion, Error, Mode, Patch, Query, Reader, Stop};
 use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Status, Summary, expired};
 use crate::history::{DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, STATUS_LABEL};
-use crate::object::{Id, Object, kinds, marks};
+use crate::object::{Id, Object, Packed, kinds, marks};
 use crate::problem::Problem;
 
 const MAX_CONFLICTS: u32 = 5;
@@ -29,7 +27,7 @@ impl History {
     /// All that the revision has, hooks included.
     pub async fn load(&self, cluster: &impl Reader, revision: &Revision) -> Result<Vec<Object>, Problem> {
         let Content { objects, hooks, .. } = self.content(cluster, revision).await?;
-        Ok(objects.into_iter().chain(hooks).map(Cow::into_owned).collect())
+        Ok(objects.into_iter().chain(hooks).map(Packed::into_object).collect())
     }
 
     /// What the tag has adopted, by the newest revision that can be read.
@@ -47,7 +45,7 @@ impl History {
 
     /// Without what has been disowned since, so that no run takes that for the tag's. What a later revision has
     /// adopted again is the tag's.
-    pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
+    pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
         let (mut content, mut disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
         for later in self.revisions.iter().rev().take_while(|later| later.number > revision.number) {
             // `disown` notes an object on every revision that has it, so one without the note has come after it.
@@ -83,7 +81,7 @@ impl History {
         Ok(())
     }
 
-    pub async fn as_stored(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content<'static>, Problem> {
+    pub async fn as_stored(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));
@@ -98,7 +96,7 @@ impl History {
         cluster: &Cluster,
         status: Status,
         summary: Summary,
-        content: Content<'_>,
+        content: Content,
     ) -> Result<(), Error> {
         let mut late: Vec<Revision> = Vec::new();
         loop {

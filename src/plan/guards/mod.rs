@@ -292,7 +292,8 @@ pub fn judge(candidate: &Candidate, facts: &Facts) -> Verdict {
         Ownership::Unproven(reason) => Some(reason),
         Ownership::Ours if candidate.object.is_terminating() => None,
         Ownership::Ours if candidate.basis == Basis::Replacement => marked::check(candidate, facts),
-        Ownership::Ours => facts.siblings()
+        Ownership::Ours => facts
+            .siblings()
             .objection(&candidate.id, |other| cascade::is_inside(other, &candidate.id, &facts.catalog))
             .or_else(|| marked::check(candidate, facts))
             .or_else(|| facts.helm.as_ref()?.disowns(candidate))

@@ -124,7 +124,7 @@ impl World {
     pub fn release(&mut self, summary: Summary, objects: &[Object], adopted: &[&Object]) -> &mut Self {
         let history = self.history();
         let objects = request(Purpose::default(), objects, tagged()).input.objects;
-        let objects = objects.iter().map(|it| std::borrow::Cow::Owned(it.config.open().into_owned())).collect();
+        let objects = objects.iter().map(|it| it.config.clone()).collect();
         let content =
             Content { objects, adopted: adopted.iter().map(|object| object.id()).collect(), ..Content::default() };
         let parts = Revision::pack(&history.home, history.newest_number() + 1, Status::Succeeded, summary, content);
