@@ -72,6 +72,8 @@ fn merge_fields(base: &Value, config: &Map<String, Value>, live: &mut Map<String
     }
     for (key, value) in config {
         changed |= match live.get_mut(key) {
+            // The most common case by far, which needs no schema.
+            Some(found) if value.is_string() && found == value => false,
             _ if node.leaves_open(key, value) => false,
             Some(found) if equal::is_filled_in(config, key, value, found, node) => false,
             _ if value.is_null() => live.remove(key).is_some(),

@@ -53,7 +53,7 @@ impl Resource {
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// By group and kind, the preferred version first.
-    kinds: BTreeMap<(String, String), Vec<Arc<Resource>>>,
+    kinds: BTreeMap<String, BTreeMap<String, Vec<Arc<Resource>>>>,
     /// Short and singular names, to the kinds that have them.
     aliases: BTreeMap<String, BTreeSet<(String, String)>>,
     /// Versions of groups whose own API server does not answer.
@@ -67,11 +67,11 @@ impl Catalog {
         for alias in aliases {
             self.aliases.entry(alias.clone()).or_default().insert(key.clone());
         }
-        self.kinds.entry(key).or_default().push(Arc::new(resource));
+        self.kinds.entry(key.0).or_default().entry(key.1).or_default().push(Arc::new(resource));
     }
 
     pub fn versions(&self, group: &str, kind: &str) -> &[Arc<Resource>] {
-        self.kinds.get(&key(group, kind)).map_or(&[], Vec::as_slice)
+        self.kinds.get(home_group(group, kind)).and_then(|kinds| kinds.get(kind)).map_or(&[], Vec::as_slice)
     }
 
     pub fn exact(&self, api_version: &str, kind: &str) -> Option<&Arc<Resource>> {
@@ -84,7 +84,7 @@ impl Catalog {
 
     /// Each kind once.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Resource>> {
-        self.kinds.values().filter_map(|versions| versions.first())
+        self.kinds.values().flat_map(BTreeMap::values).filter_map(|versions| versions.first())
     }
 
     pub fn collectable(&self) -> impl Iterator<Item = &Arc<Resource>> {

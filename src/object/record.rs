@@ -27,7 +27,16 @@ impl Record {
     pub fn of(live: &Object) -> Self {
         match live.annotation(marks::RECORD) {
             None | Some("") => Self::Missing,
-            Some(encoded) => Self::judge(decode(encoded), live),
+            Some(encoded) => Self::parse(&decode(encoded), live),
+        }
+    }
+
+    /// `None` if it is `config` to the letter, as most records are. That is quicker to tell than a record is to parse.
+    pub fn unless_it_is(config: &Object, live: &Object) -> Option<Self> {
+        match live.annotation(marks::RECORD).filter(|encoded| !encoded.is_empty()).map(decode) {
+            Some(json) if serde_json::to_vec(config).is_ok_and(|wanted| wanted == json) => None,
+            Some(json) => Some(Self::parse(&json, live)),
+            None => Some(Self::Missing),
         }
     }
 
@@ -35,11 +44,12 @@ impl Record {
     pub fn of_kubectl(live: &Object) -> Self {
         match live.annotation(marks::KUBECTL_RECORD) {
             None | Some("") => Self::Missing,
-            Some(json) => Self::judge(serde_json::from_str(json).ok(), live),
+            Some(json) => Self::parse(json.as_bytes(), live),
         }
     }
 
-    fn judge(record: Option<Object>, live: &Object) -> Self {
+    fn parse(json: &[u8], live: &Object) -> Self {
+        let record = serde_json::from_slice::<Object>(json).ok();
         let Some(record) = record.filter(|record| !record.name().is_empty()) else { return Self::Damaged };
         let (mut named, id) = (record.id(), live.id());
         // kubecfg omits a defaulted namespace, and keeps one that the input put on a cluster-scoped object.
@@ -67,8 +77,9 @@ pub fn encode(record: &Object) -> String {
     BASE64_STANDARD.encode(gzip(record.to_string().as_bytes()))
 }
 
-fn decode(encoded: &str) -> Option<Object> {
-    serde_json::from_slice(&gunzip(&BASE64_STANDARD.decode(encoded.trim()).ok()?, MAX_RECORD_BYTES)?).ok()
+/// Empty if it is damaged.
+fn decode(encoded: &str) -> Vec<u8> {
+    BASE64_STANDARD.decode(encoded.trim()).ok().and_then(|bytes| gunzip(&bytes, MAX_RECORD_BYTES)).unwrap_or_default()
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -111,6 +122,23 @@ mod tests {
             [("networking.k8s.io/v1", "web", "b"), ("networking.k8s.io/v1", "db", "a"), ("other.test/v1", "web", "a")]
         {
             assert_eq!(read(encode(&object(api_version, namespace, name))), Record::Copied);
+        }
+    }
+
+    #[test]
+    fn only_the_very_config_spares_a_record_its_parsing() {
+        let (config, other) = (object("v1", "web", "a"), object("v2", "web", "a"));
+        let whole = encode(&config);
+        let cases = [
+            (whole.clone(), None),
+            (encode(&other), Some(Record::Own(other))),
+            (whole[..whole.len() - 8].to_owned(), Some(Record::Damaged)),
+            (String::new(), Some(Record::Missing)),
+        ];
+        for (encoded, expected) in cases {
+            let mut live = config.clone();
+            live.set_annotation(marks::RECORD, encoded);
+            assert_eq!(Record::unless_it_is(&config, &live), expected);
         }
     }
 

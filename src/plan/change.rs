@@ -78,9 +78,10 @@ fn update(id: &Id, wanted: &Object, live: &Object, node: Node, facts: &Facts) ->
         return update_marks(&config, live, node);
     }
 
-    let record = Record::of(live);
-    let (has_record, record_is_damaged) = (matches!(record, Record::Own(_)), record == Record::Damaged);
-    let mut base = base_from(record, live);
+    let record = Record::unless_it_is(wanted, live);
+    let (is_verbatim, has_record) = (record.is_none(), matches!(record, Some(Record::Own(_))));
+    let record_is_damaged = record == Some(Record::Damaged);
+    let mut base = record.map_or(Cow::Borrowed(wanted), |record| Cow::Owned(base_from(record, live)));
     let mut to_record = Cow::Borrowed(wanted);
     if tag.is_none() {
         // A run without a tag leaves the tag alone, on the object and in its record.
@@ -90,11 +91,11 @@ fn update(id: &Id, wanted: &Object, live: &Object, node: Node, facts: &Facts) ->
             }
         }
     }
-    let is_recorded = has_record && is_recorded(&base, &to_record, live, node);
+    let is_recorded = is_verbatim || (has_record && is_recorded(&base, &to_record, live, node));
     if tag.is_none() {
-        remove_tag(&mut base);
+        remove_tag(base.to_mut());
     }
-    let bases: Vec<&Object> = [&base].into_iter().chain(facts.inherited.taken(id)).collect();
+    let bases: Vec<&Object> = [&*base].into_iter().chain(facts.inherited.taken(id)).collect();
     let body = merged(&bases, &config, live, id, node, facts);
     let renewal = bases.iter().find_map(|base| replace::cause(base, &config, live));
     if body.is_none() && is_recorded && renewal.is_none() {

@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Every field of every object is looked up in these, so they have a quicker hash than the standard one.
+pub(super) type Table<T> = HashMap<String, T, foldhash::fast::RandomState>;
+
 /// The schemas of one group and version.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,21 +18,23 @@ pub struct Document {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Components {
-    schemas: HashMap<String, Schema>,
+    schemas: Table<Schema>,
 }
 
 impl Document {
-    /// The named schema of a kind.
-    pub(super) fn kind(&self, api_version: &str, kind: &str) -> Option<(&str, &Schema)> {
+    /// The name of each kind's schema.
+    pub(super) fn kinds(&self, api_version: &str) -> Table<String> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let describes = |schema: &Schema| {
-            schema.kinds.iter().any(|it| it.kind == kind && it.version == version && it.group == group)
-        };
-        self.components.schemas.iter().find(|(_, schema)| describes(schema)).map(|(name, it)| (name.as_str(), it))
+        let all = self.components.schemas.iter().flat_map(|(name, it)| it.kinds.iter().map(move |kind| (kind, name)));
+        let own = all.filter(|(it, _)| it.version == version && it.group == group);
+        own.map(|(it, name)| (it.kind.clone(), name.clone())).collect()
     }
 
     pub(super) fn resolve(&self, reference: &str) -> Option<(&str, &Schema)> {
-        let name = reference.strip_prefix("#/components/schemas/")?;
+        self.named(reference.strip_prefix("#/components/schemas/")?)
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<(&str, &Schema)> {
         self.components.schemas.get_key_value(name).map(|(name, schema)| (name.as_str(), schema))
     }
 }
@@ -42,7 +47,7 @@ pub(super) struct Schema {
     #[serde(skip_serializing_if = "is_default")]
     pub format: String,
     #[serde(skip_serializing_if = "HashMap::is_empty")]
-    pub properties: HashMap<String, Schema>,
+    pub properties: Table<Schema>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub additional_properties: Option<Additional>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,11 +6,10 @@ mod node;
 pub mod quantity;
 mod validate;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use document::Document;
-use document::Schema;
+use document::{Schema, Table};
 pub use node::{ListKind, Node, same_quantity};
 pub use validate::{Finding, validate};
 
@@ -19,15 +18,16 @@ use crate::object::{Object, items, text};
 /// The schemas of the kinds in a run.
 #[derive(Clone, Debug, Default)]
 pub struct Schemas {
-    /// By apiVersion.
-    documents: HashMap<String, Arc<Document>>,
+    /// By apiVersion, each with the names of its kinds' schemas.
+    documents: Table<Arc<(Document, Table<String>)>>,
     /// By apiVersion and kind. These win, since they are what the server will hold by the time they are used.
-    from_input: HashMap<(String, String), Arc<Schema>>,
+    from_input: Table<Table<Arc<Schema>>>,
 }
 
 impl Schemas {
     pub fn add_document(&mut self, api_version: String, document: Document) {
-        self.documents.insert(api_version, Arc::new(document));
+        let kinds = document.kinds(&api_version);
+        self.documents.insert(api_version, Arc::new((document, kinds)));
     }
 
     pub fn add_crd(&mut self, crd: &Object) {
@@ -35,7 +35,8 @@ impl Schemas {
             // The server reports a malformed schema when the CRD is applied.
             if let Ok(schema) = serde::Deserialize::deserialize(&version["schema"]["openAPIV3Schema"]) {
                 let api_version = format!("{}/{}", text(&crd["spec"]["group"]), text(&version["name"]));
-                self.from_input.insert((api_version, text(&crd["spec"]["names"]["kind"]).to_owned()), Arc::new(schema));
+                let kind = text(&crd["spec"]["names"]["kind"]).to_owned();
+                self.from_input.entry(api_version).or_default().insert(kind, Arc::new(schema));
             }
         }
     }
@@ -43,14 +44,14 @@ impl Schemas {
     /// The top of the schema for `object`. For an unknown kind it describes the metadata alone.
     pub fn of(&self, object: &Object) -> Node<'_> {
         let (api_version, kind) = (object.api_version(), object.kind());
-        if let Some(schema) = self.from_input.get(&(api_version.to_owned(), kind.to_owned())) {
+        if let Some(schema) = self.from_input.get(api_version).and_then(|kinds| kinds.get(kind)) {
             return Node::root(None, "", Some(schema));
         }
-        let document = self.documents.get(api_version).map(Arc::as_ref);
-        match document.and_then(|document| document.kind(api_version, kind)) {
-            Some((name, schema)) => Node::root(document, name, Some(schema)),
-            None => Node::root(None, "", None),
-        }
+        let served = self.documents.get(api_version).map(Arc::as_ref).and_then(|(document, kinds)| {
+            let (name, schema) = document.named(kinds.get(kind)?)?;
+            Some(Node::root(Some(document), name, Some(schema)))
+        });
+        served.unwrap_or_else(|| Node::root(None, "", None))
     }
 }
 
