@@ -133,16 +133,17 @@ impl Draft {
             return Some(true);
         }
         let counts = |object: &&Object| !is_ignored(object) && !hook::is_never_applied(object);
-        let configs = self.facts.request.input.selected().map(|desired| &*desired.config).filter(counts);
-        let configs: HashMap<Id, &Object> = configs.map(|config| (config.id(), config)).collect();
+        let selected = self.facts.request.input.selected().filter(|desired| counts(&&*desired.config.open()));
+        let configs: HashMap<&Id, &Packed> = selected.map(|desired| (&desired.id, &desired.config)).collect();
         for (revision, objects) in releases {
             let stored: Vec<&Object> = objects.as_ref().ok()?.iter().filter(counts).collect();
             let common: Vec<_> = stored.iter().filter_map(|it| Some((*it, *configs.get(&it.id())?))).collect();
-            let is_same = |(stored, config): &(&Object, &Object)| {
+            let is_same = |&(stored, config): &(&Object, &Packed)| {
+                let config = &*config.open();
                 stored == config
                     || (!revision.summary.secret_values
                         && (secret::is_secret(config) || secret::fields::has_any(config))
-                        && **stored == secret::fields::redacted((*config).clone()))
+                        && *stored == secret::fields::redacted(config.clone()))
             };
             if !common.iter().all(is_same) {
                 return Some(true);

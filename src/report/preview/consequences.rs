@@ -63,8 +63,8 @@ pub struct Assessed<'a> {
 impl<'a> Assessed<'a> {
     pub fn of(item: &'a Item<'a>) -> Self {
         let mut schemas = SchemaChanges::default();
-        let old = item.apply.and_then(|apply| apply.live.as_ref()).map_or(&Value::Null, |live| &live.0);
-        let is_summed_up = item.differences().map(|it| item.id.is_crd() && schemas.absorb(it, old)).collect();
+        let old = || item.apply.and_then(|apply| apply.live.as_ref()).map_or(&Value::Null, |live| &live.0);
+        let is_summed_up = item.differences().map(|it| item.id.is_crd() && schemas.absorb(it, old())).collect();
         let grants = item.whole.as_ref().filter(|_| item.differences().any(can_grant)).map(permissions::gained);
         let images = images::changes(item.id, item.differences(), item.apply.map(|apply| &apply.change.body));
         Self { item, schemas, is_summed_up, images, grants: grants.unwrap_or_default(), restart: restart(item) }
