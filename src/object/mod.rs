@@ -85,6 +85,13 @@ impl Object {
         self.owners().iter().find(|owner| owner["controller"] == true)
     }
 
+    /// What Kubernetes deletes this object with, although no owner reference says so: the Service of Endpoints, and
+    /// the ServiceAccount of a token.
+    pub fn implied_owner(&self) -> Option<Id> {
+        let service = self.is("", "Endpoints").then(|| Id::new("", "Service", self.namespace(), self.name()));
+        service.or_else(|| secret::account_of_token(self))
+    }
+
     /// The entry of `status.conditions` of this type; null if there is none.
     pub fn condition(&self, name: &str) -> &Value {
         items(&self.0["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)

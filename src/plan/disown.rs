@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Draft, Reading, change};
 use crate::history::Revision;
 use crate::object::record::{self, Record};
-use crate::object::{Catalog, Id, Object, Resource, Target, group_of, hook, marks, secret, text};
+use crate::object::{Catalog, Id, Object, Resource, Target, group_of, hook, marks, text};
 use crate::problem::{Failure, Problem, Result, some_of, suggestion};
 
 /// All that one `disown` does.
@@ -25,15 +25,14 @@ pub type Mentions<'a> = (&'a Revision, Vec<Id>);
 /// For each object, those whose deletion would make Kubernetes delete it too.
 pub type Lineage = HashMap<Id, Vec<Id>>;
 
-/// The owners of `object`, for Endpoints their Service, and for a token its ServiceAccount.
+/// The owners of `object`, the implied one included.
 pub fn parents(object: &Object, catalog: &Catalog) -> Vec<Id> {
     let owners = object.owners().iter().map(|owner| {
         let id = Id::new(group_of(text(&owner["apiVersion"])), text(&owner["kind"]), "", text(&owner["name"]));
         let is_namespaced = catalog.preferred(&id).is_some_and(|resource| resource.namespaced);
         if is_namespaced { Id { namespace: object.namespace().to_owned(), ..id } } else { id }
     });
-    let service = object.is("", "Endpoints").then(|| Id::new("", "Service", object.namespace(), object.name()));
-    owners.chain(service).chain(secret::account_of_token(object)).collect()
+    owners.chain(object.implied_owner()).collect()
 }
 
 /// `mentioned` has the live objects of `mentions`. `lineage` leads up from the objects that the targets name.

@@ -55,6 +55,16 @@ fn a_delete_policy_removes_no_data_namespace_crd_marked_or_foreign_object() {
 }
 
 #[test]
+fn a_delete_policy_removes_an_account_together_with_the_token_that_an_earlier_run_left() {
+    let site = Site::new();
+    let hooks = account_and_token("migrator").map(|it| annotated(&it, HELM, MIGRATION));
+    site.update(&[&settings(1), &hooks[0], &hooks[1]]);
+    let [account, token] = hooks.map(|it| deleted_when(&it, "hook-succeeded"));
+    site.sorts(&[], &[&account, &token], || site.update(&[&settings(2), &account, &token]))
+        .never_says("is not deleted");
+}
+
+#[test]
 fn a_job_that_the_tag_does_not_own_refuses_the_run() {
     let site = Site::with_workloads();
     let migrate = hook("migrate", MIGRATION, "1");

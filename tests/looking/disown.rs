@@ -128,14 +128,12 @@ fn a_rollback_restores_an_object_that_was_adopted_again_until_it_is_disowned_aga
 #[test]
 fn a_claim_behind_a_foreign_owner_and_a_token_are_not_disowned_alone() {
     let (site, owner, disk) = (Site::new(), config_map("owner"), claim("disk"));
-    let account = object("v1", "ServiceAccount", "robot", json!({}));
-    let annotations = json!({"kubernetes.io/service-account.name": "robot"});
-    let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": annotations}});
-    site.update(&[&owner, &disk, &account, &with(&object("v1", "Secret", "token", json!({})), token)]);
+    let [account, token] = account_and_token("robot");
+    site.update(&[&owner, &disk, &account, &token]);
     let mut patch = owned_by(&json!({}), &site.create(&owned_by(&config_map("between"), &site.live(&owner))));
     patch["metadata"]["ownerReferences"][0]["controller"] = json!(false);
     site.edit(&disk, patch);
-    for (target, way_out) in [("*/disk", "-t ConfigMap/owner"), ("Secret/token", "-t ServiceAccount/robot")] {
+    for (target, way_out) in [("*/disk", "-t ConfigMap/owner"), ("Secret/robot", "-t ServiceAccount/robot")] {
         site.without_writes(|| site.on_tag(&format!("disown -t {target}"))).exits(1).says(way_out);
     }
 }

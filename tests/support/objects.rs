@@ -208,3 +208,9 @@ pub fn admission_policy(kind: &str, name: &str, body: Value) -> Value {
     let version = if crate::lab::programs::has_only_beta_policies() { "v1beta1" } else { "v1" };
     object(&format!("admissionregistration.k8s.io/{version}"), kind, name, body)
 }
+
+/// A ServiceAccount, and a token Secret of the same name that belongs to it.
+pub fn account_and_token(name: &str) -> [Value; 2] {
+    let token = object("v1", "Secret", name, json!({"type": "kubernetes.io/service-account-token"}));
+    [object("v1", "ServiceAccount", name, json!({})), annotated(&token, "kubernetes.io/service-account.name", name)]
+}

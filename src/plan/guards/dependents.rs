@@ -8,27 +8,27 @@ use crate::object::record::{Record, carried_tag};
 use crate::object::{Id, Object, items, kinds, text};
 use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
 
-/// What goes along with what: an owner's dependents, a Namespace's or CRD's contents, and a Service's Endpoints.
+/// What goes along with what: the dependents of an owner, also of an implied one, and a Namespace's or CRD's contents.
 ///
 /// A dependent with several owners counts for each, since the others may go at any time.
 pub struct Dependents<'a> {
     by_owner: HashMap<&'a str, Vec<&'a Object>>,
-    endpoints: HashMap<Id, &'a Object>,
+    by_implied_owner: HashMap<Id, Vec<&'a Object>>,
     contents: &'a HashMap<Id, Contents>,
 }
 
 impl<'a> Dependents<'a> {
     /// `known` are objects that were read for another reason.
     pub fn new(around: &'a Surroundings, known: impl IntoIterator<Item = &'a Object>) -> Self {
-        let mut index = Self { by_owner: HashMap::new(), endpoints: HashMap::new(), contents: &around.contents };
+        let mut index = Self { by_owner: HashMap::new(), by_implied_owner: HashMap::new(), contents: &around.contents };
         let contents = around.contents.values().flat_map(|contents| &contents.objects);
         for object in around.dependents.iter().chain(contents).chain(known).filter(|it| !it.is_terminating()) {
             object
                 .owners()
                 .iter()
                 .for_each(|owner| index.by_owner.entry(text(&owner["uid"])).or_default().push(object));
-            if object.is("", "Endpoints") {
-                index.endpoints.entry(object.id()).or_insert(object);
+            if let Some(owner) = object.implied_owner() {
+                index.by_implied_owner.entry(owner).or_default().push(object);
             }
         }
         index
@@ -36,15 +36,14 @@ impl<'a> Dependents<'a> {
 
     /// Whether `object` can go along with something other than its Namespace or CRD.
     pub fn can_include(object: &Object) -> bool {
-        !object.owners().is_empty() || object.is("", "Endpoints")
+        !object.owners().is_empty() || object.implied_owner().is_some()
     }
 
     pub fn direct(&self, object: &Object) -> Vec<&'a Object> {
         let id = object.id();
         let owned = self.by_owner.get(object.uid()).into_iter().flatten().copied();
         let contents = self.contents.get(&id).into_iter().flat_map(|it| &it.objects).filter(|it| !it.is_terminating());
-        let endpoints = kinds::endpoints_of(&id).and_then(|endpoints| self.endpoints.get(&endpoints).copied());
-        owned.chain(contents).chain(endpoints).collect()
+        owned.chain(contents).chain(self.by_implied_owner.get(&id).into_iter().flatten().copied()).collect()
     }
 
     /// The data that is destroyed when `object` is deleted.
@@ -92,17 +91,17 @@ impl<'a> Guard<'a> {
         }
         // A run that ends while a finalizer holds the Service cannot put them back, and the next does not know them.
         let is_slow = !items(&candidate.object["metadata"]["finalizers"]).is_empty();
-        let only_copy = restored
-            .as_ref()
-            .filter(|id| !self.facts.rules.wanted.contains_key(id) && self.dependents.endpoints.contains_key(id));
+        let has_endpoints = self.dependents.by_implied_owner.contains_key(&candidate.id);
+        let only_copy = restored.as_ref().filter(|id| has_endpoints && !self.facts.rules.wanted.contains_key(id));
         if let Some(id) = only_copy.filter(|_| is_slow && replace::restores_endpoints(&candidate.object, self.facts)) {
             return Some(Reason::unasked(format!(
                 "it has a finalizer, so {id} could be lost unless it is in the input"
             )));
         }
         let verb = if candidate.id.is_namespace() { "holds" } else { "owns" };
-        // A dependent that is replaced is going too, and is wanted all the same.
-        let stays = |it: &&Object| !self.fates.is_going(it.uid()) || self.facts.rules.is_wanted(&it.id(), it);
+        // A dependent that is replaced is going too, and is wanted all the same. A hook goes by its own delete policy.
+        let is_wanted = |it: &Object| candidate.basis != Basis::Hook && self.facts.rules.is_wanted(&it.id(), it);
+        let stays = |it: &&Object| !self.fates.is_going(it.uid()) || is_wanted(it);
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
@@ -125,10 +124,12 @@ impl<'a> Guard<'a> {
     /// The objects of the input that would go with `object`. They may not exist yet, so no list shows them.
     fn wanted_with(&self, object: &Object) -> Vec<Id> {
         let (id, rules) = (object.id(), &self.facts.rules);
+        // These count in any role, also as a hook.
         let endpoints = kinds::endpoints_of(&id).filter(|endpoints| rules.wanted.contains_key(endpoints));
         let inside = || rules.wanted.keys().filter(|it| is_inside(it, &id, &self.facts.catalog)).min();
         let inside = if id.is_namespace() || id.is_crd() { inside() } else { None };
-        rules.owners_of_wanted.get(object.uid()).into_iter().chain(inside).cloned().chain(endpoints).collect()
+        let owned = [rules.owners_of_wanted.get(object.uid()), rules.implied_owners_of_wanted.get(&id), inside];
+        owned.into_iter().flatten().cloned().chain(endpoints).collect()
     }
 
     fn mark(&self, dependent: &Object) -> Option<Reason> {

@@ -59,6 +59,8 @@ pub struct Rules {
     pub named_by_hooks: HashMap<Id, Id>,
     /// The UIDs of the owners of wanted objects, to one such object.
     pub owners_of_wanted: HashMap<String, Id>,
+    /// The same for their implied owners, which only a name tells.
+    pub implied_owners_of_wanted: HashMap<Id, Id>,
     /// The candidates that can go along with another, whatever becomes of them as candidates.
     pub dependents: Vec<Object>,
     pub for_rollback: RollbackNeeds,
@@ -118,11 +120,12 @@ impl Rules {
         }
     }
 
-    fn note(&mut self, id: &Id, Ties { named, owners }: Ties) {
+    fn note(&mut self, id: &Id, Ties { named, owners, implied_owner }: Ties) {
         for named in named {
             self.named_by.entry(named).or_insert_with(|| id.clone());
         }
         self.owners_of_wanted.extend(owners.into_iter().map(|uid| (uid, id.clone())));
+        self.implied_owners_of_wanted.extend(implied_owner.map(|owner| (owner, id.clone())));
     }
 
     fn is_wanted(&self, id: &Id, object: &Object) -> bool {
@@ -139,12 +142,14 @@ impl Rules {
 struct Ties {
     named: Vec<Id>,
     owners: Vec<String>,
+    implied_owner: Option<Id>,
 }
 
 impl Ties {
     fn of(object: &Object) -> Self {
         let owners = object.owners().iter().map(|owner| text(&owner["uid"]).to_owned()).collect();
-        Self { named: references(object).into_iter().map(|reference| reference.id).collect(), owners }
+        let named = references(object).into_iter().map(|reference| reference.id).collect();
+        Self { named, owners, implied_owner: object.implied_owner() }
     }
 }
 

@@ -21,6 +21,8 @@ fn universe() -> Vec<Object> {
         let kinds =
             ["Widget", "StatefulSet", "Deployment", "Service", "Endpoints", "ConfigMap", "PersistentVolumeClaim"];
         all.extend(kinds.iter().flat_map(|kind| ["a", "b"].map(|name| config(kind, &format!("{namespace}/{name}")))));
+        let [account, token] = ["ServiceAccount", "Secret"].map(|kind| config(kind, &format!("{namespace}/a")));
+        all.extend([account, annotated(token, ACCOUNT, "a")]);
     }
     all
 }

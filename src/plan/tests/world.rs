@@ -18,6 +18,8 @@ use crate::schema::Schemas;
 
 pub const TAG: &str = "web";
 pub const HOME: &str = "home";
+/// On a token Secret, the name of its ServiceAccount.
+pub const ACCOUNT: &str = "kubernetes.io/service-account.name";
 
 fn resources() -> Vec<Resource> {
     let mut all = vec![
@@ -28,6 +30,7 @@ fn resources() -> Vec<Resource> {
         Resource::namespaced("example.test/v1", "Widget", "widgets"),
         Resource::namespaced("v1", "ConfigMap", "configmaps"),
         Resource::namespaced("v1", "Service", "services"),
+        Resource::namespaced("v1", "ServiceAccount", "serviceaccounts"),
     ];
     all.extend([kinds::secrets(), kinds::claims(), kinds::endpoints()].into_iter().chain(kinds::workloads()));
     all
@@ -177,6 +180,9 @@ impl World {
                 (!object.owners().is_empty() && object.owners().iter().all(is_gone))
                     || gone.contains(&Id::of_namespace(object.namespace()))
                     || (object.kind() == "Widget" && gone.iter().any(Id::is_crd))
+                    || object
+                        .annotation(ACCOUNT)
+                        .is_some_and(|name| gone.contains(&Id::new("", "ServiceAccount", object.namespace(), name)))
                     || (object.kind() == "Endpoints"
                         && gone.contains(&Id::new("", "Service", object.namespace(), object.name())))
             };
