@@ -2,9 +2,13 @@
 
 use serde_json::{Value, json};
 
+use crate::support::Site;
 use crate::support::objects::*;
+use crate::support::published::{await_schema, await_served};
 use crate::support::webhook::{WRITES, Webhook};
-use crate::support::{Site, eventually};
+
+/// The list of required fields, as the published schema has it.
+const REQUIRED: &str = r#"["colour"]"#;
 
 fn requiring_colour(site: &Site) -> Value {
     let mut crd = widget_crd(&site.name, json!({"colour": {"type": "string"}}));
@@ -12,20 +16,16 @@ fn requiring_colour(site: &Site) -> Value {
     crd
 }
 
-/// Until the published schema requires the colour.
-fn await_schema(site: &Site) {
-    let path = format!("/openapi/v3/apis/{}.test/v1", site.name);
-    eventually("the schema is published", || site.lab.api.get(&path).to_string().contains(r#"["colour"]"#));
-}
-
 #[test]
 fn a_resource_that_lacks_a_newly_required_field_does_not_stop_the_run() {
     let (site, new) = (Site::new(), |n: &str| config_map_of("a", json!({"n": n})));
     let (operator, resource) = (site.with_tag("operator"), widget(&site.name, "a", json!({"size": 1})));
-    operator.update(&[&widget_crd(&site.name, json!({}))]);
+    let lenient = widget_crd(&site.name, json!({}));
+    operator.update(&[&lenient]);
+    await_served(&site, &lenient);
     site.update(&[&resource, &new("1")]);
     operator.update(&[&requiring_colour(&site)]);
-    await_schema(&site);
+    await_schema(&site, REQUIRED);
     site.with("diff", &[&resource, &new("2")]).exits(10);
     site.update(&[&resource, &new("2")]).says("1 updated");
     site.on_tag("rollback").ok();
@@ -59,7 +59,8 @@ fn a_crd_may_rule_out_in_one_run_what_its_resources_already_have() {
 fn admission_may_fill_in_a_required_field_or_mend_a_type() {
     let site = Site::new();
     site.with_tag("operator").update(&[&requiring_colour(&site)]);
-    await_schema(&site);
+    await_served(&site, &requiring_colour(&site));
+    await_schema(&site, REQUIRED);
     let webhook = Webhook::down(&site).register(&site, WRITES, &["widgets", "deployments"]);
     webhook.start(|object| {
         let add = |path, value| json!({"op": "add", "path": path, "value": value});

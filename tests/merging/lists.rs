@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::Site;
 use crate::support::objects::*;
+use crate::support::published::await_schema;
 
 fn containers(site: &Site) -> Value {
     site.live(&deployment("a"))["spec"]["template"]["spec"]["containers"].take()
@@ -81,6 +82,7 @@ fn a_custom_resources_keyed_list_keeps_a_foreign_entry() {
     assert_eq!(site.live(&weighing(2))["spec"]["parts"], json!([{"id": "ours", "weight": 2}, {"id": "theirs"}]));
 
     // The same holds when the schema comes from the server and not from the input.
+    await_schema(&site, r#""parts""#);
     site.with("update --skip-gc", &[&weighing(3)]).ok();
     assert_eq!(site.live(&weighing(3))["spec"]["parts"], json!([{"id": "ours", "weight": 3}, {"id": "theirs"}]));
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::objects::*;
+use crate::support::published::await_served;
 use crate::support::{KUBECTL_RECORD, Run, Site, webhook};
 
 const OLD: &str = "old/first+line\nold second line";
@@ -167,6 +168,7 @@ fn a_server_error_that_echoes_a_nested_secret_is_scrubbed() {
         json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"stringData": digits}});
     let crd = widget_crd(&site.name, json!({"template": template}));
     site.update(&[&crd]);
+    await_served(&site, &crd);
     let password = NEW.lines().next().unwrap();
     let carrier = widget(&site.name, "carrier", json!({"template": secret("db", json!({"password": password}))}));
     for line in ["diff", "diff -o json", "diff -o markdown", "update", "update -o json"] {

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{await_condition, becomes_ready, stays_unready};
+use super::{becomes_ready, stays_unready};
 use crate::support::Site;
 use crate::support::objects::*;
+use crate::support::published::await_served;
 
 fn conditions(pairs: &[(&str, &str)]) -> Value {
     let condition = |(name, status): &(&str, &str)| json!({"type": name, "status": status, "observedGeneration": 1});
@@ -29,7 +30,7 @@ fn resource_of(site: &Site, group: &str, kind: &str) -> Value {
     );
     // A group under k8s.io needs this.
     let crd = site.create(&annotated(&crd, "api-approved.kubernetes.io", "unapproved, for a test"));
-    await_condition(site, &crd, "InitialNamesAccepted");
+    await_served(site, &crd);
     resource
 }
 
@@ -84,7 +85,9 @@ fn well_known_kinds_are_ready_only_when_their_operators_say_so() {
 
 /// With its CRD installed.
 fn sized_widget(site: &Site) -> impl Fn(u32) -> Value {
-    site.with_tag("crd").update(&[&widget_crd(&site.name, json!({}))]);
+    let crd = widget_crd(&site.name, json!({}));
+    site.with_tag("crd").update(&[&crd]);
+    await_served(site, &crd);
     |size| widget(&site.name, "a", json!({"size": size}))
 }
 

@@ -4,6 +4,7 @@ mod binary;
 pub mod freeze;
 pub mod objects;
 pub mod proxy;
+pub mod published;
 mod site;
 pub mod webhook;
 
