@@ -32,7 +32,10 @@ fn it_goes_back_with_the_old_secret_values_destroys_no_data_and_says_what_runs()
     let good = [&app("1"), &key("first-value"), &hook("undo", "post-rollback")];
     site.with(UPDATE, &good).ok();
     let (disk, extra, migrate) = (claim("disk"), config_map("extra"), hook("migrate", "pre-upgrade"));
-    let run = site.with(UPDATE, &[&app("crash"), &key("second-value"), &disk, &extra, &migrate, &doomed()]).exits(1);
+    // Only a bound claim counts as data, so the release must not fail before then.
+    let bound = format!("/namespaces/{}/PersistentVolumeClaim/disk", site.name);
+    let doomed = annotated(&doomed(), "config.kubernetes.io/depends-on", &bound);
+    let run = site.with(UPDATE, &[&app("crash"), &key("second-value"), &disk, &extra, &migrate, &doomed]).exits(1);
     let run = run.says("/doomed has failed").never_says("-value").never_says("to roll back, run");
     let verdict = &run.stderr[run.stderr.rfind("error: ").unwrap()..];
     insta::assert_snapshot!(format!("{}\n{verdict}", run.stdout.lines().last().unwrap()).replace(&site.name, "SITE"), @r"
