@@ -107,6 +107,8 @@ fn kill_at(write: usize, is_after: bool) -> bool {
     };
     let was_killed = finish(first).code.is_none();
     if was_killed {
+        // The proxy passes the fatal write on only after the kill.
+        proxy.await_writes();
         free_lock(&site);
         finish(site.start("update", &new.each_ref())).ok();
     }
