@@ -41,7 +41,7 @@ fn a_recreate_does_not_fail_on_the_deadline_that_the_release_before_exceeded() {
     assert!(status.to_string().contains("ProgressDeadlineExceeded"), "{status}");
     stays_unready(&site, &good);
     let proxy = Proxy::once(&site, "GET", "watch=true", |site| {
-        thaw_all(site);
+        thaw_all(site, "ReplicaSet");
         site.pods().release_terminating();
         Fault::None
     });
@@ -57,7 +57,7 @@ fn a_return_to_the_earlier_template_does_not_fail_on_the_deadline_of_the_bad_one
     let status = await_status(&site, &good, "/observedGeneration", generation);
     assert!(status.to_string().contains("ProgressDeadlineExceeded"), "{status}");
     run.hears("1 old replicas are still running");
-    thaw_all(&site);
+    thaw_all(&site, "ReplicaSet");
     run.finish().ok();
 }
 
@@ -67,6 +67,8 @@ fn a_paused_deployment_says_so_and_is_waited_for_until_it_is_resumed() {
     becomes_ready(&site, &app("1", json!({})));
     becomes_ready(&site, &app("1", json!({"paused": true})));
     let paused = app("2", json!({"paused": true}));
+    site.update(&[&paused]);
+    await_status(&site, &paused, "/observedGeneration", site.live(&paused)["metadata"]["generation"].take());
     stays_unready(&site, &paused).says("it is paused");
     site.on_tag("status").says("it is paused");
     becomes_ready(&site, &app("2", json!({})));

@@ -18,9 +18,14 @@ pub fn freeze_statuses(site: &Site, kind: &str) {
     site.create(&admission_policy("ValidatingAdmissionPolicy", &site.name, policy));
     let binding = json!({"spec": {"policyName": site.name, "validationActions": ["Deny"]}});
     site.create(&admission_policy("ValidatingAdmissionPolicyBinding", &site.name, binding));
+    await_status_code(site, kind, 422);
+}
+
+/// Waits until a write to a status of this kind gets `code`. A change to a policy takes up to a second to apply.
+fn await_status_code(site: &Site, kind: &str, code: u16) {
     let probe = site.create(&with(&workload(kind, "probe", running(json!({}))), json!({"spec": {"replicas": 0}})));
     let target = format!("{}/status?dryRun=All", site.path(&probe));
-    eventually("the policy is in force", || site.lab.api.send(Method::PATCH, &target, &json!({})).0 == 422);
+    eventually(&format!("a status gets {code}"), || site.lab.api.send(Method::PATCH, &target, &json!({})).0 == code);
     site.remove(&probe);
 }
 
@@ -29,7 +34,12 @@ pub fn thaw(site: &Site, object: &Value) {
     site.edit(object, json!({"metadata": {"labels": {"thawed": "yes"}}}));
 }
 
-/// Objects that do not exist yet are thawed too. The controller catches up at its next retry.
-pub fn thaw_all(site: &Site) {
+/// Objects that do not exist yet are thawed too. The others are edited, since each denial has doubled the controller's
+/// pause before it retries them, which can grow past a run's timeout.
+pub fn thaw_all(site: &Site, kind: &str) {
     site.remove(&admission_policy("ValidatingAdmissionPolicyBinding", &site.name, json!({})));
+    await_status_code(site, kind, 200);
+    for frozen in site.live(&workload(kind, "", json!({})))["items"].as_array().unwrap() {
+        thaw(site, &with(frozen, json!({"apiVersion": "apps/v1", "kind": kind})));
+    }
 }
