@@ -14,13 +14,16 @@ fn cost(site: &Site, line: &str, objects: &[Value]) -> BTreeMap<&'static str, us
     site.write("app.yaml", &stream(objects));
     let (run, requests) = site.requests(|| site.on_tag(&format!("{line} app.yaml")));
     assert!(matches!(run.code, Some(0 | 10)), "{}", run.output());
-    let (mut cost, mut lock_writes) = (BTreeMap::new(), 0);
+    let (mut cost, mut lock_writes, mut has_lock_conflict) = (BTreeMap::new(), 0, false);
     for request in requests.iter().filter(|request| request.code != 429) {
         let is_lock_write = request.is_write() && request.uri.contains("/leases");
         lock_writes += usize::from(is_lock_write);
+        has_lock_conflict |= is_lock_write && request.code == 409;
         let purpose = match request.verb.as_str() {
             // Between taking and releasing the lock come renewals, whose number goes by the clock.
             _ if is_lock_write && lock_writes > 2 => continue,
+            // A renewal that is still on its way when the run ends makes the release read the Lease again.
+            "get" if has_lock_conflict && request.uri.contains("/leases/") => continue,
             _ if request.uri.starts_with("/openapi/v3/") => continue,
             _ if matches!(request.uri.as_str(), "/api" | "/apis" | "/openapi/v3") => "discovery",
             _ if request.uri.contains("garbage-collect-tag") => "search",

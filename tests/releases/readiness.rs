@@ -34,7 +34,8 @@ fn a_wait_uses_a_watch_and_logs_a_heartbeat() {
     let (heartbeat, requests) = site.requests(|| {
         let mut run = site.start("update --wait", &apps.each_ref());
         let mut lines = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let heartbeat = lines.find(|line| line.starts_with("waiting for")).unwrap();
+        // The first heartbeat is due after a second, whether or not the list has been answered by then.
+        let heartbeat = lines.find(|line| line.starts_with("waiting for") && !line.contains("be read yet")).unwrap();
         apps.iter().for_each(|app| thaw(&site, app));
         Run::of_child(run).ok();
         heartbeat
