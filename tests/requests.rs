@@ -18,7 +18,7 @@ fn cost(site: &Site, line: &str, objects: &[Value]) -> BTreeMap<&'static str, us
     for request in requests.iter().filter(|request| request.code != 429) {
         let is_lock_write = request.is_write() && request.uri.contains("/leases");
         lock_writes += usize::from(is_lock_write);
-        has_lock_conflict |= is_lock_write && request.code == 409;
+        has_lock_conflict |= is_lock_write && lock_writes > 2 && request.code == 409;
         let purpose = match request.verb.as_str() {
             // Between taking and releasing the lock come renewals, whose number goes by the clock.
             _ if is_lock_write && lock_writes > 2 => continue,
