@@ -114,7 +114,7 @@ impl Plan {
         // A complete run settles a doubt by counting all that it sees as adopted. A partial one has to pass it on.
         let doubt = earlier.accounted_for.as_ref().filter(|_| self.is_partial);
         let accounted_for = doubt.map(|ids| BTreeSet::from_iter(ids).into_iter().cloned().collect());
-        (summary, Content { objects, hooks: hooks.collect(), adopted, accounted_for })
+        (summary, Content { objects, hooks: hooks.collect(), adopted, accounted_for, in_doubt: Vec::new() })
     }
 
     /// What this run adopts, and those of the `earlier` adoptions that still exist.

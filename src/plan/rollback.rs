@@ -79,8 +79,9 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     // The failed run may have stopped before it came to a Secret that it meant to adopt.
     let untouched: HashSet<Id> = earlier.whole_secrets().filter(|it| is_foreign(it)).map(Object::id).collect();
     // A revision can still have a disowned object, as when a plan from before the `disown` recorded it.
-    let is_disowned = |object: &Object| {
-        live.live.get(&object.id()).zip(tag.as_deref()).is_some_and(|(it, tag)| disown::is_disowned(it, tag))
+    let is_disowned = |object: &Object| match live.live.get(&object.id()) {
+        Some(live) => tag.as_deref().is_some_and(|tag| disown::is_disowned(live, tag)),
+        None => earlier.releases.iter().any(|(_, content)| content.in_doubt.contains(&object.id())),
     };
     let (mut manifests, roles): (Vec<_>, Vec<_>) = earlier
         .objects()

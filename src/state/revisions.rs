@@ -47,18 +47,22 @@ impl History {
     /// adopted again is the tag's.
     pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
         let (mut content, mut disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
+        let mut adopted_by_failures = Vec::new();
         for later in self.revisions.iter().rev().take_while(|later| later.number > revision.number) {
             // `disown` notes an object on every revision that has it, so one without the note has come after it.
             let noted = later.disowned();
             if disowned.iter().any(|id| !noted.contains(id))
                 && let Ok(theirs) = self.as_stored(cluster, later).await
             {
-                // A run that failed may never have created what had gone. What still exists shows its own tag.
-                let may_have = |id: &Id| later.status == Status::Succeeded || theirs.adopted.contains(id);
-                let is_back = |id: &Id| may_have(id) && theirs.objects.iter().any(|object| object.id() == *id);
-                disowned.retain(|id| noted.contains(id) || !is_back(id));
+                let has = |id: &Id| !noted.contains(id) && theirs.objects.iter().any(|object| object.id() == *id);
+                match later.status {
+                    Status::Succeeded => disowned.retain(|id| !has(id)),
+                    _ => adopted_by_failures
+                        .extend(theirs.adopted.iter().filter(|id| disowned.contains(id) && has(id)).cloned()),
+                }
             }
         }
+        content.in_doubt = disowned.extract_if(.., |id| adopted_by_failures.contains(id)).collect();
         if !disowned.is_empty() {
             content.objects.retain(|object| !disowned.contains(&object.id()));
             content.hooks.retain(|hook| !disowned.contains(&hook.id()));

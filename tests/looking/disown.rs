@@ -162,3 +162,14 @@ fn a_rollback_undoes_what_a_failed_update_did_to_an_object_that_it_adopted_again
     site.on_tag("rollback 1").ok();
     assert_eq!(site.live(&free(""))["data"]["v"], "1");
 }
+
+#[test]
+fn a_rollback_does_not_create_a_disowned_object_that_a_failed_update_only_meant_to_adopt() {
+    let (site, stays, free) = (Site::new(), config_map("stays"), config_map("free"));
+    site.update(&[&stays, &free]);
+    site.on_tag("disown -t ConfigMap/free").ok();
+    site.with("update", &[&stays, &free, &object("v1", "Namespace", "Not_Valid", json!({}))]).exits(1);
+    site.remove(&free);
+    site.on_tag("rollback 1").ok();
+    assert_eq!(site.uid(&free), None);
+}
