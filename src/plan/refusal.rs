@@ -65,7 +65,8 @@ impl Draft {
     fn check_limits(&mut self) {
         let (input, policy) = (&self.facts.request.input, self.facts.policy());
         let (count, deletions) = (self.deletions().count(), some_of(self.deletions().map(|it| &it.id)));
-        if !policy.filter.is_empty() && input.selected().next().is_none() && count == 0 {
+        if !policy.filter.is_empty() && input.selected().next().is_none() && count == 0 && self.fates.spared.is_empty()
+        {
             self.warnings.push(Filter::matches_nothing());
         }
         if !input.objects.iter().any(|it| it.role != Role::Never) && !self.facts.purpose().deploy_options().allow_empty
