@@ -1,16 +1,15 @@
 //! What an object names and cannot work without.
 
 use super::pod::{self, Reference};
-use super::{Id, Object, items, secret, text};
+use super::{Id, Object, items, text};
 
-/// What its pod specs name, and the Secrets, volumes and accounts that other common kinds do.
+/// What its pod specs name, and the Secrets and volumes that other common kinds do.
 pub fn references(object: &Object) -> Vec<Reference> {
     let (spec, home) = (&object["spec"], object.namespace());
     let secret = |name| Id::new("", "Secret", home, text(name));
     let ids: Vec<Id> = match (object.group(), object.kind()) {
         ("networking.k8s.io", "Ingress") => items(&spec["tls"]).iter().map(|tls| secret(&tls["secretName"])).collect(),
         ("", "ServiceAccount") => items(&object["imagePullSecrets"]).iter().map(|it| secret(&it["name"])).collect(),
-        ("", "Secret") => secret::account_of_token(object).into_iter().collect(),
         ("", "PersistentVolumeClaim") => vec![Id::new("", "PersistentVolume", "", text(&spec["volumeName"]))],
         ("gateway.networking.k8s.io", "Gateway") => {
             let certificates = items(&spec["listeners"]).iter().flat_map(|it| items(&it["tls"]["certificateRefs"]));

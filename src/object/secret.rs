@@ -11,9 +11,13 @@ pub fn is_secret(object: &Object) -> bool {
     object.is("", "Secret")
 }
 
+/// The type of a ServiceAccount's token.
+pub const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+
 /// Kubernetes deletes a token Secret whose ServiceAccount does not exist.
 pub fn account_of_token(object: &Object) -> Option<Id> {
-    let account = object.annotation("kubernetes.io/service-account.name").filter(|_| is_secret(object))?;
+    let is_token = object["type"] == TOKEN_TYPE && is_secret(object);
+    let account = is_token.then(|| object.annotation("kubernetes.io/service-account.name"))??;
     Some(Id::new("", "ServiceAccount", object.namespace(), account))
 }
 

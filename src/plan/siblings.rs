@@ -142,7 +142,10 @@ impl Siblings {
     /// An object of another release that names `id`.
     fn user(&self, id: &Id) -> Option<(&Sibling, &Id)> {
         let Roster { releases, named, .. } = &*self.roster;
-        let names = |desired: &Desired| references(&desired.config.open()).into_iter().map(|it| it.id).collect();
+        let names = |desired: &Desired| {
+            let config = desired.config.open();
+            references(&config).into_iter().map(|it| it.id).chain(config.implied_owner()).collect()
+        };
         let users = named.get_or_init(|| index(releases, names)).get(id)?;
         users.iter().map(|(at, user)| (&releases[*at], &user.id)).rfind(|(release, _)| release.tag != self.own_tag)
     }

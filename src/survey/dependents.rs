@@ -6,7 +6,7 @@ use futures::future::{join_all, try_join_all};
 
 use super::list_in_each;
 use crate::cluster::{Patience, Query, Reader};
-use crate::object::{Catalog, Id, Object, Resource, kinds};
+use crate::object::{Catalog, Id, Object, Resource, kinds, secret};
 use crate::plan::Candidate;
 use crate::plan::guards::{Contents, Dependents, Look, Scopes, Surroundings};
 use crate::problem::Problem;
@@ -20,8 +20,8 @@ pub async fn dependents(
 ) -> Result<Surroundings, Problem> {
     let (mut around, mut done) = (Surroundings::default(), Scopes::default());
     loop {
-        let Scopes { every_kind, claims, containers } = done.widen(&candidates, &around, look);
-        if every_kind.is_empty() && claims.is_empty() && containers.is_empty() {
+        let Scopes { every_kind, claims, tokens, containers } = done.widen(&candidates, &around, look);
+        if every_kind.is_empty() && claims.is_empty() && tokens.is_empty() && containers.is_empty() {
             return Ok(around);
         }
         let lists = listed_kinds(catalog).map(|kind| {
@@ -29,7 +29,10 @@ pub async fn dependents(
             list(cluster, kind, if is_claims { &claims } else { &every_kind }, is_claims)
         });
         let contents = containers.iter().map(async |id| (id.clone(), contents(cluster, catalog, id).await));
-        let (listed, contents) = futures::join!(try_join_all(lists), join_all(contents));
+        let (listed, tokens, contents) =
+            futures::join!(try_join_all(lists), list_tokens(cluster, &tokens), join_all(contents));
+        // First, since a copy from another list does not say that it is a token.
+        around.dependents.splice(..0, tokens?);
         for (objects, unseen_claims) in listed? {
             around.dependents.extend(objects);
             around.unseen_claims.extend(unseen_claims);
@@ -61,6 +64,16 @@ async fn list(
         Err(error) if is_claims => Err(error.during(format!("cannot list {}", kind.full_name()))),
         Err(_) => Ok(Default::default()),
     }
+}
+
+/// Only their metadata and their type, so that no credential is read.
+async fn list_tokens(cluster: &impl Reader, namespaces: &BTreeSet<String>) -> Result<Vec<Object>, Problem> {
+    let fields = format!("type={}", secret::TOKEN_TYPE);
+    let query = Query { fields: &fields, ..Query::default().metadata() };
+    let listed = list_in_each(cluster, &kinds::secrets(), namespaces, query, |_| true).await;
+    let mut tokens = listed.map_err(|error| error.during("cannot list the tokens of ServiceAccounts"))?.0;
+    tokens.iter_mut().for_each(|token| token.set(&["type"], secret::TOKEN_TYPE));
+    Ok(tokens)
 }
 
 async fn contents(cluster: &impl Reader, catalog: &Catalog, container: &Id) -> Contents {

@@ -104,19 +104,6 @@ fn an_ingress_or_an_account_keeps_the_secret_that_it_names_and_named_a_release_a
 }
 
 #[test]
-fn an_account_stays_for_as_long_as_its_token_which_kubernetes_would_delete_with_it() {
-    let (site, other) = (Site::new(), config_map("other"));
-    let [[of_wanted, wanted], [of_kept, kept], [of_dropped, dropped]] =
-        ["wanted", "kept", "dropped"].map(account_and_token);
-    let kept = annotated(&kept, "kots.io/keep", "true");
-    site.update(&[&of_wanted, &of_kept, &of_dropped, &wanted, &kept, &dropped, &other]);
-    site.sorts(&[&of_wanted, &of_kept, &kept], &[&of_dropped, &dropped], || site.update(&[&wanted, &other]))
-        .says("/wanted still names it")
-        .says("/kept, which stays");
-    site.sorts(&[&of_kept, &kept], &[&of_wanted, &wanted], || site.on_tag("delete").ok());
-}
-
-#[test]
 fn a_foreign_workload_without_pods_keeps_a_claim_unless_it_has_finished() {
     let site = Site::new();
     let [idle, done] = ["idle", "done"].map(claim);

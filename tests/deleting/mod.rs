@@ -12,6 +12,7 @@ mod ownership;
 mod previous;
 mod refusals;
 mod slips;
+mod tokens;
 mod uninstall;
 mod volumes;
 mod warnings;

@@ -68,6 +68,18 @@ fn a_release_spares_what_another_one_names_holds_or_may_have() {
 }
 
 #[test]
+fn a_release_spares_the_account_of_a_token_that_another_one_is_about_to_create_or_keeps() {
+    let (repo, [a, b], [account, token]) = (Repo::new(), ["a", "b"].map(config_map), account_and_token("robot"));
+    let token = annotated(&token, "kots.io/keep", "true");
+    repo.declare(&[("a", &[&a, &account]), ("b", &[&b])]);
+    repo.prod("update").ok();
+    repo.declare(&[("a", &[&a]), ("b", &[&b, &token])]);
+    repo.eu.sorts(&[&account], &[], || repo.prod("update").ok().says("of release b still names it"));
+    repo.declare(&[("a", &[&a]), ("b", &[&b])]);
+    repo.eu.sorts(&[&account, &token], &[], || repo.prod("update").ok().says("/robot, which stays"));
+}
+
+#[test]
 fn deleting_a_release_spares_what_has_moved_and_nothing_is_taken_from_outside_the_environment() {
     let (repo, [a, moving, foreign]) = (Repo::new(), ["a", "moving", "foreign"].map(config_map));
     repo.declare(&[("a", &[&a, &moving])]);

@@ -99,9 +99,12 @@ impl<'a> Guard<'a> {
             )));
         }
         let verb = if candidate.id.is_namespace() { "holds" } else { "owns" };
-        // A dependent that is replaced is going too, and is wanted all the same. A hook goes by its own delete policy.
-        let is_wanted = |it: &Object| candidate.basis != Basis::Hook && self.facts.rules.is_wanted(&it.id(), it);
-        let stays = |it: &&Object| !self.fates.is_going(it.uid()) || is_wanted(it);
+        // A dependent that is replaced is going too, and is wanted all the same. One that is to be deleted may have been
+        // marked since the plan was made. A hook goes by its own delete policy.
+        let is_kept = |it: &Object| {
+            self.facts.rules.is_wanted(&it.id(), it) || marked::mark(it, Basis::Named, self.facts).is_some()
+        };
+        let stays = |it: &&Object| !self.fates.is_going(it.uid()) || (candidate.basis != Basis::Hook && is_kept(it));
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
@@ -124,7 +127,7 @@ impl<'a> Guard<'a> {
     /// The objects of the input that would go with `object`. They may not exist yet, so no list shows them.
     fn wanted_with(&self, object: &Object) -> Vec<Id> {
         let (id, rules) = (object.id(), &self.facts.rules);
-        // These count in any role, also as a hook.
+        // `implied_owners_of_wanted` leaves out Endpoints that are a hook or are never applied.
         let endpoints = kinds::endpoints_of(&id).filter(|endpoints| rules.wanted.contains_key(endpoints));
         let inside = || rules.wanted.keys().filter(|it| is_inside(it, &id, &self.facts.catalog)).min();
         let inside = if id.is_namespace() || id.is_crd() { inside() } else { None };

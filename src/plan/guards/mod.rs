@@ -138,7 +138,7 @@ impl Rules {
     }
 }
 
-/// What an object names, and the UIDs of its owners.
+/// What an object names, the UIDs of its owners, and its implied owner.
 struct Ties {
     named: Vec<Id>,
     owners: Vec<String>,

@@ -20,6 +20,8 @@ pub struct Scopes {
     /// Namespaces in which every kind is listed, since an operator can make objects of any.
     pub every_kind: BTreeSet<String>,
     pub claims: BTreeSet<String>,
+    /// Namespaces whose token Secrets are listed. No other list shows which Secrets those are.
+    pub tokens: BTreeSet<String>,
     /// Namespaces and CRDs whose contents are listed.
     pub containers: BTreeSet<Id>,
 }
@@ -36,6 +38,9 @@ impl Scopes {
         for (new, done) in [(&mut new.every_kind, &mut self.every_kind), (&mut new.claims, &mut self.claims)] {
             new.retain(|namespace| !done.contains("") && done.insert(namespace.clone()));
         }
+        let doomed = candidates.iter().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
+        let homes = doomed.filter(|it| it.is("", "ServiceAccount")).map(|account| account.namespace().to_owned());
+        new.tokens = homes.filter(|namespace| self.tokens.insert(namespace.clone())).collect();
         new.containers.retain(|id| self.containers.insert(id.clone()));
         new
     }

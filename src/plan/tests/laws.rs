@@ -22,7 +22,10 @@ fn universe() -> Vec<Object> {
             ["Widget", "StatefulSet", "Deployment", "Service", "Endpoints", "ConfigMap", "PersistentVolumeClaim"];
         all.extend(kinds.iter().flat_map(|kind| ["a", "b"].map(|name| config(kind, &format!("{namespace}/{name}")))));
         let [account, token] = ["ServiceAccount", "Secret"].map(|kind| config(kind, &format!("{namespace}/a")));
-        all.extend([account, annotated(token, ACCOUNT, "a")]);
+        all.extend([
+            account,
+            with(annotated(token, ACCOUNT, "a"), json!({"type": "kubernetes.io/service-account-token"})),
+        ]);
     }
     all
 }
@@ -58,7 +61,7 @@ impl Scene {
 
     /// Adds marks and owners.
     fn meddle(&mut self) {
-        let objects: Vec<Object> = self.world.objects.iter().filter(|it| it.kind() != "Secret").cloned().collect();
+        let objects: Vec<Object> = self.world.objects.clone();
         for object in &objects {
             if self.random.u8(..14) == 0 && object.kind() != "Endpoints" {
                 self.world.edit(&object.id(), json!({"metadata": {"annotations": {"kots.io/keep": "true"}}}));

@@ -1,0 +1,66 @@
+//! Kubernetes deletes a token Secret with its ServiceAccount, although no owner reference says so.
+
+use serde_json::{Value, json};
+
+use crate::support::Site;
+use crate::support::objects::*;
+use crate::support::proxy::{Fault, Proxy};
+
+fn marked(token: &Value) -> Value {
+    annotated(token, "kots.io/keep", "true")
+}
+
+#[test]
+fn an_account_stays_for_as_long_as_a_token_that_is_wanted_or_marked() {
+    let site = Site::new();
+    let [[of_wanted, wanted], [of_kept, kept], [of_dropped, dropped]] =
+        ["wanted", "kept", "dropped"].map(account_and_token);
+    let kept = marked(&kept);
+    site.update(&[&of_wanted, &of_kept, &of_dropped, &wanted, &kept, &dropped]);
+    site.sorts(&[&of_wanted, &of_kept, &kept], &[&of_dropped, &dropped], || site.update(&[&wanted]))
+        .says("/wanted, which is in the input")
+        .says("/kept, which stays");
+    site.sorts(&[&of_kept, &kept], &[], || site.with("delete", &[&of_kept]).ok());
+    site.sorts(&[&of_kept, &kept], &[&of_wanted, &wanted], || site.on_tag("delete").ok());
+}
+
+#[test]
+fn a_token_outside_the_tag_keeps_its_account_if_it_is_marked_or_another_tags() {
+    let site = Site::new();
+    let [[of_kept, kept], [of_theirs, theirs], [of_plain, plain]] = ["kept", "theirs", "plain"].map(account_and_token);
+    site.update(&[&of_kept, &of_theirs, &of_plain]);
+    site.create(&marked(&kept));
+    site.create(&plain);
+    site.with_tag("other").update(&[&theirs]);
+    site.sorts(&[&of_kept, &of_theirs], &[&of_plain], || site.update(&[&config_map("a")])).says("/theirs, which");
+}
+
+#[test]
+fn a_secret_that_only_names_an_account_does_not_keep_it() {
+    let site = Site::new();
+    let [[of_opaque, opaque], [of_untyped, untyped]] = ["opaque", "untyped"].map(account_and_token);
+    let (opaque, untyped) = (with(&opaque, json!({"type": "Opaque"})), with(&untyped, json!({"type": null})));
+    site.update(&[&of_opaque, &of_untyped, &opaque, &untyped]);
+    site.sorts(&[&opaque, &untyped], &[&of_opaque, &of_untyped], || site.update(&[&opaque, &untyped]));
+}
+
+#[test]
+fn a_delete_policy_spares_the_account_of_a_marked_token() {
+    let site = Site::new();
+    let [account, token] = account_and_token("migrator").map(|it| annotated(&it, "helm.sh/hook", "pre-install"));
+    let account = annotated(&account, "helm.sh/hook-delete-policy", "hook-succeeded");
+    site.update(&[&account, &marked(&token), &config_map("a")]).says("/migrator, which stays");
+    assert!(site.uid(&account).is_some());
+}
+
+#[test]
+fn a_token_that_is_marked_after_the_plan_was_made_still_keeps_its_account() {
+    let (site, [account, token]) = (Site::new(), account_and_token("robot"));
+    site.update(&[&account, &token]);
+    let late = token.clone();
+    let proxy = Proxy::once(&site, "POST", "/configmaps", move |site| {
+        site.edit(&late, json!({"metadata": {"annotations": {"kots.io/keep": "true"}}}));
+        Fault::None
+    });
+    site.sorts(&[&account, &token], &[], || proxy.site.update(&[&config_map("a")]));
+}
