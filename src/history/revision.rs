@@ -104,7 +104,7 @@ pub struct Content {
     /// Set if an earlier revision could not be read, and this one is partial. Anything but these may be adopted too.
     #[serde(default, rename = "accountedFor", skip_serializing_if = "Option::is_none")]
     pub accounted_for: Option<Vec<Id>>,
-    /// Its objects that were disowned, and that a failed update meant to adopt again. It may not have come to them.
+    /// Its objects that were disowned, and that a later update meant to adopt again. It may have failed before it did.
     #[serde(skip)]
     pub in_doubt: Vec<Id>,
 }

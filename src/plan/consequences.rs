@@ -66,6 +66,10 @@ pub fn of_blind_spots(draft: &Draft, around: &Surroundings) -> Vec<Problem> {
         let what = format!("PVCs cannot be listed, so it is not known whether any go along with {owners}");
         warnings.push(Problem::new(what).hint("grant list on persistentvolumeclaims"));
     }
+    if let Some(accounts) = deleted(&|id| id.is("", "ServiceAccount") && around.unseen_tokens.contains(&id.namespace)) {
+        let what = format!("Secrets cannot be listed, so it is not known whether any tokens go along with {accounts}");
+        warnings.push(Problem::new(what).hint("grant list on secrets"));
+    }
     let home = &draft.facts.request.input.default_namespace;
     let seems_bounded =
         matches!(draft.facts.purpose(), Purpose::Delete { options, named: None } if options.names_namespace);

@@ -139,6 +139,12 @@ impl Siblings {
         }
     }
 
+    /// Whether `tag` is another release that this command leaves without objects.
+    pub fn is_being_emptied(&self, tag: &str) -> bool {
+        let wants_nothing = |it: &Sibling| it.input.as_ref().is_some_and(|input| input.objects.is_empty());
+        self.others().any(|release| release.tag == tag && release.is_running && wants_nothing(release))
+    }
+
     /// An object of another release that names `id`.
     fn user(&self, id: &Id) -> Option<(&Sibling, &Id)> {
         let Roster { releases, named, .. } = &*self.roster;

@@ -31,8 +31,10 @@ pub async fn dependents(
         let contents = containers.iter().map(async |id| (id.clone(), contents(cluster, catalog, id).await));
         let (listed, tokens, contents) =
             futures::join!(try_join_all(lists), list_tokens(cluster, &tokens), join_all(contents));
+        let (tokens, unseen_tokens) = tokens?;
         // First, since a copy from another list does not say that it is a token.
-        around.dependents.splice(..0, tokens?);
+        around.dependents.splice(..0, tokens);
+        around.unseen_tokens.extend(unseen_tokens);
         for (objects, unseen_claims) in listed? {
             around.dependents.extend(objects);
             around.unseen_claims.extend(unseen_claims);
@@ -66,14 +68,17 @@ async fn list(
     }
 }
 
-/// Only their metadata and their type, so that no credential is read.
-async fn list_tokens(cluster: &impl Reader, namespaces: &BTreeSet<String>) -> Result<Vec<Object>, Problem> {
+/// Only their metadata is read, and the selector tells their type. Also returns where they may not be listed.
+async fn list_tokens(
+    cluster: &impl Reader,
+    namespaces: &BTreeSet<String>,
+) -> Result<(Vec<Object>, Vec<String>), Problem> {
     let fields = format!("type={}", secret::TOKEN_TYPE);
     let query = Query { fields: &fields, ..Query::default().metadata() };
     let listed = list_in_each(cluster, &kinds::secrets(), namespaces, query, |_| true).await;
-    let mut tokens = listed.map_err(|error| error.during("cannot list the tokens of ServiceAccounts"))?.0;
+    let (mut tokens, forbidden) = listed.map_err(|error| error.during("cannot list the tokens of ServiceAccounts"))?;
     tokens.iter_mut().for_each(|token| token.set(&["type"], secret::TOKEN_TYPE));
-    Ok(tokens)
+    Ok((tokens, forbidden.into_iter().cloned().collect()))
 }
 
 async fn contents(cluster: &impl Reader, catalog: &Catalog, container: &Id) -> Contents {

@@ -64,3 +64,31 @@ fn a_token_that_is_marked_after_the_plan_was_made_still_keeps_its_account() {
     });
     site.sorts(&[&account, &token], &[], || proxy.site.update(&[&config_map("a")]));
 }
+
+#[test]
+fn a_token_that_a_workload_of_the_input_mounts_keeps_its_account() {
+    let (site, [account, token]) = (Site::new(), account_and_token("robot"));
+    let user = workload("Deployment", "user", mounting(&token));
+    site.update(&[&account, &user]);
+    site.create(&token);
+    site.sorts(&[&account], &[], || site.update(&[&user])).says("/user still names");
+}
+
+#[test]
+fn a_token_that_goes_with_its_account_does_not_keep_their_namespace() {
+    let site = Site::new();
+    let home = site.unique("home");
+    let [account, token] = account_and_token("robot").map(|it| inside(&it, &home));
+    site.update(&[&namespace(&home), &account]);
+    site.create(&token);
+    site.on_tag("delete --dry-run").ok().says("2 to delete").never_says("spared");
+}
+
+#[test]
+fn a_run_that_may_not_list_tokens_says_so_and_deletes_the_account() {
+    let (site, [account, _]) = (Site::new(), account_and_token("robot"));
+    let limited =
+        site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps", "serviceaccounts"], "verbs": ["*"]}]));
+    limited.update(&[&account, &config_map("a")]);
+    site.sorts(&[], &[&account], || limited.update(&[&config_map("a")])).says("whether any tokens go along");
+}

@@ -80,6 +80,15 @@ fn a_release_spares_the_account_of_a_token_that_another_one_is_about_to_create_o
 }
 
 #[test]
+fn a_dependent_of_another_release_keeps_its_owner_unless_both_releases_are_deleted() {
+    let (repo, [account, token]) = (Repo::new(), account_and_token("robot"));
+    repo.declare_with(&[("a", &[&account]), ("b", &[&token])], json!({"releases": {"a": {"needs": ["b"]}}}));
+    repo.prod("update").ok();
+    repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --release a").exits(1));
+    repo.eu.sorts(&[], &[&account, &token], || repo.prod("delete --all-releases").ok());
+}
+
+#[test]
 fn deleting_a_release_spares_what_has_moved_and_nothing_is_taken_from_outside_the_environment() {
     let (repo, [a, moving, foreign]) = (Repo::new(), ["a", "moving", "foreign"].map(config_map));
     repo.declare(&[("a", &[&a, &moving])]);

@@ -40,7 +40,9 @@ pub struct Guard<'a> {
 impl<'a> Guard<'a> {
     pub fn new(fates: &'a Fates, facts: &'a Facts, around: &'a Surroundings) -> Self {
         let spared = fates.spared.iter().map(|it| (&it.candidate.id, &it.reason)).collect();
-        let mut guard = Self { fates, facts, around, spared, dependents: HashSet::new() };
+        let follows = |it: &&Object| it.implied_owner().is_some_and(|owner| fates.going_ids.contains(&owner));
+        let dependents = around.dependents.iter().filter(follows).map(Object::uid).collect();
+        let mut guard = Self { fates, facts, around, spared, dependents };
         let all = || around.contents.values().flat_map(|contents| &contents.objects);
         let present: HashSet<&str> = all().filter(|it| !it.is_terminating()).map(Object::uid).collect();
         let mut open: Vec<&Object> = all().filter(|object| !object.owners().is_empty()).collect();

@@ -99,12 +99,9 @@ impl<'a> Guard<'a> {
             )));
         }
         let verb = if candidate.id.is_namespace() { "holds" } else { "owns" };
-        // A dependent that is replaced is going too, and is wanted all the same. One that is to be deleted may have been
-        // marked since the plan was made. A hook goes by its own delete policy.
-        let is_kept = |it: &Object| {
-            self.facts.rules.is_wanted(&it.id(), it) || marked::mark(it, Basis::Named, self.facts).is_some()
-        };
-        let stays = |it: &&Object| !self.fates.is_going(it.uid()) || (candidate.basis != Basis::Hook && is_kept(it));
+        // A hook goes by its own delete policy, although it is in the input.
+        let stays =
+            |it: &&Object| !self.fates.is_going(it.uid()) || (candidate.basis != Basis::Hook && self.is_kept(it));
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
@@ -114,6 +111,13 @@ impl<'a> Guard<'a> {
             let doomed = [&candidate.object].into_iter().chain(dependents).filter(|it| it.is_data());
             doomed.filter_map(|claim| self.around.volumes.get(&claim.id())).filter(stays).find_map(|it| self.volume(it))
         })
+    }
+
+    /// Whether a dependent that is going has to be protected all the same: it is only being replaced, or it has been
+    /// marked since the plan was made. kubecfg's strategy does not count, since a deletion by name goes despite it.
+    fn is_kept(&self, dependent: &Object) -> bool {
+        self.facts.rules.is_wanted(&dependent.id(), dependent)
+            || marked::mark(dependent, Basis::Named, self.facts).is_some()
     }
 
     /// Why a PersistentVolume must not go along with its claim.
@@ -151,11 +155,18 @@ impl<'a> Guard<'a> {
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
         }
-        if let Some(tag) = self.around.declared.tag_of(id).filter(|_| !rules.tags.is_empty()) {
+        if let Some(user) = rules.named_by.get(id).filter(|_| is_free) {
+            return Some(Reason::unasked(format!("{user} still names")));
+        }
+        // Releases that are deleted together must not hold each other up.
+        let counts = |tag: &str| {
+            !rules.tags.is_empty() && !(self.facts.request.uninstalls() && self.facts.siblings().is_being_emptied(tag))
+        };
+        if let Some(tag) = self.around.declared.tag_of(id).filter(|tag| counts(tag)) {
             return Some(Reason::unasked(format!("the latest release of tag {tag:?} has")));
         }
         if !id.is_claim() {
-            let is_anothers = |tag: &String| !rules.tags.is_empty() && !rules.tags.contains(tag);
+            let is_anothers = |tag: &String| counts(tag) && !rules.tags.contains(tag);
             let tag = is_free.then(|| carried_tag(dependent)).flatten().filter(is_anothers)?;
             return Some(Reason::unasked(format!("belongs to tag {tag:?}")));
         }

@@ -167,6 +167,8 @@ pub struct Surroundings {
     pub dependents: Vec<Object>,
     /// The namespaces whose claims may not be listed.
     pub unseen_claims: BTreeSet<String>,
+    /// The same for token Secrets.
+    pub unseen_tokens: BTreeSet<String>,
     pub declared: Declared,
     /// What each Namespace and CRD holds.
     pub contents: HashMap<Id, Contents>,
