@@ -139,21 +139,16 @@ impl Siblings {
         }
     }
 
-    /// Whether `tag` is another release that this command leaves without objects.
-    pub fn is_being_emptied(&self, tag: &str) -> bool {
-        let wants_nothing = |it: &Sibling| it.input.as_ref().is_some_and(|input| input.objects.is_empty());
-        self.others().any(|release| release.tag == tag && release.is_running && wants_nothing(release))
-    }
-
-    /// An object of another release that names `id`.
-    fn user(&self, id: &Id) -> Option<(&Sibling, &Id)> {
+    /// An object of another release that names `id`, as a message calls it.
+    pub fn user(&self, id: &Id) -> Option<String> {
         let Roster { releases, named, .. } = &*self.roster;
         let names = |desired: &Desired| {
             let config = desired.config.open();
             references(&config).into_iter().map(|it| it.id).chain(config.implied_owner()).collect()
         };
         let users = named.get_or_init(|| index(releases, names)).get(id)?;
-        users.iter().map(|(at, user)| (&releases[*at], &user.id)).rfind(|(release, _)| release.tag != self.own_tag)
+        let (at, user) = users.iter().rfind(|(at, _)| releases[*at].tag != self.own_tag)?;
+        Some(format!("{} of release {}", user.id, releases[*at].name))
     }
 
     /// Why another release keeps `id` from being deleted. `holds` says whether deleting it would take an object along.
@@ -170,8 +165,7 @@ impl Siblings {
         if let Some(unknown) = self.others().find(|release| release.input.is_none()) {
             return Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)));
         }
-        let (release, user) = self.user(id)?;
-        Some(Reason::unasked(format!("{user} of release {} still names it", release.name)))
+        Some(Reason::unasked(format!("{} still names it", self.user(id)?)))
     }
 
     /// A delete hook cleans up after a release that is gone. `stored` has such hooks, and the release's other objects.

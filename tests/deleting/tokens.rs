@@ -75,6 +75,15 @@ fn a_token_that_a_workload_of_the_input_mounts_keeps_its_account() {
 }
 
 #[test]
+fn a_token_that_a_hook_of_the_input_mounts_keeps_its_account() {
+    let (site, [account, token]) = (Site::new(), account_and_token("robot"));
+    let hook = annotated(&pod("check", mounting(&token)), "helm.sh/hook", "test");
+    site.update(&[&account, &config_map("a")]);
+    site.create(&token);
+    site.sorts(&[&account], &[], || site.update(&[&config_map("a"), &hook])).says("/check still names");
+}
+
+#[test]
 fn a_token_that_goes_with_its_account_does_not_keep_their_namespace() {
     let site = Site::new();
     let home = site.unique("home");

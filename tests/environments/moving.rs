@@ -80,12 +80,45 @@ fn a_release_spares_the_account_of_a_token_that_another_one_is_about_to_create_o
 }
 
 #[test]
-fn a_dependent_of_another_release_keeps_its_owner_unless_both_releases_are_deleted() {
+fn a_dependent_of_another_release_keeps_its_owner_until_that_release_has_deleted_it() {
     let (repo, [account, token]) = (Repo::new(), account_and_token("robot"));
-    repo.declare_with(&[("a", &[&account]), ("b", &[&token])], json!({"releases": {"a": {"needs": ["b"]}}}));
+    let releases: [(&str, &[&Value]); 2] = [("a", &[&account]), ("b", &[&token])];
+    repo.declare_with(&releases, needs("b", &["a"]));
     repo.prod("update").ok();
-    repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --release a").exits(1));
     repo.eu.sorts(&[], &[&account, &token], || repo.prod("delete --all-releases").ok());
+    repo.prod("update").ok();
+    repo.declare_with(&releases, needs("a", &["b"]));
+    repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --all-releases").exits(1)).says("/robot, which");
+    repo.eu.sorts(&[&account], &[&token], || repo.prod("delete --release b").ok());
+    repo.eu.sorts(&[], &[&account], || repo.prod("delete --all-releases").ok());
+}
+
+#[test]
+fn a_dependent_that_its_own_release_spares_keeps_its_owner() {
+    let [account, token] = account_and_token("robot");
+    let user = workload("Deployment", "user", mounting(&token));
+    for order in [json!({}), needs("b", &["a"])] {
+        let repo = Repo::new();
+        repo.declare_with(&[("a", &[&account]), ("b", &[&token]), ("c", &[&user])], order);
+        repo.prod("update --release a").ok();
+        repo.prod("update").ok();
+        repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --release a --release b").exits(1));
+    }
+}
+
+#[test]
+fn a_dependent_that_another_release_names_or_is_about_to_adopt_keeps_its_owner() {
+    let (repo, a, [account, token]) = (Repo::new(), config_map("a"), account_and_token("robot"));
+    let user = workload("Deployment", "user", mounting(&token));
+    let [other_account, adopted] = account_and_token("other");
+    repo.declare(&[("a", &[&a, &account, &other_account]), ("b", &[&user])]);
+    repo.prod("update").ok();
+    repo.eu.create(&token);
+    repo.eu.create(&adopted);
+    let adopted = with(&adopted, json!({"metadata": {"annotations": null}}));
+    repo.declare(&[("a", &[&a]), ("b", &[&user, &adopted])]);
+    let run = repo.eu.sorts(&[&account, &other_account], &[], || repo.prod("update --release a").ok());
+    run.says("/user of release b still names").says("/other, which release b has");
 }
 
 #[test]

@@ -155,18 +155,18 @@ impl<'a> Guard<'a> {
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
         }
-        if let Some(user) = rules.named_by.get(id).filter(|_| is_free) {
+        if let Some(user) = is_free.then(|| self.user(id)).flatten() {
             return Some(Reason::unasked(format!("{user} still names")));
         }
-        // Releases that are deleted together must not hold each other up.
-        let counts = |tag: &str| {
-            !rules.tags.is_empty() && !(self.facts.request.uninstalls() && self.facts.siblings().is_being_emptied(tag))
-        };
-        if let Some(tag) = self.around.declared.tag_of(id).filter(|tag| counts(tag)) {
+        if let Some(release) = self.facts.siblings().declaring(id).next() {
+            return Some(Reason::unasked(format!("release {} has", release.name)));
+        }
+        // That holds even if the same command deletes that tag, which may spare the dependent.
+        if let Some(tag) = self.around.declared.tag_of(id).filter(|_| !rules.tags.is_empty()) {
             return Some(Reason::unasked(format!("the latest release of tag {tag:?} has")));
         }
         if !id.is_claim() {
-            let is_anothers = |tag: &String| counts(tag) && !rules.tags.contains(tag);
+            let is_anothers = |tag: &String| !rules.tags.is_empty() && !rules.tags.contains(tag);
             let tag = is_free.then(|| carried_tag(dependent)).flatten().filter(is_anothers)?;
             return Some(Reason::unasked(format!("belongs to tag {tag:?}")));
         }
@@ -174,6 +174,13 @@ impl<'a> Guard<'a> {
         let asked = is_excepted || marked::not_restorable(dependent, self.facts).is_some();
         let is_anothers = ownership(dependent, Basis::Claim, rules) != Ownership::Ours;
         (asked || is_anothers).then(|| Reason { text: "stays".to_owned(), asked })
+    }
+
+    /// An object of the input, or of another release of the environment, that names `id`.
+    fn user(&self, id: &Id) -> Option<String> {
+        let rules = &self.facts.rules;
+        let own = rules.named_by.get(id).or(rules.named_by_hooks.get(id));
+        own.map(Id::to_string).or_else(|| self.facts.siblings().user(id))
     }
 }
 
