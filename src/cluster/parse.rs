@@ -73,10 +73,19 @@ impl<'de> Visitor<'de> for Fields {
 #[derive(Deserialize)]
 pub struct Page {
     #[serde(default)]
+    kind: String,
+    #[serde(default)]
     pub metadata: PageMetadata,
-    // Required, though it may be null: an answer that is no list must not pass for an empty one.
-    #[serde(deserialize_with = "Option::deserialize")]
     pub items: Option<Vec<Item>>,
+}
+
+/// Some kinds leave `items` out of an empty list. An answer that is no list must not pass for one of those.
+pub fn page(bytes: &[u8]) -> Result<Page, Error> {
+    let page: Page = json(bytes)?;
+    match page.items.is_some() || page.kind.ends_with("List") {
+        true => Ok(page),
+        false => Err(Error::Malformed("something other than a list".to_owned())),
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -85,4 +94,23 @@ pub struct PageMetadata {
     pub resource_version: String,
     pub r#continue: String,
     pub remaining_item_count: Option<usize>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::page;
+
+    #[test]
+    fn only_a_list_may_come_without_items() {
+        let count = |text: &str| page(text.as_bytes()).ok().map(|page| page.items.into_iter().flatten().count());
+        assert_eq!(
+            count(r#"{"kind": "ValidatingAdmissionPolicyList", "metadata": {"resourceVersion": "9"}}"#),
+            Some(0)
+        );
+        assert_eq!(count(r#"{"kind": "PodList", "items": null}"#), Some(0));
+        assert_eq!(count(r#"{"kind": "Flock", "items": [{}]}"#), Some(1));
+        for other in ["{}", r#"{"kind": "Status", "status": "Success"}"#, r#"{"kind": "PodList", "items": 1}"#] {
+            assert_eq!(count(other), None, "{other}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use super::parse::{self, Item, Page};
+use super::parse::{self, Item};
 use super::request::{Request, path};
 use super::{Cluster, Deletion, DryRun, Error, Listing, Mode, Query, Reader, Written};
 use crate::object::{Id, Object, Resource, items};
@@ -50,8 +50,8 @@ impl Reader for Cluster {
             if query.metadata_only {
                 request.accept = METADATA_LIST;
             }
-            let page: Page = match self.send(&request).await {
-                Ok(answer) => parse::json(&answer.body)?,
+            let page = match self.send(&request).await {
+                Ok(answer) => parse::page(&answer.body)?,
                 Err(error) if error.code() == 410 && restarts < RESTARTS => {
                     (objects, token, restarts) = (Vec::new(), String::new(), restarts + 1);
                     continue;
