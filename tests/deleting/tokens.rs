@@ -84,6 +84,17 @@ fn a_token_that_a_hook_of_the_input_mounts_keeps_its_account() {
 }
 
 #[test]
+fn a_token_that_only_a_hook_mounts_does_not_hold_against_a_delete_policy() {
+    let (site, [account, token]) = (Site::new(), account_and_token("migrator"));
+    let account = annotated(&account, "helm.sh/hook", "pre-install");
+    let account = annotated(&account, "helm.sh/hook-delete-policy", "hook-succeeded");
+    let hook = annotated(&pod("check", mounting(&token)), "helm.sh/hook", "test");
+    site.create(&token);
+    site.update(&[&account, &hook, &config_map("a")]).never_says("still names");
+    assert_eq!(site.uid(&account), None);
+}
+
+#[test]
 fn a_token_that_goes_with_its_account_does_not_keep_their_namespace() {
     let site = Site::new();
     let home = site.unique("home");

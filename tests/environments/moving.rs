@@ -83,11 +83,16 @@ fn a_release_spares_the_account_of_a_token_that_another_one_is_about_to_create_o
 fn a_dependent_of_another_release_keeps_its_owner_until_that_release_has_deleted_it() {
     let (repo, [account, token]) = (Repo::new(), account_and_token("robot"));
     let releases: [(&str, &[&Value]); 2] = [("a", &[&account]), ("b", &[&token])];
-    repo.declare_with(&releases, needs("b", &["a"]));
-    repo.prod("update").ok();
-    repo.eu.sorts(&[], &[&account, &token], || repo.prod("delete --all-releases").ok());
-    repo.prod("update").ok();
-    repo.declare_with(&releases, needs("a", &["b"]));
+    let install_and_order = |order: Value| {
+        repo.declare_with(&releases, needs("b", &["a"]));
+        repo.prod("update").ok();
+        repo.declare_with(&releases, order);
+    };
+    for order in [needs("b", &["a"]), json!({})] {
+        install_and_order(order);
+        repo.eu.sorts(&[], &[&account, &token], || repo.prod("delete --all-releases").ok());
+    }
+    install_and_order(needs("a", &["b"]));
     repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --all-releases").exits(1)).says("/robot, which");
     repo.eu.sorts(&[&account], &[&token], || repo.prod("delete --release b").ok());
     repo.eu.sorts(&[], &[&account], || repo.prod("delete --all-releases").ok());

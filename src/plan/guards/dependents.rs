@@ -104,12 +104,16 @@ impl<'a> Guard<'a> {
             |it: &&Object| !self.fates.is_going(it.uid()) || (candidate.basis != Basis::Hook && self.is_kept(it));
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
-            let reason = self.mark(dependent).or_else(|| self.need(&id, dependent).filter(|_| is_lost(&id)))?;
+            let reason =
+                self.mark(dependent).or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
         });
         by_dependent.or_else(|| {
             let doomed = [&candidate.object].into_iter().chain(dependents).filter(|it| it.is_data());
-            doomed.filter_map(|claim| self.around.volumes.get(&claim.id())).filter(stays).find_map(|it| self.volume(it))
+            doomed
+                .filter_map(|claim| self.around.volumes.get(&claim.id()))
+                .filter(stays)
+                .find_map(|it| self.volume(it, candidate.basis))
         })
     }
 
@@ -121,10 +125,10 @@ impl<'a> Guard<'a> {
     }
 
     /// Why a PersistentVolume must not go along with its claim.
-    fn volume(&self, volume: &Object) -> Option<Reason> {
+    fn volume(&self, volume: &Object, basis: Basis) -> Option<Reason> {
         let (id, marked) = (volume.id(), marked::keep_reason(volume, self.facts));
         let marked = marked.map(|reason| Reason { text: format!("stays, as {}", reason.text), ..reason });
-        let reason = marked.or_else(|| self.need(&id, volume))?;
+        let reason = marked.or_else(|| self.need(&id, volume, basis))?;
         Some(Reason { text: format!("Kubernetes would also delete {id}, which {}", reason.text), ..reason })
     }
 
@@ -144,8 +148,8 @@ impl<'a> Guard<'a> {
         Some(Reason { text: format!("stays, as {}", reason.text), ..reason })
     }
 
-    /// Any other reason why `dependent` must stay.
-    fn need(&self, id: &Id, dependent: &Object) -> Option<Reason> {
+    /// Any other reason why `dependent` must stay. `basis` is why its owner would go.
+    fn need(&self, id: &Id, dependent: &Object, basis: Basis) -> Option<Reason> {
         let rules = &self.facts.rules;
         if rules.is_wanted(id, dependent) {
             return Some(Reason::unasked("is in the input"));
@@ -155,7 +159,7 @@ impl<'a> Guard<'a> {
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
         }
-        if let Some(user) = is_free.then(|| self.user(id)).flatten() {
+        if let Some(user) = is_free.then(|| self.user(id, basis)).flatten() {
             return Some(Reason::unasked(format!("{user} still names")));
         }
         if let Some(release) = self.facts.siblings().declaring(id).next() {
@@ -177,9 +181,8 @@ impl<'a> Guard<'a> {
     }
 
     /// An object of the input, or of another release of the environment, that names `id`.
-    fn user(&self, id: &Id) -> Option<String> {
-        let rules = &self.facts.rules;
-        let own = rules.named_by.get(id).or(rules.named_by_hooks.get(id));
+    fn user(&self, id: &Id, basis: Basis) -> Option<String> {
+        let own = self.facts.rules.user(id, basis);
         own.map(Id::to_string).or_else(|| self.facts.siblings().user(id))
     }
 }

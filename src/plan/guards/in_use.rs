@@ -124,8 +124,7 @@ impl<'a> Guard<'a> {
             let mut wanted = self.rules.wanted.values();
             id.is_claim().then(|| wanted.find(|it| has_made(&it.config, &candidate.object)).map(|it| &it.id)).flatten()
         };
-        let hook = self.rules.named_by_hooks.get(id).filter(|_| candidate.basis != Basis::Hook);
-        if let Some(workload) = self.rules.named_by.get(id).or_else(maker).or(hook) {
+        if let Some(workload) = self.rules.user(id, candidate.basis).or_else(maker) {
             return Some(Reason::unasked(format!("{workload} still names it")));
         }
         let makers = self.claim_makers.iter().filter(|holder| has_made(holder.object, &candidate.object));

@@ -55,7 +55,7 @@ pub struct Rules {
     pub wanted_uids: HashSet<String>,
     /// What wanted objects name, to the first that does.
     pub named_by: HashMap<Id, Id>,
-    /// The same for hooks. It does not hold against their own delete policies.
+    /// The same for hooks.
     pub named_by_hooks: HashMap<Id, Id>,
     /// The UIDs of the owners of wanted objects, to one such object.
     pub owners_of_wanted: HashMap<String, Id>,
@@ -131,6 +131,11 @@ impl Rules {
     fn is_wanted(&self, id: &Id, object: &Object) -> bool {
         let is_leftover = || hook::generator(object).is_some_and(|hook| self.wanted.contains_key(&hook));
         self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid()) || is_leftover()
+    }
+
+    /// An object of the input that names `id`. What hooks name does not hold against their own delete policies.
+    fn user(&self, id: &Id, basis: Basis) -> Option<&Id> {
+        self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook))
     }
 
     fn is_applied(&self, id: &Id) -> bool {
