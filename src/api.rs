@@ -85,9 +85,9 @@ impl Error {
     }
 
     pub fn is_webhook_down(&self) -> bool {
-        self.code() >= 500
-            && !self.is_denial()
-            && (self.says("failed calling webhook") || self.says("conversion webhook"))
+        // The last is what older servers say of a CRD whose conversion webhook has no valid `caBundle`.
+        let signs = ["failed calling webhook", "conversion webhook", "error resolving resource"];
+        self.code() >= 500 && !self.is_denial() && signs.iter().any(|sign| self.says(sign))
     }
 
     pub fn has_unknown_field(&self) -> bool {

@@ -37,7 +37,13 @@ pub fn program(name: &str) -> PathBuf {
 
 /// Admission policies were switched off, and in beta, until Kubernetes 1.30.
 pub fn has_only_beta_policies() -> bool {
-    env::var("DEPLOY_LAB_KUBERNETES").is_ok_and(|version| version.starts_with("1.29"))
+    is_older_than(30)
+}
+
+/// Whether the servers are older than this minor version of Kubernetes.
+pub fn is_older_than(minor: u32) -> bool {
+    let ours = env::var("DEPLOY_LAB_KUBERNETES").ok().and_then(|it| it.split('.').nth(1)?.parse::<u32>().ok());
+    ours.is_some_and(|ours| ours < minor)
 }
 
 pub fn on_path(name: &str) -> Option<PathBuf> {

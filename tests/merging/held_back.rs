@@ -100,7 +100,8 @@ fn an_object_of_a_dead_aggregated_api_does_not_hold_back_the_apis_server() {
 
 #[test]
 fn only_its_own_resources_wait_for_a_crd_whose_ca_bundle_is_yet_to_be_injected() {
-    let site = Site::new();
+    // An older server establishes such a CRD, and then fails every request for its kind.
+    let site = among_broken_kinds();
     let webhook = Webhook::down(&site);
     let placeholder = with(&webhook.client_config(&site), json!({"caBundle": "Cg=="}));
     // With one version, the webhook is never called.

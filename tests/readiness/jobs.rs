@@ -31,6 +31,10 @@ fn a_job_says_how_far_it_has_come_and_outlasts_a_failure_that_it_may_retry() {
 
 #[test]
 fn a_job_whose_outcome_is_settled_is_waited_for_until_its_pods_have_stopped() {
+    // An older controller ends such a Job at once.
+    if crate::lab::programs::is_older_than(31) {
+        return;
+    }
     let first_is_enough = json!({"successPolicy": {"rules": [{"succeededCount": 1}]}});
     for (spec, exit_code, condition) in
         [(json!({"backoffLimit": 0}), 1, "FailureTarget"), (first_is_enough, 0, "SuccessCriteriaMet")]
