@@ -1,13 +1,13 @@
 //! What lies around the candidates: who uses them, and what they hold.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::dependents::dependents;
 use super::other_tags::declared;
 use super::users::users;
 use crate::cluster::Reader;
-use crate::object::{Id, Object, Resource, kinds, pod, text};
-use crate::plan::guards::{Dependents, Fates, Look, Surroundings};
+use crate::object::{Catalog, Id, Object, Resource, kinds, pod, text};
+use crate::plan::guards::{Dependents, Fates, Look, Surroundings, User};
 use crate::plan::{Basis, Candidate, Facts};
 use crate::problem::Problem;
 
@@ -21,30 +21,46 @@ pub async fn surroundings(
     let catalog = &facts.catalog;
     let open = || candidates.iter().filter(|candidate| !candidate.object.is_terminating());
     let for_good = open().filter(|candidate| candidate.basis != Basis::Replacement);
-    let nameable: HashSet<&Id> = for_good.map(|candidate| &candidate.id).filter(|id| pod::can_be_named(id)).collect();
-    let with_pods: BTreeSet<String> = nameable.iter().map(|id| id.namespace.clone()).collect();
-    let spared_workloads = fates.spared.iter().map(|it| &it.candidate).filter(|it| kinds::is_workload(&it.id));
-    // A workload that owns something which stays may yet be spared itself.
-    let owning = fates.spared.iter().map(|it| &it.candidate).filter(|it| !it.object.owners().is_empty());
-    let special = open().filter(|it| it.id.is_claim()).chain(spared_workloads).chain(owning);
-    let with_workloads = special.map(|it| it.id.namespace.clone()).filter(|it| with_pods.contains(it)).collect();
-    let names_one = |object: &Object| {
-        object.is("apps", "StatefulSet") || pod::references(object).iter().any(|it| nameable.contains(&it.id))
-    };
-
+    let mut nameable: HashSet<Id> = for_good.map(|it| it.id.clone()).filter(pod::can_be_named).collect();
     let volumes: Vec<&Candidate> = open().filter(|it| it.id.is_volume()).collect();
     // Another tag may well release while this run waits, and hardly in the moment between two of its steps.
     let shared = open().filter(|it| it.basis != Basis::Replacement && (look == Look::First || facts.policy().wait));
-    let ((users, unlisted), bound, declared, around) = futures::try_join!(
-        users(cluster, catalog, &with_pods, &with_workloads, names_one),
+    let (mut used, bound, declared, around) = futures::try_join!(
+        users_of(cluster, catalog, &nameable, fates),
         bound_claims(cluster, &volumes),
         declared(cluster, &facts.rules, shared.map(|it| &it.id).collect()),
         dependents(cluster, catalog, open().collect(), look),
     )?;
     let index = Dependents::new(&around, &facts.rules.dependents);
+    // Few deletions take along what a pod can use, so the first look for users does not wait to learn of that.
+    let known = nameable.len();
+    nameable.extend(open().flat_map(|it| index.usable(&it.object)));
+    if nameable.len() > known {
+        used = users_of(cluster, catalog, &nameable, fates).await?;
+    }
+    let (users, unlisted) = used;
     let doomed = open().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
     let volumes = volumes_going_with(cluster, doomed.collect()).await?;
     Ok(Surroundings { users, unlisted, bound, volumes, declared, ..around })
+}
+
+/// The pods and workloads that may keep one of `nameable`, and the kinds that may not be listed.
+async fn users_of(
+    cluster: &impl Reader,
+    catalog: &Catalog,
+    nameable: &HashSet<Id>,
+    fates: &Fates,
+) -> Result<(Vec<User>, BTreeMap<String, Vec<String>>), Problem> {
+    let with_pods: BTreeSet<String> = nameable.iter().map(|id| id.namespace.clone()).collect();
+    let spared = fates.spared.iter().map(|it| &it.candidate);
+    // A workload that owns something which stays may yet be spared itself.
+    let spared = spared.filter(|it| kinds::is_workload(&it.id) || !it.object.owners().is_empty()).map(|it| &it.id);
+    let special = nameable.iter().filter(|id| id.is_claim()).chain(spared);
+    let with_workloads = special.map(|id| id.namespace.clone()).filter(|it| with_pods.contains(it)).collect();
+    let names_one = |object: &Object| {
+        object.is("apps", "StatefulSet") || pod::references(object).iter().any(|it| nameable.contains(&it.id))
+    };
+    users(cluster, catalog, &with_pods, &with_workloads, names_one).await
 }
 
 /// For each claim among `objects`, the PersistentVolume that Kubernetes deletes after it, if the account may read it.

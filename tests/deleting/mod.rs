@@ -14,5 +14,6 @@ mod refusals;
 mod slips;
 mod tokens;
 mod uninstall;
+mod used_dependents;
 mod volumes;
 mod warnings;

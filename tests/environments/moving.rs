@@ -107,7 +107,7 @@ fn a_dependent_that_its_own_release_spares_keeps_its_owner() {
         repo.declare_with(&[("a", &[&account]), ("b", &[&token]), ("c", &[&user])], order);
         repo.prod("update --release a").ok();
         repo.prod("update").ok();
-        repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --release a --release b").exits(1));
+        repo.eu.sorts(&[&account, &token], &[], || repo.prod("delete --release a --release b").exits(1)).says("/user");
     }
 }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cascade::is_inside;
-use super::{Contents, Fates, Ownership, Reason, Surroundings, marked, ownership};
+use super::{Contents, Fates, Ownership, Reason, Surroundings, in_use, marked, ownership};
 use crate::object::record::{Record, carried_tag};
-use crate::object::{Id, Object, items, kinds, text};
+use crate::object::{Id, Object, items, kinds, pod, text};
 use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
 
 /// What goes along with what: the dependents of an owner, also of an implied one, and a Namespace's or CRD's contents.
@@ -52,6 +52,12 @@ impl<'a> Dependents<'a> {
         BTreeSet::from_iter(all.filter(|it| it.is_data()).map(Object::id)).into_iter().collect()
     }
 
+    /// What goes with `object` and can still be needed by a pod. The pods of a Namespace go with all that they use.
+    pub fn usable(&self, object: &Object) -> Vec<Id> {
+        let all = if object.is("", "Namespace") { Vec::new() } else { self.all(object) };
+        all.into_iter().filter(|it| is_kept_by_users(it)).map(Object::id).filter(pod::can_be_named).collect()
+    }
+
     /// Everything that goes with `object`, the nearest first.
     pub fn all(&self, object: &Object) -> Vec<&'a Object> {
         let mut seen = HashSet::from([object.uid()]);
@@ -80,7 +86,7 @@ impl<'a> Guard<'a> {
         Self { fates, facts, around, dependents: Dependents::new(around, known), spared }
     }
 
-    pub fn check(&self, candidate: &Candidate) -> Option<Reason> {
+    pub fn check(&self, candidate: &Candidate, in_use: &in_use::Guard) -> Option<Reason> {
         let dependents = self.dependents.all(&candidate.object);
         // A replacement puts the Service's Endpoints back, which is enough unless they are marked.
         let restored = kinds::endpoints_of(&candidate.id).filter(|_| candidate.basis == Basis::Replacement);
@@ -108,13 +114,16 @@ impl<'a> Guard<'a> {
                 self.mark(dependent).or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
         });
-        by_dependent.or_else(|| {
-            let doomed = [&candidate.object].into_iter().chain(dependents).filter(|it| it.is_data());
-            doomed
-                .filter_map(|claim| self.around.volumes.get(&claim.id()))
-                .filter(stays)
-                .find_map(|it| self.volume(it, candidate.basis))
-        })
+        let by_volume = || {
+            let claims = [&candidate.object].into_iter().chain(dependents.iter().copied()).filter(|it| it.is_data());
+            let volumes = claims.filter_map(|claim| self.around.volumes.get(&claim.id()));
+            volumes.filter(stays).find_map(|it| self.volume(it, candidate.basis))
+        };
+        let by_pod = || {
+            let mut usable = self.dependents.usable(&candidate.object).into_iter();
+            usable.find_map(|id| in_use.check_dependent(&id, candidate, &dependents))
+        };
+        by_dependent.or_else(by_volume).or_else(by_pod)
     }
 
     /// Whether a dependent that is going has to be protected all the same: it is only being replaced, or it has been
@@ -159,7 +168,7 @@ impl<'a> Guard<'a> {
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
         }
-        if let Some(user) = is_free.then(|| self.user(id, basis)).flatten() {
+        if let Some(user) = is_kept_by_users(dependent).then(|| self.user(id, basis)).flatten() {
             return Some(Reason::unasked(format!("{user} still names")));
         }
         if let Some(release) = self.facts.siblings().declaring(id).next() {
@@ -185,6 +194,11 @@ impl<'a> Guard<'a> {
         let own = self.facts.rules.user(id, basis);
         own.map(Id::to_string).or_else(|| self.facts.siblings().user(id))
     }
+}
+
+/// What a controller made is expected to go with it, whoever uses it. But a claim cannot be made again.
+fn is_kept_by_users(dependent: &Object) -> bool {
+    dependent.controller().is_none() || dependent.is("", "PersistentVolumeClaim")
 }
 
 /// Controllers copy annotations to what they make, and an old ReplicaSet keeps a mark that its Deployment has lost.

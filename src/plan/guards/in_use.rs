@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Fates, Reason, Rules, Surroundings};
+use super::{Dependents, Fates, Reason, Rules, Surroundings};
 use crate::health::{self, Health};
 use crate::object::{Id, Object, kinds, pod, text};
 use crate::plan::claims::has_made;
@@ -50,7 +50,9 @@ pub fn leaving_pods<'a>(
     facts: &Facts,
     around: &'a Surroundings,
 ) -> Vec<&'a Object> {
-    let doomed: HashSet<&Id> = going.iter().map(|candidate| &candidate.id).collect();
+    let dependents = Dependents::new(around, &facts.rules.dependents);
+    let along = going.iter().flat_map(|candidate| dependents.usable(&candidate.object));
+    let doomed: HashSet<Id> = going.iter().map(|candidate| candidate.id.clone()).chain(along).collect();
     let users = around.users.iter().filter(|user| counts(user, fates, facts) && user.is_leaving(&facts.rules));
     users.map(|user| &user.object).filter(|it| pod::references(it).iter().any(|it| doomed.contains(&it.id))).collect()
 }
@@ -84,12 +86,28 @@ pub struct Guard<'a> {
 #[derive(Clone, Copy)]
 struct Holder<'a> {
     object: &'a Object,
+    ancestors: &'a [(Id, String)],
     /// A workload without running pods protects only claims, which cannot be made again, unless it was spared.
     protects_all: bool,
     /// An old revision of a rollout, such as a ReplicaSet at zero. Its owner tells what is in use today.
     is_history: bool,
     is_leaving: bool,
     asked: bool,
+}
+
+impl Holder<'_> {
+    /// `describe` gets this holder's identity.
+    fn reason(&self, describe: impl Fn(Id) -> String) -> Reason {
+        let when = if self.is_leaving { UNTIL_THE_POD_HAS_GONE } else { "" };
+        Reason { text: describe(self.object.id()) + when, asked: self.asked }
+    }
+
+    /// Whether Kubernetes deletes this holder once `doomed` has gone.
+    fn goes_with(&self, doomed: &Object) -> bool {
+        let owners = self.object.owners().iter().map(|owner| text(&owner["uid"]));
+        let ancestors = self.ancestors.iter().map(|(_, uid)| uid.as_str());
+        owners.chain(ancestors).chain([self.object.uid()]).any(|uid| uid == doomed.uid())
+    }
 }
 
 impl<'a> Guard<'a> {
@@ -107,6 +125,7 @@ impl<'a> Guard<'a> {
             }
             let holder = Holder {
                 object,
+                ancestors,
                 protects_all: id.is("", "Pod") || spared.contains_key(&id),
                 is_history: id.is("apps", "ReplicaSet") && object["spec"]["replicas"] == 0 && !ancestors.is_empty(),
                 is_leaving,
@@ -136,10 +155,19 @@ impl<'a> Guard<'a> {
             Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
         };
         if let Some(holder) = holders.filter(protects).min_by_key(|it| (it.is_leaving, it.asked)) {
-            let when = if holder.is_leaving { UNTIL_THE_POD_HAS_GONE } else { "" };
-            return Some(Reason { text: format!("{} still names it{when}", holder.object.id()), asked: holder.asked });
+            return Some(holder.reason(|holder| format!("{holder} still names it")));
         }
         let is_unknown = candidate.basis == Basis::Claim && self.around.unlisted.contains_key(&id.namespace);
         is_unknown.then(|| Reason::unasked("the workloads that might use it cannot be listed"))
+    }
+
+    /// Why `id` must not go along with `owner`. `along` is all that does.
+    pub fn check_dependent(&self, id: &Id, owner: &Candidate, along: &[&Object]) -> Option<Reason> {
+        let stays = |holder: &&Holder| !along.iter().chain([&&owner.object]).any(|it| holder.goes_with(it));
+        // A replacement cannot be put off until the old pods have gone.
+        let counts = |it: &&Holder| it.protects_all && !(it.is_leaving && owner.basis == Basis::Replacement);
+        let holders = self.named.get(id)?.iter().filter(counts).filter(stays);
+        let holder = holders.min_by_key(|it| (it.is_leaving, it.asked))?;
+        Some(holder.reason(|holder| format!("it owns {id}, which {holder} still names")))
     }
 }

@@ -257,17 +257,17 @@ impl Fates {
             let check = |it: &Candidate| {
                 // A replaced object is back a moment later, so only what goes with it is lost.
                 if it.basis == Basis::Replacement {
-                    let by_dependent = dependents.check(it).or_else(|| data::check_unseen(it, facts, around));
+                    let by_dependent = dependents.check(it, &in_use).or_else(|| data::check_unseen(it, facts, around));
                     return by_dependent.or_else(|| unread::check(it, facts));
                 }
                 if it.basis == Basis::Hook {
                     return hooks::objection(&it.object, facts)
                         .or_else(|| in_use.check(it))
-                        .or_else(|| dependents.check(it));
+                        .or_else(|| dependents.check(it, &in_use));
                 }
                 let by_workload = in_use.check(it).or_else(|| rollback::check(it, facts));
                 let by_user = by_workload.or_else(|| volumes::check(it, self, facts, around));
-                let by_cascade = by_user.or_else(|| cascade.check(it)).or_else(|| dependents.check(it));
+                let by_cascade = by_user.or_else(|| cascade.check(it)).or_else(|| dependents.check(it, &in_use));
                 let by_doubt = by_cascade.or_else(|| data::check_unseen(it, facts, around));
                 by_doubt.or_else(|| around.declared.check(&it.id, it.basis, &facts.rules))
             };
