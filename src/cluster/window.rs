@@ -68,11 +68,12 @@ impl Window {
         Slot { window: self, is_the_only_one: state.width == 1 }
     }
 
-    /// After a 429, before its slot is dropped. The other requests in flight are what the server has room for. One
-    /// answer takes no more than half of the window, so a stray 429 costs little.
+    /// After a 429, before its slot is dropped. The other requests in flight are what the server has room for, and the
+    /// window becomes half of that: a write keeps its seat for a moment after its answer, and each further rejection
+    /// costs a longer pause. One answer takes no more than half of the window, so a stray 429 costs little.
     pub fn narrow(&self) {
         let mut state = self.state();
-        let width = state.in_flight.saturating_sub(1).max(state.width / 2).min(state.width).max(1);
+        let width = (state.in_flight.saturating_sub(1).max(state.width) / 2).clamp(1, state.width);
         let removed = state.width - width;
         state.excess += removed - self.permits.forget_permits(removed);
         if std::mem::take(&mut state.has_widened) {
@@ -128,7 +129,7 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_of_rejections_leaves_what_the_server_took_and_a_calm_gives_the_rest_back() {
+    fn a_burst_of_rejections_leaves_half_of_what_the_server_took_and_a_calm_gives_the_rest_back() {
         let window = Window::new(64);
         let mut slots = fill(&window);
         while slots.len() > 4 {
@@ -138,10 +139,10 @@ mod tests {
         }
         window.note_admission();
         drop(slots);
-        assert_eq!(fill(&window).len(), 4);
+        assert_eq!(fill(&window).len(), 2);
 
         window.state().calm = Duration::ZERO;
-        let widths = [(); 6].map(|()| {
+        let widths = [(); 7].map(|()| {
             let mut slots = fill(&window);
             let width = slots.len();
             for _ in 0..width {
@@ -151,7 +152,7 @@ mod tests {
             }
             width
         });
-        assert_eq!(widths, [4, 8, 16, 32, 64, 64]);
+        assert_eq!(widths, [2, 4, 8, 16, 32, 64, 64]);
     }
 
     #[test]
