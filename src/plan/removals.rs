@@ -188,6 +188,8 @@ impl Draft {
             .deletions()
             .map(|it| (it.id.clone(), SideEffects { data: dependents.data(&it.object), ..SideEffects::default() }));
         self.side_effects = effects.filter(|(_, effects)| !effects.data.is_empty()).collect();
+        let owners = self.deletions().filter(|it| dependents.usable(&it.object).iter().any(|it| it.id().is_claim()));
+        self.facts.rules.claim_owners = owners.map(|it| it.id.clone()).collect();
         if self.facts.policy().wait {
             let pods = guards::leaving_pods(&self.going, &self.fates, &self.facts, around).into_iter();
             self.leaving =

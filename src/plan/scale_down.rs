@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::change::Change;
-use super::guards::{keep_reason, protection};
+use super::guards::{Reason, User, foreign_pod, keep_reason, protection};
 use super::{Action, Apply, Check, Draft, Reading};
 use crate::object::{Id, Object, items, text};
 
@@ -48,8 +48,8 @@ impl Draft {
     }
 
     /// Notes the data that scaling down destroys, and refuses it for a claim or a volume that must stay.
-    /// `volumes` are those that go with a claim, by that claim.
-    pub fn guard_scale_downs(&mut self, claims: &Reading, volumes: &HashMap<Id, Object>) {
+    /// `volumes` are those that go with a claim, by that claim, and `users` are the pods that may mount one.
+    pub fn guard_scale_downs(&mut self, claims: &Reading, volumes: &HashMap<Id, Object>, users: &[User]) {
         for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
             let lost = apply.lost_claims();
             for id in lost.into_iter().filter(|id| !claims.is_gone(id)) {
@@ -61,7 +61,13 @@ impl Draft {
                 let claim = claims.live.get(&id).unwrap_or(&unseen);
                 let of_claim = protection(claim, &self.facts).map(|reason| (id.clone(), reason));
                 let of_volume = || volumes.get(&id).and_then(|it| Some((it.id(), keep_reason(it, &self.facts)?)));
-                if let Some((id, reason)) = of_claim.or_else(of_volume).filter(|_| !claim.is_terminating()) {
+                let of_pod = || {
+                    let pod = foreign_pod(&id, apply.live.as_deref()?, users, &self.fates, &self.facts)?;
+                    Some((id.clone(), Reason::unasked(format!("{pod} still names it"))))
+                };
+                if let Some((id, reason)) =
+                    of_claim.or_else(of_volume).or_else(of_pod).filter(|_| !claim.is_terminating())
+                {
                     let problem =
                         apply.desired.problem(format!("scaling it down would delete {id}, but {}", reason.text));
                     self.refusals.push(problem.hint("set persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));

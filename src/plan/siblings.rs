@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::guards::Reason;
 use super::{Action, Candidate, Desired, Input, Plan, Role};
-use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, references};
+use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, pod, references};
 use crate::problem::Problem;
 
 /// The default is that of a release on its own.
@@ -139,16 +139,22 @@ impl Siblings {
         }
     }
 
-    /// An object of another release that names `id`, as a message calls it.
+    /// An object of another release that names `id` or has a template for that claim, as a message calls it.
     pub fn user(&self, id: &Id) -> Option<String> {
         let Roster { releases, named, .. } = &*self.roster;
         let names = |desired: &Desired| {
             let config = desired.config.open();
             references(&config).into_iter().map(|it| it.id).chain(config.implied_owner()).collect()
         };
-        let users = named.get_or_init(|| index(releases, names)).get(id)?;
-        let (at, user) = users.iter().rfind(|(at, _)| releases[*at].tag != self.own_tag)?;
-        Some(format!("{} of release {}", user.id, releases[*at].name))
+        let users = named.get_or_init(|| index(releases, names)).get(id).into_iter().flatten();
+        let mut users = users.map(|(at, user)| (&releases[*at], user));
+        let maker = || {
+            let mut objects = self.others().flat_map(|release| release.objects().map(move |it| (release, it)));
+            objects.find(|(_, it)| it.id.is("apps", "StatefulSet") && pod::makes_claim(&it.config, id))
+        };
+        let named = users.rfind(|(release, _)| release.tag != self.own_tag);
+        let (release, user) = named.or_else(|| id.is_claim().then(maker)?)?;
+        Some(format!("{} of release {}", user.id, release.name))
     }
 
     /// Why another release keeps `id` from being deleted. `holds` says whether deleting it would take an object along.

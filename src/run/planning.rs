@@ -187,7 +187,9 @@ impl<'a, R: Reader> Planning<'a, R> {
         draft.guard_replacements(replacements, &around);
         let claims = survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?;
         let volumes = survey::volumes_going_with(self.cluster, claims.live.values().collect()).await?;
-        draft.guard_scale_downs(&claims, &volumes);
+        let lost = claims.live.keys().cloned().collect();
+        let (users, _) = survey::users_of(self.cluster, self.catalog, &lost, draft.going().1).await?;
+        draft.guard_scale_downs(&claims, &volumes, &users);
         Ok(())
     }
 

@@ -7,20 +7,20 @@ use futures::future::{join_all, try_join_all};
 use super::list_in_each;
 use crate::cluster::{Patience, Query, Reader};
 use crate::object::{Catalog, Id, Object, Resource, kinds, secret};
-use crate::plan::Candidate;
 use crate::plan::guards::{Contents, Dependents, Look, Scopes, Surroundings};
+use crate::plan::{Candidate, Facts};
 use crate::problem::Problem;
 
 /// Fills in `dependents` and `contents`. A dependent can be a Namespace or CRD in turn, so this goes on in rounds.
 pub async fn dependents(
     cluster: &impl Reader,
-    catalog: &Catalog,
+    Facts { catalog, rules, .. }: &Facts,
     candidates: Vec<&Candidate>,
     look: Look,
 ) -> Result<Surroundings, Problem> {
     let (mut around, mut done) = (Surroundings::default(), Scopes::default());
     loop {
-        let Scopes { every_kind, claims, tokens, containers } = done.widen(&candidates, &around, look);
+        let Scopes { every_kind, claims, tokens, containers } = done.widen(&candidates, &around, rules, look);
         if every_kind.is_empty() && claims.is_empty() && tokens.is_empty() && containers.is_empty() {
             return Ok(around);
         }

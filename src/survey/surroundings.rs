@@ -29,12 +29,12 @@ pub async fn surroundings(
         users_of(cluster, catalog, &nameable, fates),
         bound_claims(cluster, &volumes),
         declared(cluster, &facts.rules, shared.map(|it| &it.id).collect()),
-        dependents(cluster, catalog, open().collect(), look),
+        dependents(cluster, facts, open().collect(), look),
     )?;
     let index = Dependents::new(&around, &facts.rules.dependents);
     // Few deletions take along what a pod can use, so the first look for users does not wait to learn of that.
     let known = nameable.len();
-    nameable.extend(open().flat_map(|it| index.usable(&it.object)));
+    nameable.extend(open().flat_map(|it| index.usable(&it.object)).map(Object::id));
     if nameable.len() > known {
         used = users_of(cluster, catalog, &nameable, fates).await?;
     }
@@ -45,7 +45,7 @@ pub async fn surroundings(
 }
 
 /// The pods and workloads that may keep one of `nameable`, and the kinds that may not be listed.
-async fn users_of(
+pub async fn users_of(
     cluster: &impl Reader,
     catalog: &Catalog,
     nameable: &HashSet<Id>,

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Site;
 use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
+use crate::support::{Site, eventually};
 
 fn app(pod_spec: Value, tag: &str) -> Value {
     workload("Deployment", "app", with(&pod_spec, running(image(tag))))
@@ -74,4 +74,83 @@ fn an_old_pod_keeps_the_account_of_its_token_and_wait_outlasts_it() {
     site.with("diff", &[&without]).exits(10).says("ServiceAccount").says("once that pod has gone");
     site.with("diff --wait", &[&without]).exits(10).says("1 to delete");
     site.sorts(&[], &[&account], || site.with("update --wait", &[&without]).ok());
+}
+
+#[test]
+fn an_old_pod_that_outlasts_the_wait_keeps_the_owner_of_its_claim() {
+    let (site, owner, disk) = (Site::with_workloads(), config_map("owner"), claim("disk"));
+    site.update(&[&owner]);
+    site.create(&owned_by(&disk, &site.live(&owner)));
+    site.with("update --wait", &[&owner, &app(mounting(&disk), "1")]).ok();
+    site.pods().hold_terminating();
+    let without = app(running(json!({})), "2");
+    site.sorts(&[&owner, &disk], &[], || site.with("update --wait --timeout 10s", &[&without]).ok())
+        .says("/disk, which Pod");
+    site.pods().release_terminating();
+}
+
+#[test]
+fn a_claim_that_a_stateful_set_will_use_keeps_its_owner() {
+    let site = Site::new();
+    let [of_ours, of_theirs, of_named] = ["ours", "theirs", "named"].map(config_map);
+    site.update(&[&of_ours, &of_theirs, &of_named]);
+    for (name, owner) in [("data-db-0", &of_ours), ("data-theirs-0", &of_theirs), ("named", &of_named)] {
+        site.create(&owned_by(&claim(name), &site.live(owner)));
+    }
+    site.create(&with(&set_that_deletes_claims(0), json!({"metadata": {"name": "theirs"}})));
+    site.create(&workload("Deployment", "idle", mounting(&claim("named"))));
+    site.sorts(&[&of_ours, &of_theirs, &of_named], &[], || site.update(&[&set_that_deletes_claims(0)]))
+        .says("/db still names")
+        .says("/theirs still names")
+        .says("/idle still names");
+}
+
+#[test]
+fn the_pod_of_another_owner_of_a_shared_dependent_keeps_nothing() {
+    let site = Site::new();
+    let [leaving, staying] = ["leaving", "staying"].map(|name| workload("StatefulSet", name, running(json!({}))));
+    site.update(&[&leaving, &staying]);
+    let reference =
+        |set| with(&owned_by(set, &site.live(set))["metadata"]["ownerReferences"][0], json!({"controller": false}));
+    let owners = json!({"metadata": {"ownerReferences": [reference(&leaving), reference(&staying)]}});
+    site.create(&with(&claim("shared"), owners));
+    site.create(&owned_by(&pod("user", mounting(&claim("shared"))), &site.live(&staying)));
+    site.sorts(&[&claim("shared")], &[&leaving], || site.update(&[&staying]));
+}
+
+#[test]
+fn a_set_is_not_scaled_down_if_a_claim_would_go_that_another_pod_mounts() {
+    let (site, set) = (Site::new(), set_that_deletes_claims);
+    site.update(&[&set(3)]);
+    for (name, disk) in [("db-1", claim("data-db-1")), ("db-2", claim("data-db-2"))] {
+        site.create(&disk);
+        site.create(&owned_by(&pod(name, mounting(&disk)), &site.live(&set(3))));
+    }
+    site.create(&pod("backup", mounting(&claim("data-db-1"))));
+    for line in ["diff", "update"] {
+        site.without_writes(|| site.with(line, &[&set(1)])).exits(1).says("/data-db-1, but Pod").says("/backup");
+    }
+    site.update(&[&set(2)]).says("1 updated");
+}
+
+#[test]
+fn a_hook_that_owns_a_marked_claim_is_not_deleted_to_run_again() {
+    let site = Site::with_workloads();
+    let hook = annotated(&job("migrate", "example.test/app:1"), "helm.sh/hook", "pre-install,pre-upgrade");
+    site.update(&[&hook, &config_map("a")]);
+    let disk = site.create(&owned_by(&annotated(&claim("disk"), "kots.io/keep", "true"), &site.live(&hook)));
+    site.sorts(&[&hook, &disk], &[], || site.with("update", &[&hook, &config_map("b")]).exits(1)).says("must stay");
+}
+
+#[test]
+fn the_scratch_claim_of_a_hooks_pod_does_not_keep_it_from_running_again() {
+    let site = Site::with_workloads();
+    let spec = job("", "example.test/app:1")["spec"]["template"]["spec"].take();
+    let hook = annotated(&pod("check", spec), "helm.sh/hook", "pre-install,pre-upgrade");
+    site.update(&[&hook, &config_map("a")]);
+    let first = site.create(&owned_by(&claim("check-scratch"), &site.live(&hook)));
+    eventually("the claim is bound", || site.live(&first)["status"]["phase"] == "Bound");
+    let before = site.uid(&hook);
+    site.with("update --keep-pvcs", &[&hook, &config_map("b")]).ok();
+    assert_ne!(site.uid(&hook), before);
 }

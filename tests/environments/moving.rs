@@ -127,6 +127,15 @@ fn a_dependent_that_another_release_names_or_is_about_to_adopt_keeps_its_owner()
 }
 
 #[test]
+fn a_claim_stays_for_a_stateful_set_that_another_release_is_about_to_create() {
+    let (repo, a, disk) = (Repo::new(), config_map("a"), claim("data-db-0"));
+    repo.declare(&[("a", &[&a, &disk])]);
+    repo.prod("update").ok();
+    repo.declare(&[("a", &[&a]), ("b", &[&set_that_deletes_claims(1)])]);
+    repo.eu.sorts(&[&disk], &[], || repo.prod("update --release a").ok()).says("/db of release b still names");
+}
+
+#[test]
 fn deleting_a_release_spares_what_has_moved_and_nothing_is_taken_from_outside_the_environment() {
     let (repo, [a, moving, foreign]) = (Repo::new(), ["a", "moving", "foreign"].map(config_map));
     repo.declare(&[("a", &[&a, &moving])]);

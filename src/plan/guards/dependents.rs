@@ -53,9 +53,9 @@ impl<'a> Dependents<'a> {
     }
 
     /// What goes with `object` and can still be needed by a pod. The pods of a Namespace go with all that they use.
-    pub fn usable(&self, object: &Object) -> Vec<Id> {
+    pub fn usable(&self, object: &Object) -> Vec<&'a Object> {
         let all = if object.is("", "Namespace") { Vec::new() } else { self.all(object) };
-        all.into_iter().filter(|it| is_kept_by_users(it)).map(Object::id).filter(pod::can_be_named).collect()
+        all.into_iter().filter(|it| is_kept_by_users(it) && pod::can_be_named(&it.id())).collect()
     }
 
     /// Everything that goes with `object`, the nearest first.
@@ -110,8 +110,9 @@ impl<'a> Guard<'a> {
             |it: &&Object| !self.fates.is_going(it.uid()) || (candidate.basis != Basis::Hook && self.is_kept(it));
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
-            let reason =
-                self.mark(dependent).or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
+            let reason = self
+                .mark(dependent, candidate.basis)
+                .or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
         });
         let by_volume = || {
@@ -119,11 +120,11 @@ impl<'a> Guard<'a> {
             let volumes = claims.filter_map(|claim| self.around.volumes.get(&claim.id()));
             volumes.filter(stays).find_map(|it| self.volume(it, candidate.basis))
         };
-        let by_pod = || {
+        let by_user = || {
             let mut usable = self.dependents.usable(&candidate.object).into_iter();
-            usable.find_map(|id| in_use.check_dependent(&id, candidate, &dependents))
+            usable.find_map(|it| in_use.check_dependent(it, candidate, &dependents))
         };
-        by_dependent.or_else(by_volume).or_else(by_pod)
+        by_dependent.or_else(by_volume).or_else(by_user)
     }
 
     /// Whether a dependent that is going has to be protected all the same: it is only being replaced, or it has been
@@ -152,8 +153,11 @@ impl<'a> Guard<'a> {
         owned.into_iter().flatten().cloned().chain(endpoints).collect()
     }
 
-    fn mark(&self, dependent: &Object) -> Option<Reason> {
-        let reason = marked::protection(dependent, self.facts).filter(|_| !has_inherited_marks(dependent))?;
+    fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
+        // A pod's ephemeral volume is no data to keep, or a hook with one could run only once.
+        let is_scratch = basis == Basis::Hook && dependent.controller().is_some_and(|owner| owner["kind"] == "Pod");
+        let protection = if is_scratch { marked::keep_reason } else { marked::protection };
+        let reason = protection(dependent, self.facts).filter(|_| !has_inherited_marks(dependent))?;
         Some(Reason { text: format!("stays, as {}", reason.text), ..reason })
     }
 
@@ -168,7 +172,7 @@ impl<'a> Guard<'a> {
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
         }
-        if let Some(user) = is_kept_by_users(dependent).then(|| self.user(id, basis)).flatten() {
+        if let Some(user) = is_kept_by_users(dependent).then(|| self.user(id, dependent, basis)).flatten() {
             return Some(Reason::unasked(format!("{user} still names")));
         }
         if let Some(release) = self.facts.siblings().declaring(id).next() {
@@ -189,9 +193,9 @@ impl<'a> Guard<'a> {
         (asked || is_anothers).then(|| Reason { text: "stays".to_owned(), asked })
     }
 
-    /// An object of the input, or of another release of the environment, that names `id`.
-    fn user(&self, id: &Id, basis: Basis) -> Option<String> {
-        let own = self.facts.rules.user(id, basis);
+    /// An object of the input, or of another release of the environment, that uses `object`.
+    fn user(&self, id: &Id, object: &Object, basis: Basis) -> Option<String> {
+        let own = self.facts.rules.user(id, object, basis);
         own.map(Id::to_string).or_else(|| self.facts.siblings().user(id))
     }
 }

@@ -27,6 +27,16 @@ impl User {
         let is_replaced = self.ancestors.iter().any(|(id, _)| rules.rolling.contains(id));
         self.object.is("", "Pod") && (self.object.is_terminating() || self.is_orphan || is_replaced)
     }
+
+    /// Whether this is the object with that UID, or one of its dependents.
+    fn descends_from(&self, uid: &str) -> bool {
+        let ancestors = self.ancestors.iter().map(|(_, uid)| uid.as_str());
+        owner_uids(&self.object).chain(ancestors).chain([self.object.uid()]).any(|it| it == uid)
+    }
+}
+
+fn owner_uids(object: &Object) -> impl Iterator<Item = &str> {
+    object.owners().iter().map(|owner| text(&owner["uid"]))
 }
 
 /// Whether a rollout is about to replace the workload's pods, or is under way.
@@ -52,9 +62,16 @@ pub fn leaving_pods<'a>(
 ) -> Vec<&'a Object> {
     let dependents = Dependents::new(around, &facts.rules.dependents);
     let along = going.iter().flat_map(|candidate| dependents.usable(&candidate.object));
-    let doomed: HashSet<Id> = going.iter().map(|candidate| candidate.id.clone()).chain(along).collect();
+    let doomed: HashSet<Id> = going.iter().map(|candidate| candidate.id.clone()).chain(along.map(Object::id)).collect();
     let users = around.users.iter().filter(|user| counts(user, fates, facts) && user.is_leaving(&facts.rules));
     users.map(|user| &user.object).filter(|it| pod::references(it).iter().any(|it| doomed.contains(&it.id))).collect()
+}
+
+/// A pod that stays, mounts `claim`, and is not one of `set`'s.
+pub fn foreign_pod(claim: &Id, set: &Object, users: &[User], fates: &Fates, facts: &Facts) -> Option<Id> {
+    let pods = users.iter().filter(|user| user.object.is("", "Pod") && !user.descends_from(set.uid()));
+    let mut staying = pods.filter(|user| counts(user, fates, facts) && !user.is_leaving(&facts.rules));
+    staying.find(|user| pod::references(&user.object).iter().any(|it| it.id == *claim)).map(|user| user.object.id())
 }
 
 /// Whether what `user` names is in use.
@@ -85,8 +102,7 @@ pub struct Guard<'a> {
 
 #[derive(Clone, Copy)]
 struct Holder<'a> {
-    object: &'a Object,
-    ancestors: &'a [(Id, String)],
+    user: &'a User,
     /// A workload without running pods protects only claims, which cannot be made again, unless it was spared.
     protects_all: bool,
     /// An old revision of a rollout, such as a ReplicaSet at zero. Its owner tells what is in use today.
@@ -96,18 +112,21 @@ struct Holder<'a> {
 }
 
 impl Holder<'_> {
-    /// `describe` gets this holder's identity.
-    fn reason(&self, describe: impl Fn(Id) -> String) -> Reason {
-        let when = if self.is_leaving { UNTIL_THE_POD_HAS_GONE } else { "" };
-        Reason { text: describe(self.object.id()) + when, asked: self.asked }
+    fn protects(&self, id: &Id, basis: Basis) -> bool {
+        match basis {
+            _ if self.protects_all => true,
+            Basis::Claim => true,
+            Basis::Named | Basis::Replacement | Basis::Hook => false,
+            Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !self.is_history,
+        }
     }
+}
 
-    /// Whether Kubernetes deletes this holder once `doomed` has gone.
-    fn goes_with(&self, doomed: &Object) -> bool {
-        let owners = self.object.owners().iter().map(|owner| text(&owner["uid"]));
-        let ancestors = self.ancestors.iter().map(|(_, uid)| uid.as_str());
-        owners.chain(ancestors).chain([self.object.uid()]).any(|uid| uid == doomed.uid())
-    }
+/// The reason that the most lasting of `holders` gives. `describe` gets its identity.
+fn strongest<'a>(holders: impl Iterator<Item = &'a Holder<'a>>, describe: impl Fn(Id) -> String) -> Option<Reason> {
+    let holder = holders.min_by_key(|it| (it.is_leaving, it.asked))?;
+    let when = if holder.is_leaving { UNTIL_THE_POD_HAS_GONE } else { "" };
+    Some(Reason { text: describe(holder.user.object.id()) + when, asked: holder.asked })
 }
 
 impl<'a> Guard<'a> {
@@ -124,8 +143,7 @@ impl<'a> Guard<'a> {
                 continue;
             }
             let holder = Holder {
-                object,
-                ancestors,
+                user,
                 protects_all: id.is("", "Pod") || spared.contains_key(&id),
                 is_history: id.is("apps", "ReplicaSet") && object["spec"]["replicas"] == 0 && !ancestors.is_empty(),
                 is_leaving,
@@ -137,37 +155,34 @@ impl<'a> Guard<'a> {
         guard
     }
 
-    pub fn check(&self, candidate: &Candidate) -> Option<Reason> {
-        let id = &candidate.id;
-        let maker = || {
-            let mut wanted = self.rules.wanted.values();
-            id.is_claim().then(|| wanted.find(|it| has_made(&it.config, &candidate.object)).map(|it| &it.id)).flatten()
-        };
-        if let Some(workload) = self.rules.user(id, candidate.basis).or_else(maker) {
+    pub fn check(&self, Candidate { id, object, basis, .. }: &Candidate) -> Option<Reason> {
+        if let Some(workload) = self.rules.user(id, object, *basis) {
             return Some(Reason::unasked(format!("{workload} still names it")));
         }
-        let makers = self.claim_makers.iter().filter(|holder| has_made(holder.object, &candidate.object));
-        let holders = self.named.get(id).into_iter().flatten().chain(makers);
-        let protects = |holder: &&Holder| match candidate.basis {
-            _ if holder.protects_all => true,
-            Basis::Claim => true,
-            Basis::Named | Basis::Replacement | Basis::Hook => false,
-            Basis::Tag | Basis::Previous | Basis::Selector => id.is_claim() && !holder.is_history,
-        };
-        if let Some(holder) = holders.filter(protects).min_by_key(|it| (it.is_leaving, it.asked)) {
-            return Some(holder.reason(|holder| format!("{holder} still names it")));
-        }
-        let is_unknown = candidate.basis == Basis::Claim && self.around.unlisted.contains_key(&id.namespace);
-        is_unknown.then(|| Reason::unasked("the workloads that might use it cannot be listed"))
+        let holders = self.holders(id, object).filter(|holder| holder.protects(id, *basis));
+        strongest(holders, |holder| format!("{holder} still names it")).or_else(|| {
+            let is_unknown = *basis == Basis::Claim && self.around.unlisted.contains_key(&id.namespace);
+            is_unknown.then(|| Reason::unasked("the workloads that might use it cannot be listed"))
+        })
     }
 
-    /// Why `id` must not go along with `owner`. `along` is all that does.
-    pub fn check_dependent(&self, id: &Id, owner: &Candidate, along: &[&Object]) -> Option<Reason> {
-        let stays = |holder: &&Holder| !along.iter().chain([&&owner.object]).any(|it| holder.goes_with(it));
+    /// Why `dependent` must not go along with `owner`. `along` is all that does.
+    pub fn check_dependent(&self, dependent: &Object, owner: &Candidate, along: &[&Object]) -> Option<Reason> {
+        let id = dependent.id();
+        // An object outlasts whatever descends from any of its owners, unless it is a token, which goes with its account.
+        let co_owners = || owner_uids(dependent).filter(|_| dependent.implied_owner().is_none());
+        let doomed = || along.iter().map(|it| it.uid()).chain([owner.object.uid()]);
+        let is_left_without = |it: &&Holder| !co_owners().chain(doomed()).any(|uid| it.user.descends_from(uid));
+        // Only the owner comes back after a replacement or a hook's run.
+        let basis = if owner.basis == Basis::Named { Basis::Named } else { Basis::Tag };
         // A replacement cannot be put off until the old pods have gone.
-        let counts = |it: &&Holder| it.protects_all && !(it.is_leaving && owner.basis == Basis::Replacement);
-        let holders = self.named.get(id)?.iter().filter(counts).filter(stays);
-        let holder = holders.min_by_key(|it| (it.is_leaving, it.asked))?;
-        Some(holder.reason(|holder| format!("it owns {id}, which {holder} still names")))
+        let counts = |it: &&Holder| it.protects(&id, basis) && !(it.is_leaving && owner.basis == Basis::Replacement);
+        let holders = self.holders(&id, dependent).filter(counts).filter(is_left_without);
+        strongest(holders, |holder| format!("it owns {id}, which {holder} still names"))
+    }
+
+    fn holders(&self, id: &Id, object: &Object) -> impl Iterator<Item = &Holder<'a>> {
+        let makers = self.claim_makers.iter().filter(move |holder| has_made(&holder.user.object, object));
+        self.named.get(id).into_iter().flatten().chain(makers)
     }
 }

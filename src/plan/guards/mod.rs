@@ -18,12 +18,13 @@ pub use cascade::Contents;
 pub use declared::Declared;
 pub use dependents::Dependents;
 pub use in_use::UNTIL_THE_POD_HAS_GONE;
-pub use in_use::{User, leaving_pods};
+pub use in_use::{User, foreign_pod, leaving_pods};
 pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
 
+use super::claims::has_made;
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
 use crate::object::{Id, Object, Packed, hook, kinds, references, text};
 use crate::parallel;
@@ -63,6 +64,8 @@ pub struct Rules {
     pub implied_owners_of_wanted: HashMap<Id, Id>,
     /// The candidates that can go along with another, whatever becomes of them as candidates.
     pub dependents: Vec<Object>,
+    /// The candidates that take a claim along, as the plan found.
+    pub claim_owners: HashSet<Id>,
     pub for_rollback: RollbackNeeds,
     /// The workloads whose pods are being replaced, by this run or since an earlier one.
     pub rolling: HashSet<Id>,
@@ -133,9 +136,15 @@ impl Rules {
         self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid()) || is_leftover()
     }
 
-    /// An object of the input that names `id`. What hooks name does not hold against their own delete policies.
-    fn user(&self, id: &Id, basis: Basis) -> Option<&Id> {
-        self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook))
+    /// An object of the input that uses `object`. What hooks use does not hold against their own delete policies.
+    fn user(&self, id: &Id, object: &Object, basis: Basis) -> Option<&Id> {
+        let maker = || {
+            let sets = self.wanted.values().filter(|it| it.id.is("apps", "StatefulSet"));
+            let mut sets = sets.filter(|it| it.role != Role::Hook || basis != Basis::Hook);
+            sets.find(|it| has_made(&it.config, object)).map(|it| &it.id)
+        };
+        let named = self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook));
+        named.or_else(|| id.is_claim().then(maker)?)
     }
 
     fn is_applied(&self, id: &Id) -> bool {

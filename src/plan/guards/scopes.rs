@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Dependents, Surroundings};
+use super::{Dependents, Rules, Surroundings};
 use crate::object::{Id, Object, kinds};
 use crate::plan::{Basis, Candidate};
 
@@ -28,9 +28,13 @@ pub struct Scopes {
 
 impl Scopes {
     /// Adds what is still to be listed, now that `around` has been found, and returns only that.
-    pub fn widen(&mut self, candidates: &[&Candidate], around: &Surroundings, look: Look) -> Self {
+    pub fn widen(&mut self, candidates: &[&Candidate], around: &Surroundings, rules: &Rules, look: Look) -> Self {
         let (index, mut new) = (Dependents::new(around, []), Self::default());
-        candidates.iter().for_each(|it| new.cover(it.id.clone(), it.basis == Basis::Replacement, look));
+        for Candidate { id, basis, .. } in candidates {
+            // A hook has had no first look, and a claim that was found may have gained a user or a mark since.
+            let look = if *basis == Basis::Hook || rules.claim_owners.contains(id) { Look::First } else { look };
+            new.cover(id.clone(), *basis == Basis::Replacement, look);
+        }
         let taken = candidates.iter().flat_map(|candidate| index.all(&candidate.object));
         // The contents of a Namespace include all the dependents of what is in it.
         let is_covered = |it: &&Object| around.contents.contains_key(&Id::of_namespace(it.namespace()));
