@@ -80,6 +80,10 @@ impl Object {
         items(&self.0["metadata"]["ownerReferences"])
     }
 
+    pub fn owner_uids(&self) -> impl Iterator<Item = &str> {
+        self.owners().iter().map(|owner| text(&owner["uid"]))
+    }
+
     /// The reference to the owner that manages this object.
     pub fn controller(&self) -> Option<&Value> {
         self.owners().iter().find(|owner| owner["controller"] == true)

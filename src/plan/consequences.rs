@@ -1,6 +1,6 @@
 //! Warnings about deletions that do more, or less, than a reader of the plan would think.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Display;
 
 use super::guards::{Fates, Surroundings};
@@ -10,13 +10,7 @@ use crate::problem::{Problem, some_of};
 
 /// `unasked_claims` are those of the deleted workloads, without `--delete-pvcs`.
 pub fn of_removals(unasked_claims: Vec<Candidate>, fates: &Fates, around: &Surroundings) -> Vec<Problem> {
-    let mut warnings = Vec::new();
-    if !around.unlisted.is_empty() {
-        let kinds: BTreeSet<&String> = around.unlisted.values().flatten().collect();
-        let kinds = if kinds.iter().any(|kind| *kind == "pods") { "pods".to_owned() } else { some_of(kinds) };
-        let namespaces = some_of(around.unlisted.keys());
-        warnings.push(Problem::new(format!("{kinds} cannot be listed in {namespaces}, so what they use is not known")));
-    }
+    let mut warnings = Vec::from_iter(of_unlisted_users(&around.unlisted));
     let taken_along =
         around.dependents.iter().filter(|it| it.id().is_claim() && fates.takes_along(it) && !fates.is_going(it.uid()));
     warnings.extend(of_claims_going_along(taken_along.map(Object::id)));
@@ -29,6 +23,14 @@ pub fn of_removals(unasked_claims: Vec<Candidate>, fates: &Fates, around: &Surro
         warnings.push(problem.hint("--delete-pvcs deletes them along with their workloads"));
     }
     warnings
+}
+
+/// `unlisted` has the kinds of pods and workloads that could not be listed, by namespace.
+pub fn of_unlisted_users(unlisted: &BTreeMap<String, Vec<String>>) -> Option<Problem> {
+    let kinds: BTreeSet<&String> = unlisted.values().flatten().collect();
+    let kinds = if kinds.iter().any(|kind| *kind == "pods") { "pods".to_owned() } else { some_of(kinds) };
+    let what = format!("{kinds} cannot be listed in {}, so what they use is not known", some_of(unlisted.keys()));
+    (!unlisted.is_empty()).then(|| Problem::new(what))
 }
 
 pub fn of_claims_going_along(claims: impl Iterator<Item = impl Display>) -> Option<Problem> {

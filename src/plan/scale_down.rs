@@ -1,13 +1,12 @@
 //! A StatefulSet with `whenScaled: Delete` deletes the claims of the replicas that an update takes away.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::json;
 
 use super::change::Change;
-use super::guards::{Reason, User, foreign_pod, keep_reason, protection};
-use super::{Action, Apply, Check, Draft, Reading};
+use super::guards::{Reason, Surroundings, keep_reason, other_user, protection};
+use super::{Action, Apply, Check, Draft, Reading, consequences};
 use crate::object::{Id, Object, items, text};
 
 /// Far more replicas than any StatefulSet has, and a bound on the reads that a wild count could cause.
@@ -48,8 +47,9 @@ impl Draft {
     }
 
     /// Notes the data that scaling down destroys, and refuses it for a claim or a volume that must stay.
-    /// `volumes` are those that go with a claim, by that claim, and `users` are the pods that may mount one.
-    pub fn guard_scale_downs(&mut self, claims: &Reading, volumes: &HashMap<Id, Object>, users: &[User]) {
+    pub fn guard_scale_downs(&mut self, claims: &Reading, around: &Surroundings) {
+        let Surroundings { volumes, users, unlisted, .. } = around;
+        self.warnings.extend(consequences::of_unlisted_users(unlisted));
         for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
             let lost = apply.lost_claims();
             for id in lost.into_iter().filter(|id| !claims.is_gone(id)) {
@@ -61,12 +61,12 @@ impl Draft {
                 let claim = claims.live.get(&id).unwrap_or(&unseen);
                 let of_claim = protection(claim, &self.facts).map(|reason| (id.clone(), reason));
                 let of_volume = || volumes.get(&id).and_then(|it| Some((it.id(), keep_reason(it, &self.facts)?)));
-                let of_pod = || {
-                    let pod = foreign_pod(&id, apply.live.as_deref()?, users, &self.fates, &self.facts)?;
-                    Some((id.clone(), Reason::unasked(format!("{pod} still names it"))))
+                let of_user = || {
+                    let user = other_user(claim, apply.live.as_deref()?, users, &self.fates, &self.facts)?;
+                    Some((id.clone(), Reason::unasked(format!("{user} still names it"))))
                 };
                 if let Some((id, reason)) =
-                    of_claim.or_else(of_volume).or_else(of_pod).filter(|_| !claim.is_terminating())
+                    of_claim.or_else(of_volume).or_else(of_user).filter(|_| !claim.is_terminating())
                 {
                     let problem =
                         apply.desired.problem(format!("scaling it down would delete {id}, but {}", reason.text));

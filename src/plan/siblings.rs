@@ -6,9 +6,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
+use super::claims::has_made;
 use super::guards::Reason;
 use super::{Action, Candidate, Desired, Input, Plan, Role};
-use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, pod, references};
+use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, references};
 use crate::problem::Problem;
 
 /// The default is that of a release on its own.
@@ -139,8 +140,8 @@ impl Siblings {
         }
     }
 
-    /// An object of another release that names `id` or has a template for that claim, as a message calls it.
-    pub fn user(&self, id: &Id) -> Option<String> {
+    /// An object of another release that uses `object`, as a message calls it.
+    pub fn user(&self, id: &Id, object: &Object) -> Option<String> {
         let Roster { releases, named, .. } = &*self.roster;
         let names = |desired: &Desired| {
             let config = desired.config.open();
@@ -150,15 +151,15 @@ impl Siblings {
         let mut users = users.map(|(at, user)| (&releases[*at], user));
         let maker = || {
             let mut objects = self.others().flat_map(|release| release.objects().map(move |it| (release, it)));
-            objects.find(|(_, it)| it.id.is("apps", "StatefulSet") && pod::makes_claim(&it.config, id))
+            objects.find(|(_, it)| it.id.is("apps", "StatefulSet") && has_made(&it.config, object))
         };
         let named = users.rfind(|(release, _)| release.tag != self.own_tag);
         let (release, user) = named.or_else(|| id.is_claim().then(maker)?)?;
         Some(format!("{} of release {}", user.id, release.name))
     }
 
-    /// Why another release keeps `id` from being deleted. `holds` says whether deleting it would take an object along.
-    pub fn objection(&self, id: &Id, holds: impl Fn(&Id) -> bool) -> Option<Reason> {
+    /// Why another release keeps the candidate. `holds` says whether deleting it would take an object along.
+    pub fn objection(&self, Candidate { id, object, .. }: &Candidate, holds: impl Fn(&Id) -> bool) -> Option<Reason> {
         if let Some(release) = self.declaring(id).next() {
             return Some(Reason::asked(format!("release {} has it now, and takes it over", release.name)));
         }
@@ -171,7 +172,7 @@ impl Siblings {
         if let Some(unknown) = self.others().find(|release| release.input.is_none()) {
             return Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)));
         }
-        Some(Reason::unasked(format!("{} still names it", self.user(id)?)))
+        Some(Reason::unasked(format!("{} still names it", self.user(id, object)?)))
     }
 
     /// A delete hook cleans up after a release that is gone. `stored` has such hooks, and the release's other objects.

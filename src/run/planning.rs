@@ -14,7 +14,7 @@ use crate::object::{Catalog, Id, Object, Resource, kinds};
 use crate::parallel;
 use crate::plan::adoption::{self, Inherited};
 use crate::plan::doubts::Doubts;
-use crate::plan::guards::Look;
+use crate::plan::guards::{Fates, Look};
 use crate::plan::helm::HelmRelease;
 use crate::plan::hooks::stored;
 use crate::plan::removals::Loaded;
@@ -186,10 +186,7 @@ impl<'a, R: Reader> Planning<'a, R> {
             survey::surroundings(self.cluster, &draft.facts, &replacements, draft.going().1, Look::First).await?;
         draft.guard_replacements(replacements, &around);
         let claims = survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?;
-        let volumes = survey::volumes_going_with(self.cluster, claims.live.values().collect()).await?;
-        let lost = claims.live.keys().cloned().collect();
-        let (users, _) = survey::users_of(self.cluster, self.catalog, &lost, draft.going().1).await?;
-        draft.guard_scale_downs(&claims, &volumes, &users);
+        draft.guard_scale_downs(&claims, &survey::around_claims(self.cluster, self.catalog, &claims.live).await?);
         Ok(())
     }
 
@@ -221,7 +218,11 @@ impl<'a, R: Reader> Planning<'a, R> {
             futures::join!(try_join_all(hooks.map(read)), self.load(draft.releases_to_compare(self.history)));
         let instances: HashMap<Id, Vec<Object>> = instances?.into_iter().collect();
         instances.values().flatten().for_each(|live| self.events.send(Event::Secret(live)));
-        draft.schedule_hooks(self.history, &past, instances);
+        draft.schedule_hooks(self.history, &past, &instances);
+        let leftovers = draft.leftovers_in_the_way(&instances);
+        let fates = Fates::new(&leftovers, Vec::new());
+        let around = survey::surroundings(self.cluster, &draft.facts, &leftovers, &fates, Look::Again).await?;
+        draft.guard_leftovers(leftovers, fates, &around);
         let creations = draft.hooks_to_try();
         let is_strict = !draft.facts.policy().skip_validation;
         let trials =

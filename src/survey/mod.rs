@@ -24,7 +24,7 @@ pub use inventory::{inventory, only_owned, owned};
 pub use live::{is_local_failure, read, read_served, try_read_served};
 pub use managers::managed_fields;
 pub use shared::Shared;
-pub use surroundings::{surroundings, users_of, volumes_going_with};
+pub use surroundings::{around_claims, surroundings};
 pub use users::claims_in_use;
 
 use crate::cluster::{Error, Patience, Query, Reader};

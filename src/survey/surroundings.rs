@@ -44,8 +44,23 @@ pub async fn surroundings(
     Ok(Surroundings { users, unlisted, bound, volumes, declared, ..around })
 }
 
+/// The volumes and the pods of claims that Kubernetes is about to delete.
+pub async fn around_claims(
+    cluster: &impl Reader,
+    catalog: &Catalog,
+    claims: &HashMap<Id, Object>,
+) -> Result<Surroundings, Problem> {
+    let (with_pods, with_workloads) = (claims.keys().map(|id| id.namespace.clone()).collect(), BTreeSet::new());
+    let mounts_one = |it: &Object| pod::references(it).iter().any(|it| claims.contains_key(&it.id));
+    let (volumes, (users, unlisted)) = futures::try_join!(
+        volumes_going_with(cluster, claims.values().collect()),
+        users(cluster, catalog, &with_pods, &with_workloads, mounts_one),
+    )?;
+    Ok(Surroundings { volumes, users, unlisted, ..Surroundings::default() })
+}
+
 /// The pods and workloads that may keep one of `nameable`, and the kinds that may not be listed.
-pub async fn users_of(
+async fn users_of(
     cluster: &impl Reader,
     catalog: &Catalog,
     nameable: &HashSet<Id>,
@@ -64,7 +79,7 @@ pub async fn users_of(
 }
 
 /// For each claim among `objects`, the PersistentVolume that Kubernetes deletes after it, if the account may read it.
-pub async fn volumes_going_with(cluster: &impl Reader, objects: Vec<&Object>) -> Result<HashMap<Id, Object>, Problem> {
+async fn volumes_going_with(cluster: &impl Reader, objects: Vec<&Object>) -> Result<HashMap<Id, Object>, Problem> {
     let resource = Resource::cluster_scoped("v1", "PersistentVolume", "persistentvolumes");
     let claims = objects.into_iter().filter(|it| it.is("", "PersistentVolumeClaim"));
     let names = claims.map(|claim| text(&claim["spec"]["volumeName"])).filter(|name| !name.is_empty());

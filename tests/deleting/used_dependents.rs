@@ -10,6 +10,12 @@ fn app(pod_spec: Value, tag: &str) -> Value {
     workload("Deployment", "app", with(&pod_spec, running(image(tag))))
 }
 
+fn shared_by(site: &Site, dependent: &Value, owners: [&Value; 2]) -> Value {
+    let reference = |owner| owned_by(dependent, &site.live(owner))["metadata"]["ownerReferences"][0].take();
+    let references = owners.map(|owner| with(&reference(owner), json!({"controller": false})));
+    with(dependent, json!({"metadata": {"ownerReferences": references}}))
+}
+
 #[test]
 fn a_token_that_a_foreign_pod_mounts_keeps_its_account_until_the_pod_has_ended() {
     let (site, [account, token]) = (Site::new(), account_and_token("robot"));
@@ -110,10 +116,7 @@ fn the_pod_of_another_owner_of_a_shared_dependent_keeps_nothing() {
     let site = Site::new();
     let [leaving, staying] = ["leaving", "staying"].map(|name| workload("StatefulSet", name, running(json!({}))));
     site.update(&[&leaving, &staying]);
-    let reference =
-        |set| with(&owned_by(set, &site.live(set))["metadata"]["ownerReferences"][0], json!({"controller": false}));
-    let owners = json!({"metadata": {"ownerReferences": [reference(&leaving), reference(&staying)]}});
-    site.create(&with(&claim("shared"), owners));
+    site.create(&shared_by(&site, &claim("shared"), [&leaving, &staying]));
     site.create(&owned_by(&pod("user", mounting(&claim("shared"))), &site.live(&staying)));
     site.sorts(&[&claim("shared")], &[&leaving], || site.update(&[&staying]));
 }
@@ -134,22 +137,62 @@ fn a_set_is_not_scaled_down_if_a_claim_would_go_that_another_pod_mounts() {
 }
 
 #[test]
-fn a_hook_that_owns_a_marked_claim_is_not_deleted_to_run_again() {
-    let site = Site::with_workloads();
-    let hook = annotated(&job("migrate", "example.test/app:1"), "helm.sh/hook", "pre-install,pre-upgrade");
-    site.update(&[&hook, &config_map("a")]);
-    let disk = site.create(&owned_by(&annotated(&claim("disk"), "kots.io/keep", "true"), &site.live(&hook)));
-    site.sorts(&[&hook, &disk], &[], || site.with("update", &[&hook, &config_map("b")]).exits(1)).says("must stay");
+fn a_set_is_not_scaled_down_if_a_claim_would_go_that_the_input_names() {
+    let (site, set, disk) = (Site::new(), set_that_deletes_claims, claim("data-db-1"));
+    let reader = app(mounting(&disk), "1");
+    site.update(&[&set(2), &reader]);
+    site.create(&disk);
+    site.without_writes(|| site.with("update", &[&set(1), &reader])).exits(1).says("/app still names it");
 }
 
 #[test]
-fn the_scratch_claim_of_a_hooks_pod_does_not_keep_it_from_running_again() {
+fn a_scale_down_says_if_it_cannot_see_the_pods() {
+    let (site, set) = (Site::new(), set_that_deletes_claims);
+    let kinds = ["statefulsets", "persistentvolumeclaims", "secrets", "leases"];
+    let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
+    limited.update(&[&set(2)]);
+    site.create(&claim("data-db-1"));
+    limited.update(&[&set(1)]).says("pods cannot be listed");
+}
+
+#[test]
+fn a_dependent_that_an_owner_in_the_input_uses_does_not_keep_its_other_owner() {
+    let site = Site::new();
+    let [leaving, staying] = ["leaving", "staying"].map(|it| workload("Deployment", it, mounting(&claim("shared"))));
+    site.update(&[&leaving, &staying]);
+    site.create(&shared_by(&site, &claim("shared"), [&leaving, &staying]));
+    site.sorts(&[&claim("shared")], &[&leaving], || site.update(&[&staying]));
+}
+
+fn hook_pod(pod_spec: Value) -> Value {
+    let spec = with(&pod_spec, json!({"restartPolicy": "Never"}));
+    annotated(&pod("check", spec), "helm.sh/hook", "pre-install,pre-upgrade")
+}
+
+#[test]
+fn a_hook_that_owns_a_marked_claim_or_data_is_refused_by_the_plan() {
+    let job = annotated(&job("migrate", "example.test/app:1"), "helm.sh/hook", "pre-install,pre-upgrade");
+    let marked = annotated(&claim("disk"), "kots.io/keep", "true");
+    for (hook, disk, why) in [(job, marked, "is marked"), (hook_pod(running(json!({}))), claim("disk"), "holds data")] {
+        let site = Site::with_workloads();
+        site.update(&[&hook, &config_map("a")]);
+        site.create(&owned_by(&disk, &site.live(&hook)));
+        eventually("the claim is bound", || site.live(&disk)["status"]["phase"] == "Bound");
+        for line in ["diff", "update"] {
+            site.without_writes(|| site.with(line, &[&hook, &config_map("b")])).exits(1).says("/disk, which").says(why);
+        }
+        site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
+        site.sorts(&[&disk], &[], || site.update(&[&hook, &config_map("b")]));
+    }
+}
+
+#[test]
+fn the_ephemeral_volume_of_a_hooks_pod_does_not_keep_it_from_running_again() {
     let site = Site::with_workloads();
-    let spec = job("", "example.test/app:1")["spec"]["template"]["spec"].take();
-    let hook = annotated(&pod("check", spec), "helm.sh/hook", "pre-install,pre-upgrade");
+    let volume = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}});
+    let (hook, disk) = (hook_pod(with(&running(json!({})), json!({"volumes": [volume]}))), claim("check-scratch"));
     site.update(&[&hook, &config_map("a")]);
-    let first = site.create(&owned_by(&claim("check-scratch"), &site.live(&hook)));
-    eventually("the claim is bound", || site.live(&first)["status"]["phase"] == "Bound");
+    eventually("the claim is bound", || site.uid(&disk).is_some() && site.live(&disk)["status"]["phase"] == "Bound");
     let before = site.uid(&hook);
     site.with("update --keep-pvcs", &[&hook, &config_map("b")]).ok();
     assert_ne!(site.uid(&hook), before);

@@ -129,10 +129,12 @@ fn a_dependent_that_another_release_names_or_is_about_to_adopt_keeps_its_owner()
 #[test]
 fn a_claim_stays_for_a_stateful_set_that_another_release_is_about_to_create() {
     let (repo, a, disk) = (Repo::new(), config_map("a"), claim("data-db-0"));
-    repo.declare(&[("a", &[&a, &disk])]);
+    let dated = claim("data-db-20240101");
+    repo.declare(&[("a", &[&a, &disk, &dated])]);
     repo.prod("update").ok();
     repo.declare(&[("a", &[&a]), ("b", &[&set_that_deletes_claims(1)])]);
-    repo.eu.sorts(&[&disk], &[], || repo.prod("update --release a").ok()).says("/db of release b still names");
+    let update = || repo.prod("update --release a --keep-pvcs=false --allow-data-loss").ok();
+    repo.eu.sorts(&[&disk], &[&dated], update).says("/db of release b still names");
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl<'a> Guard<'a> {
         let mut holds: Vec<_> = contents.objects.iter().filter_map(|it| Some((self.hold(it, contents)?, it))).collect();
         // The pods of a workload that stays add nothing to the story.
         let holders: HashSet<&str> = holds.iter().map(|(_, object)| object.uid()).collect();
-        let is_root = |object: &Object| !object.owners().iter().any(|owner| holders.contains(text(&owner["uid"])));
+        let is_root = |object: &Object| !object.owner_uids().any(|uid| holders.contains(uid));
         holds.retain(|((hold, _), _)| *hold != Hold::Foreign || !self.facts.policy().allow_cascade);
         holds.sort_by_key(|((hold, _), object)| (!is_root(object), *hold, object.id()));
         let Some(((hold, why), first)) = holds.first() else {

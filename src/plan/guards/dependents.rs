@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::cascade::is_inside;
 use super::{Contents, Fates, Ownership, Reason, Surroundings, in_use, marked, ownership};
 use crate::object::record::{Record, carried_tag};
-use crate::object::{Id, Object, items, kinds, pod, text};
+use crate::object::{Id, Object, items, kinds, pod};
 use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
 
 /// What goes along with what: the dependents of an owner, also of an implied one, and a Namespace's or CRD's contents.
@@ -23,10 +23,7 @@ impl<'a> Dependents<'a> {
         let mut index = Self { by_owner: HashMap::new(), by_implied_owner: HashMap::new(), contents: &around.contents };
         let contents = around.contents.values().flat_map(|contents| &contents.objects);
         for object in around.dependents.iter().chain(contents).chain(known).filter(|it| !it.is_terminating()) {
-            object
-                .owners()
-                .iter()
-                .for_each(|owner| index.by_owner.entry(text(&owner["uid"])).or_default().push(object));
+            object.owner_uids().for_each(|uid| index.by_owner.entry(uid).or_default().push(object));
             if let Some(owner) = object.implied_owner() {
                 index.by_implied_owner.entry(owner).or_default().push(object);
             }
@@ -37,6 +34,11 @@ impl<'a> Dependents<'a> {
     /// Whether `object` can go along with something other than its Namespace or CRD.
     pub fn can_include(object: &Object) -> bool {
         !object.owners().is_empty() || object.implied_owner().is_some()
+    }
+
+    /// The UIDs of the owners of which any one keeps `object` in being. A token goes with its account whoever owns it.
+    pub fn keepers(object: &Object) -> impl Iterator<Item = &str> {
+        object.owner_uids().filter(|_| object.implied_owner().is_none())
     }
 
     pub fn direct(&self, object: &Object) -> Vec<&'a Object> {
@@ -111,7 +113,7 @@ impl<'a> Guard<'a> {
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self
-                .mark(dependent, candidate.basis)
+                .mark(dependent, candidate)
                 .or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
         });
@@ -153,11 +155,16 @@ impl<'a> Guard<'a> {
         owned.into_iter().flatten().cloned().chain(endpoints).collect()
     }
 
-    fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
-        // A pod's ephemeral volume is no data to keep, or a hook with one could run only once.
-        let is_scratch = basis == Basis::Hook && dependent.controller().is_some_and(|owner| owner["kind"] == "Pod");
-        let protection = if is_scratch { marked::keep_reason } else { marked::protection };
-        let reason = protection(dependent, self.facts).filter(|_| !has_inherited_marks(dependent))?;
+    fn mark(&self, dependent: &Object, owner: &Candidate) -> Option<Reason> {
+        let reason = match owner.basis {
+            // No plan shows data that goes with a hook. An ephemeral volume has to go, or its pod could run only once.
+            Basis::Hook => marked::keep_reason(dependent, self.facts).or_else(|| {
+                let is_lasting = dependent.is_data() && !pod::is_ephemeral_claim(&owner.object, dependent);
+                is_lasting.then(|| Reason::unasked("it holds data"))
+            }),
+            _ => marked::protection(dependent, self.facts),
+        };
+        let reason = reason.filter(|_| !has_inherited_marks(dependent))?;
         Some(Reason { text: format!("stays, as {}", reason.text), ..reason })
     }
 
@@ -172,7 +179,11 @@ impl<'a> Guard<'a> {
         if let Some(reason) = self.spared.get(id).filter(|reason| reason.asked || is_free) {
             return Some(Reason { text: "stays".to_owned(), asked: reason.asked });
         }
-        if let Some(user) = is_kept_by_users(dependent).then(|| self.user(id, dependent, basis)).flatten() {
+        let has_keeper =
+            Dependents::keepers(dependent).any(|it| rules.wanted_uids.contains(it) && !self.fates.is_going(it));
+        if let Some(user) =
+            (is_kept_by_users(dependent) && !has_keeper).then(|| self.user(id, dependent, basis)).flatten()
+        {
             return Some(Reason::unasked(format!("{user} still names")));
         }
         if let Some(release) = self.facts.siblings().declaring(id).next() {
@@ -196,7 +207,7 @@ impl<'a> Guard<'a> {
     /// An object of the input, or of another release of the environment, that uses `object`.
     fn user(&self, id: &Id, object: &Object, basis: Basis) -> Option<String> {
         let own = self.facts.rules.user(id, object, basis);
-        own.map(Id::to_string).or_else(|| self.facts.siblings().user(id))
+        own.map(Id::to_string).or_else(|| self.facts.siblings().user(id, object))
     }
 }
 

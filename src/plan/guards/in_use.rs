@@ -31,12 +31,8 @@ impl User {
     /// Whether this is the object with that UID, or one of its dependents.
     fn descends_from(&self, uid: &str) -> bool {
         let ancestors = self.ancestors.iter().map(|(_, uid)| uid.as_str());
-        owner_uids(&self.object).chain(ancestors).chain([self.object.uid()]).any(|it| it == uid)
+        self.object.owner_uids().chain(ancestors).chain([self.object.uid()]).any(|it| it == uid)
     }
-}
-
-fn owner_uids(object: &Object) -> impl Iterator<Item = &str> {
-    object.owners().iter().map(|owner| text(&owner["uid"]))
 }
 
 /// Whether a rollout is about to replace the workload's pods, or is under way.
@@ -67,11 +63,14 @@ pub fn leaving_pods<'a>(
     users.map(|user| &user.object).filter(|it| pod::references(it).iter().any(|it| doomed.contains(&it.id))).collect()
 }
 
-/// A pod that stays, mounts `claim`, and is not one of `set`'s.
-pub fn foreign_pod(claim: &Id, set: &Object, users: &[User], fates: &Fates, facts: &Facts) -> Option<Id> {
+/// What uses `claim` besides `set`: an object of any release's input, or a pod that stays.
+pub fn other_user(claim: &Object, set: &Object, users: &[User], fates: &Fates, facts: &Facts) -> Option<String> {
+    let (id, rules) = (claim.id(), &facts.rules);
     let pods = users.iter().filter(|user| user.object.is("", "Pod") && !user.descends_from(set.uid()));
-    let mut staying = pods.filter(|user| counts(user, fates, facts) && !user.is_leaving(&facts.rules));
-    staying.find(|user| pod::references(&user.object).iter().any(|it| it.id == *claim)).map(|user| user.object.id())
+    let mut staying = pods.filter(|user| counts(user, fates, facts) && !user.is_leaving(rules));
+    let pod = staying.find(|user| pod::references(&user.object).iter().any(|it| it.id == id));
+    let declared = rules.naming(&id, Basis::Tag).map(Id::to_string).or_else(|| facts.siblings().user(&id, claim));
+    declared.or(pod.map(|user| user.object.id().to_string()))
 }
 
 /// Whether what `user` names is in use.
@@ -169,10 +168,9 @@ impl<'a> Guard<'a> {
     /// Why `dependent` must not go along with `owner`. `along` is all that does.
     pub fn check_dependent(&self, dependent: &Object, owner: &Candidate, along: &[&Object]) -> Option<Reason> {
         let id = dependent.id();
-        // An object outlasts whatever descends from any of its owners, unless it is a token, which goes with its account.
-        let co_owners = || owner_uids(dependent).filter(|_| dependent.implied_owner().is_none());
         let doomed = || along.iter().map(|it| it.uid()).chain([owner.object.uid()]);
-        let is_left_without = |it: &&Holder| !co_owners().chain(doomed()).any(|uid| it.user.descends_from(uid));
+        let is_left_without =
+            |it: &&Holder| !Dependents::keepers(dependent).chain(doomed()).any(|uid| it.user.descends_from(uid));
         // Only the owner comes back after a replacement or a hook's run.
         let basis = if owner.basis == Basis::Named { Basis::Named } else { Basis::Tag };
         // A replacement cannot be put off until the old pods have gone.

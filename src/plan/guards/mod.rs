@@ -18,7 +18,7 @@ pub use cascade::Contents;
 pub use declared::Declared;
 pub use dependents::Dependents;
 pub use in_use::UNTIL_THE_POD_HAS_GONE;
-pub use in_use::{User, foreign_pod, leaving_pods};
+pub use in_use::{User, leaving_pods, other_user};
 pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
@@ -26,7 +26,7 @@ pub use scopes::{Look, Scopes};
 
 use super::claims::has_made;
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
-use crate::object::{Id, Object, Packed, hook, kinds, references, text};
+use crate::object::{Id, Object, Packed, hook, kinds, references};
 use crate::parallel;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -136,15 +136,19 @@ impl Rules {
         self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid()) || is_leftover()
     }
 
-    /// An object of the input that uses `object`. What hooks use does not hold against their own delete policies.
+    /// An object of the input that uses `object`: by its name, or as a claim of its own making.
     fn user(&self, id: &Id, object: &Object, basis: Basis) -> Option<&Id> {
         let maker = || {
             let sets = self.wanted.values().filter(|it| it.id.is("apps", "StatefulSet"));
             let mut sets = sets.filter(|it| it.role != Role::Hook || basis != Basis::Hook);
             sets.find(|it| has_made(&it.config, object)).map(|it| &it.id)
         };
-        let named = self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook));
-        named.or_else(|| id.is_claim().then(maker)?)
+        self.naming(id, basis).or_else(|| id.is_claim().then(maker)?)
+    }
+
+    /// What hooks name does not hold against their own delete policies.
+    fn naming(&self, id: &Id, basis: Basis) -> Option<&Id> {
+        self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook))
     }
 
     fn is_applied(&self, id: &Id) -> bool {
@@ -161,7 +165,7 @@ struct Ties {
 
 impl Ties {
     fn of(object: &Object) -> Self {
-        let owners = object.owners().iter().map(|owner| text(&owner["uid"]).to_owned()).collect();
+        let owners = object.owner_uids().map(str::to_owned).collect();
         let named = references(object).into_iter().map(|reference| reference.id).collect();
         Self { named, owners, implied_owner: object.implied_owner() }
     }
@@ -229,7 +233,7 @@ impl Fates {
 
     /// Whether Kubernetes deletes `object` because all of its owners go.
     pub fn takes_along(&self, object: &Object) -> bool {
-        !object.owners().is_empty() && object.owners().iter().all(|owner| self.is_going(text(&owner["uid"])))
+        !object.owners().is_empty() && object.owner_uids().all(|uid| self.is_going(uid))
     }
 
     /// Applies the guards that need only the object, and returns the candidates that pass.
@@ -315,7 +319,7 @@ pub fn judge(candidate: &Candidate, facts: &Facts) -> Verdict {
         Ownership::Ours if candidate.basis == Basis::Replacement => marked::check(candidate, facts),
         Ownership::Ours => facts
             .siblings()
-            .objection(&candidate.id, |other| cascade::is_inside(other, &candidate.id, &facts.catalog))
+            .objection(candidate, |other| cascade::is_inside(other, &candidate.id, &facts.catalog))
             .or_else(|| marked::check(candidate, facts))
             .or_else(|| facts.helm.as_ref()?.disowns(candidate))
             .or_else(|| unread::check(candidate, facts)),

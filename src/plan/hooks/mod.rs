@@ -1,6 +1,7 @@
 //! Hooks as steps of a plan: whether they are due, in what order they run, and how each one starts.
 
 mod due;
+mod leftovers;
 mod schedule;
 mod start;
 pub mod stored;

@@ -29,7 +29,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    fn main_line(&mut self) -> impl Iterator<Item = &mut Step> {
+    pub(super) fn main_line(&mut self) -> impl Iterator<Item = &mut Step> {
         let (before, with) = (self.before.iter_mut().map(|it| &mut it.1), self.with.iter_mut().map(|it| &mut it.1));
         before.chain(with).chain(&mut self.after).chain(&mut self.after_deletion)
     }
@@ -81,9 +81,9 @@ impl Draft {
     }
 
     /// `past` are the [`Self::releases_to_compare`], and `instances` what is live of the hooks in question.
-    pub fn schedule_hooks(&mut self, history: Option<&History>, past: &[Loaded], instances: HashMap<Id, Vec<Object>>) {
+    pub fn schedule_hooks(&mut self, history: Option<&History>, past: &[Loaded], instances: &HashMap<Id, Vec<Object>>) {
         let is_update = matches!(self.facts.purpose(), Purpose::Deploy { .. });
-        self.novelty = if is_update { self.novelty(history, past, &instances) } else { Default::default() };
+        self.novelty = if is_update { self.novelty(history, past, instances) } else { Default::default() };
         let last_good =
             past.iter().filter(|(it, _)| it.status == Status::Succeeded).filter_map(|(_, it)| it.as_ref().ok());
         let previous: HashMap<Id, &Object> =
@@ -92,7 +92,7 @@ impl Draft {
         due.retain(|_| !is_update || self.novelty.is_due);
         self.warnings.extend(self.unseen_changes(&due, &previous).filter(|_| self.novelty.has_new_hooks));
         self.warnings.extend(self.missed_install_hooks());
-        self.check_hooks(&mut due, &instances);
+        self.check_hooks(&mut due, instances);
 
         let moments = Moments::of(self.facts.purpose(), self.novelty.is_install);
         let steps = |moments| self.sequence(&due, moments, &previous);
@@ -116,7 +116,7 @@ impl Draft {
         let fresh = if due.is_empty() { String::new() } else { start::new_attempt(&self.facts, history) };
         let latest = history.and_then(|it| it.revisions.last()).map_or(Some(&fresh), |it| it.summary.attempt.as_ref());
         let latest = latest.filter(|_| self.novelty.is_retry);
-        let resumed = latest.and_then(|attempt| resume(&mut schedule, &instances, attempt));
+        let resumed = latest.and_then(|attempt| resume(&mut schedule, instances, attempt));
         let attempt = latest.filter(|_| resumed.is_some()).unwrap_or(&fresh);
         if !due.is_empty() {
             let ours = instances.values().flatten().filter(|it| start::is_unfinished(it)).map(Object::id);

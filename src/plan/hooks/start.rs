@@ -58,6 +58,11 @@ pub(super) fn blocked(desired: &Desired, why: &str) -> Problem {
     problem.hint("delete that object, or pass --hooks skip")
 }
 
+/// The same where a dependent keeps that object, and would go if the user deleted it.
+pub(super) fn held(desired: &Desired, why: &str) -> Problem {
+    blocked(desired, why).hint("remove the owner reference from what must stay, or pass --hooks skip")
+}
+
 /// The write that starts a hook. `live` is the object of its name that is still there.
 pub fn application(
     run: &HookRun,
@@ -76,8 +81,10 @@ pub fn application(
     }
     let live = live.filter(|live| live.id() == config.id());
     if let Some(live) = live.as_ref().filter(|_| hook::runs_to_an_end(&run.desired.id)) {
-        let why = objection(live, facts).map_or("it owns something that must stay".to_owned(), |it| it.text);
-        return Err(blocked(&run.desired, &why));
+        return Err(match objection(live, facts) {
+            Some(reason) => blocked(&run.desired, &reason.text),
+            None => held(&run.desired, "it owns something that must stay"),
+        });
     }
     // With our tag or record it would count as ours, and the delete policy would remove it next.
     let foreign = live.as_ref().filter(|live| marks::tag(live).is_none() && !is_ours(live, facts));
