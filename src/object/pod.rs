@@ -92,11 +92,10 @@ pub fn makes_claim(workload: &Object, claim: &Id) -> bool {
         && items(&workload["spec"]["volumeClaimTemplates"]).iter().any(is_made_from)
 }
 
-/// Whether Kubernetes has made `claim` for an ephemeral volume of `pod`.
-pub fn is_ephemeral_claim(pod: &Object, claim: &Object) -> bool {
-    let mut volumes = items(&pod["spec"]["volumes"]).iter().filter(|volume| volume["ephemeral"].is_object());
-    claim.controller().is_some_and(|owner| owner["uid"] == pod.uid())
-        && volumes.any(|volume| claim.name() == format!("{}-{}", pod.name(), text(&volume["name"])))
+/// Kubernetes makes the claim of an ephemeral volume for one pod, and names it after that pod.
+pub fn is_ephemeral_claim(claim: &Object) -> bool {
+    let pod = claim.controller().filter(|owner| owner["kind"] == "Pod");
+    pod.is_some_and(|pod| claim.name().starts_with(&format!("{}-", text(&pod["name"]))))
 }
 
 #[cfg(test)]

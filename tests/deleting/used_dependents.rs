@@ -143,6 +143,7 @@ fn a_set_is_not_scaled_down_if_a_claim_would_go_that_the_input_names() {
     site.update(&[&set(2), &reader]);
     site.create(&disk);
     site.without_writes(|| site.with("update", &[&set(1), &reader])).exits(1).says("/app still names it");
+    site.with("update --hooks skip", &[&set(1), &hook_pod(mounting(&disk))]).ok();
 }
 
 #[test]
@@ -196,4 +197,37 @@ fn the_ephemeral_volume_of_a_hooks_pod_does_not_keep_it_from_running_again() {
     let before = site.uid(&hook);
     site.with("update --keep-pvcs", &[&hook, &config_map("b")]).ok();
     assert_ne!(site.uid(&hook), before);
+}
+
+#[test]
+fn a_custom_resource_hook_is_made_afresh_despite_an_ephemeral_volume_and_warns_if_data_prevents_that() {
+    let site = Site::with_workloads();
+    let crd = widget_crd(&site.name, json!({}));
+    let hook = annotated(&widget(&site.name, "flow", json!({})), "helm.sh/hook", "post-install,post-upgrade");
+    site.update(&[&crd, &hook, &config_map("a")]);
+    let step = site.create(&owned_by(&pod("step", running(json!({}))), &site.live(&hook)));
+    let create_bound = |name, owner: &Value| {
+        site.create(&owned_by(&claim(name), owner));
+        eventually("the claim is bound", || site.live(&claim(name))["status"]["phase"] == "Bound");
+    };
+    create_bound("step-scratch", &step);
+    let before = site.uid(&hook);
+    site.update(&[&crd, &hook, &config_map("b")]);
+    assert_ne!(site.uid(&hook), before);
+
+    create_bound("disk", &site.live(&hook));
+    site.sorts(&[&hook, &claim("disk")], &[], || site.update(&[&crd, &hook, &config_map("c")]))
+        .says("is not created afresh")
+        .says("/disk, which");
+}
+
+#[test]
+fn what_delete_removes_as_planned_is_not_in_the_way_of_a_hook_that_runs_afterwards() {
+    let site = Site::with_workloads();
+    let hook = annotated(&job("register", "example.test/app:1"), "helm.sh/hook", "post-install,post-delete");
+    site.update(&[&hook, &config_map("a")]);
+    site.create(&owned_by(&claim("work"), &site.live(&hook)));
+    eventually("the claim is bound", || site.live(&claim("work"))["status"]["phase"] == "Bound");
+    site.on_tag("delete --dry-run").ok().says("DESTROYS DATA");
+    site.on_tag("delete").ok().says("1 hook run");
 }

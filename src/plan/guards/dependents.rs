@@ -113,7 +113,7 @@ impl<'a> Guard<'a> {
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self
-                .mark(dependent, candidate)
+                .mark(dependent, candidate.basis)
                 .or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
             Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
         });
@@ -155,11 +155,11 @@ impl<'a> Guard<'a> {
         owned.into_iter().flatten().cloned().chain(endpoints).collect()
     }
 
-    fn mark(&self, dependent: &Object, owner: &Candidate) -> Option<Reason> {
-        let reason = match owner.basis {
+    fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
+        let reason = match basis {
             // No plan shows data that goes with a hook. An ephemeral volume has to go, or its pod could run only once.
             Basis::Hook => marked::keep_reason(dependent, self.facts).or_else(|| {
-                let is_lasting = dependent.is_data() && !pod::is_ephemeral_claim(&owner.object, dependent);
+                let is_lasting = dependent.is_data() && !pod::is_ephemeral_claim(dependent);
                 is_lasting.then(|| Reason::unasked("it holds data"))
             }),
             _ => marked::protection(dependent, self.facts),

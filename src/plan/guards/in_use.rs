@@ -63,13 +63,14 @@ pub fn leaving_pods<'a>(
     users.map(|user| &user.object).filter(|it| pod::references(it).iter().any(|it| doomed.contains(&it.id))).collect()
 }
 
-/// What uses `claim` besides `set`: an object of any release's input, or a pod that stays.
+/// What uses `claim` besides `set`: an object of any release's input, or a pod that stays. The release's own hooks do
+/// not count, since one may drain the claim first.
 pub fn other_user(claim: &Object, set: &Object, users: &[User], fates: &Fates, facts: &Facts) -> Option<String> {
     let (id, rules) = (claim.id(), &facts.rules);
     let pods = users.iter().filter(|user| user.object.is("", "Pod") && !user.descends_from(set.uid()));
     let mut staying = pods.filter(|user| counts(user, fates, facts) && !user.is_leaving(rules));
     let pod = staying.find(|user| pod::references(&user.object).iter().any(|it| it.id == id));
-    let declared = rules.naming(&id, Basis::Tag).map(Id::to_string).or_else(|| facts.siblings().user(&id, claim));
+    let declared = rules.named_by.get(&id).map(Id::to_string).or_else(|| facts.siblings().user(&id, claim));
     declared.or(pod.map(|user| user.object.id().to_string()))
 }
 

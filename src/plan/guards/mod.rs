@@ -136,19 +136,15 @@ impl Rules {
         self.wanted.contains_key(id) || self.wanted_uids.contains(object.uid()) || is_leftover()
     }
 
-    /// An object of the input that uses `object`: by its name, or as a claim of its own making.
+    /// An object of the input that uses `object`. What hooks use does not hold against their own delete policies.
     fn user(&self, id: &Id, object: &Object, basis: Basis) -> Option<&Id> {
         let maker = || {
             let sets = self.wanted.values().filter(|it| it.id.is("apps", "StatefulSet"));
             let mut sets = sets.filter(|it| it.role != Role::Hook || basis != Basis::Hook);
             sets.find(|it| has_made(&it.config, object)).map(|it| &it.id)
         };
-        self.naming(id, basis).or_else(|| id.is_claim().then(maker)?)
-    }
-
-    /// What hooks name does not hold against their own delete policies.
-    fn naming(&self, id: &Id, basis: Basis) -> Option<&Id> {
-        self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook))
+        let named = self.named_by.get(id).or(self.named_by_hooks.get(id).filter(|_| basis != Basis::Hook));
+        named.or_else(|| id.is_claim().then(maker)?)
     }
 
     fn is_applied(&self, id: &Id) -> bool {

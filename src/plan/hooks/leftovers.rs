@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::start;
+use crate::object::hook::Moment;
 use crate::object::{Id, Object, hook};
 use crate::plan::guards::{Fates, Surroundings};
 use crate::plan::{Candidate, Draft, Step};
@@ -14,7 +15,10 @@ impl Draft {
             let Step::Hook(run) = step else { return None };
             let (id, config) = (&run.desired.id, &run.desired.config);
             let needs_name = hook::runs_to_an_end(id) && !config.name().is_empty() && run.resumes.is_none();
-            Some(start::leftovers(run, run.resource.as_ref()?, instances.get(id).filter(|_| needs_name)?))
+            let mut leftovers =
+                start::leftovers(run, run.resource.as_ref()?, instances.get(id).filter(|_| needs_name)?);
+            leftovers.retain(|it| run.moment != Moment::PostDelete || !self.fates.is_going(it.object.uid()));
+            Some(leftovers)
         };
         let mut leftovers: Vec<Candidate> = self.schedule.main_line().filter_map(of_step).flatten().collect();
         leftovers.retain(|it| start::objection(&it.object, &self.facts).is_none());
