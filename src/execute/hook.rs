@@ -68,7 +68,9 @@ impl<'a> Executor<'a> {
         let leftovers = hooks::leftovers(run, resource, &instances);
         let spared = self.remove_hooks(&leftovers).await?;
         // Such a hook is merged into, which its operator may not take for a new run.
-        for it in spared.iter().filter(|it| !hook::runs_to_an_end(&it.candidate.id)) {
+        for it in
+            spared.iter().filter(|it| it.candidate.id == run.desired.id && !hook::runs_to_an_end(&it.candidate.id))
+        {
             self.events
                 .warn(Problem::new(format!("hook {} is not created afresh: {}", it.candidate.id, it.reason.text)));
         }

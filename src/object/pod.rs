@@ -92,10 +92,11 @@ pub fn makes_claim(workload: &Object, claim: &Id) -> bool {
         && items(&workload["spec"]["volumeClaimTemplates"]).iter().any(is_made_from)
 }
 
-/// Kubernetes makes the claim of an ephemeral volume for one pod, and names it after that pod.
-pub fn is_ephemeral_claim(claim: &Object) -> bool {
-    let pod = claim.controller().filter(|owner| owner["kind"] == "Pod");
-    pod.is_some_and(|pod| claim.name().starts_with(&format!("{}-", text(&pod["name"]))))
+/// The claims that Kubernetes makes for the pod's ephemeral volumes.
+pub fn ephemeral_claims(pod: &Object) -> impl Iterator<Item = Id> {
+    let volumes = items(&pod["spec"]["volumes"]).iter().filter(|volume| volume["ephemeral"].is_object());
+    let names = volumes.map(|volume| format!("{}-{}", pod.name(), text(&volume["name"])));
+    names.map(|name| Id::new("", "PersistentVolumeClaim", pod.namespace(), &name))
 }
 
 #[cfg(test)]

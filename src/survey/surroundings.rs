@@ -41,7 +41,21 @@ pub async fn surroundings(
     let (users, unlisted) = used;
     let doomed = open().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
     let volumes = volumes_going_with(cluster, doomed.collect()).await?;
-    Ok(Surroundings { users, unlisted, bound, volumes, declared, ..around })
+    let with_hooks = open().filter(|it| it.basis == Basis::Hook).flat_map(|it| index.all(&it.object));
+    let ephemeral = ephemeral_among(cluster, with_hooks.filter(|it| it.is_data()).collect()).await?;
+    Ok(Surroundings { users, unlisted, bound, volumes, declared, ephemeral, ..around })
+}
+
+/// Only the spec of the pod that controls a claim tells that it is an ephemeral volume's.
+async fn ephemeral_among(cluster: &impl Reader, claims: Vec<&Object>) -> Result<HashSet<Id>, Problem> {
+    let pod_of = |claim: &Object| {
+        let owner = claim.controller().filter(|owner| owner["kind"] == "Pod")?;
+        Some(Id::new("", "Pod", claim.namespace(), text(&owner["name"])))
+    };
+    let (resource, ids) = (kinds::pods(), BTreeSet::from_iter(claims.iter().filter_map(|it| pod_of(it))));
+    let pods = super::read(cluster, ids.iter().map(|id| (&resource, id))).await?.live;
+    let confirmed = |claim: &Object| pod::ephemeral_claims(pods.get(&pod_of(claim)?)?).find(|id| *id == claim.id());
+    Ok(claims.into_iter().filter_map(confirmed).collect())
 }
 
 /// The volumes and the pods of claims that Kubernetes is about to delete.

@@ -143,7 +143,16 @@ fn a_set_is_not_scaled_down_if_a_claim_would_go_that_the_input_names() {
     site.update(&[&set(2), &reader]);
     site.create(&disk);
     site.without_writes(|| site.with("update", &[&set(1), &reader])).exits(1).says("/app still names it");
-    site.with("update --hooks skip", &[&set(1), &hook_pod(mounting(&disk))]).ok();
+}
+
+#[test]
+fn a_hook_may_drain_a_claim_before_a_scale_down_but_cannot_use_it_afterwards() {
+    let (site, set, disk) = (Site::with_workloads(), set_that_deletes_claims, claim("data-db-1"));
+    let hook = |moment, tag| annotated(&hook_pod(with(&mounting(&disk), running(image(tag)))), "helm.sh/hook", moment);
+    site.with("update --wait", &[&set(2)]).ok();
+    site.with("diff", &[&set(1), &hook("post-upgrade", "1")]).exits(1).says("/check still names it");
+    site.with("update --timeout 3s", &[&set(1), &hook("pre-upgrade", "missing")]).exits(1).never_says("still names");
+    site.update(&[&set(1), &hook("pre-upgrade", "1")]).says("1 hook run");
 }
 
 #[test]
@@ -165,6 +174,15 @@ fn a_dependent_that_an_owner_in_the_input_uses_does_not_keep_its_other_owner() {
     site.sorts(&[&claim("shared")], &[&leaving], || site.update(&[&staying]));
 }
 
+fn with_scratch() -> Value {
+    let volume = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}});
+    with(&running(json!({})), json!({"volumes": [volume]}))
+}
+
+fn await_bound(site: &Site, disk: &Value) {
+    eventually("the claim is bound", || site.uid(disk).is_some() && site.live(disk)["status"]["phase"] == "Bound");
+}
+
 fn hook_pod(pod_spec: Value) -> Value {
     let spec = with(&pod_spec, json!({"restartPolicy": "Never"}));
     annotated(&pod("check", spec), "helm.sh/hook", "pre-install,pre-upgrade")
@@ -174,13 +192,14 @@ fn hook_pod(pod_spec: Value) -> Value {
 fn a_hook_that_owns_a_marked_claim_or_data_is_refused_by_the_plan() {
     let job = annotated(&job("migrate", "example.test/app:1"), "helm.sh/hook", "pre-install,pre-upgrade");
     let marked = annotated(&claim("disk"), "kots.io/keep", "true");
-    for (hook, disk, why) in [(job, marked, "is marked"), (hook_pod(running(json!({}))), claim("disk"), "holds data")] {
+    for (hook, disk, why) in
+        [(job, marked, "is marked"), (hook_pod(running(json!({}))), claim("check-disk"), "holds data")]
+    {
         let site = Site::with_workloads();
         site.update(&[&hook, &config_map("a")]);
-        site.create(&owned_by(&disk, &site.live(&hook)));
-        eventually("the claim is bound", || site.live(&disk)["status"]["phase"] == "Bound");
+        await_bound(&site, &site.create(&owned_by(&disk, &site.live(&hook))));
         for line in ["diff", "update"] {
-            site.without_writes(|| site.with(line, &[&hook, &config_map("b")])).exits(1).says("/disk, which").says(why);
+            site.without_writes(|| site.with(line, &[&hook, &config_map("b")])).exits(1).says("disk, which").says(why);
         }
         site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
         site.sorts(&[&disk], &[], || site.update(&[&hook, &config_map("b")]));
@@ -190,10 +209,9 @@ fn a_hook_that_owns_a_marked_claim_or_data_is_refused_by_the_plan() {
 #[test]
 fn the_ephemeral_volume_of_a_hooks_pod_does_not_keep_it_from_running_again() {
     let site = Site::with_workloads();
-    let volume = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}});
-    let (hook, disk) = (hook_pod(with(&running(json!({})), json!({"volumes": [volume]}))), claim("check-scratch"));
+    let (hook, disk) = (hook_pod(with_scratch()), claim("check-scratch"));
     site.update(&[&hook, &config_map("a")]);
-    eventually("the claim is bound", || site.uid(&disk).is_some() && site.live(&disk)["status"]["phase"] == "Bound");
+    await_bound(&site, &disk);
     let before = site.uid(&hook);
     site.with("update --keep-pvcs", &[&hook, &config_map("b")]).ok();
     assert_ne!(site.uid(&hook), before);
@@ -205,17 +223,13 @@ fn a_custom_resource_hook_is_made_afresh_despite_an_ephemeral_volume_and_warns_i
     let crd = widget_crd(&site.name, json!({}));
     let hook = annotated(&widget(&site.name, "flow", json!({})), "helm.sh/hook", "post-install,post-upgrade");
     site.update(&[&crd, &hook, &config_map("a")]);
-    let step = site.create(&owned_by(&pod("step", running(json!({}))), &site.live(&hook)));
-    let create_bound = |name, owner: &Value| {
-        site.create(&owned_by(&claim(name), owner));
-        eventually("the claim is bound", || site.live(&claim(name))["status"]["phase"] == "Bound");
-    };
-    create_bound("step-scratch", &step);
+    site.create(&owned_by(&pod("step", with_scratch()), &site.live(&hook)));
+    await_bound(&site, &claim("step-scratch"));
     let before = site.uid(&hook);
     site.update(&[&crd, &hook, &config_map("b")]);
     assert_ne!(site.uid(&hook), before);
 
-    create_bound("disk", &site.live(&hook));
+    await_bound(&site, &site.create(&owned_by(&claim("disk"), &site.live(&hook))));
     site.sorts(&[&hook, &claim("disk")], &[], || site.update(&[&crd, &hook, &config_map("c")]))
         .says("is not created afresh")
         .says("/disk, which");
@@ -226,8 +240,7 @@ fn what_delete_removes_as_planned_is_not_in_the_way_of_a_hook_that_runs_afterwar
     let site = Site::with_workloads();
     let hook = annotated(&job("register", "example.test/app:1"), "helm.sh/hook", "post-install,post-delete");
     site.update(&[&hook, &config_map("a")]);
-    site.create(&owned_by(&claim("work"), &site.live(&hook)));
-    eventually("the claim is bound", || site.live(&claim("work"))["status"]["phase"] == "Bound");
+    await_bound(&site, &site.create(&owned_by(&claim("work"), &site.live(&hook))));
     site.on_tag("delete --dry-run").ok().says("DESTROYS DATA");
     site.on_tag("delete").ok().says("1 hook run");
 }

@@ -159,7 +159,7 @@ impl<'a> Guard<'a> {
         let reason = match basis {
             // No plan shows data that goes with a hook. An ephemeral volume has to go, or its pod could run only once.
             Basis::Hook => marked::keep_reason(dependent, self.facts).or_else(|| {
-                let is_lasting = dependent.is_data() && !pod::is_ephemeral_claim(dependent);
+                let is_lasting = dependent.is_data() && !self.around.ephemeral.contains(&dependent.id());
                 is_lasting.then(|| Reason::unasked("it holds data"))
             }),
             _ => marked::protection(dependent, self.facts),

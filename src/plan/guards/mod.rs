@@ -179,6 +179,8 @@ pub struct Surroundings {
     pub volumes: HashMap<Id, Object>,
     /// What lies where the candidates may have dependents, and can go along with another object.
     pub dependents: Vec<Object>,
+    /// The claims of ephemeral volumes among what would go with a hook.
+    pub ephemeral: HashSet<Id>,
     /// The namespaces whose claims may not be listed.
     pub unseen_claims: BTreeSet<String>,
     /// The same for token Secrets.

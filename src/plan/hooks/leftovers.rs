@@ -11,13 +11,15 @@ use crate::plan::{Candidate, Draft, Step};
 impl Draft {
     /// The earlier runs that hold the name of a due hook. One with an objection of its own has been refused already.
     pub fn leftovers_in_the_way(&mut self, instances: &HashMap<Id, Vec<Object>>) -> Vec<Candidate> {
+        let needed_last = self.schedule.needed_last.clone();
         let of_step = |step: &mut Step| {
             let Step::Hook(run) = step else { return None };
             let (id, config) = (&run.desired.id, &run.desired.config);
             let needs_name = hook::runs_to_an_end(id) && !config.name().is_empty() && run.resumes.is_none();
             let mut leftovers =
                 start::leftovers(run, run.resource.as_ref()?, instances.get(id).filter(|_| needs_name)?);
-            leftovers.retain(|it| run.moment != Moment::PostDelete || !self.fates.is_going(it.object.uid()));
+            let follows_deletion = run.moment == Moment::PostDelete && !needed_last.contains(id);
+            leftovers.retain(|it| !follows_deletion || !self.fates.is_going(it.object.uid()));
             Some(leftovers)
         };
         let mut leftovers: Vec<Candidate> = self.schedule.main_line().filter_map(of_step).flatten().collect();
