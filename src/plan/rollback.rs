@@ -221,10 +221,10 @@ pub fn choose(history: &History, number: Option<u64>) -> Result<&Revision, Probl
         None => rollback_target(&history.revisions).ok_or_else(|| {
             Problem::new(format!("tag {tag:?} has no earlier complete revision to go back to")).hint(&hint)
         })?,
-        Some(number) => history
-            .revisions
-            .iter()
-            .find(|it| it.number == number && it.status != Status::InProgress)
-            .ok_or_else(|| Problem::new(format!("tag {tag:?} has no finished revision {number}")).hint(&hint))?,
+        Some(number) => match history.revisions.iter().find(|it| it.number == number) {
+            Some(it) if it.status != Status::InProgress => it,
+            Some(_) => return Err(Problem::new(format!("tag {tag:?} has no finished revision {number}")).hint(&hint)),
+            None => return Err(Problem::new(format!("tag {tag:?} has no revision {number}")).hint(&hint)),
+        },
     })
 }

@@ -90,6 +90,7 @@ fn a_killed_runs_lock_expires_and_its_revision_is_marked_abandoned() {
     let mut run = waiting_run(&site, "a");
     run.kill().and_then(|()| run.wait()).unwrap();
     assert_eq!(site.history(), "1 InProgress");
+    site.on_tag("rollback 1 --dry-run").exits(1).says("no finished revision 1");
     site.with("update --timeout 20s", &[&deployment("a")]).ok();
     assert_eq!(site.history(), "1 Abandoned, 2 Succeeded");
     site.assert_settled(&[&deployment("a")]);

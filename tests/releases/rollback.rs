@@ -26,7 +26,7 @@ fn it_restores_collects_and_keeps_walking_back() {
     site.on_tag("rollback").ok();
     site.assert_settled(&[&release(1), &only_in(1)]);
     site.on_tag("rollback").exits(1).says("no earlier complete revision");
-    site.on_tag("rollback 9").exits(1).says("no finished revision 9");
+    site.on_tag("rollback 9").exits(1).says("has no revision 9");
     site.on_tag("rollback 3").ok();
     site.assert_settled(&[&release(3), &only_in(3)]);
     site.on_tag("history").says("rollback to 2").says("rollback to 1").says("rollback to 3");
