@@ -244,3 +244,32 @@ fn what_delete_removes_as_planned_is_not_in_the_way_of_a_hook_that_runs_afterwar
     site.on_tag("delete --dry-run").ok().says("DESTROYS DATA");
     site.on_tag("delete").ok().says("1 hook run");
 }
+
+#[test]
+fn a_hook_that_a_later_one_needs_is_deleted_last_and_so_is_in_its_own_way() {
+    let site = Site::with_workloads();
+    let hook = annotated(&job("register", "example.test/app:1"), "helm.sh/hook", "post-install,post-delete");
+    let later = annotated(&job("report", "example.test/app:1"), "helm.sh/hook", "post-delete");
+    let reference = format!("batch/namespaces/{}/Job/register", site.name);
+    site.update(&[&hook, &annotated(&later, "config.kubernetes.io/depends-on", &reference), &config_map("a")]);
+    await_bound(&site, &site.create(&owned_by(&claim("work"), &site.live(&hook))));
+    for line in ["delete --dry-run", "delete"] {
+        site.without_writes(|| site.on_tag(line)).exits(1).says("/work, which").says("holds data");
+    }
+}
+
+#[test]
+fn a_custom_resource_hook_with_a_generated_name_is_made_afresh_beside_one_that_owns_data() {
+    let site = Site::with_workloads();
+    let crd = widget_crd(&site.name, json!({}));
+    let named = |name: &str| widget(&site.name, name, json!({}));
+    let hook = with(&named(""), json!({"metadata": {"name": null, "generateName": "flow-"}}));
+    let hook = annotated(&hook, "helm.sh/hook", "post-install,post-upgrade");
+    let names = || site.kubectl(&format!("get widgets.{}.test -o jsonpath={{..metadata.name}}", site.name)).ok().stdout;
+    site.update(&[&crd, &hook, &config_map("a")]);
+    let first = named(&names());
+    await_bound(&site, &site.create(&owned_by(&claim("disk"), &site.live(&first))));
+    site.sorts(&[&first, &claim("disk")], &[], || site.update(&[&crd, &hook, &config_map("b")]))
+        .never_says("is not created afresh");
+    assert_eq!(names().split(' ').count(), 2);
+}
