@@ -7,7 +7,7 @@ use super::apply::STATUS_CONFLICTS;
 use crate::cluster::{Deletion, Error, Mode, Reader};
 use crate::plan::approval::fingerprint;
 use crate::plan::guards::{Fates, Look, Reason};
-use crate::plan::{Basis, Candidate, reconsider};
+use crate::plan::{Basis, Candidate, consequences, reconsider};
 use crate::problem::Problem;
 use crate::survey;
 
@@ -34,6 +34,9 @@ impl Executor<'_> {
         let around = self.cluster.unless_stopped(around).await.map_err(Problem::new)??;
         fates.guard(candidates.to_vec(), facts, &around);
         let going: Vec<&Candidate> = candidates.iter().filter(|it| fates.is_going(it.object.uid())).collect();
+        // The plan has warned of the others.
+        let hooks = going.iter().copied().filter(|it| it.basis == Basis::Hook);
+        consequences::of_unseen_claims(hooks, &around).into_iter().for_each(|warning| self.events.warn(warning));
         let start = async |candidate: &'c Candidate| (candidate, self.send_deletion(candidate).await);
         let mut results = stream::iter(going).map(start).buffer_unordered(self.cluster.concurrency);
         while let Some((candidate, result)) = results.next().await {

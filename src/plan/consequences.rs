@@ -52,6 +52,13 @@ pub fn of_moving(draft: &Draft) -> Option<Problem> {
     })
 }
 
+pub fn of_unseen_claims<'a>(going: impl Iterator<Item = &'a Candidate>, around: &Surroundings) -> Option<Problem> {
+    let is_blind = |id: &&Id| kinds::may_make_claims(id) && around.unseen_claims.contains(&id.namespace);
+    let owners = Some(some_of(going.map(|it| &it.id).filter(is_blind))).filter(|ids| !ids.is_empty())?;
+    let what = format!("PVCs cannot be listed, so it is not known whether any go along with {owners}");
+    Some(Problem::new(what).hint("grant list on persistentvolumeclaims"))
+}
+
 /// Deletions that reach further than the run can see, or than the user may think.
 pub fn of_blind_spots(draft: &Draft, around: &Surroundings) -> Vec<Problem> {
     let deleted = |test: &dyn Fn(&Id) -> bool| {
@@ -64,10 +71,7 @@ pub fn of_blind_spots(draft: &Draft, around: &Surroundings) -> Vec<Problem> {
             format!("{} is not answering, so what it holds in {namespaces} is not known, and goes too", some_of(dead));
         warnings.push(Problem::new(what).hint("--keep-namespace spares a Namespace"));
     }
-    if let Some(owners) = deleted(&|id| kinds::may_make_claims(id) && around.unseen_claims.contains(&id.namespace)) {
-        let what = format!("PVCs cannot be listed, so it is not known whether any go along with {owners}");
-        warnings.push(Problem::new(what).hint("grant list on persistentvolumeclaims"));
-    }
+    warnings.extend(of_unseen_claims(draft.deletions(), around));
     if let Some(accounts) = deleted(&|id| id.is("", "ServiceAccount") && around.unseen_tokens.contains(&id.namespace)) {
         let what = format!("Secrets cannot be listed, so it is not known whether any tokens go along with {accounts}");
         warnings.push(Problem::new(what).hint("grant list on secrets"));

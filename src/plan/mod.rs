@@ -10,7 +10,7 @@ pub mod change;
 pub mod claims;
 pub mod clean;
 pub mod comparison;
-mod consequences;
+pub mod consequences;
 mod deletion_trial;
 pub mod disown;
 pub mod divergence;

@@ -1,13 +1,16 @@
 //! A StatefulSet with `whenScaled: Delete` deletes the claims of the replicas that an update takes away.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::json;
 
 use super::change::Change;
 use super::guards::{Reason, Surroundings, keep_reason, other_user, protection};
-use super::{Action, Apply, Check, Draft, Reading, consequences};
-use crate::object::{Id, Object, items, text};
+use super::hooks::{self, HookRun};
+use super::{Action, Apply, Check, Draft, Reading, consequences, steps};
+use crate::object::{Id, Object, hook, items, pod, text};
+use crate::problem::Problem;
 
 /// Far more replicas than any StatefulSet has, and a bound on the reads that a wild count could cause.
 const MAX_REPLICAS: usize = 10_000;
@@ -41,18 +44,49 @@ impl Apply {
     }
 }
 
+/// The run's hooks, as one StatefulSet's scale-down finds them.
+struct HookUse {
+    /// The UIDs of earlier runs that will have been deleted, or waited for.
+    ended: Vec<String>,
+    /// By claim, a hook that would still need it.
+    users: HashMap<Id, Id>,
+    /// By claim, a hook that has ended by then, and whose pod is left behind.
+    holders: HashMap<Id, Id>,
+}
+
 impl Draft {
+    fn hook_use(&self, set: &Id, instances: &HashMap<Id, Vec<Object>>) -> HookUse {
+        let [mut ending, mut lasting] = steps::hooks_around(set, &self.waves, &self.schedule);
+        lasting.extend(ending.extract_if(.., |run| !hook::runs_to_an_end(&run.desired.id)));
+        let named = |run: &&HookRun| {
+            Vec::from_iter(pod::references(&run.desired.config).into_iter().map(|it| (it.id, run.desired.id.clone())))
+        };
+        let earlier = ending.iter().filter_map(|run| instances.get(&run.desired.id)).flatten();
+        let ended = earlier.filter(|it| hooks::objection(it, &self.facts).is_none()).map(|it| it.uid().to_owned());
+        let staying = ending.iter().filter(|run| !hook::delete_policy(&run.desired.config).on_success);
+        HookUse {
+            ended: ended.collect(),
+            users: lasting.iter().flat_map(named).collect(),
+            holders: staying.flat_map(named).collect(),
+        }
+    }
+
     pub fn scaled_down_claims(&self) -> Vec<Id> {
         self.changes().flat_map(Apply::lost_claims).collect()
     }
 
-    /// Notes the data that scaling down destroys, and refuses it for a claim or a volume that must stay.
-    pub fn guard_scale_downs(&mut self, claims: &Reading, around: &Surroundings) {
+    /// Notes the data that scaling down destroys, and refuses it for a claim or a volume that must stay. The hooks
+    /// have been scheduled, and `instances` is what is live of them.
+    pub fn guard_scale_downs(&mut self, claims: &Reading, around: &Surroundings, instances: &HashMap<Id, Vec<Object>>) {
         let Surroundings { volumes, users, unlisted, .. } = around;
         self.warnings.extend(consequences::of_unlisted_users(unlisted));
+        let shrinking = self.changes().filter(|it| !it.lost_claims().is_empty()).map(|it| &it.desired.id);
+        let uses: HashMap<Id, HookUse> = shrinking.map(|id| (id.clone(), self.hook_use(id, instances))).collect();
         for apply in self.waves.iter_mut().flat_map(|wave| &mut wave.applies) {
-            let lost = apply.lost_claims();
-            for id in lost.into_iter().filter(|id| !claims.is_gone(id)) {
+            let Some(hooks) = uses.get(&apply.desired.id) else { continue };
+            let set = apply.live.iter().map(|it| it.uid());
+            let letting_go: Vec<&str> = set.chain(hooks.ended.iter().map(String::as_str)).collect();
+            for id in apply.lost_claims().into_iter().filter(|id| !claims.is_gone(id)) {
                 // One that may not be read is taken for bound.
                 let metadata = json!({"namespace": id.namespace, "name": id.name});
                 let unseen = Object(
@@ -62,7 +96,8 @@ impl Draft {
                 let of_claim = protection(claim, &self.facts).map(|reason| (id.clone(), reason));
                 let of_volume = || volumes.get(&id).and_then(|it| Some((it.id(), keep_reason(it, &self.facts)?)));
                 let of_user = || {
-                    let user = other_user(claim, apply.live.as_deref()?, users, &self.fates, &self.facts)?;
+                    let hook = hooks.users.get(&id).map(Id::to_string);
+                    let user = hook.or_else(|| other_user(claim, &letting_go, users, &self.fates, &self.facts))?;
                     Some((id.clone(), Reason::unasked(format!("{user} still names it"))))
                 };
                 if let Some((id, reason)) =
@@ -73,9 +108,16 @@ impl Draft {
                     self.refusals.push(problem.hint("set persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));
                     apply.check = Check::Rejected;
                 } else if claim.is_data() {
+                    self.warnings.extend(hooks.holders.get(&id).map(|hook| held_by(hook, &id)));
                     self.side_effects.entry(apply.desired.id.clone()).or_default().data.push(id);
                 }
             }
         }
     }
+}
+
+/// Kubernetes removes no claim while a pod mounts it, even one that has ended.
+fn held_by(hook: &Id, claim: &Id) -> Problem {
+    let what = format!("the pod of hook {hook} will keep {claim} terminating, so that the set cannot grow back");
+    Problem::new(what).hint("give that hook the delete policy hook-succeeded")
 }

@@ -79,15 +79,37 @@ fn interleave(
     }
     let mut with = with.into_iter().peekable();
     for Wave { phase, applies } in waves {
-        let is_due = |(own, step): &(i64, Step)| {
-            let is_needed = |run: &HookRun| applies.iter().any(|apply| apply.prerequisites.contains(&run.desired.id));
-            *own < phase || matches!(step, Step::Hook(run) if is_needed(run))
-        };
+        let is_due = |hook: &(i64, Step)| precedes(hook, phase, applies.iter());
         steps.extend(std::iter::from_fn(|| with.next_if(is_due)).map(|(own, step)| (Some(own.min(phase)), step)));
         steps.push((Some(phase), Step::Apply(applies)));
     }
     steps.extend(with.map(|(phase, step)| (Some(phase), step)));
     steps
+}
+
+/// Whether a hook that runs among the waves is due before the wave of `phase` and `applies`.
+fn precedes<'a>((own, step): &(i64, Step), phase: i64, mut applies: impl Iterator<Item = &'a Apply>) -> bool {
+    *own < phase || matches!(step, Step::Hook(run) if applies.any(|it| it.prerequisites.contains(&run.desired.id)))
+}
+
+/// The hooks that [`interleave`] puts before the apply of `id`, and those that run after it.
+pub(super) fn hooks_around<'a>(id: &Id, waves: &[Wave], hooks: &'a Schedule) -> [Vec<&'a HookRun>; 2] {
+    let pulled_by = |id: &Id| hooks.before.iter().position(|(needs, _)| needs.contains(id));
+    let earlier = pulled_by(id).unwrap_or_else(|| {
+        let mut due = 0;
+        for Wave { phase, applies } in waves {
+            let left = || applies.iter().filter(|it| pulled_by(&it.desired.id).is_none());
+            due += hooks.with[due..].iter().take_while(|hook| precedes(hook, *phase, left())).count();
+            if applies.iter().any(|it| it.desired.id == *id) {
+                break;
+            }
+        }
+        hooks.before.len() + due
+    });
+    let (before, with) = (hooks.before.iter().map(|it| &it.1), hooks.with.iter().map(|it| &it.1));
+    let steps: Vec<&Step> = before.chain(with).chain(&hooks.after).collect();
+    let run = |step: &&'a Step| if let Step::Hook(run) = step { Some(&**run) } else { None };
+    [&steps[..earlier], &steps[earlier..]].map(|steps| steps.iter().filter_map(run).collect())
 }
 
 /// Adds the waits for readiness.

@@ -42,9 +42,10 @@ impl<'a, R: Reader> Planning<'a, R> {
         self.try_changes(&mut draft).await?;
         self.gather_candidates(&mut draft, found).await?;
         self.guard_deletions(&mut draft).await?;
-        self.guard_changes(&mut draft).await?;
+        self.guard_replacements(&mut draft).await?;
         self.try_deletions(&mut draft).await;
-        self.schedule_hooks(&mut draft).await?;
+        let instances = self.schedule_hooks(&mut draft).await?;
+        self.guard_scale_downs(&mut draft, &instances).await?;
         Box::pin(self.take_over(&mut draft)).await;
         draft.finish()
     }
@@ -179,14 +180,18 @@ impl<'a, R: Reader> Planning<'a, R> {
         Ok(())
     }
 
-    /// A replacement deletes, and so can scaling down.
-    async fn guard_changes(&self, draft: &mut Draft) -> Result<()> {
+    async fn guard_replacements(&self, draft: &mut Draft) -> Result<()> {
         let replacements = draft.replacements();
         let around =
             survey::surroundings(self.cluster, &draft.facts, &replacements, draft.going().1, Look::First).await?;
         draft.guard_replacements(replacements, &around);
+        Ok(())
+    }
+
+    async fn guard_scale_downs(&self, draft: &mut Draft, instances: &HashMap<Id, Vec<Object>>) -> Result<()> {
         let claims = survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?;
-        draft.guard_scale_downs(&claims, &survey::around_claims(self.cluster, self.catalog, &claims.live).await?);
+        let around = survey::around_claims(self.cluster, self.catalog, &claims.live).await?;
+        draft.guard_scale_downs(&claims, &around, instances);
         Ok(())
     }
 
@@ -198,7 +203,8 @@ impl<'a, R: Reader> Planning<'a, R> {
         }
     }
 
-    async fn schedule_hooks(&self, draft: &mut Draft) -> Result<()> {
+    /// Returns what is live of the hooks.
+    async fn schedule_hooks(&self, draft: &mut Draft) -> Result<HashMap<Id, Vec<Object>>> {
         let hooks = draft
             .hooks_in_question(self.history)
             .into_iter()
@@ -230,7 +236,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         for ((hook, ..), answer) in creations.iter().zip(join_all(trials).await) {
             answer.err().into_iter().for_each(|error| draft.take_hook_error(hook, &error));
         }
-        Ok(())
+        Ok(instances)
     }
 
     pub async fn load(&self, revisions: impl IntoIterator<Item = &'a Revision>) -> Vec<Loaded<'a>> {

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use futures::future::{join_all, try_join_all};
 
-use super::list_in_each;
+use super::{list_in_each, read_served};
 use crate::cluster::{Patience, Query, Reader};
-use crate::object::{Catalog, Id, Object, Resource, kinds, secret};
-use crate::plan::guards::{Contents, Dependents, Look, Scopes, Surroundings};
+use crate::object::{Catalog, Id, Object, Resource, group_of, kinds, secret, text};
+use crate::plan::guards::{Contents, Dependents, Look, Scopes, Surroundings, claims_of_pods, owns_lasting_claim};
 use crate::plan::{Candidate, Facts};
 use crate::problem::Problem;
 
 /// Fills in `dependents` and `contents`. A dependent can be a Namespace or CRD in turn, so this goes on in rounds.
 pub async fn dependents(
     cluster: &impl Reader,
-    Facts { catalog, rules, .. }: &Facts,
+    facts @ Facts { catalog, rules, .. }: &Facts,
     candidates: Vec<&Candidate>,
     look: Look,
 ) -> Result<Surroundings, Problem> {
@@ -22,6 +22,8 @@ pub async fn dependents(
     loop {
         let Scopes { every_kind, claims, tokens, containers } = done.widen(&candidates, &around, rules, look);
         if every_kind.is_empty() && claims.is_empty() && tokens.is_empty() && containers.is_empty() {
+            let between = between_workloads_and(cluster, facts, &claims_of_pods(&candidates, &around)).await?;
+            around.dependents.extend(between);
             return Ok(around);
         }
         let lists = listed_kinds(catalog).map(|kind| {
@@ -43,6 +45,25 @@ pub async fn dependents(
         let mut seen = BTreeSet::new();
         around.dependents.retain(|object| seen.insert(object.id()));
     }
+}
+
+/// The pods that own one of `claims` that matters, and their controllers, such as the ReplicaSet of a Deployment.
+async fn between_workloads_and(
+    cluster: &impl Reader,
+    facts: &Facts,
+    claims: &[&Object],
+) -> Result<Vec<Object>, Problem> {
+    let homes: BTreeSet<String> = claims.iter().map(|it| it.namespace().to_owned()).collect();
+    let matters = |pod: &Object| owns_lasting_claim(pod, claims, facts);
+    let listed = list_in_each(cluster, &kinds::pods(), &homes, Query::default(), matters).await;
+    let (pods, _) = listed.map_err(|error| error.during("cannot list pods"))?;
+    let controller = |pod: &Object| {
+        let owner = pod.controller()?;
+        Some(Id::new(group_of(text(&owner["apiVersion"])), text(&owner["kind"]), pod.namespace(), text(&owner["name"])))
+    };
+    let ids: BTreeSet<Id> = pods.iter().filter_map(controller).filter(kinds::is_workload).collect();
+    let controllers = read_served(cluster, &facts.catalog, &ids).await?.live.into_values();
+    Ok(pods.into_iter().chain(controllers).filter(Dependents::can_include).collect())
 }
 
 /// Events never hold a deletion back, and can be many.

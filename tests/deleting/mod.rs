@@ -3,6 +3,7 @@
 mod accounts;
 mod clean;
 mod containers;
+mod hook_dependents;
 mod in_use;
 mod marks;
 mod model;
@@ -11,6 +12,7 @@ mod other_tags;
 mod ownership;
 mod previous;
 mod refusals;
+mod scale_downs;
 mod slips;
 mod tokens;
 mod uninstall;

@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Dependents, Fates, Reason, Rules, Surroundings};
 use crate::health::{self, Health};
-use crate::object::hook::{self, Moment};
 use crate::object::{Id, Object, kinds, pod, text};
 use crate::plan::claims::has_made;
-use crate::plan::{Action, Basis, Candidate, Facts, Role};
+use crate::plan::{Action, Basis, Candidate, Facts};
 
 /// Ends the reason of what only an old pod holds back.
 pub const UNTIL_THE_POD_HAS_GONE: &str =
@@ -64,23 +63,15 @@ pub fn leaving_pods<'a>(
     users.map(|user| &user.object).filter(|it| pod::references(it).iter().any(|it| doomed.contains(&it.id))).collect()
 }
 
-/// What uses `claim` besides `set`: an object of any release's input, or a pod that stays. Of the release's own hooks,
-/// only those count that run after the apply, since an earlier one may be there to drain the claim.
-pub fn other_user(claim: &Object, set: &Object, users: &[User], fates: &Fates, facts: &Facts) -> Option<String> {
+/// What uses `claim`: an object of any release's input other than this one's hooks, or a pod that stays. The pods of
+/// the objects with the UIDs `letting_go` do not count.
+pub fn other_user(claim: &Object, letting_go: &[&str], users: &[User], fates: &Fates, facts: &Facts) -> Option<String> {
     let (id, rules) = (claim.id(), &facts.rules);
-    let names_it = |object: &Object| pod::references(object).iter().any(|it| it.id == id);
-    let is_late = |moment| matches!(moment, Moment::Sync | Moment::PostSync | Moment::PostUpgrade);
-    let mut hooks = rules.wanted.values().filter(|it| it.role == Role::Hook);
-    let late_hook = hooks.find(|it| hook::moments(&it.config).any(is_late) && names_it(&it.config));
-    let is_hook = |id: &Id| rules.wanted.get(id).is_some_and(|it| it.role == Role::Hook);
-    let is_other = |user: &&User| {
-        let is_a_hooks = is_hook(&user.object.id()) || user.ancestors.iter().any(|(id, _)| is_hook(id));
-        user.object.is("", "Pod") && !user.descends_from(set.uid()) && !is_a_hooks
-    };
+    let is_other = |user: &&User| user.object.is("", "Pod") && !letting_go.iter().any(|uid| user.descends_from(uid));
     let mut staying = users.iter().filter(is_other).filter(|it| counts(it, fates, facts) && !it.is_leaving(rules));
-    let pod = staying.find(|user| names_it(&user.object)).map(|user| user.object.id().to_string());
-    let own = rules.named_by.get(&id).or(late_hook.map(|it| &it.id)).map(Id::to_string);
-    own.or_else(|| facts.siblings().user(&id, claim)).or(pod)
+    let pod = staying.find(|user| pod::references(&user.object).iter().any(|it| it.id == id));
+    let declared = rules.named_by.get(&id).map(Id::to_string).or_else(|| facts.siblings().user(&id, claim));
+    declared.or(pod.map(|user| user.object.id().to_string()))
 }
 
 /// Whether what `user` names is in use.

@@ -22,7 +22,7 @@ pub use in_use::{User, leaving_pods, other_user};
 pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
 pub use rollback::RollbackNeeds;
-pub use scopes::{Look, Scopes};
+pub use scopes::{Look, Scopes, claims_of_pods, owns_lasting_claim};
 
 use super::claims::has_made;
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
@@ -274,7 +274,8 @@ impl Fates {
                 if it.basis == Basis::Hook {
                     return hooks::objection(&it.object, facts)
                         .or_else(|| in_use.check(it))
-                        .or_else(|| dependents.check(it, &in_use));
+                        .or_else(|| dependents.check(it, &in_use))
+                        .or_else(|| data::check_unseen(it, facts, around));
                 }
                 let by_workload = in_use.check(it).or_else(|| rollback::check(it, facts));
                 let by_user = by_workload.or_else(|| volumes::check(it, self, facts, around));
