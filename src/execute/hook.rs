@@ -67,12 +67,14 @@ impl<'a> Executor<'a> {
     async fn start_hook(&self, run: &HookRun, resource: &Arc<Resource>, mut instances: Vec<Object>) -> Result<Object> {
         let leftovers = hooks::leftovers(run, resource, &instances);
         let spared = self.remove_hooks(&leftovers).await?;
-        // Such a hook is merged into, which its operator may not take for a new run.
-        for it in
-            spared.iter().filter(|it| it.candidate.id == run.desired.id && !hook::runs_to_an_end(&it.candidate.id))
-        {
-            self.events
-                .warn(Problem::new(format!("hook {} is not created afresh: {}", it.candidate.id, it.reason.text)));
+        for Spared { candidate: Candidate { id, object, .. }, reason } in &spared {
+            let what = match *id == run.desired.id {
+                // Such a hook is merged into, which its operator may not take for a new run.
+                true if !hook::runs_to_an_end(id) => "is not created afresh",
+                false if hooks::objection(object, &self.plan.facts).is_none() => "of an earlier run is not deleted",
+                _ => continue,
+            };
+            self.events.warn(Problem::new(format!("hook {id} {what}: {}", reason.text)));
         }
         let has_gone = |live: &Object| {
             leftovers.iter().any(|it| it.id == live.id()) && spared.iter().all(|it| it.candidate.id != live.id())

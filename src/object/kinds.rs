@@ -93,6 +93,10 @@ pub fn is_workload(id: &Id) -> bool {
     WORKLOADS.iter().any(|(api_version, kind, _)| id.is(super::group_of(api_version), kind))
 }
 
+pub fn makes_pods(id: &Id) -> bool {
+    is_workload(id) && !id.is("", "Pod")
+}
+
 pub fn workloads() -> impl Iterator<Item = Resource> {
     WORKLOADS.into_iter().map(|(api_version, kind, plural)| Resource::namespaced(api_version, kind, plural))
 }

@@ -188,7 +188,12 @@ impl Draft {
             .deletions()
             .map(|it| (it.id.clone(), SideEffects { data: dependents.data(&it.object), ..SideEffects::default() }));
         self.side_effects = effects.filter(|(_, effects)| !effects.data.is_empty()).collect();
-        let owners = self.deletions().filter(|it| dependents.usable(&it.object).iter().any(|it| it.id().is_claim()));
+        // An ephemeral volume is not among the dependents until it is marked, which may yet happen.
+        let of_pods = guards::claims_of_pods(&Vec::from_iter(self.deletions()), around);
+        let owners = self.deletions().filter(|it| {
+            dependents.usable(&it.object).iter().any(|it| it.id().is_claim())
+                || of_pods.iter().any(|claim| guards::may_go_with(claim, &it.object))
+        });
         self.facts.rules.claim_owners = owners.map(|it| it.id.clone()).collect();
         if self.facts.policy().wait {
             let pods = guards::leaving_pods(&self.going, &self.fates, &self.facts, around).into_iter();

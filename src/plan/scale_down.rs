@@ -6,14 +6,16 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::change::Change;
-use super::guards::{Reason, Surroundings, keep_reason, other_user, protection};
+use super::guards::{Reason, Surroundings, ended_user, keep_reason, other_user, protection};
 use super::hooks::{self, HookRun};
 use super::{Action, Apply, Check, Draft, Reading, consequences, steps};
+use crate::object::hook::Moment;
 use crate::object::{Id, Object, hook, items, pod, text};
 use crate::problem::Problem;
 
 /// Far more replicas than any StatefulSet has, and a bound on the reads that a wild count could cause.
 const MAX_REPLICAS: usize = 10_000;
+const RETAIN: &str = "set persistentVolumeClaimRetentionPolicy.whenScaled to Retain";
 
 fn ordinals(set: &Object) -> Range<u64> {
     let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
@@ -46,7 +48,7 @@ impl Apply {
 
 /// The run's hooks, as one StatefulSet's scale-down finds them.
 struct HookUse {
-    /// The UIDs of earlier runs that will have been deleted, or waited for.
+    /// The UIDs of earlier runs that are waited for before the first write, and deleted by this run.
     ended: Vec<String>,
     /// By claim, a hook that would still need it.
     users: HashMap<Id, Id>,
@@ -61,9 +63,12 @@ impl Draft {
         let named = |run: &&HookRun| {
             Vec::from_iter(pod::references(&run.desired.config).into_iter().map(|it| (it.id, run.desired.id.clone())))
         };
-        let earlier = ending.iter().filter_map(|run| instances.get(&run.desired.id)).flatten();
+        let runs_again = |run: &&&HookRun| hook::runs_to_an_end(&run.desired.id) && run.moment != Moment::SyncFail;
+        let again = ending.iter().chain(&lasting).filter(runs_again);
+        let earlier = again.filter_map(|run| instances.get(&run.desired.id)).flatten();
         let ended = earlier.filter(|it| hooks::objection(it, &self.facts).is_none()).map(|it| it.uid().to_owned());
-        let staying = ending.iter().filter(|run| !hook::delete_policy(&run.desired.config).on_success);
+        let goes = |it: &Object| hook::delete_policy(it).on_success || it["spec"]["ttlSecondsAfterFinished"] == 0;
+        let staying = ending.iter().filter(|run| !goes(&run.desired.config));
         HookUse {
             ended: ended.collect(),
             users: lasting.iter().flat_map(named).collect(),
@@ -100,15 +105,21 @@ impl Draft {
                     let user = hook.or_else(|| other_user(claim, &letting_go, users, &self.fates, &self.facts))?;
                     Some((id.clone(), Reason::unasked(format!("{user} still names it"))))
                 };
-                if let Some((id, reason)) =
-                    of_claim.or_else(of_volume).or_else(of_user).filter(|_| !claim.is_terminating())
-                {
+                let by_mark = of_claim.or_else(of_volume).map(|it| (it, RETAIN.to_owned()));
+                let objection = by_mark.or_else(|| Some((of_user()?, format!("stop that use, or {RETAIN}"))));
+                if let Some(((id, reason), hint)) = objection.filter(|_| !claim.is_terminating()) {
                     let problem =
                         apply.desired.problem(format!("scaling it down would delete {id}, but {}", reason.text));
-                    self.refusals.push(problem.hint("set persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));
+                    self.refusals.push(problem.hint(hint));
                     apply.check = Check::Rejected;
                 } else if claim.is_data() {
-                    self.warnings.extend(hooks.holders.get(&id).map(|hook| held_by(hook, &id)));
+                    let by_hook = hooks.holders.get(&id).map(|hook| {
+                        held_by(&format!("the pod of hook {hook}"), &id)
+                            .hint("give that hook the delete policy hook-succeeded")
+                    });
+                    let by_pod = ended_user(&id, &letting_go, users, &self.fates)
+                        .map(|pod| held_by(&pod.to_string(), &id).hint("that pod has ended, so delete it"));
+                    self.warnings.extend(by_hook.into_iter().chain(by_pod));
                     self.side_effects.entry(apply.desired.id.clone()).or_default().data.push(id);
                 }
             }
@@ -117,7 +128,6 @@ impl Draft {
 }
 
 /// Kubernetes removes no claim while a pod mounts it, even one that has ended.
-fn held_by(hook: &Id, claim: &Id) -> Problem {
-    let what = format!("the pod of hook {hook} will keep {claim} terminating, so that the set cannot grow back");
-    Problem::new(what).hint("give that hook the delete policy hook-succeeded")
+fn held_by(pod: &str, claim: &Id) -> Problem {
+    Problem::new(format!("{pod} will keep {claim} terminating, so that the set cannot grow back"))
 }

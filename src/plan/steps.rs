@@ -92,7 +92,7 @@ fn precedes<'a>((own, step): &(i64, Step), phase: i64, mut applies: impl Iterato
     *own < phase || matches!(step, Step::Hook(run) if applies.any(|it| it.prerequisites.contains(&run.desired.id)))
 }
 
-/// The hooks that [`interleave`] puts before the apply of `id`, and those that run after it.
+/// The hooks that [`interleave`] puts before the apply of `id`, and those that may run after it.
 pub(super) fn hooks_around<'a>(id: &Id, waves: &[Wave], hooks: &'a Schedule) -> [Vec<&'a HookRun>; 2] {
     let pulled_by = |id: &Id| hooks.before.iter().position(|(needs, _)| needs.contains(id));
     let earlier = pulled_by(id).unwrap_or_else(|| {
@@ -107,7 +107,7 @@ pub(super) fn hooks_around<'a>(id: &Id, waves: &[Wave], hooks: &'a Schedule) -> 
         hooks.before.len() + due
     });
     let (before, with) = (hooks.before.iter().map(|it| &it.1), hooks.with.iter().map(|it| &it.1));
-    let steps: Vec<&Step> = before.chain(with).chain(&hooks.after).collect();
+    let steps: Vec<&Step> = before.chain(with).chain(&hooks.after).chain(&hooks.on_failure).collect();
     let run = |step: &&'a Step| if let Step::Hook(run) = step { Some(&**run) } else { None };
     [&steps[..earlier], &steps[earlier..]].map(|steps| steps.iter().filter_map(run).collect())
 }

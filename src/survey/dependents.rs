@@ -7,7 +7,9 @@ use futures::future::{join_all, try_join_all};
 use super::{list_in_each, read_served};
 use crate::cluster::{Patience, Query, Reader};
 use crate::object::{Catalog, Id, Object, Resource, group_of, kinds, secret, text};
-use crate::plan::guards::{Contents, Dependents, Look, Scopes, Surroundings, claims_of_pods, owns_lasting_claim};
+use crate::plan::guards::{
+    Contents, Dependents, Look, Scopes, Surroundings, claims_of_pods, owns_lasting_claim, seems_lasting,
+};
 use crate::plan::{Candidate, Facts};
 use crate::problem::Problem;
 
@@ -22,9 +24,10 @@ pub async fn dependents(
     loop {
         let Scopes { every_kind, claims, tokens, containers } = done.widen(&candidates, &around, rules, look);
         if every_kind.is_empty() && claims.is_empty() && tokens.is_empty() && containers.is_empty() {
-            let between = between_workloads_and(cluster, facts, &claims_of_pods(&candidates, &around)).await?;
+            let (between, untraced) =
+                between_workloads_and(cluster, facts, &claims_of_pods(&candidates, &around)).await?;
             around.dependents.extend(between);
-            return Ok(around);
+            return Ok(Surroundings { untraced, ..around });
         }
         let lists = listed_kinds(catalog).map(|kind| {
             let is_claims = kind.full_name() == kinds::claims().full_name();
@@ -48,22 +51,31 @@ pub async fn dependents(
 }
 
 /// The pods that own one of `claims` that matters, and their controllers, such as the ReplicaSet of a Deployment.
+/// Also returns the claims that matter and for which one of those may not be read.
 async fn between_workloads_and(
     cluster: &impl Reader,
     facts: &Facts,
     claims: &[&Object],
-) -> Result<Vec<Object>, Problem> {
+) -> Result<(Vec<Object>, Vec<Object>), Problem> {
     let homes: BTreeSet<String> = claims.iter().map(|it| it.namespace().to_owned()).collect();
     let matters = |pod: &Object| owns_lasting_claim(pod, claims, facts);
     let listed = list_in_each(cluster, &kinds::pods(), &homes, Query::default(), matters).await;
-    let (pods, _) = listed.map_err(|error| error.during("cannot list pods"))?;
+    let (pods, unlisted) = listed.map_err(|error| error.during("cannot list pods"))?;
     let controller = |pod: &Object| {
         let owner = pod.controller()?;
         Some(Id::new(group_of(text(&owner["apiVersion"])), text(&owner["kind"]), pod.namespace(), text(&owner["name"])))
     };
     let ids: BTreeSet<Id> = pods.iter().filter_map(controller).filter(kinds::is_workload).collect();
-    let controllers = read_served(cluster, &facts.catalog, &ids).await?.live.into_values();
-    Ok(pods.into_iter().chain(controllers).filter(Dependents::can_include).collect())
+    let controllers = read_served(cluster, &facts.catalog, &ids).await?;
+    let cut_off = pods.iter().filter(|pod| controller(pod).is_some_and(|id| controllers.forbidden.contains(&id)));
+    let cut_off: Vec<&Object> = cut_off.collect();
+    let is_untraced = |claim: &&Object| match unlisted.iter().any(|it| *it == claim.namespace()) {
+        true => seems_lasting(claim, facts),
+        false => cut_off.iter().any(|pod| owns_lasting_claim(pod, &[claim], facts)),
+    };
+    let untraced = claims.iter().copied().filter(is_untraced).cloned().collect();
+    let between = pods.into_iter().chain(controllers.live.into_values()).filter(Dependents::can_include);
+    Ok((between.collect(), untraced))
 }
 
 /// Events never hold a deletion back, and can be many.

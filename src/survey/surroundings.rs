@@ -41,8 +41,9 @@ pub async fn surroundings(
     let (users, unlisted) = used;
     let doomed = open().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
     let volumes = volumes_going_with(cluster, doomed.collect()).await?;
-    let with_hooks = open().filter(|it| it.basis == Basis::Hook).flat_map(|it| index.all(&it.object));
-    let ephemeral = ephemeral_among(cluster, with_hooks.filter(|it| it.is_data()).collect()).await?;
+    let with_pods = open().filter(|it| it.basis == Basis::Hook || kinds::makes_pods(&it.id));
+    let data = with_pods.flat_map(|it| index.all(&it.object)).filter(|it| it.is_data());
+    let ephemeral = ephemeral_among(cluster, data.collect()).await?;
     Ok(Surroundings { users, unlisted, bound, volumes, declared, ephemeral, ..around })
 }
 

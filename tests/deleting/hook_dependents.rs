@@ -1,18 +1,10 @@
-//! Data that would go along with a hook, or with the pod of a workload.
+//! Data that would go along with a hook.
 
 use serde_json::{Value, json};
 
+use super::pod_claims::{await_bound, only_pod, scratch_of, with_scratch};
+use crate::support::Site;
 use crate::support::objects::*;
-use crate::support::{Site, eventually};
-
-fn with_scratch() -> Value {
-    let volume = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}});
-    with(&running(json!({})), json!({"volumes": [volume]}))
-}
-
-fn await_bound(site: &Site, disk: &Value) {
-    eventually("the claim is bound", || site.uid(disk).is_some() && site.live(disk)["status"]["phase"] == "Bound");
-}
 
 fn hook_pod(pod_spec: Value) -> Value {
     let spec = with(&pod_spec, json!({"restartPolicy": "Never"}));
@@ -101,7 +93,9 @@ fn a_custom_resource_hook_with_a_generated_name_is_made_afresh_beside_one_that_o
     let first = named(&names());
     await_bound(&site, &site.create(&owned_by(&claim("disk"), &site.live(&first))));
     site.sorts(&[&first, &claim("disk")], &[], || site.update(&[&crd, &hook, &config_map("b")]))
-        .never_says("is not created afresh");
+        .never_says("is not created afresh")
+        .says("of an earlier run is not deleted")
+        .says("/disk, which");
     assert_eq!(names().split(' ').count(), 2);
 }
 
@@ -117,17 +111,6 @@ fn a_custom_resource_hook_whose_claims_are_out_of_sight_stays_under_keep_pvcs_an
         .ok()
         .says("may not list them");
     limited.update(&[&hook, &config_map("c")]).says("PVCs cannot be listed");
-}
-
-/// The one pod in the site's namespace, once it is there.
-fn only_pod(site: &Site) -> Value {
-    let names = || site.kubectl("get pods -o jsonpath={.items[*].metadata.name}").ok().stdout;
-    eventually("there is a pod", || !names().is_empty());
-    site.live(&pod(&names(), json!({})))
-}
-
-fn scratch_of(pod: &Value) -> Value {
-    claim(&format!("{}-scratch", pod["metadata"]["name"].as_str().unwrap()))
 }
 
 #[test]
@@ -146,17 +129,4 @@ fn a_job_hook_runs_again_only_if_its_pod_owns_nothing_but_an_unmarked_ephemeral_
     site.edit(&claim("disk"), json!({"metadata": {"ownerReferences": null}}));
     site.edit(&scratch_of(&pod), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
     update().says("-scratch, which").says("is marked");
-}
-
-#[test]
-fn a_workload_stays_for_a_marked_claim_of_its_pod_but_not_for_a_plain_ephemeral_volume() {
-    let site = Site::with_workloads();
-    let app = workload("Deployment", "app", with_scratch());
-    site.with("update --wait", &[&app, &config_map("a")]).ok();
-    let disk = scratch_of(&only_pod(&site));
-    let mark = |value| site.edit(&disk, json!({"metadata": {"annotations": {"helm.sh/resource-policy": value}}}));
-    mark(Some("keep"));
-    site.sorts(&[&app, &disk], &[], || site.update(&[&config_map("a")])).says("-scratch, which");
-    mark(None);
-    site.sorts(&[], &[&app], || site.with("update --keep-pvcs", &[&config_map("a")])).ok();
 }

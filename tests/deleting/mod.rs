@@ -10,6 +10,7 @@ mod model;
 mod old_pods;
 mod other_tags;
 mod ownership;
+mod pod_claims;
 mod previous;
 mod refusals;
 mod scale_downs;

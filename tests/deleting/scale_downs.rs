@@ -69,7 +69,8 @@ fn a_hook_keeps_the_claim_unless_it_has_ended_before_the_set_is_applied() {
     let reference = format!("apps/namespaces/{}/StatefulSet/db", site.name);
     let after_the_set = annotated(&job("pre-upgrade"), "config.kubernetes.io/depends-on", &reference);
     let endless = user_of_the_claim("Deployment", "pre-upgrade", "1");
-    for hook in [job("post-upgrade"), in_wave("0"), after_the_set, endless] {
+    let on_failure = annotated(&in_wave("-1"), "argocd.argoproj.io/hook", "SyncFail");
+    for hook in [job("post-upgrade"), in_wave("0"), on_failure, after_the_set, endless] {
         site.with("diff", &[&set, &hook]).exits(1).says("/drain still names it");
     }
     for hook in [job("pre-upgrade"), in_wave("-1"), job("post-rollback")] {
@@ -119,7 +120,26 @@ fn a_draining_hook_that_stays_gets_a_warning_since_its_pod_holds_the_claim() {
     let (site, set) = (with_two_replicas(), set_that_deletes_claims(1));
     let hook = user_of_the_claim("Job", "pre-upgrade", "1");
     site.with("diff", &[&set, &hook]).exits(10).says("hook-succeeded");
+    let fleeting = with(&hook, json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    site.with("diff", &[&set, &fleeting]).exits(10).never_says("hook-succeeded");
     let tidy = annotated(&hook, "helm.sh/hook-delete-policy", "hook-succeeded");
     site.with("update --wait", &[&set, &tidy]).ok().never_says("hook-succeeded");
     site.on_tag("rollback --wait").ok();
+}
+
+#[test]
+fn a_later_hook_that_is_stuck_does_not_block_the_update_that_takes_the_claim_out_of_it() {
+    let (site, set) = (with_two_replicas(), set_that_deletes_claims);
+    site.with("update --timeout 3s", &[&set(2), &user_of_the_claim("Job", "post-upgrade", "missing")]).exits(1);
+    let mended = annotated(&job("drain", "example.test/app:1"), HOOK, "post-upgrade");
+    site.with("diff --hooks skip", &[&set(1), &mended]).exits(1).says("stop that use");
+    site.update(&[&set(1), &mended]).says("1 hook run");
+}
+
+#[test]
+fn a_pod_that_has_ended_gets_a_warning_since_it_holds_the_claim() {
+    let (site, set) = (Site::with_workloads(), set_that_deletes_claims);
+    let hook = user_of_the_claim("Job", "post-install", "1");
+    site.with("update --wait", &[&set(2), &hook]).ok();
+    site.with("diff", &[&set(1), &hook]).exits(10).says("/drain-").says("cannot grow back");
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cascade::is_inside;
-use super::{Contents, Fates, Ownership, Reason, Surroundings, in_use, marked, ownership};
+use super::pod_claims::may_go_with;
+use super::{Fates, Ownership, Reason, Surroundings, in_use, marked, ownership};
 use crate::object::record::{Record, carried_tag};
 use crate::object::{Id, Object, items, kinds, pod};
 use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
@@ -14,13 +15,13 @@ use crate::plan::{Basis, Candidate, Facts, Purpose, replace};
 pub struct Dependents<'a> {
     by_owner: HashMap<&'a str, Vec<&'a Object>>,
     by_implied_owner: HashMap<Id, Vec<&'a Object>>,
-    contents: &'a HashMap<Id, Contents>,
+    around: &'a Surroundings,
 }
 
 impl<'a> Dependents<'a> {
     /// `known` are objects that were read for another reason.
     pub fn new(around: &'a Surroundings, known: impl IntoIterator<Item = &'a Object>) -> Self {
-        let mut index = Self { by_owner: HashMap::new(), by_implied_owner: HashMap::new(), contents: &around.contents };
+        let mut index = Self { by_owner: HashMap::new(), by_implied_owner: HashMap::new(), around };
         let contents = around.contents.values().flat_map(|contents| &contents.objects);
         for object in around.dependents.iter().chain(contents).chain(known).filter(|it| !it.is_terminating()) {
             object.owner_uids().for_each(|uid| index.by_owner.entry(uid).or_default().push(object));
@@ -44,14 +45,17 @@ impl<'a> Dependents<'a> {
     pub fn direct(&self, object: &Object) -> Vec<&'a Object> {
         let id = object.id();
         let owned = self.by_owner.get(object.uid()).into_iter().flatten().copied();
-        let contents = self.contents.get(&id).into_iter().flat_map(|it| &it.objects).filter(|it| !it.is_terminating());
-        owned.chain(contents).chain(self.by_implied_owner.get(&id).into_iter().flatten().copied()).collect()
+        let contents = self.around.contents.get(&id).into_iter().flat_map(|it| &it.objects);
+        let untraced = self.around.untraced.iter().filter(|claim| may_go_with(claim, object));
+        let implied = self.by_implied_owner.get(&id).into_iter().flatten().copied();
+        owned.chain(contents.chain(untraced).filter(|it| !it.is_terminating())).chain(implied).collect()
     }
 
     /// The data that is destroyed when `object` is deleted.
     pub fn data(&self, object: &Object) -> Vec<Id> {
         let all = self.all(object).into_iter().chain([object]);
-        BTreeSet::from_iter(all.filter(|it| it.is_data()).map(Object::id)).into_iter().collect()
+        let data = all.filter(|it| it.is_data()).map(Object::id).filter(|id| !self.around.ephemeral.contains(id));
+        BTreeSet::from_iter(data).into_iter().collect()
     }
 
     /// What goes with `object` and can still be needed by a pod. The pods of a Namespace go with all that they use.
@@ -115,7 +119,13 @@ impl<'a> Guard<'a> {
             let reason = self
                 .mark(dependent, candidate.basis)
                 .or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
-            Some(Reason { text: format!("it {verb} {id}, which {}", reason.text), ..reason })
+            let text = match self.around.untraced.iter().any(|it| it.uid() == dependent.uid()) {
+                true => {
+                    format!("it may own {id}, which {}, and this account may not read whose pod owns that", reason.text)
+                }
+                false => format!("it {verb} {id}, which {}", reason.text),
+            };
+            Some(Reason { text, ..reason })
         });
         let by_volume = || {
             let claims = [&candidate.object].into_iter().chain(dependents.iter().copied()).filter(|it| it.is_data());
@@ -157,11 +167,11 @@ impl<'a> Guard<'a> {
 
     fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
         let reason = match basis {
-            // No plan shows data that goes with a hook. An ephemeral volume has to go, or its pod could run only once.
-            Basis::Hook => marked::keep_reason(dependent, self.facts).or_else(|| {
-                let is_lasting = dependent.is_data() && !self.around.ephemeral.contains(&dependent.id());
-                is_lasting.then(|| Reason::unasked("it holds data"))
-            }),
+            // An ephemeral volume has to go, or its pod could never be replaced.
+            _ if self.around.ephemeral.contains(&dependent.id()) => marked::keep_reason(dependent, self.facts),
+            // No plan shows data that goes with a hook.
+            Basis::Hook => marked::keep_reason(dependent, self.facts)
+                .or_else(|| dependent.is_data().then(|| Reason::unasked("it holds data"))),
             _ => marked::protection(dependent, self.facts),
         };
         let reason = reason.filter(|_| !has_inherited_marks(dependent))?;

@@ -74,14 +74,27 @@ pub fn other_user(claim: &Object, letting_go: &[&str], users: &[User], fates: &F
     declared.or(pod.map(|user| user.object.id().to_string()))
 }
 
+/// A pod that has ended with `claim` mounted, and that stays. The same pods do not count as for [`other_user`].
+pub fn ended_user(claim: &Id, letting_go: &[&str], users: &[User], fates: &Fates) -> Option<Id> {
+    let stays = |user: &&User| {
+        let mut lineage = user.ancestors.iter().map(|(_, uid)| uid.as_str()).chain([user.object.uid()]);
+        let is_going = lineage.any(|uid| letting_go.contains(&uid) || fates.is_going(uid));
+        !is_going && !user.is_orphan && !user.object.is_terminating()
+    };
+    let mut ended = users.iter().filter(stays).map(|user| &user.object).filter(|it| has_ended(it));
+    ended.find(|pod| pod::references(pod).iter().any(|it| it.id == *claim)).map(Object::id)
+}
+
+fn has_ended(pod: &Object) -> bool {
+    matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
+}
+
 /// Whether what `user` names is in use.
 fn counts(user: &User, fates: &Fates, facts: &Facts) -> bool {
     let (User { object, ancestors, is_orphan }, rules) = (user, &facts.rules);
     let id = object.id();
     let lineage = || [(&id, object.uid())].into_iter().chain(ancestors.iter().map(|(id, uid)| (id, uid.as_str())));
-    if matches!(text(&object["status"]["phase"]), "Succeeded" | "Failed")
-        || lineage().any(|(_, uid)| fates.is_going(uid))
-    {
+    if has_ended(object) || lineage().any(|(_, uid)| fates.is_going(uid)) {
         return false;
     }
     if id.is("", "Pod") && facts.purpose().is_release() {

@@ -7,6 +7,7 @@ mod dependents;
 mod in_use;
 mod marked;
 mod ownership;
+mod pod_claims;
 mod rollback;
 mod scopes;
 mod volumes;
@@ -18,11 +19,12 @@ pub use cascade::Contents;
 pub use declared::Declared;
 pub use dependents::Dependents;
 pub use in_use::UNTIL_THE_POD_HAS_GONE;
-pub use in_use::{User, leaving_pods, other_user};
+pub use in_use::{User, ended_user, leaving_pods, other_user};
 pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
+pub use pod_claims::{claims_of_pods, may_go_with, owns_lasting_claim, seems_lasting};
 pub use rollback::RollbackNeeds;
-pub use scopes::{Look, Scopes, claims_of_pods, owns_lasting_claim};
+pub use scopes::{Look, Scopes};
 
 use super::claims::has_made;
 use super::{Action, Apply, Basis, Candidate, Desired, Facts, Request, Role, Spared, hooks, unread};
@@ -64,7 +66,7 @@ pub struct Rules {
     pub implied_owners_of_wanted: HashMap<Id, Id>,
     /// The candidates that can go along with another, whatever becomes of them as candidates.
     pub dependents: Vec<Object>,
-    /// The candidates that take a claim along, as the plan found.
+    /// The candidates that may take a claim along, as the plan found.
     pub claim_owners: HashSet<Id>,
     pub for_rollback: RollbackNeeds,
     /// The workloads whose pods are being replaced, by this run or since an earlier one.
@@ -179,8 +181,10 @@ pub struct Surroundings {
     pub volumes: HashMap<Id, Object>,
     /// What lies where the candidates may have dependents, and can go along with another object.
     pub dependents: Vec<Object>,
-    /// The claims of ephemeral volumes among what would go with a hook.
+    /// The claims of ephemeral volumes among what would go with a hook or with a workload's pods.
     pub ephemeral: HashSet<Id>,
+    /// The claims of pods whose workload is not known, since the pod or its controller may not be read.
+    pub untraced: Vec<Object>,
     /// The namespaces whose claims may not be listed.
     pub unseen_claims: BTreeSet<String>,
     /// The same for token Secrets.

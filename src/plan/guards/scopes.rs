@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Dependents, Rules, Surroundings, keep_reason};
-use crate::object::{Id, Object, kinds, pod};
-use crate::plan::{Basis, Candidate, Facts};
+use super::{Dependents, Rules, Surroundings};
+use crate::object::{Id, Object, kinds};
+use crate::plan::{Basis, Candidate};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Look {
@@ -59,20 +59,4 @@ impl Scopes {
         }
         self.containers.extend((owner.is_namespace() || owner.is_crd()).then_some(owner));
     }
-}
-
-/// The claims that may go along with a workload by way of its pods, which are not listed unless there are any.
-pub fn claims_of_pods<'a>(candidates: &[&Candidate], around: &'a Surroundings) -> Vec<&'a Object> {
-    let index = Dependents::new(around, []);
-    let doomed = candidates.iter().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
-    let homes: BTreeSet<&str> = doomed.filter(|it| kinds::is_workload(&it.id())).map(Object::namespace).collect();
-    let claims = around.dependents.iter().filter(|it| it.id().is_claim() && homes.contains(it.namespace()));
-    claims.filter(|it| it.owners().iter().any(|owner| owner["kind"] == "Pod")).collect()
-}
-
-/// An ephemeral volume goes with every rollout, so it is no reason to keep the workload, unless it is marked.
-pub fn owns_lasting_claim(pod: &Object, claims: &[&Object], facts: &Facts) -> bool {
-    let is_scratch = |claim: &Object| pod::ephemeral_claims(pod).any(|id| id == claim.id());
-    let mut owned = claims.iter().filter(|claim| claim.owner_uids().any(|uid| uid == pod.uid()));
-    owned.any(|claim| !is_scratch(claim) || keep_reason(claim, facts).is_some())
 }

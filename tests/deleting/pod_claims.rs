@@ -1,0 +1,100 @@
+//! Claims that would go along with a workload, since one of its pods owns them.
+
+use serde_json::{Value, json};
+
+use crate::support::objects::*;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{Site, eventually};
+
+pub fn with_scratch() -> Value {
+    let volume = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}});
+    with(&running(json!({})), json!({"volumes": [volume]}))
+}
+
+pub fn await_bound(site: &Site, disk: &Value) {
+    eventually("the claim is bound", || site.uid(disk).is_some() && site.live(disk)["status"]["phase"] == "Bound");
+}
+
+/// The one pod in the site's namespace, once it is there.
+pub fn only_pod(site: &Site) -> Value {
+    let names = || site.kubectl("get pods -o jsonpath={.items[*].metadata.name}").ok().stdout;
+    eventually("there is a pod", || !names().is_empty());
+    site.live(&pod(&names(), json!({})))
+}
+
+pub fn scratch_of(pod: &Value) -> Value {
+    claim(&format!("{}-scratch", pod["metadata"]["name"].as_str().unwrap()))
+}
+
+fn mark(site: &Site, disk: &Value, value: Option<&str>) {
+    site.edit(disk, json!({"metadata": {"annotations": {"helm.sh/resource-policy": value}}}));
+}
+
+/// Deploys `app`, and returns its pod.
+fn started(site: &Site, app: &Value) -> Value {
+    site.with("update --wait", &[app, &config_map("a")]).ok();
+    only_pod(site)
+}
+
+#[test]
+fn a_workload_stays_for_a_marked_claim_of_its_pod_but_not_for_a_plain_ephemeral_volume() {
+    let (site, app) = (Site::with_workloads(), workload("Deployment", "app", with_scratch()));
+    let disk = scratch_of(&started(&site, &app));
+    mark(&site, &disk, Some("keep"));
+    site.sorts(&[&app, &disk], &[], || site.update(&[&config_map("a")])).says("-scratch, which");
+    mark(&site, &disk, None);
+    site.sorts(&[], &[&app], || site.with("update --keep-pvcs", &[&config_map("a")])).ok();
+}
+
+#[test]
+fn a_mark_that_an_ephemeral_volume_gets_after_the_plan_was_made_counts_too() {
+    let (site, app) = (Site::with_workloads(), workload("Deployment", "app", with_scratch()));
+    let disk = scratch_of(&started(&site, &app));
+    let proxy = Proxy::once(&site, "POST", "/configmaps", move |site| {
+        mark(site, &disk, Some("keep"));
+        Fault::None
+    });
+    site.sorts(&[&app], &[], || proxy.site.update(&[&config_map("b")]));
+}
+
+#[test]
+fn an_ephemeral_volume_is_not_data_to_a_replacement_either_unless_it_is_marked() {
+    let site = Site::with_workloads();
+    let app = annotated(&workload("Deployment", "app", with_scratch()), "deploy.gitops/on-immutable", "replace");
+    let disk = scratch_of(&started(&site, &app));
+    let labels = json!({"tier": "web"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    let input = [&with(&app, json!({"spec": spec})), &config_map("a")];
+    mark(&site, &disk, Some("keep"));
+    site.with("diff", &input).exits(1).says("-scratch, which");
+    mark(&site, &disk, None);
+    site.with("diff", &input).exits(10).never_says("DESTROYS DATA");
+    site.with("update --keep-pvcs", &input).ok().says("1 replaced");
+}
+
+#[test]
+fn the_reason_names_the_claim_that_keeps_the_workload() {
+    let (site, app) = (Site::with_workloads(), workload("Deployment", "app", with_scratch()));
+    await_bound(&site, &site.create(&owned_by(&claim("disk"), &started(&site, &app))));
+    site.sorts(&[&app], &[], || site.with("update --keep-pvcs", &[&config_map("a")])).ok().says("/disk, which");
+}
+
+#[test]
+fn an_account_that_cannot_follow_a_claim_to_its_workload_goes_by_the_name_of_the_pod() {
+    for readable in ["pods", "replicasets"] {
+        let (site, app) = (Site::with_workloads(), workload("Deployment", "app", with_scratch()));
+        let disk = site.create(&owned_by(&claim("disk"), &started(&site, &app)));
+        await_bound(&site, &disk);
+        let kinds = [readable, "deployments", "persistentvolumeclaims", "configmaps", "secrets", "leases"];
+        let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
+        let (other, rest) = (deployment("other"), [&config_map("a")]);
+        limited.update(&[&app, &other, &config_map("a")]);
+
+        limited.with("diff --allow-data-loss", &rest).exits(10).says("DESTROYS DATA").never_says("-scratch");
+        site.sorts(&[&app], &[&other], || limited.with("update --keep-pvcs", &rest)).ok().says("may own");
+        mark(&site, &disk, Some("keep"));
+        site.sorts(&[&app], &[], || limited.update(&rest)).says("/disk, which");
+        site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
+        site.sorts(&[&disk], &[&app], || limited.with("update --keep-pvcs", &rest)).ok();
+    }
+}
