@@ -82,12 +82,12 @@ fn the_reason_names_the_claim_that_keeps_the_workload() {
 #[test]
 fn an_account_that_cannot_follow_a_claim_to_its_workload_goes_by_the_name_of_the_pod() {
     for readable in ["pods", "replicasets"] {
-        let (site, app) = (Site::with_workloads(), workload("Deployment", "app", with_scratch()));
+        let (site, app) = (Site::with_workloads(), workload("Deployment", "app-db", with_scratch()));
         let disk = site.create(&owned_by(&claim("disk"), &started(&site, &app)));
         await_bound(&site, &disk);
         let kinds = [readable, "deployments", "persistentvolumeclaims", "configmaps", "secrets", "leases"];
         let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
-        let (other, rest) = (deployment("other"), [&config_map("a")]);
+        let (other, rest) = (deployment("app"), [&config_map("a")]);
         limited.update(&[&app, &other, &config_map("a")]);
 
         limited.with("diff --allow-data-loss", &rest).exits(10).says("DESTROYS DATA").never_says("-scratch");
@@ -96,5 +96,20 @@ fn an_account_that_cannot_follow_a_claim_to_its_workload_goes_by_the_name_of_the
         site.sorts(&[&app], &[], || limited.update(&rest)).says("/disk, which");
         site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
         site.sorts(&[&disk], &[&app], || limited.with("update --keep-pvcs", &rest)).ok();
+    }
+}
+
+#[test]
+fn a_namespace_that_goes_after_a_workload_with_an_ephemeral_volume_fares_as_planned() {
+    for (flag, stays) in [("", false), ("--keep-pvcs", true)] {
+        let site = Site::with_workloads();
+        let name = site.unique("own");
+        let (home, app) = (namespace(&name), inside(&workload("Deployment", "app", with_scratch()), &name));
+        site.with("update --wait", &[&home, &app]).ok();
+        for line in ["delete --dry-run", "delete"] {
+            let run = site.on_tag(&format!("{line} {flag}")).ok();
+            assert_eq!(format!("{}{}", run.stdout, run.stderr).contains("it holds Persistent"), stays, "{line} {flag}");
+        }
+        assert_eq!(site.uid(&app), None);
     }
 }

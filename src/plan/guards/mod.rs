@@ -22,7 +22,7 @@ pub use in_use::UNTIL_THE_POD_HAS_GONE;
 pub use in_use::{User, ended_user, leaving_pods, other_user};
 pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
-pub use pod_claims::{claims_of_pods, may_go_with, owns_lasting_claim, seems_lasting};
+pub use pod_claims::{claims_of_pods, has_scratch, may_go_with, owns_lasting_claim, seems_lasting};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Dependents, Surroundings, keep_reason};
-use crate::object::{Object, kinds, pod, text};
-use crate::plan::{Candidate, Facts};
+use crate::object::{Id, Object, kinds, pod, text};
+use crate::plan::{Basis, Candidate, Facts};
 
 /// Controllers shorten a longer name of a workload when they name its pods.
 const KEPT_OF_A_NAME: usize = 50;
@@ -34,8 +34,48 @@ pub fn seems_lasting(claim: &Object, facts: &Facts) -> bool {
 
 /// Whether the pod that owns `claim` can be one of `object`, going by their names.
 pub fn may_go_with(claim: &Object, object: &Object) -> bool {
-    let prefix = || String::from_iter(object.name().chars().chain(['-']).take(KEPT_OF_A_NAME));
-    claim.namespace() == object.namespace()
-        && kinds::makes_pods(&object.id())
-        && claim.owners().iter().any(|owner| owner["kind"] == "Pod" && text(&owner["name"]).starts_with(&prefix()))
+    let mut pods = claim.owners().iter().filter(|owner| owner["kind"] == "Pod");
+    claim.namespace() == object.namespace() && pods.any(|pod| may_be_pod_of(text(&pod["name"]), &object.id()))
+}
+
+/// Between a workload's name and the last part of its pod's stand only a Deployment's hash, or a Job's numbers.
+fn may_be_pod_of(pod: &str, workload: &Id) -> bool {
+    let prefix = String::from_iter(workload.name.chars().chain(['-']).take(KEPT_OF_A_NAME));
+    let Some(rest) = pod.strip_prefix(&prefix).filter(|_| kinds::makes_pods(workload)) else { return false };
+    let mut between = rest.rsplit('-').skip(1);
+    match () {
+        () if workload.name.len() >= KEPT_OF_A_NAME => true,
+        () if workload.is("apps", "Deployment") => between.count() <= 1,
+        () => between.all(|part| part.parse::<u64>().is_ok()),
+    }
+}
+
+/// Whether the unmarked ephemeral volumes that go with `owner` are not data. That must not depend on the other
+/// candidates, since the plan judges them all at once and the run wave by wave.
+pub fn has_scratch(owner: &Candidate) -> bool {
+    owner.basis == Basis::Hook || kinds::makes_pods(&owner.id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_may_be_of_each_workload_that_could_have_named_it() {
+        let long = "a".repeat(60);
+        for (group, kind, name, pod, expected) in [
+            ("apps", "Deployment", "app", "app-5d4f8c7b9-x2k7p", true),
+            ("apps", "Deployment", "app", "app-db-5d4f8c7b9-x2k7p", false),
+            ("apps", "Deployment", &long, &format!("{}x2k7p", &long[..58]), true),
+            ("apps", "StatefulSet", "app-db", "app-db-0", true),
+            ("apps", "StatefulSet", "app", "app-db-0", false),
+            ("apps", "DaemonSet", "app", "apple-x2k7p", false),
+            ("batch", "Job", "app", "app-3-x2k7p", true),
+            ("batch", "Job", "app", "app-5d4f8c7b9-x2k7p", false),
+            ("batch", "CronJob", "app", "app-29011200-3-x2k7p", true),
+            ("", "ConfigMap", "app", "app-x2k7p", false),
+        ] {
+            assert_eq!(may_be_pod_of(pod, &Id::new(group, kind, "default", name)), expected, "{pod} of {kind} {name}");
+        }
+    }
 }
