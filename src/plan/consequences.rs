@@ -72,6 +72,14 @@ pub fn of_blind_spots(draft: &Draft, around: &Surroundings) -> Vec<Problem> {
         warnings.push(Problem::new(what).hint("--keep-namespace spares a Namespace"));
     }
     warnings.extend(of_unseen_claims(draft.deletions(), around));
+    let untraced = |id: &Id| around.untraced.iter().any(|claim| claim.namespace() == id.namespace);
+    if let Some(workloads) = deleted(&|id| kinds::makes_pods(id) && untraced(id)) {
+        let claims = some_of(around.untraced.iter().map(Object::id));
+        let what = format!(
+            "the pods that own {claims} cannot be traced, so it is not known whether any go along with {workloads}"
+        );
+        warnings.push(Problem::new(what).hint("grant list and get on pods, replicasets and jobs"));
+    }
     if let Some(accounts) = deleted(&|id| id.is("", "ServiceAccount") && around.unseen_tokens.contains(&id.namespace)) {
         let what = format!("Secrets cannot be listed, so it is not known whether any tokens go along with {accounts}");
         warnings.push(Problem::new(what).hint("grant list on secrets"));

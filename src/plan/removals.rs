@@ -195,6 +195,7 @@ impl Draft {
                 || of_pods.iter().any(|claim| guards::may_go_with(claim, &it.object))
         });
         self.facts.rules.claim_owners = owners.map(|it| it.id.clone()).collect();
+        self.facts.rules.ephemeral.clone_from(&around.ephemeral);
         if self.facts.policy().wait {
             let pods = guards::leaving_pods(&self.going, &self.fates, &self.facts, around).into_iter();
             self.leaving =

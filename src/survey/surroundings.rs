@@ -7,7 +7,7 @@ use super::other_tags::declared;
 use super::users::users;
 use crate::cluster::Reader;
 use crate::object::{Catalog, Id, Object, Resource, kinds, pod, text};
-use crate::plan::guards::{Dependents, Fates, Look, Surroundings, User, has_scratch};
+use crate::plan::guards::{Dependents, Fates, Look, Surroundings, User};
 use crate::plan::{Basis, Candidate, Facts};
 use crate::problem::Problem;
 
@@ -41,7 +41,7 @@ pub async fn surroundings(
     let (users, unlisted) = used;
     let doomed = open().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
     let volumes = volumes_going_with(cluster, doomed.collect()).await?;
-    let with_pods = open().filter(|it| has_scratch(it));
+    let with_pods = open().filter(|it| it.basis == Basis::Hook || kinds::makes_pods(&it.id));
     let data = with_pods.flat_map(|it| index.all(&it.object)).filter(|it| it.is_data());
     let ephemeral = ephemeral_among(cluster, data.collect()).await?;
     Ok(Surroundings { users, unlisted, bound, volumes, declared, ephemeral, ..around })

@@ -100,16 +100,34 @@ fn an_account_that_cannot_follow_a_claim_to_its_workload_goes_by_the_name_of_the
 }
 
 #[test]
-fn a_namespace_that_goes_after_a_workload_with_an_ephemeral_volume_fares_as_planned() {
-    for (flag, stays) in [("", false), ("--keep-pvcs", true)] {
+fn a_namespace_goes_as_planned_after_a_workload_with_an_ephemeral_volume_unless_that_is_marked() {
+    for flags in ["", "--keep-pvcs", "--keep-pvcs --wait"] {
         let site = Site::with_workloads();
         let name = site.unique("own");
         let (home, app) = (namespace(&name), inside(&workload("Deployment", "app", with_scratch()), &name));
         site.with("update --wait", &[&home, &app]).ok();
+        let mark = |change| site.kubectl(&format!("annotate pvc --all -n {name} helm.sh/resource-policy{change}")).ok();
+        mark("=keep");
+        site.sorts(&[&home, &app], &[], || site.on_tag(&format!("delete {flags}")));
+        mark("-");
         for line in ["delete --dry-run", "delete"] {
-            let run = site.on_tag(&format!("{line} {flag}")).ok();
-            assert_eq!(format!("{}{}", run.stdout, run.stderr).contains("it holds Persistent"), stays, "{line} {flag}");
+            site.on_tag(&format!("{line} {flags}")).ok().never_says("spared");
         }
         assert_eq!(site.uid(&app), None);
+    }
+}
+
+#[test]
+fn a_restricted_account_spares_a_cron_job_for_a_run_that_was_started_by_hand_or_warns_if_no_name_tells() {
+    for (run, says) in [("backup-manual", "may own"), ("once", "whether any go along with CronJob")] {
+        let site = Site::with_workloads();
+        let template = json!({"spec": job("", "example.test/app:1")["spec"]});
+        let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": template});
+        site.update(&[&object("batch/v1", "CronJob", "backup", json!({"spec": spec})), &config_map("a")]);
+        site.kubectl(&format!("create job {run} --from=cronjob/backup")).ok();
+        site.create(&annotated(&owned_by(&claim("disk"), &only_pod(&site)), "helm.sh/resource-policy", "keep"));
+        let kinds = ["cronjobs", "persistentvolumeclaims", "configmaps", "secrets", "leases"];
+        let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
+        limited.with("diff", &[&config_map("a")]).says(says).says("/disk");
     }
 }

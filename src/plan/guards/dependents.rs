@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cascade::is_inside;
-use super::pod_claims::{has_scratch, may_go_with};
+use super::pod_claims::may_go_with;
 use super::{Fates, Ownership, Reason, Surroundings, in_use, marked, ownership};
 use crate::object::record::{Record, carried_tag};
 use crate::object::{Id, Object, items, kinds, pod};
@@ -54,8 +54,7 @@ impl<'a> Dependents<'a> {
     /// The data that is destroyed when `object` is deleted.
     pub fn data(&self, object: &Object) -> Vec<Id> {
         let all = self.all(object).into_iter().chain([object]);
-        let is_scratch = |id: &Id| self.around.ephemeral.contains(id) && kinds::makes_pods(&object.id());
-        let data = all.filter(|it| it.is_data()).map(Object::id).filter(|id| !is_scratch(id));
+        let data = all.filter(|it| it.is_data()).map(Object::id).filter(|id| !self.around.ephemeral.contains(id));
         BTreeSet::from_iter(data).into_iter().collect()
     }
 
@@ -118,7 +117,7 @@ impl<'a> Guard<'a> {
         let by_dependent = dependents.iter().copied().filter(stays).find_map(|dependent| {
             let id = dependent.id();
             let reason = self
-                .mark(dependent, candidate)
+                .mark(dependent, candidate.basis)
                 .or_else(|| self.need(&id, dependent, candidate.basis).filter(|_| is_lost(&id)))?;
             let text = match self.around.untraced.iter().any(|it| it.uid() == dependent.uid()) {
                 true => {
@@ -166,11 +165,11 @@ impl<'a> Guard<'a> {
         owned.into_iter().flatten().cloned().chain(endpoints).collect()
     }
 
-    fn mark(&self, dependent: &Object, owner: &Candidate) -> Option<Reason> {
-        let is_scratch = has_scratch(owner) && self.around.ephemeral.contains(&dependent.id());
-        let reason = match owner.basis {
+    fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
+        let is_ephemeral = |id| self.around.ephemeral.contains(&id) || self.facts.rules.ephemeral.contains(&id);
+        let reason = match basis {
             // An ephemeral volume has to go, or its pod could never be replaced.
-            _ if is_scratch => marked::keep_reason(dependent, self.facts),
+            _ if is_ephemeral(dependent.id()) => marked::keep_reason(dependent, self.facts),
             // No plan shows data that goes with a hook.
             Basis::Hook => marked::keep_reason(dependent, self.facts)
                 .or_else(|| dependent.is_data().then(|| Reason::unasked("it holds data"))),

@@ -22,7 +22,7 @@ pub use in_use::UNTIL_THE_POD_HAS_GONE;
 pub use in_use::{User, ended_user, leaving_pods, other_user};
 pub use marked::{keep_reason, protection};
 pub use ownership::{Ownership, ownership};
-pub use pod_claims::{claims_of_pods, has_scratch, may_go_with, owns_lasting_claim, seems_lasting};
+pub use pod_claims::{claims_of_pods, may_go_with, owns_lasting_claim, seems_lasting};
 pub use rollback::RollbackNeeds;
 pub use scopes::{Look, Scopes};
 
@@ -68,6 +68,9 @@ pub struct Rules {
     pub dependents: Vec<Object>,
     /// The candidates that may take a claim along, as the plan found.
     pub claim_owners: HashSet<Id>,
+    /// The claims of the deleted workloads' ephemeral volumes. A later wave, such as their Namespace's, can still
+    /// find them, and no longer the workloads.
+    pub ephemeral: HashSet<Id>,
     pub for_rollback: RollbackNeeds,
     /// The workloads whose pods are being replaced, by this run or since an earlier one.
     pub rolling: HashSet<Id>,

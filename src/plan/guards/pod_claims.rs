@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Dependents, Surroundings, keep_reason};
 use crate::object::{Id, Object, kinds, pod, text};
-use crate::plan::{Basis, Candidate, Facts};
+use crate::plan::{Candidate, Facts};
 
 /// Controllers shorten a longer name of a workload when they name its pods.
 const KEPT_OF_A_NAME: usize = 50;
@@ -38,22 +38,17 @@ pub fn may_go_with(claim: &Object, object: &Object) -> bool {
     claim.namespace() == object.namespace() && pods.any(|pod| may_be_pod_of(text(&pod["name"]), &object.id()))
 }
 
-/// Between a workload's name and the last part of its pod's stand only a Deployment's hash, or a Job's numbers.
+/// Between a workload's name and the last part of its pod's stand only a Deployment's hash, or a Job's index.
 fn may_be_pod_of(pod: &str, workload: &Id) -> bool {
     let prefix = String::from_iter(workload.name.chars().chain(['-']).take(KEPT_OF_A_NAME));
     let Some(rest) = pod.strip_prefix(&prefix).filter(|_| kinds::makes_pods(workload)) else { return false };
     let mut between = rest.rsplit('-').skip(1);
     match () {
-        () if workload.name.len() >= KEPT_OF_A_NAME => true,
+        // A run that is started by hand has a name of the user's choosing.
+        () if workload.is("batch", "CronJob") || workload.name.len() >= KEPT_OF_A_NAME => true,
         () if workload.is("apps", "Deployment") => between.count() <= 1,
         () => between.all(|part| part.parse::<u64>().is_ok()),
     }
-}
-
-/// Whether the unmarked ephemeral volumes that go with `owner` are not data. That must not depend on the other
-/// candidates, since the plan judges them all at once and the run wave by wave.
-pub fn has_scratch(owner: &Candidate) -> bool {
-    owner.basis == Basis::Hook || kinds::makes_pods(&owner.id)
 }
 
 #[cfg(test)]
@@ -73,6 +68,7 @@ mod tests {
             ("batch", "Job", "app", "app-3-x2k7p", true),
             ("batch", "Job", "app", "app-5d4f8c7b9-x2k7p", false),
             ("batch", "CronJob", "app", "app-29011200-3-x2k7p", true),
+            ("batch", "CronJob", "app", "app-manual-x2k7p", true),
             ("", "ConfigMap", "app", "app-x2k7p", false),
         ] {
             assert_eq!(may_be_pod_of(pod, &Id::new(group, kind, "default", name)), expected, "{pod} of {kind} {name}");
