@@ -131,3 +131,18 @@ fn a_restricted_account_spares_a_cron_job_for_a_run_that_was_started_by_hand_or_
         limited.with("diff", &[&config_map("a")]).says(says).says("/disk");
     }
 }
+
+#[test]
+fn an_ephemeral_volume_that_is_taken_from_its_pod_during_the_run_is_data_from_then_on() {
+    let site = Site::with_workloads();
+    let name = site.unique("own");
+    let (home, app) = (namespace(&name), inside(&workload("StatefulSet", "app", with_scratch()), &name));
+    site.with("update --wait", &[&home, &app]).ok();
+    let disk = inside(&claim("app-0-scratch"), &name);
+    let rescued = disk.clone();
+    let proxy = Proxy::once(&site, "DELETE", "/statefulsets", move |site| {
+        site.edit(&rescued, json!({"metadata": {"ownerReferences": null}}));
+        Fault::None
+    });
+    site.sorts(&[&home, &disk], &[&app], || proxy.site.on_tag("delete --keep-pvcs --allow-cascade")).says("holds data");
+}

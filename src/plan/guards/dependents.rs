@@ -166,10 +166,12 @@ impl<'a> Guard<'a> {
     }
 
     fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
+        // Someone may have taken it from its pod since the plan was made.
+        let is_a_pods = dependent.controller().is_some_and(|owner| owner["kind"] == "Pod");
         let is_ephemeral = |id| self.around.ephemeral.contains(&id) || self.facts.rules.ephemeral.contains(&id);
         let reason = match basis {
             // An ephemeral volume has to go, or its pod could never be replaced.
-            _ if is_ephemeral(dependent.id()) => marked::keep_reason(dependent, self.facts),
+            _ if is_a_pods && is_ephemeral(dependent.id()) => marked::keep_reason(dependent, self.facts),
             // No plan shows data that goes with a hook.
             Basis::Hook => marked::keep_reason(dependent, self.facts)
                 .or_else(|| dependent.is_data().then(|| Reason::unasked("it holds data"))),
