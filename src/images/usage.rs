@@ -67,7 +67,7 @@ impl Usage {
     pub fn add(&mut self, user: &User, rules: &Rules) {
         let object = user.object;
         // A terminating pod still runs, so only the phase tells.
-        let has_finished = object.is("", "Pod") && matches!(text(&object["status"]["phase"]), "Succeeded" | "Failed");
+        let has_finished = object.is("", "Pod") && pod::has_ended(object);
         if has_finished && rules.protects(date(&object["metadata"]["creationTimestamp"])).is_none() {
             return;
         }

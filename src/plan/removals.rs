@@ -189,7 +189,7 @@ impl Draft {
             .map(|it| (it.id.clone(), SideEffects { data: dependents.data(&it.object), ..SideEffects::default() }));
         self.side_effects = effects.filter(|(_, effects)| !effects.data.is_empty()).collect();
         // An ephemeral volume is not among the dependents until it is marked, which may yet happen.
-        let of_pods = guards::claims_of_pods(&Vec::from_iter(self.deletions()), around);
+        let of_pods = guards::claims_of_pods(&Vec::from_iter(self.deletions()), &dependents, around);
         let owners = self.deletions().filter(|it| {
             dependents.usable(&it.object).iter().any(|it| it.id().is_claim())
                 || of_pods.iter().any(|claim| guards::may_go_with(claim, &it.object))

@@ -24,8 +24,8 @@ pub async fn dependents(
     loop {
         let Scopes { every_kind, claims, tokens, containers } = done.widen(&candidates, &around, rules, look);
         if every_kind.is_empty() && claims.is_empty() && tokens.is_empty() && containers.is_empty() {
-            let (between, untraced) =
-                between_workloads_and(cluster, facts, &claims_of_pods(&candidates, &around)).await?;
+            let of_pods = claims_of_pods(&candidates, &Dependents::new(&around, []), &around);
+            let (between, untraced) = between_workloads_and(cluster, facts, &of_pods).await?;
             around.dependents.extend(between);
             return Ok(Surroundings { untraced, ..around });
         }

@@ -49,13 +49,10 @@ pub async fn surroundings(
 
 /// Only the spec of the pod that controls a claim tells that it is an ephemeral volume's.
 async fn ephemeral_among(cluster: &impl Reader, claims: Vec<&Object>) -> Result<HashSet<Id>, Problem> {
-    let pod_of = |claim: &Object| {
-        let owner = claim.controller().filter(|owner| owner["kind"] == "Pod")?;
-        Some(Id::new("", "Pod", claim.namespace(), text(&owner["name"])))
-    };
-    let (resource, ids) = (kinds::pods(), BTreeSet::from_iter(claims.iter().filter_map(|it| pod_of(it))));
+    let (resource, ids) = (kinds::pods(), BTreeSet::from_iter(claims.iter().filter_map(|it| pod::controlling(it))));
     let pods = super::read(cluster, ids.iter().map(|id| (&resource, id))).await?.live;
-    let confirmed = |claim: &Object| pod::ephemeral_claims(pods.get(&pod_of(claim)?)?).find(|id| *id == claim.id());
+    let confirmed =
+        |claim: &Object| pod::ephemeral_claims(pods.get(&pod::controlling(claim)?)?).find(|id| *id == claim.id());
     Ok(claims.into_iter().filter_map(confirmed).collect())
 }
 

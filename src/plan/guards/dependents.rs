@@ -167,7 +167,7 @@ impl<'a> Guard<'a> {
 
     fn mark(&self, dependent: &Object, basis: Basis) -> Option<Reason> {
         // Someone may have taken it from its pod since the plan was made.
-        let is_a_pods = dependent.controller().is_some_and(|owner| owner["kind"] == "Pod");
+        let is_a_pods = pod::controlling(dependent).is_some();
         let is_ephemeral = |id| self.around.ephemeral.contains(&id) || self.facts.rules.ephemeral.contains(&id);
         let reason = match basis {
             // An ephemeral volume has to go, or its pod could never be replaced.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Dependents, Fates, Reason, Rules, Surroundings};
 use crate::health::{self, Health};
-use crate::object::{Id, Object, kinds, pod, text};
+use crate::object::{Id, Object, kinds, pod};
 use crate::plan::claims::has_made;
 use crate::plan::{Action, Basis, Candidate, Facts};
 
@@ -81,12 +81,8 @@ pub fn ended_user(claim: &Id, letting_go: &[&str], users: &[User], fates: &Fates
         let is_going = lineage.any(|uid| letting_go.contains(&uid) || fates.is_going(uid));
         !is_going && !user.is_orphan && !user.object.is_terminating()
     };
-    let mut ended = users.iter().filter(stays).map(|user| &user.object).filter(|it| has_ended(it));
+    let mut ended = users.iter().filter(stays).map(|user| &user.object).filter(|it| pod::has_ended(it));
     ended.find(|pod| pod::references(pod).iter().any(|it| it.id == *claim)).map(Object::id)
-}
-
-fn has_ended(pod: &Object) -> bool {
-    matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
 }
 
 /// Whether what `user` names is in use.
@@ -94,7 +90,7 @@ fn counts(user: &User, fates: &Fates, facts: &Facts) -> bool {
     let (User { object, ancestors, is_orphan }, rules) = (user, &facts.rules);
     let id = object.id();
     let lineage = || [(&id, object.uid())].into_iter().chain(ancestors.iter().map(|(id, uid)| (id, uid.as_str())));
-    if has_ended(object) || lineage().any(|(_, uid)| fates.is_going(uid)) {
+    if pod::has_ended(object) || lineage().any(|(_, uid)| fates.is_going(uid)) {
         return false;
     }
     if id.is("", "Pod") && facts.purpose().is_release() {

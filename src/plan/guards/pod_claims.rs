@@ -10,8 +10,7 @@ use crate::plan::{Candidate, Facts};
 const KEPT_OF_A_NAME: usize = 50;
 
 /// The claims that may go along with a workload by way of its pods, which are not listed unless there are any.
-pub fn claims_of_pods<'a>(candidates: &[&Candidate], around: &'a Surroundings) -> Vec<&'a Object> {
-    let index = Dependents::new(around, []);
+pub fn claims_of_pods<'a>(candidates: &[&Candidate], index: &Dependents, around: &'a Surroundings) -> Vec<&'a Object> {
     let doomed = candidates.iter().flat_map(|it| index.all(&it.object).into_iter().chain([&it.object]));
     let homes: BTreeSet<&str> = doomed.filter(|it| kinds::is_workload(&it.id())).map(Object::namespace).collect();
     let claims = around.dependents.iter().filter(|it| it.id().is_claim() && homes.contains(it.namespace()));

@@ -9,7 +9,7 @@ use super::HookRun;
 use crate::encode::sha256;
 use crate::history::History;
 use crate::object::record::{ABRIDGED, Record};
-use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, secret, text};
+use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, pod, secret};
 use crate::plan::change::Change;
 use crate::plan::guards::{Ownership, Reason, ownership};
 use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, change, refusal};
@@ -129,8 +129,8 @@ pub(super) fn has_config_of(live: &Object, desired: &Desired) -> bool {
 
 /// Whether a Job or Pod has yet to end.
 pub fn is_unfinished(live: &Object) -> bool {
-    let has_ended = ["Complete", "Failed"].iter().any(|name| live.condition(name)["status"] == "True")
-        || matches!(text(&live["status"]["phase"]), "Succeeded" | "Failed");
+    let has_ended =
+        ["Complete", "Failed"].iter().any(|name| live.condition(name)["status"] == "True") || pod::has_ended(live);
     hook::runs_to_an_end(&live.id()) && !has_ended && !live.is_terminating()
 }
 
