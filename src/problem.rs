@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 /// One error or warning.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Problem {
+    /// What programs go by. It stays the same when the wording changes.
+    pub code: Option<&'static str>,
     pub what: String,
     /// Text relayed from a server. It may echo a Secret, so the report scrubs it.
     pub relayed: Option<String>,
@@ -17,6 +19,11 @@ pub struct Problem {
 impl Problem {
     pub fn new(what: impl Display) -> Self {
         Self { what: what.to_string(), ..Self::default() }
+    }
+
+    pub fn code(mut self, code: &'static str) -> Self {
+        self.code = Some(code);
+        self
     }
 
     pub fn relaying(mut self, text: impl Display) -> Self {

@@ -33,10 +33,25 @@ struct State {
     /// Of the release that started last.
     destination: Destination,
     /// As printed, so that none is printed twice.
-    warnings: Vec<String>,
+    warnings: Vec<(Option<&'static str>, String)>,
     warned: HashSet<String>,
     /// Stdout carries one document, so finished writes are only logged.
     is_stdout_reserved: bool,
+}
+
+/// Puts problems into a JSON document, each given as its code and its masked text.
+pub(super) fn add_problems(
+    document: &mut Value,
+    warnings: &[(Option<&str>, String)],
+    errors: &[(Option<&str>, String)],
+) {
+    let mut problems = Vec::new();
+    for (list, severity, spelled) in [("errors", "error", errors), ("warnings", "warning", warnings)] {
+        document[list] = spelled.iter().map(|(_, text)| json!(text)).collect();
+        problems
+            .extend(spelled.iter().map(|(code, text)| json!({"severity": severity, "code": code, "message": text})));
+    }
+    document["problems"] = json!(problems);
 }
 
 impl Console {
@@ -130,8 +145,8 @@ impl Console {
 
     pub(super) fn json_with_problems(&self, mut document: Value, errors: &[Problem]) -> String {
         let state = self.state();
-        document["warnings"] = json!(state.warnings);
-        document["errors"] = errors.iter().map(|error| state.spell(error)).collect();
+        let errors: Vec<_> = errors.iter().map(|error| (error.code, state.spell(error))).collect();
+        add_problems(&mut document, &state.warnings, &errors);
         text::json(&document)
     }
 
@@ -139,7 +154,7 @@ impl Console {
     pub(super) fn problem_lines(&self, errors: &[Problem]) -> Vec<Line> {
         let state = self.state();
         let errors = errors.iter().map(|error| ('-', format!("error: {}", state.spell(error))));
-        let all = errors.chain(state.warnings.iter().map(|warning| ('!', format!("warning: {warning}"))));
+        let all = errors.chain(state.warnings.iter().map(|(_, warning)| ('!', format!("warning: {warning}"))));
         all.flat_map(|(sign, text)| text.lines().map(|line| Line::new(sign, line)).collect::<Vec<_>>()).collect()
     }
 }
@@ -233,7 +248,7 @@ impl Listener for Console {
                 let text = state.spell(&problem);
                 if state.warned.insert(text.clone()) {
                     state.log_labelled("warning", AnsiColor::Yellow, &text);
-                    state.warnings.push(text);
+                    state.warnings.push((problem.code, text));
                 }
             }
         }

@@ -122,7 +122,7 @@ impl Decrypted {
             relayed: problem.relayed.map(scrub),
             details: problem.details.into_iter().map(scrub).collect(),
             hint: problem.hint.map(scrub),
-            place: problem.place,
+            ..problem
         }
     }
 }

@@ -65,6 +65,22 @@ impl Run {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.output()))
     }
 
+    /// The codes of the errors and warnings of a run with `-o json`, those of an environment's releases included.
+    #[track_caller]
+    pub fn codes(&self) -> Vec<String> {
+        let json = self.json();
+        let documents = std::iter::once(&json).chain(json["releases"].as_array().into_iter().flatten());
+        let problems = documents.flat_map(|document| document["problems"].as_array().into_iter().flatten());
+        problems.filter_map(|problem| problem["code"].as_str().map(str::to_owned)).collect()
+    }
+
+    /// Asserts that a run with `-o json` has an error or a warning with this code.
+    #[track_caller]
+    pub fn reports(self, code: &str) -> Self {
+        assert!(self.codes().iter().any(|it| it == code), "expected the code {code:?} in:\n{}", self.output());
+        self
+    }
+
     pub fn output(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }

@@ -52,13 +52,13 @@ impl Labeller {
     /// The document of a single run, with the release's name, destination, warnings and errors.
     pub fn release_json(&self, subject: &Subject, mut document: Value, errors: &[Problem]) -> Value {
         let spell =
-            |problems: &[Problem]| problems.iter().map(|problem| self.console.spell(problem)).collect::<Value>();
+            |problems: &[Problem]| problems.iter().map(|it| (it.code, self.console.spell(it))).collect::<Vec<_>>();
         for (key, value) in crate::object::entries(&subject.json()) {
             document[key] = value.clone();
         }
         document["version"] = json!(JSON_VERSION);
-        document["warnings"] = spell(self.state().warnings.get(&subject.label).map_or(&[], Vec::as_slice));
-        document["errors"] = spell(errors);
+        let warnings = spell(self.state().warnings.get(&subject.label).map_or(&[], Vec::as_slice));
+        crate::report::console::add_problems(&mut document, &warnings, &spell(errors));
         document
     }
 
