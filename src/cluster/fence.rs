@@ -47,11 +47,11 @@ impl State {
 
 impl WriteFence {
     /// Call this before a renewal is sent, and the returned function once it has succeeded. The fence is then open
-    /// for what is left of `duration`, however late the reply came.
-    pub fn opener(&self, duration: Duration) -> impl FnOnce() + use<> {
-        let (fence, state) = (self.clone(), State::OpenFor(duration, Moment::now()));
-        move || {
-            fence.0.send_replace(state);
+    /// for what is left of the given duration, however late the reply came.
+    pub fn opener(&self) -> impl FnOnce(Duration) + use<> {
+        let (fence, sent) = (self.clone(), Moment::now());
+        move |duration| {
+            fence.0.send_replace(State::OpenFor(duration, sent));
         }
     }
 

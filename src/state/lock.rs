@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::lease::{self, DURATION, holder, rewrite};
-use super::renewal::{TRUSTED, renew};
+use super::renewal::{renew, trusted};
 use super::{State, find_leases, leases};
 use crate::cluster::{Cluster, Deletion, Error, Mode, Reader, Stop, WriteFence, backoff};
 use crate::event::{Event, Events};
@@ -83,10 +83,10 @@ impl Lock {
                     abandoned_by = lease.as_ref().and_then(lease::last_writer).map(str::to_owned);
                 }
                 let fence = WriteFence::default();
-                let open = fence.opener(TRUSTED);
+                let open = fence.opener();
                 match claim(cluster, &home, lease.as_ref(), &me).await? {
                     Claim::Won(lease) => {
-                        open();
+                        open(trusted(&lease));
                         let lock = Self::hold(cluster, fence, home, me, lease);
                         return Ok(Ok(Self { was_undisturbed, abandoned_by, ..lock }));
                     }

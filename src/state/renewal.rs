@@ -11,11 +11,18 @@ use super::{lease, leases};
 use crate::cluster::{Cluster, Reader, WriteFence};
 use crate::object::Object;
 
-/// How long the holder trusts a renewal. The rest of the Lease's duration is for writes in flight.
-pub const TRUSTED: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(3);
 /// How long writes stay paused, waiting for a renewal to get through, before the lock counts as lost.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
+
+/// The holder goes by the duration that the Lease states, as every other run does. It renews no less often than usual.
+fn term(lease: &Object) -> Duration {
+    lease::duration(lease).clamp(Duration::from_secs(1), lease::DURATION)
+}
+
+/// How long the holder trusts a renewal. The rest of the Lease's duration is for writes in flight.
+pub fn trusted(lease: &Object) -> Duration {
+    term(lease) * 2 / 3
+}
 
 /// Returns the Lease when told to stop, or `None` once it is no longer ours.
 pub async fn renew(
@@ -29,10 +36,10 @@ pub async fn renew(
     let mut renewed = Instant::now();
     loop {
         let attempt = async {
-            sleep(RENEW_EVERY).await;
-            let (open, now) = (fence.opener(TRUSTED), lease::timestamp(&cluster));
+            sleep(term(&lease) / 5).await;
+            let (open, now) = (fence.opener(), lease::timestamp(&cluster));
             let stamp = |lease: &mut Object| lease.set(&["spec", "renewTime"], now.as_str());
-            (open, timeout(TRUSTED, lease::rewrite(&cluster, lease.clone(), &me, stamp)).await)
+            (open, timeout(trusted(&lease), lease::rewrite(&cluster, lease.clone(), &me, stamp)).await)
         };
         let (open, outcome) = tokio::select! {
             _ = &mut stopped => return Some(lease),
@@ -41,7 +48,7 @@ pub async fn renew(
         match outcome {
             Ok(Ok(Some(latest))) => {
                 (lease, renewed) = (latest, Instant::now());
-                open();
+                open(trusted(&lease));
             }
             Ok(Err(_)) | Err(_) if renewed.elapsed() < GIVE_UP_AFTER => {}
             // Once the fence has shut, it may have been a successor that removed the Lease.
