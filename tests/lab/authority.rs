@@ -18,11 +18,16 @@ pub struct Identity {
     pub key: String,
 }
 
+/// Every run checks the lab's certificates, and P-256 takes a fraction of the time of rcgen's default, P-384.
+pub fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a key")
+}
+
 impl Authority {
     pub fn generate() -> Self {
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds with by default")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let key = KeyPair::generate().expect("a key");
+        let key = new_key();
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "deploy lab");
@@ -35,7 +40,7 @@ impl Authority {
     }
 
     pub fn issue_until(&self, name: &str, group: Option<&str>, expiry: Option<SystemTime>) -> Identity {
-        let key = KeyPair::generate().expect("a key");
+        let key = new_key();
         let mut params =
             CertificateParams::new(["127.0.0.1", "localhost", "0.0.0.0"].map(str::to_owned)).expect("valid names");
         if let Some(expiry) = expiry {

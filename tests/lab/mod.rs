@@ -1,7 +1,7 @@
 //! A throwaway control plane on loopback, shared by the tests, the demo and the benchmark.
 //!
 //! It is a real etcd, API server and controller manager. [`Lab::start`] gives a quiet one, in which no workload gets
-//! pods or a status. [`Lab::with_workloads`] adds the real workload controllers and the stand-in of [`node`].
+//! pods or a status. [`Setup::has_workloads`] adds the real workload controllers and the stand-in of [`node`].
 
 pub mod api;
 pub mod audit;
@@ -56,7 +56,27 @@ const WORKLOAD_CONTROLLERS: [&str; 11] = [
     "root-ca-certificate-publisher-controller",
 ];
 
+/// A tagged run lists every kind, and those lists are most of what a test costs. A lean lab does not serve these.
+const RARE_APIS: [&str; 9] = [
+    "certificates.k8s.io/v1",
+    "flowcontrol.apiserver.k8s.io/v1",
+    "node.k8s.io/v1",
+    "resource.k8s.io/v1",
+    "storage.k8s.io/v1/csidrivers",
+    "storage.k8s.io/v1/csinodes",
+    "storage.k8s.io/v1/csistoragecapacities",
+    "storage.k8s.io/v1/volumeattachments",
+    "storage.k8s.io/v1/volumeattributesclasses",
+];
+
 const STARTUP: Duration = Duration::from_secs(120);
+
+/// The default is a quiet lab that serves every kind.
+#[derive(Clone, Copy, Default)]
+pub struct Setup {
+    pub has_workloads: bool,
+    pub is_lean: bool,
+}
 
 pub struct Lab {
     pub folder: PathBuf,
@@ -71,12 +91,13 @@ pub struct Lab {
 
 impl Lab {
     pub fn start() -> Self {
-        Self::running(&CONTROLLERS)
+        Self::new(Setup::default())
     }
 
-    pub fn with_workloads() -> Self {
-        let mut lab = Self::running(&[&CONTROLLERS[..], &WORKLOAD_CONTROLLERS].concat());
-        lab.node = Some(Node::start(&lab.api, &lab.authority));
+    pub fn new(setup: Setup) -> Self {
+        // A port that was free can be taken before a server binds it.
+        let mut lab = (0..3).find_map(|_| Self::try_start(setup)).expect("the lab's servers start");
+        lab.node = setup.has_workloads.then(|| Node::start(&lab.api, &lab.authority));
         lab
     }
 
@@ -85,12 +106,7 @@ impl Lab {
         self.node.as_ref().expect("only a lab with workloads has a node")
     }
 
-    fn running(controllers: &[&str]) -> Self {
-        // A port that was free can be taken before a server binds it.
-        (0..3).find_map(|_| Self::try_start(controllers)).expect("the lab's servers start")
-    }
-
-    fn try_start(controllers: &[&str]) -> Option<Self> {
+    fn try_start(setup: Setup) -> Option<Self> {
         let [etcd, api_server, manager] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(program);
         let folder = tempfile::Builder::new().prefix("deploy-lab-").tempdir().expect("a temporary folder").keep();
         let [client_port, peer_port, port] = free_ports();
@@ -141,6 +157,13 @@ impl Lab {
             ];
             api_flags.extend(flags.map(str::to_owned));
         }
+        // A server refuses to switch off an API that its version does not have.
+        if setup.is_lean && programs::is_pinned(&api_server) {
+            api_flags.push(format!("--runtime-config={}", RARE_APIS.map(|api| format!("{api}=false")).join(",")));
+            let needing_them = ["--enable-priority-and-fairness=false", "--disable-admission-plugins=RuntimeClass"];
+            api_flags.extend(needing_them.map(str::to_owned));
+        }
+        let controllers = [&CONTROLLERS[..], if setup.has_workloads { &WORKLOAD_CONTROLLERS } else { &[] }].concat();
         let controller_flags = [
             format!("--kubeconfig={}", lab.kubeconfig("lab", "default").display()),
             format!("--controllers={}", controllers.join(",")),
@@ -167,7 +190,7 @@ impl Lab {
         write("ca.crt", &self.authority.pem);
         write("server.crt", &server.certificate);
         write("server.key", &server.key);
-        let accounts = rcgen::KeyPair::generate().expect("a key");
+        let accounts = authority::new_key();
         write("accounts.key", &accounts.serialize_pem());
         write("accounts.pub", &accounts.public_key_pem());
         let pair = |n| format!("admin-{n},admin-{n},a{n},system:masters\nlimited-{n},limited-{n},l{n}\n");

@@ -35,6 +35,11 @@ pub fn program(name: &str) -> PathBuf {
     }
 }
 
+/// Whether `server` is of the version that the lab installs by default.
+pub fn is_pinned(server: &Path) -> bool {
+    server.starts_with(cache().join(format!("kubernetes-server-{KUBERNETES}")))
+}
+
 /// Admission policies were switched off, and in beta, until Kubernetes 1.30.
 pub fn has_only_beta_policies() -> bool {
     is_older_than(30)

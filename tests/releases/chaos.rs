@@ -119,9 +119,9 @@ impl Round {
     }
 
     /// `watch` sees each request first.
-    fn faulty_proxy(&mut self, watch: impl Fn(&Request) + Send + Sync + 'static) -> Proxy {
+    fn faulty_proxy(&mut self, lease_seconds: u64, watch: impl Fn(&Request) + Send + Sync + 'static) -> Proxy {
         let (figures, dice) = (self.figures.clone(), Mutex::new(self.random.fork()));
-        Proxy::new(&self.site, move |request| {
+        Proxy::with_lease_of(lease_seconds, &self.site, move |request| {
             watch(request);
             let mut dice = dice.lock().unwrap();
             let fault = (dice.u8(..5) == 0).then(|| FAULTS[dice.usize(..FAULTS.len())]);
@@ -179,7 +179,7 @@ impl Round {
         let (hold, writes, fatal_write) = (Hold::default(), AtomicU64::new(0), self.random.u64(..12));
         // A deletion does the most harm when it is late, so half of the runs go on until they send one.
         let (held, awaits_deletion) = (hold.clone(), self.random.bool());
-        let proxy = self.faulty_proxy(move |request| {
+        let proxy = self.faulty_proxy(3, move |request| {
             let is_due = is_write(request) && writes.fetch_add(1, Ordering::SeqCst) >= fatal_write;
             held.pass(request, if awaits_deletion { request.method == "DELETE" } else { is_due });
         });
@@ -207,7 +207,7 @@ impl Round {
         let (mut first, first_proxy, hold) = self.strike(&contenders[0], ["KILL", "STOP"][seed as usize % 2]);
         let writes = Arc::new(AtomicU64::new(0));
         let counted = writes.clone();
-        let proxy = self.faulty_proxy(move |request| {
+        let proxy = self.faulty_proxy(15, move |request| {
             counted.fetch_add(is_write(request).into(), Ordering::SeqCst);
         });
         let mut rivals = [1, 2].map(|at| Process::start(&proxy.site, &contenders[at].line));

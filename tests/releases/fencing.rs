@@ -23,7 +23,7 @@ impl Stalled {
     fn at(site: &Site, line: &str, method: &'static str, part: &'static str) -> Self {
         let hold = Hold::default();
         let held = hold.clone();
-        let proxy = Arc::new(Proxy::new(site, move |request| {
+        let proxy = Arc::new(Proxy::with_lease_of(3, site, move |request| {
             let has_part = request.target.contains(part) || String::from_utf8_lossy(&request.body).contains(part);
             held.pass(request, request.method == method && has_part);
             Fault::None
@@ -157,7 +157,7 @@ fn a_successor_that_does_not_finish_fencing_leaves_it_to_the_next() {
         let stalled = Stalled::updating(&site, &[&anchor], "DELETE", "/");
         let has_tried = Arc::new(std::sync::OnceLock::new());
         let tried = has_tried.clone();
-        let proxy = Proxy::new(&site, move |request| {
+        let proxy = Proxy::with_lease_of(3, &site, move |request| {
             if !String::from_utf8_lossy(&request.body).contains(FENCED_BY) {
                 return Fault::None;
             }

@@ -87,7 +87,8 @@ fn a_signal_stops_the_run_records_a_failure_and_frees_the_lock() {
 #[test]
 fn a_killed_runs_lock_expires_and_its_revision_is_marked_abandoned() {
     let site = Site::new();
-    let mut run = waiting_run(&site, "a");
+    let brief = Proxy::with_lease_of(3, &site, |_| Fault::None);
+    let mut run = waiting_run(&brief.site, "a");
     run.kill().and_then(|()| run.wait()).unwrap();
     assert_eq!(site.history(), "1 InProgress");
     site.on_tag("rollback 1 --dry-run").exits(1).says("no finished revision 1");
@@ -99,11 +100,12 @@ fn a_killed_runs_lock_expires_and_its_revision_is_marked_abandoned() {
 #[test]
 fn a_clock_that_is_ahead_does_not_take_a_live_lock() {
     let site = Site::new();
-    let first = waiting_run(&site, "first");
+    let brief = Proxy::with_lease_of(6, &site, |_| Fault::None);
+    let first = waiting_run(&brief.site, "first");
     let (ahead, before) = (Proxy::new(&site, |_| Fault::Skew(20)), holder(&site));
     // By this clock the lock has expired, which shows that the skew is in force.
     ahead.site.on_tag("status").ok().never_says("locked by");
-    for timeout in ["1s", "17s"] {
+    for timeout in ["1s", "8s"] {
         ahead.site.with(&format!("update --timeout {timeout}"), &[&config_map("a")]).exits(1).says("is still held by");
     }
     assert_eq!(holder(&site), before);
@@ -185,7 +187,7 @@ fn a_late_reply_to_a_renewal_does_not_leave_the_next_one_queued_behind_the_write
     site.update(&[&config_map("first")]);
     let [renewals, recoveries] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
     let (renewed, recovered, direct) = (renewals.clone(), recoveries.clone(), site.clone());
-    let proxy = Proxy::new(&site, move |request| {
+    let proxy = Proxy::with_lease_of(6, &site, move |request| {
         let body = String::from_utf8_lossy(&request.body);
         let is_renewal = request.method == "PATCH" && body.contains("renewTime") && !body.contains("acquireTime");
         if is_renewal && renewed.fetch_add(1, Ordering::SeqCst) == 0 {

@@ -5,6 +5,7 @@ pub mod freeze;
 pub mod objects;
 pub mod proxy;
 pub mod published;
+mod shared;
 mod site;
 pub mod webhook;
 
@@ -25,7 +26,8 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
         assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        // Most conditions hold almost at once, and asking often about the others would take the servers' time.
+        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
 }
 

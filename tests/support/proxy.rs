@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::http::{Request, Server, respond};
 use super::{Site, eventually};
@@ -49,8 +49,32 @@ impl Drop for Expected {
 
 impl Proxy {
     pub fn new(site: &Site, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Self {
+        Self::start(site, None, decide)
+    }
+
+    /// A run through this proxy gets a Lease of so many seconds, so that the test need not wait out a real one.
+    pub fn with_lease_of(
+        seconds: u64,
+        site: &Site,
+        decide: impl Fn(&Request) -> Fault + Send + Sync + 'static,
+    ) -> Self {
+        Self::start(site, Some(seconds), decide)
+    }
+
+    fn start(
+        site: &Site,
+        lease_seconds: Option<u64>,
+        decide: impl Fn(&Request) -> Fault + Send + Sync + 'static,
+    ) -> Self {
         let api = site.lab.api.acting_as(&site.account);
-        let pass_on = move |request: Request, out: &mut dyn Write| {
+        let pass_on = move |mut request: Request, out: &mut dyn Write| {
+            if let Some(seconds) = lease_seconds.filter(|_| request.target.contains("/leases"))
+                && let Ok(mut lease) = serde_json::from_slice::<Value>(&request.body)
+                && lease["spec"]["acquireTime"].is_string()
+            {
+                lease["spec"]["leaseDurationSeconds"] = seconds.into();
+                request.body = lease.to_string().into_bytes();
+            }
             let fault = decide(&request);
             match fault {
                 Fault::Answer(code) => return fail(out, code, ""),

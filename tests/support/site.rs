@@ -3,23 +3,18 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
 
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::objects::{namespace, object};
-use super::{Run, deploy, eventually};
+use super::{Run, deploy, eventually, shared};
 use crate::lab::audit::Logged;
 use crate::lab::node::Pods;
 use crate::lab::{Lab, api};
-
-fn shared_lab() -> Arc<Lab> {
-    static LAB: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::start()));
-    LAB.clone()
-}
 
 #[derive(Clone)]
 pub struct Site {
@@ -34,19 +29,18 @@ pub struct Site {
 
 impl Site {
     pub fn new() -> Self {
-        Self::in_lab(shared_lab())
+        Self::in_lab(shared::lab(false))
     }
 
-    /// On a cluster of its own, for a test that would disturb the others.
+    /// On a cluster of its own, for a test that would disturb the others, or that needs a kind which a lean lab lacks.
     pub fn apart() -> Self {
         Self::in_lab(Arc::new(Lab::start()))
     }
 
     /// On the shared cluster whose workloads get pods. `lab::node` says how to direct those. For such a cluster of
-    /// its own, a test passes `Lab::with_workloads()` to `in_lab`.
+    /// its own, a test passes a `Lab::new` to `in_lab`.
     pub fn with_workloads() -> Self {
-        static LAB: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_workloads()));
-        Self::in_lab(LAB.clone())
+        Self::in_lab(shared::lab(true))
     }
 
     /// The node's side of the pods in this site's namespace.
