@@ -1,7 +1,7 @@
 //! `deploy clean`: remove leftovers of given kinds by label.
 
 use super::context::Context;
-use super::flags::{Containers, Output, Waiting};
+use super::flags::Output;
 use crate::object::{Filter, Selector};
 use crate::plan::{CleanOptions, Policy};
 use crate::problem::{Problem, Result};
@@ -28,11 +28,7 @@ pub struct Args {
     #[arg(short = 'A', long, help_heading = "Choosing")]
     all_namespaces: bool,
     #[command(flatten)]
-    containers: Containers,
-    #[command(flatten)]
     output: Output,
-    #[command(flatten)]
-    waiting: Waiting,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
@@ -40,8 +36,8 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         let problem = Problem::new("the selector is empty, so it would match everything").hint("give -l KEY=VALUE");
         return context.change(&args.output, Err(problem.into())).await;
     }
-    let policy = Policy { filter: Filter { targets: Vec::new(), selector: args.selector }, ..args.containers.policy() };
+    let policy = Policy { filter: Filter { targets: Vec::new(), selector: args.selector }, ..Policy::default() };
     let options =
         CleanOptions { kinds: args.kind, except_kinds: args.except_kind, all_namespaces: args.all_namespaces };
-    context.change(&args.output, Ok((args.waiting.apply_to(context.release(policy)), Intent::Clean(options)))).await
+    context.change(&args.output, Ok((context.release(policy), Intent::Clean(options)))).await
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, ValueHint};
 
 use crate::cluster::{Memory, Settings};
+use crate::project::options::{NamespaceName, Span};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -24,8 +25,8 @@ pub struct Connection {
     #[arg(long, global = true, value_name = "NAME")]
     user: Option<String>,
     /// The namespace for objects that name none
-    #[arg(short, long, global = true, value_name = "NAME", value_parser = parse_namespace)]
-    namespace: Option<String>,
+    #[arg(short, long, global = true, value_name = "NAME")]
+    namespace: Option<NamespaceName>,
     /// The address of the API server
     #[arg(long, global = true, value_name = "URL")]
     server: Option<String>,
@@ -79,9 +80,6 @@ pub struct Connection {
     /// At most this many requests a second; negative means no limit
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
     qps_limit: Option<f64>,
-    /// Where a tag's lock and history go, unless it has them already [default: the namespace]
-    #[arg(long, global = true, value_name = "NAME", value_parser = parse_namespace)]
-    state_namespace: Option<String>,
     /// Refuse to run in any other context
     #[arg(long, global = true, value_name = "NAME")]
     expect_context: Option<String>,
@@ -100,7 +98,7 @@ impl From<Connection> for Settings {
             context: flags.context,
             cluster: flags.cluster,
             user: flags.user,
-            namespace: flags.namespace,
+            namespace: flags.namespace.map(|it| it.0),
             server: flags.server,
             token: flags.token,
             username: flags.username,
@@ -118,22 +116,13 @@ impl From<Connection> for Settings {
             request_timeout: flags.request_timeout,
             concurrency: flags.concurrency,
             qps_limit: flags.qps_limit,
-            state_namespace: flags.state_namespace,
+            state_namespace: None,
             expect_context: flags.expect_context,
             expect_server: flags.expect_server,
         }
     }
 }
 
-/// Reads `90s`, `5m` and `1h30m`, and a bare number as seconds, as kubectl does.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let duration = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    // Deadlines are computed from these, and must not overflow.
-    duration.map(|it| it.min(100 * YEAR)).map_err(|_| "expected a duration such as 90s, 5m or 1h30m".to_owned())
-}
-
-fn parse_namespace(text: &str) -> Result<String, &'static str> {
-    let is_valid = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_valid.then(|| text.to_owned()).ok_or("a namespace has only lower-case letters, digits and '-'")
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    text.parse().map(|Span(duration)| duration)
 }

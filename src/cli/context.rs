@@ -23,7 +23,8 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(connection: cluster::Settings, console: Console, invocation: Invocation) -> Self {
+    pub fn new(mut connection: cluster::Settings, console: Console, invocation: Invocation) -> Self {
+        connection.state_namespace = invocation.options().state_namespace.map(|it| it.0);
         let console = Arc::new(console);
         let process = Process { cancellation: Cancellation::default(), events: Events::new(console.clone()) };
         Self { connection, console, process, invocation }
@@ -68,6 +69,11 @@ impl Context {
         Release { target: self.connection.clone(), input: None, policy, options: run::Options::default() }
     }
 
+    /// The same with the options of the command line, for a command that makes no plan.
+    pub fn inspection(&self, policy: Policy) -> Release {
+        self.invocation.options().apply_to((self.release(policy), Intent::Inspect)).0
+    }
+
     /// Runs a command that changes the cluster, and prints its report.
     pub async fn change(&self, output: &Output, asked: Result<(Release, Intent)>) -> Result<()> {
         let format = if output.output == Format::Json { preview::Format::Json } else { preview::Format::Text };
@@ -87,7 +93,7 @@ impl Context {
         let tag = asked.as_ref().ok().and_then(|(release, _)| release.policy.tag.clone());
         let mut target = self.connection.clone();
         let report = async {
-            let (mut release, intent) = asked?;
+            let (mut release, intent) = self.invocation.options().apply_to(asked?);
             release.target = super::tanka::bind(release.target, release.input.as_ref(), self).await?;
             target = release.target.clone();
             run::run(&release, &intent, mode, &self.process).await

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::environment::{AllReleases, EnvArgs, Pruning};
-use super::flags::{Containers, Hooks, Output, Waiting, parse_tag};
+use super::flags::{Output, parse_tag};
 use super::input::InputArgs;
 use super::parse::usage_error;
 use crate::object::Selector;
@@ -32,9 +32,6 @@ pub struct Args {
     /// The label selector that the backup was taken with
     #[arg(long, value_name = "SELECTOR", requires = "for_restore", help_heading = "Deleting")]
     restore_selector: Option<Selector>,
-    /// The seconds that pods get to stop; negative means their own setting
-    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true, help_heading = "Deleting")]
-    grace_period: i32,
     #[command(flatten)]
     pub environment: EnvArgs,
     #[command(flatten)]
@@ -42,41 +39,30 @@ pub struct Args {
     #[command(flatten)]
     pub pruning: Pruning,
     #[command(flatten)]
-    containers: Containers,
-    #[command(flatten)]
-    hooks: Hooks,
-    #[command(flatten)]
     pub output: Output,
-    #[command(flatten)]
-    waiting: Waiting,
     #[command(flatten)]
     input: InputArgs,
 }
 
 impl Args {
-    pub fn check_usage(&self) {
-        if self.delete_pvcs && self.containers.keep_pvcs {
+    pub fn check_usage(&self, context: &Context) {
+        if self.delete_pvcs && context.invocation.options().keep_pvcs == Some(true) {
             usage_error("--delete-pvcs and --keep-pvcs contradict each other");
         }
     }
 
     /// Under `--env` the input holds only the flags, for the releases that stay.
     pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
-        let policy = Policy {
-            tag: self.gc_tag.clone(),
-            filter: self.input.filter(),
-            hooks: self.hooks.mode(),
-            ..self.containers.policy()
-        };
+        let policy = Policy { tag: self.gc_tag.clone(), filter: self.input.filter(), ..Policy::default() };
         let intent = Intent::Delete(DeleteOptions {
             delete_claims: self.delete_pvcs,
             for_restore: self.for_restore.then(|| self.restore_selector.clone().unwrap_or_default()),
-            grace_seconds: self.grace_period.try_into().ok(),
+            grace_seconds: None,
             names_namespace: context.connection.namespace.as_deref().is_some_and(|name| !name.is_empty()),
         });
         let has_input = !self.input.is_empty() || self.environment.env.is_some();
         let input = has_input.then(|| self.input.source(context)).transpose()?;
-        Ok((self.waiting.apply_to(Release { input, ..context.release(policy) }), intent))
+        Ok((Release { input, ..context.release(policy) }, intent))
     }
 }
 
@@ -84,6 +70,6 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     if args.input.is_empty() && args.gc_tag.is_none() {
         usage_error("name the files whose objects to delete, a tag with --gc-tag, or an environment with --env");
     }
-    args.check_usage();
+    args.check_usage(context);
     context.change(&args.output, args.asked(context)).await
 }

@@ -11,7 +11,7 @@ use super::revisions;
 use crate::plan::Plan;
 use crate::problem::{Failure, Problem, Result};
 use crate::report::preview::{self, Format, Preview};
-use crate::run::{self, Intent, Mode, Release, Report};
+use crate::run::{self, Mode, Report};
 
 /// Show what `update` would change
 ///
@@ -52,9 +52,6 @@ pub struct Args {
     #[arg(long, value_name = "A..B", value_parser = revisions::parse_range, help_heading = "Output")]
     #[arg(conflicts_with_all = ["save_plan", "offline", "previous", "previous_rev", "diff_strategy", "from_helm"])]
     pub revisions: Option<(u64, u64)>,
-    /// Show the plan of `update --wait`, which also deletes what only the old pods of a rollout name
-    #[arg(long, help_heading = "Deleting")]
-    wait: bool,
     #[command(flatten)]
     pub environment: EnvArgs,
     #[command(flatten)]
@@ -87,12 +84,6 @@ impl Args {
         let against_record = self.diff_strategy == Strategy::LastApplied && !self.offline;
         preview::Options { show_secrets: self.show_secrets && !self.omit_secrets, against_record, full: self.full }
     }
-
-    pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
-        let mut release = self.deployment.release(context)?;
-        release.policy.wait = self.wait;
-        Ok((release, self.deployment.intent()))
-    }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
@@ -114,11 +105,13 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 /// The plan, and why it cannot run or could not be saved.
 async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
     if let Some(range) = args.revisions {
-        let plan = Box::pin(revisions::compare(range, args.deployment.tag(), &args.deployment.input, context)).await?;
+        let plan =
+            Box::pin(revisions::compare(range, args.deployment.gc_tag.as_deref(), &args.deployment.input, context))
+                .await?;
         return Ok((plan, Vec::new()));
     }
     require_input(&args.deployment.input);
-    let (mut release, intent) = args.asked(context)?;
+    let (mut release, intent) = context.invocation.options().apply_to(args.deployment.asked(context)?);
     if args.offline {
         let plan = run::offline_plan(&release, &intent, &context.process).await?;
         let errors = plan.errors();

@@ -1,8 +1,5 @@
 //! `deploy disown`: let objects go without deleting them.
 
-use std::time::Duration;
-
-use super::connection::parse_duration;
 use super::context::Context;
 use super::flags::parse_tag;
 use super::revisions::refuse_environment;
@@ -34,12 +31,6 @@ pub struct Args {
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// How long to wait for the tag's lock
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
-    timeout: Duration,
-    /// Refuse to run without the tag's lock
-    #[arg(long)]
-    require_lock: bool,
     // These two are taken only so that the error can name the form that works.
     #[arg(long, hide = true)]
     env: Option<String>,
@@ -50,8 +41,7 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     refuse_environment(args.env.as_deref(), "disown --gc-tag TAG -t KIND/NAME");
     let filter = Filter { targets: args.targets, ..Filter::default() };
-    let mut release = context.release(Policy { tag: args.gc_tag, filter, ..Policy::default() });
-    (release.options.timeout, release.options.require_lock) = (args.timeout, args.require_lock);
+    let release = context.inspection(Policy { tag: args.gc_tag, filter, ..Policy::default() });
     let ran = async { Box::pin(Session::open(&release, &context.process).await?.disown(&release, args.dry_run)).await };
     let Disowned { objects, earlier, problems } =
         ran.await.unwrap_or_else(|failure| Disowned { problems: failure.0, ..Disowned::default() });

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use clap::ValueHint;
+use clap::{ArgAction, ValueHint};
 
 use super::context::Context;
 use super::environment::clusters::Contexts;
-use super::environment::{options, read_project};
+use super::environment::read_project;
 use crate::problem::Result;
-use crate::project::Environment;
+use crate::project::{Environment, schema};
 use crate::report::outcome::Format;
 use crate::report::project::{self as report, Resolution};
 
@@ -22,10 +22,10 @@ use crate::report::project::{self as report, Resolution};
   deploy envs --schema > deployfile.schema.json")]
 pub struct Args {
     /// Only this environment
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", action = ArgAction::Append)]
     env: Option<String>,
     /// The deployfile or its folder [default: the nearest from the working directory upward]
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, action = ArgAction::Append)]
     project: Option<PathBuf>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -37,7 +37,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     if args.schema {
-        return context.console.print(&format!("{:#}\n", options::schema()));
+        return context.console.print(&format!("{:#}\n", schema::published()));
     }
     let (project, _) = read_project(args.project.as_deref(), context)?;
     let names = args.env.as_deref().map_or_else(|| project.environment_names(), |name| vec![name]);

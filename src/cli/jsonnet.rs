@@ -1,23 +1,17 @@
 //! The flags that set up jsonnet.
 
 use std::env;
-use std::time::Duration;
 
-use clap::{ValueEnum, ValueHint};
+use clap::ValueHint;
 
 use super::context::Context;
-use crate::jsonnet::{Content, ImageFailure, Limits, Settings, Variable};
-use crate::limits;
+use crate::jsonnet::{Content, Settings, Variable};
 use crate::problem::{Problem, Result};
 use crate::source::Source;
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]
 pub struct JsonnetArgs {
-    /// The time limit of one download or registry request [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Input")]
-    fetch_timeout: Option<Duration>,
-
     /// The Tanka environment to take, if a directory has several or the path is a file
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     tanka_env: Option<String>,
@@ -70,60 +64,9 @@ pub struct JsonnetArgs {
     #[arg(long, visible_alias = "overlay", value_name = "FILE", help_heading = "Jsonnet")]
     overlay_code_file: Option<String>,
 
-    /// What resolveImage does
-    #[arg(
-        long,
-        env = "KUBECFG_RESOLVE_IMAGES",
-        hide_env_values = true,
-        value_name = "HOW",
-        default_value = "noop",
-        help_heading = "Jsonnet"
-    )]
-    resolve_images: ImageResolver,
-
-    /// What happens when resolveImage fails
-    #[arg(
-        long,
-        env = "KUBECFG_RESOLVE_IMAGES_ERROR",
-        hide_env_values = true,
-        value_name = "ACTION",
-        default_value = "warn",
-        help_heading = "Jsonnet"
-    )]
-    resolve_images_error: ImageErrorAction,
-
-    /// The time limit of evaluating the input's jsonnet [default: 5m]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Jsonnet")]
-    jsonnet_timeout: Option<Duration>,
-
-    /// The memory limit of the process while it evaluates jsonnet, such as 512Mi or 16Gi [default: 4Gi]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Jsonnet")]
-    jsonnet_memory: Option<u64>,
-
     /// Has no effect: what kubecfg keeps behind this flag is always on
     #[arg(long, help_heading = "Jsonnet")]
     alpha: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum ImageResolver {
-    /// Return the image unchanged
-    // An empty environment variable counts as unset.
-    #[value(alias = "")]
-    Noop,
-    /// Ask the registry for the digest
-    Registry,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ImageErrorAction {
-    /// Keep the image as it is
-    Ignore,
-    /// Keep the image as it is, and say so
-    #[value(alias = "")]
-    Warn,
-    /// Fail the run
-    Error,
 }
 
 impl JsonnetArgs {
@@ -136,33 +79,18 @@ impl JsonnetArgs {
             external: variables("ext", [&self.ext_str, &self.ext_str_file, &self.ext_code, &self.ext_code_file])?,
             arguments: variables("tla", [&self.tla_str, &self.tla_str_file, &self.tla_code, &self.tla_code_file])?,
             overlay: self.overlay_code.clone().map(Content::Text).or(self.overlay_code_file.clone().map(Content::File)),
-            resolves_images: self.resolve_images == ImageResolver::Registry,
-            image_failure: match self.resolve_images_error {
-                ImageErrorAction::Ignore => ImageFailure::Ignore,
-                ImageErrorAction::Warn => ImageFailure::Warn,
-                ImageErrorAction::Error => ImageFailure::Error,
-            },
             tanka_environment: self.tanka_env.clone(),
-            limits: Limits {
-                time: self.jsonnet_timeout.unwrap_or(limits::EVALUATION_TIME),
-                memory: self.jsonnet_memory.unwrap_or(limits::EVALUATION_MEMORY),
-            },
-            pipes: Default::default(),
+            ..Settings::default()
         };
-        let fetch_timeout = self.fetch_timeout.unwrap_or(limits::FETCH_TIME);
         let base =
             env::current_dir().map_err(|error| Problem::new(format!("cannot find the working directory: {error}")))?;
-        Ok(Source { paths, code, jsonnet, fetch_timeout, ..Source::new(base, context.warn()) })
+        Ok(context.invocation.options().apply_to_source(Source {
+            paths,
+            code,
+            jsonnet,
+            ..Source::new(base, context.warn())
+        }))
     }
-}
-
-/// Bytes, from a size as Kubernetes writes a container's limit.
-fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let units = [("Mi", 1 << 20), ("Gi", 1 << 30), ("Ti", 1 << 40)];
-    let bytes = |(unit, factor): (&str, u64)| {
-        text.strip_suffix('B').unwrap_or(text).strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(factor)
-    };
-    units.into_iter().find_map(bytes).filter(|bytes| *bytes > 0).ok_or("expected a size such as 512Mi or 16Gi")
 }
 
 /// The four flags of one family, in the order in which kubecfg lets them replace each other.

@@ -17,6 +17,7 @@ mod init;
 mod input;
 mod jsonnet;
 mod list;
+mod options;
 mod parse;
 mod prune_images;
 mod revisions;
@@ -108,7 +109,7 @@ impl Command {
         })
     }
 
-    /// What the flags ask of one release of an environment, which still lacks its cluster, its tag and its paths.
+    /// What the flags ask of one release of an environment, which still lacks its cluster, tag, paths and options.
     fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
         let reading = |input: &InputArgs, shows_secrets| {
             let policy = Policy { filter: input.filter(), ..Policy::default() };
@@ -118,16 +119,14 @@ impl Command {
         };
         match self {
             Self::Update(args) => args.asked(context),
-            Self::Diff(args) => args.asked(context),
+            Self::Diff(args) => args.deployment.asked(context),
             Self::Delete(args) => args.asked(context),
             Self::Rollback(args) => Ok(args.asked(context)),
             Self::Test(args) => Ok(args.asked(context)),
             Self::Show(args) => reading(&args.input, args.show_secrets),
             Self::Validate(args) => reading(&args.input, false),
             Self::Graph(args) => reading(&args.input, false),
-            // These carry out no intent. A test is the one that has no input and no order.
-            Self::Status(args) => Ok((args.release(context), Intent::Test)),
-            _ => Ok((context.release(Policy::default()), Intent::Test)),
+            _ => Ok((context.release(Policy::default()), Intent::Inspect)),
         }
     }
 }

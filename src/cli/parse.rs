@@ -1,6 +1,7 @@
 //! Reads the command line with the freedoms that kubecfg's users are used to.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 
 use clap::builder::BoolishValueParser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
@@ -8,12 +9,10 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
-use crate::problem::Problem;
+use crate::project::options::Options;
 
-/// The command line as it was typed, to be read again with the options of each release of an environment.
+/// What the command line has beside the command's own flags.
 pub struct Invocation {
-    /// The command comes before its own flags here, wherever it was typed.
-    words: Vec<OsString>,
     pub subcommand: String,
     matches: ArgMatches,
 }
@@ -25,25 +24,18 @@ impl Invocation {
         is_set && self.matches.value_source(id) == Some(ValueSource::CommandLine)
     }
 
-    pub fn is_on(&self, id: &str) -> bool {
-        self.has(id) && self.matches.get_one(id) == Some(&true)
+    /// The options of a release for which the deployfile has `own`. Flags win over those, and those over the variables
+    /// of the environment.
+    pub fn options_over(&self, own: Options) -> Options {
+        let [flags, variables] =
+            [ValueSource::CommandLine, ValueSource::EnvVariable].map(|it| Options::from_matches(&self.matches, it));
+        flags.combine(own.heeded_by(&self.subcommand)).combine(variables)
     }
 
-    pub(super) fn with_flags(&self, flags: &[String]) -> Result<Cli, Problem> {
-        let mut words = self.words.clone();
-        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
-        words.splice(end..end, flags.iter().map(OsString::from));
-        parse(&words).map(|(cli, _)| cli).map_err(|error| {
-            Problem::new(format!("the deployfile's options do not go with these flags: {}", cause(&error)))
-        })
+    /// The options of a release that has no deployfile.
+    pub fn options(&self) -> Options {
+        self.options_over(Options::default())
     }
-}
-
-/// clap's message in one line, without its advice.
-pub fn cause(error: &clap::Error) -> String {
-    let message = error.to_string();
-    let lines = message.lines().take_while(|line| !line.is_empty()).map(str::trim);
-    lines.collect::<Vec<_>>().join(" ").trim_start_matches("error: ").to_owned()
 }
 
 pub(super) fn command_line() -> (Cli, Invocation) {
@@ -59,7 +51,7 @@ pub(super) fn command_line() -> (Cli, Invocation) {
     let moved = |at: usize| parse(&[&words[..1], &words[at..=at], &words[1..at], &words[at + 1..]].concat());
     let attempts: Vec<_> = places.map(moved).collect();
     attempts.into_iter().reduce(Result::or).unwrap_or(Err(error)).unwrap_or_else(|mut error| {
-        if error.kind() == ErrorKind::MissingRequiredArgument && cause(&error).contains("--gc-tag") {
+        if error.kind() == ErrorKind::MissingRequiredArgument && lacks_tag(&error) {
             let tip = "with a deployfile, give --env NAME in its place".into();
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
         }
@@ -67,15 +59,27 @@ pub(super) fn command_line() -> (Cli, Invocation) {
     })
 }
 
+fn lacks_tag(error: &clap::Error) -> bool {
+    error.get(ContextKind::InvalidArg).is_some_and(|missing| missing.to_string().contains("--gc-tag"))
+}
+
 fn parse(words: &[OsString]) -> Result<(Cli, Invocation), clap::Error> {
     let mut matches = command().try_get_matches_from(words)?;
     let cli = Cli::from_arg_matches(&matches)?;
     let (subcommand, matches) = matches.remove_subcommand().unwrap_or_default();
-    Ok((cli, Invocation { words: words.to_vec(), subcommand, matches }))
+    // Of any other flag the last wins, as in kubecfg. These choose the clusters, so no guess is made.
+    for id in ["env", "project"] {
+        let given: BTreeSet<&OsStr> = matches.try_get_raw(id).into_iter().flatten().flatten().collect();
+        if given.len() > 1 {
+            let message = format!("--{id} is given twice, and a command works on one\n");
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
+    }
+    Ok((cli, Invocation { subcommand, matches }))
 }
 
 pub fn command() -> Command {
-    Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(with_optional_value))
+    Options::add_flags(Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(with_optional_value)))
 }
 
 /// Lets a switch take `=true` and `=false`.

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::environment::{AllReleases, EnvArgs};
-use super::flags::{Collection, Releasing, parse_tag};
+use super::flags::{Releasing, parse_tag};
 use crate::plan::Policy;
 use crate::problem::Result;
 use crate::run::{Intent, Release};
@@ -26,15 +26,13 @@ pub struct Args {
     #[command(flatten)]
     pub all: AllReleases,
     #[command(flatten)]
-    collection: Collection,
-    #[command(flatten)]
     pub releasing: Releasing,
 }
 
 impl Args {
     pub fn asked(&self, context: &Context) -> (Release, Intent) {
-        let release = context.release(Policy { tag: self.gc_tag.clone(), ..self.collection.policy() });
-        (self.releasing.apply_to(release), Intent::Rollback(self.revision))
+        let policy = Policy { tag: self.gc_tag.clone(), message: self.releasing.message(), ..Policy::default() };
+        (context.release(policy), Intent::Rollback(self.revision))
     }
 }
 

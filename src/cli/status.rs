@@ -5,7 +5,7 @@ use super::flags::Inspection;
 use crate::plan::Policy;
 use crate::problem::{Failure, Problem, Result};
 use crate::report::releases::Status;
-use crate::run::{Release, Session};
+use crate::run::Session;
 
 /// List what a tag owns, whether it is ready, and whether it has been edited in the cluster
 #[derive(clap::Args)]
@@ -16,18 +16,9 @@ pub struct Args {
     /// Exit 1 unless the tag exists, its latest release succeeded, and every object is ready and has not drifted
     #[arg(long)]
     check: bool,
-    /// Show the last lines of crashing containers, with the values of known Secrets masked
-    #[arg(long, default_value_t = true)]
-    logs: bool,
 }
 
 impl Args {
-    pub fn release(&self, context: &Context) -> Release {
-        let mut release = context.release(Policy { tag: self.inspection.gc_tag.clone(), ..Policy::default() });
-        release.options.hides_logs = !self.logs;
-        release
-    }
-
     /// Why the command fails although the status could be read.
     pub fn faults(&self, status: &Status) -> Vec<Problem> {
         if self.check { status.faults() } else { Vec::new() }
@@ -35,7 +26,11 @@ impl Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let session = Session::open(&args.release(context), &context.process).await?;
+    let session = Session::open(
+        &context.inspection(Policy { tag: args.inspection.gc_tag.clone(), ..Policy::default() }),
+        &context.process,
+    )
+    .await?;
     let state = session.tag_state()?;
     let standings = session.status(&state.home.tag).await?;
     let status = Status { history: &state.history, holder: state.holder(&session.cluster), standings: &standings };

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::environment::EnvArgs;
-use super::flags::{Output, Waiting, parse_tag};
+use super::flags::{Output, parse_tag};
 use crate::plan::Policy;
 use crate::problem::Result;
 use crate::run::{Intent, Release};
@@ -20,13 +20,11 @@ pub struct Args {
     pub environment: EnvArgs,
     #[command(flatten)]
     pub output: Output,
-    #[command(flatten)]
-    waiting: Waiting,
 }
 
 impl Args {
     pub fn asked(&self, context: &Context) -> (Release, Intent) {
-        (self.waiting.apply_to(context.release(Policy { tag: self.gc_tag.clone(), ..Policy::default() })), Intent::Test)
+        (context.release(Policy { tag: self.gc_tag.clone(), ..Policy::default() }), Intent::Test)
     }
 }
 

@@ -12,6 +12,28 @@ use crate::problem::{Problem, Result};
 use crate::run::saved::SavedPlan;
 use crate::run::{Intent, Release};
 
+/// The ids of the flags and options that a saved plan has settled.
+pub const SETTLED_BY_A_PLAN: [&str; 18] = [
+    "skip_gc",
+    "gc_tags_from_input",
+    "gc_all_namespaces",
+    "gc_scan",
+    "previous",
+    "previous_rev",
+    "allow_empty",
+    "allow_data_loss",
+    "hooks",
+    "from_helm",
+    "take_fields",
+    "max_deletions",
+    "keep_namespace",
+    "allow_cascade",
+    "take_over",
+    "validate",
+    "create",
+    "ignore_unknown",
+];
+
 /// Create and update the input's objects, and delete what the tag owns and the input lacks
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -23,18 +45,8 @@ use crate::run::{Intent, Release};
 pub struct Args {
     /// Carry out a plan from `diff --save-plan` as it stands, in place of an input
     #[arg(long, value_name = "FILE", help_heading = "Running")]
-    #[arg(conflicts_with_all = [
-        "skip_gc", "gc_tags_from_input", "gc_all_namespaces", "gc_scan", "previous", "previous_rev", "allow_empty",
-        "allow_data_loss", "hooks", "from_helm", "take_fields",
-        "max_deletions", "keep_namespace", "allow_cascade", "take_over", "validate", "create", "ignore_unknown",
-    ])]
+    #[arg(conflicts_with_all = SETTLED_BY_A_PLAN)]
     pub plan: Option<PathBuf>,
-    /// Put every change to the server as a dry run first, so that a rejection stops the run before any write
-    #[arg(long, help_heading = "Running")]
-    preflight: bool,
-    /// If the release fails, go back to the last good one and wait for that; implies --wait
-    #[arg(long, help_heading = "Running")]
-    rollback_on_failure: bool,
     #[command(flatten)]
     pub environment: EnvArgs,
     #[command(flatten)]
@@ -47,14 +59,9 @@ pub struct Args {
 
 impl Args {
     pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
-        Ok((self.apply_to(self.deployment.release(context)?), self.deployment.intent()))
-    }
-
-    fn apply_to(&self, release: Release) -> Release {
-        let mut release = self.releasing.apply_to(release);
-        (release.options.preflight, release.options.rollback_on_failure) = (self.preflight, self.rollback_on_failure);
-        release.policy.wait |= self.rollback_on_failure;
-        release
+        let (mut release, intent) = self.deployment.asked(context)?;
+        release.policy.message = self.releasing.message();
+        Ok((release, intent))
     }
 }
 
@@ -74,10 +81,11 @@ fn saved_plan(path: &Path, args: &Args, context: &Context) -> Result<(Release, I
         usage_error("--plan runs the plan as it stands, so it takes no input and no filter");
     }
     let saved = SavedPlan::read(path)?;
-    if let Some(tag) = args.deployment.tag().filter(|tag| Some(*tag) != saved.tag.as_deref()) {
+    if let Some(tag) = args.deployment.gc_tag.as_deref().filter(|tag| Some(*tag) != saved.tag.as_deref()) {
         return Err(Problem::new(format!("the plan was not made for tag {tag:?}")).at(path.display()).into());
     }
-    let mut release = context.release(Policy { tag: saved.tag.clone(), ..args.deployment.collection.policy() });
+    let mut release =
+        context.release(Policy { tag: saved.tag.clone(), message: args.releasing.message(), ..Policy::default() });
     release.target.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
-    Ok((args.apply_to(release), Intent::RunPlan(Arc::new(saved))))
+    Ok((release, Intent::RunPlan(Arc::new(saved))))
 }

@@ -158,13 +158,13 @@ environments:
             Ok(project) => project,
             Err(failure) => return assert!(failure.0.iter().all(|it| it.place.is_some()), "{failure:?}"),
         };
-        project.options();
         for name in project.environment_names() {
             let (mut tags, mut placed) = (HashSet::new(), HashSet::new());
             for it in project.environment(name).unwrap().placements {
                 assert!(!it.tag.is_empty() && is_label_value(&it.tag), "{}", it.tag);
                 assert!(tags.insert((it.cluster, it.tag.clone())), "{}", it.tag);
                 assert!(it.needs.iter().all(|needed| placed.contains(&(it.cluster, needed.clone()))));
+                it.options();
                 placed.insert((it.cluster, it.release));
             }
         }

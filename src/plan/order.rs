@@ -177,7 +177,7 @@ fn dependency(entry: &str) -> Option<Id> {
 }
 
 /// Prerequisites first, or else the members of a cycle, each needing the next.
-fn sort(needs: &[Vec<(usize, &str)>]) -> Result<Vec<usize>, Vec<usize>> {
+pub fn sort(needs: &[Vec<(usize, &str)>]) -> Result<Vec<usize>, Vec<usize>> {
     let mut unmet: Vec<usize> = needs.iter().map(Vec::len).collect();
     let mut dependents = vec![Vec::new(); needs.len()];
     for (at, needs) in needs.iter().enumerate() {

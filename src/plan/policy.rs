@@ -112,6 +112,18 @@ impl TakeOver {
     }
 }
 
+impl FromStr for TakeOver {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "false" => Self::Refuse,
+            "true" => Self::FromAny,
+            tag => Self::from_flag(tag.to_owned()),
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeletionLimit {
     Count(usize),

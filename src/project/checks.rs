@@ -1,15 +1,42 @@
 //! What can be wrong with a deployfile that has the right shape. Every environment is checked, whichever is asked for.
 
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::options::Options;
 use super::{ClusterSpec, Environment, Placement, Project};
-use crate::object::{is_label_value, items, text};
+use crate::object::{entries, is_label_value, items, text};
 use crate::problem::{Problem, suggestion};
+
+/// Every option that is unknown, or whose value is not valid.
+pub(super) fn option_faults(project: &Project) -> Vec<Problem> {
+    let fault = |(key, value, place): (&str, &Value, String)| {
+        let cause = Options::deserialize(json!({key: value})).err()?;
+        let schema = Options::schema();
+        let known: Vec<&str> = entries(&schema["properties"]).map(|(key, _)| key.as_str()).collect();
+        let problem = if known.contains(&key) {
+            let problem = Problem::new(format!("the option {key} is not valid: {cause}")).code("invalid-option");
+            problem.hint("`deploy envs --schema` describes each option")
+        } else {
+            let all = "`deploy envs --schema` lists the options; a tag or a namespace is a key of its release";
+            let hint = Some(suggestion(key, &known)).filter(|it| it.ends_with('?')).unwrap_or(all.to_owned());
+            Problem::new(format!("unknown option {key:?}")).code("unknown-option").hint(hint)
+        };
+        Some(problem.at(place))
+    };
+    project.options().into_iter().filter_map(fault).collect()
+}
 
 pub(super) fn faults(project: &Project) -> Vec<Problem> {
     let mut faults = Vec::new();
     let releases = project.release_names();
     let unknown = |name: &str, pointer: &str| {
-        let problem = Problem::new(format!("the deployfile has no release {name:?}")).at(project.place(pointer));
-        (!releases.contains(&name)).then(|| problem.hint(suggestion(name, &releases)))
+        project.value["releases"].get(name).is_none().then(|| {
+            let problem = Problem::new(format!("the deployfile has no release {name:?}"));
+            problem.at(project.place(pointer)).hint(suggestion(name, &releases))
+        })
     };
     let mut layers: Vec<String> = releases.iter().map(|release| format!("/releases/{release}")).collect();
     for name in project.environment_names() {
@@ -40,8 +67,9 @@ fn of_environment(project: &Project, Environment { clusters, placements, .. }: &
         let fault = of_cluster(cluster, &clusters[..at]);
         faults.extend(fault.map(|problem| problem.at(project.place(&cluster.pointer))));
     }
-    for (at, placement) in placements.iter().enumerate() {
-        let fault = of_placement(placement, &placements[..at]);
+    let mut by_tag = HashMap::new();
+    for placement in placements {
+        let fault = of_placement(placement, by_tag.insert((placement.cluster, &placement.tag), placement));
         faults.extend(fault.map(|(problem, key)| {
             let what = format!("release {}: {}", placement.release, problem.what);
             Problem { what, ..problem }.at(placement.place(project, key))
@@ -64,12 +92,11 @@ fn of_cluster(cluster: &ClusterSpec, earlier: &[ClusterSpec]) -> Option<Problem>
     })
 }
 
-/// With the key that it is about.
-fn of_placement(placement: &Placement, earlier: &[Placement]) -> Option<(Problem, &'static str)> {
-    let Placement { settings, tag, namespace, cluster, .. } = placement;
+/// With the key that it is about. `twin` is an earlier release with the same tag on that cluster.
+fn of_placement(placement: &Placement, twin: Option<&Placement>) -> Option<(Problem, &'static str)> {
+    let Placement { settings, tag, namespace, .. } = placement;
     let paths = items(&settings["paths"]);
     let is_namespace = is_label_value(namespace) && !namespace.contains(|c: char| c.is_uppercase() || "._".contains(c));
-    let twin = earlier.iter().find(|other| other.cluster == *cluster && other.tag == *tag);
     let (what, hint, key) = match settings.get("chart") {
         None if paths.is_empty() => ("it has no input".to_owned(), "give it paths, a chart, or both", "/paths"),
         Some(chart) if chart["ref"].is_null() => ("its chart has no ref".to_owned(), "name the chart", "/chart"),
@@ -83,6 +110,9 @@ fn of_placement(placement: &Placement, earlier: &[Placement]) -> Option<(Problem
                 "give the chart that name as its releaseName, and keep it",
                 "/fromHelm",
             )
+        }
+        _ if placement.helm_release().is_some_and(|name| !is_label_value(name)) => {
+            ("fromHelm is no name of a Helm release".to_owned(), "write it as `helm list` shows it", "/fromHelm")
         }
         _ if paths.iter().any(|path| path == "-") => {
             ("a release cannot read stdin".to_owned(), "write the objects to a file, and name that", "/paths")

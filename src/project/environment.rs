@@ -1,15 +1,19 @@
 //! What an environment resolves to: its clusters, and each release's settings on each of them.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::Project;
+use super::options::Options;
 use crate::cluster::without_credentials;
 use crate::encode::sha256;
 use crate::fetch::is_url;
 use crate::jsonnet::{Content, Variable};
 use crate::object::{entries, items, text};
+use crate::plan::order;
 use crate::problem::{Problem, suggestion};
 use crate::source::{Chart, Source};
 
@@ -67,12 +71,12 @@ impl Project {
         clusters.sort_by_key(|cluster| cluster.stage);
         let mut releases = self.release_names();
         releases.retain(|release| own["releases"][*release] != false);
-        let mut placements = Vec::new();
+        let (mut placements, present) = (Vec::new(), HashSet::from_iter(releases.iter().copied()));
         for (at, cluster) in clusters.iter().enumerate() {
-            let place = |release: &&str| self.placement(name, release, &releases, (at, cluster));
+            let place = |release: &&str| self.placement(name, release, &present, (at, cluster));
             placements.extend(self.in_order_of_needs(releases.iter().map(place).collect())?);
         }
-        let defaults = clusters.iter().enumerate().map(|cluster| self.placement(name, "", &[], cluster)).collect();
+        let defaults = clusters.iter().enumerate().map(|cluster| self.placement(name, "", &present, cluster)).collect();
         Ok(Environment { name: name.to_owned(), clusters, placements, defaults })
     }
 
@@ -81,7 +85,13 @@ impl Project {
         format!("{}.{environment}.", self.name)
     }
 
-    fn placement(&self, environment: &str, release: &str, all: &[&str], cluster: (usize, &ClusterSpec)) -> Placement {
+    fn placement(
+        &self,
+        environment: &str,
+        release: &str,
+        all: &HashSet<&str>,
+        cluster: (usize, &ClusterSpec),
+    ) -> Placement {
         let top = format!("/environments/{environment}");
         let (declared, overridden) = (format!("/releases/{release}"), format!("{top}/releases/{release}"));
         let layers = vec![String::new(), top, declared, overridden, cluster.1.pointer.clone()];
@@ -114,30 +124,29 @@ impl Project {
             tag: settings["tag"].as_str().map_or_else(default_tag, str::to_owned),
             // A context's namespace differs from one person's kubeconfig to the next, so it is never used.
             namespace: settings["namespace"].as_str().unwrap_or("default").to_owned(),
-            needs: strings(&settings["needs"]).into_iter().filter(|it| all.contains(&it.as_str())).collect(),
+            needs: strings(&settings["needs"]).into_iter().filter(|it| all.contains(it.as_str())).collect(),
             settings,
             layers,
         }
     }
 
-    fn in_order_of_needs(&self, mut open: Vec<Placement>) -> Result<Vec<Placement>, Problem> {
-        let mut ordered: Vec<Placement> = Vec::new();
-        while let Some(first) = open.first() {
-            let names: Vec<String> = open.iter().map(|it| it.release.clone()).collect();
-            let blocker = |placement: &Placement| placement.needs.iter().find(|it| names.contains(it)).cloned();
-            if open.iter().all(|placement| blocker(placement).is_some()) {
-                let find = |name: &String| open.iter().find(|it| it.release == *name);
-                let walk = std::iter::successors(Some(first), |it| find(&blocker(it)?));
-                // A walk of as many steps as there are releases has reached the cycle.
-                let walk: Vec<&Placement> = walk.skip(open.len()).take(open.len() + 1).collect();
-                let length = walk.iter().skip(1).position(|it| it.release == walk[0].release).unwrap_or(0) + 2;
-                let cycle: Vec<&str> = walk.iter().take(length).map(|it| it.release.as_str()).collect();
-                let problem = Problem::new(format!("releases need each other in a circle: {}", cycle.join(" -> ")));
-                return Err(problem.at(walk[0].place(self, "/needs")).hint("remove one of these needs"));
-            }
-            ordered.extend(open.extract_if(.., |placement| blocker(placement).is_none()));
+    /// First those that need none, then those that need only these, and so on.
+    fn in_order_of_needs(&self, placements: Vec<Placement>) -> Result<Vec<Placement>, Problem> {
+        let positions: HashMap<&str, usize> = placements.iter().map(|it| it.release.as_str()).zip(0..).collect();
+        let needed = |it: &Placement| it.needs.iter().map(|name| (positions[name.as_str()], "")).collect();
+        let needs: Vec<Vec<(usize, &str)>> = placements.iter().map(needed).collect();
+        let sorted = order::sort(&needs).map_err(|cycle| {
+            let names: Vec<&str> = cycle.iter().chain(&cycle[..1]).map(|&at| placements[at].release.as_str()).collect();
+            let problem = Problem::new(format!("releases need each other in a circle: {}", names.join(" -> ")));
+            problem.at(placements[cycle[0]].place(self, "/needs")).hint("remove one of these needs")
+        })?;
+        let mut depths = vec![0; placements.len()];
+        for at in sorted {
+            depths[at] = needs[at].iter().map(|&(other, _)| depths[other] + 1).max().unwrap_or(0);
         }
-        Ok(ordered)
+        let mut ranked: Vec<(usize, Placement)> = depths.into_iter().zip(placements).collect();
+        ranked.sort_by_key(|(depth, _)| *depth);
+        Ok(ranked.into_iter().map(|(_, placement)| placement).collect())
     }
 }
 
@@ -164,11 +173,14 @@ impl Placement {
         project.place(&set.next().unwrap_or_else(|| format!("/releases/{}", self.release)))
     }
 
-    /// By their keys. `fromHelm` is a flag like these, though the file has it on the release itself.
-    pub fn options(&self) -> Map<String, Value> {
-        let mut options = self.settings["options"].as_object().cloned().unwrap_or_default();
-        options.extend(self.settings.get("fromHelm").map(|name| ("fromHelm".to_owned(), name.clone())));
-        options
+    /// What the file sets. Each of them was checked when the file was read.
+    pub fn options(&self) -> Options {
+        Options::deserialize(&self.settings["options"]).unwrap_or_default()
+    }
+
+    /// The Helm release to take over.
+    pub fn helm_release(&self) -> Option<&str> {
+        self.settings["fromHelm"].as_str()
     }
 
     /// The release's input. `flags` has what the command line gave, which wins.

@@ -22,7 +22,7 @@ pub fn find(working_directory: &Path, named: Option<&Path>) -> Result<PathBuf, P
             return Ok(file);
         }
         // Going on upward could find another project's file.
-        if directory.join("deployfile.yml").exists() {
+        if is_there(&directory.join("deployfile.yml")) {
             let problem = Problem::new("a deployfile's name ends in .yaml or .jsonnet");
             return Err(problem.at(directory.join("deployfile.yml").display()).hint("rename it to deployfile.yaml"));
         }
@@ -32,13 +32,22 @@ pub fn find(working_directory: &Path, named: Option<&Path>) -> Result<PathBuf, P
     Err(problem.hint("`deploy init` writes one, and --project names one elsewhere"))
 }
 
+/// A link that leads nowhere counts, or the search would go on to another project's file.
+fn is_there(file: &Path) -> bool {
+    file.symlink_metadata().is_ok()
+}
+
 /// `stored` says where a file's content is.
 fn in_directory(directory: &Path, stored: impl Fn(&Path) -> PathBuf) -> Result<Option<PathBuf>, Problem> {
-    let mut found = DEPLOYFILES.iter().map(|name| directory.join(name)).filter(|file| stored(file).exists());
+    let mut found = DEPLOYFILES.iter().map(|name| directory.join(name)).filter(|file| is_there(&stored(file)));
     match (found.next(), found.next()) {
         (Some(_), Some(_)) => {
             let problem = Problem::new(format!("there are both {}", DEPLOYFILES.join(" and ")));
             Err(problem.at(directory.display()).hint("remove one, or name one with --project"))
+        }
+        (Some(file), _) if !stored(&file).exists() => {
+            let problem = Problem::new("the deployfile is a link that leads nowhere").code("broken-deployfile-link");
+            Err(problem.at(file.display()).hint("repair the link, or name another file with --project"))
         }
         (file, _) => Ok(file),
     }

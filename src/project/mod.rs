@@ -4,6 +4,7 @@ mod checks;
 mod environment;
 mod file;
 mod lines;
+pub mod options;
 pub mod schema;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,7 @@ pub struct Project {
     pub directory: PathBuf,
     value: Value,
     /// Its name in messages.
-    file: String,
+    pub file: String,
     /// By JSON pointer. Jsonnet has none.
     lines: HashMap<String, usize>,
 }
@@ -61,6 +62,7 @@ impl Project {
         let name = value["name"].as_str().unwrap_or_default().to_owned();
         let project = Self { name, directory: PathBuf::new(), value, file: file.to_owned(), lines };
         Failure::check(schema::faults(&project))?;
+        Failure::check(checks::option_faults(&project))?;
         Failure::check(checks::faults(&project))?;
         Ok(project)
     }
@@ -89,7 +91,7 @@ impl Project {
     }
 
     /// Every option that the file sets anywhere, with its place.
-    pub fn options(&self) -> Vec<(&str, &Value, String)> {
+    fn options(&self) -> Vec<(&str, &Value, String)> {
         let mut layers = vec![String::new()];
         layers.extend(self.release_names().iter().map(|release| format!("/releases/{release}")));
         for environment in self.environment_names() {

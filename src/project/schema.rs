@@ -6,6 +6,7 @@ use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Value, json};
 
+use super::options::Options;
 use super::{Project, lines};
 use crate::object::{entries, items, text};
 use crate::problem::{Problem, suggestion};
@@ -18,8 +19,15 @@ const NAME: &str = "^[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?$";
 pub(super) const MAY_BE_EMPTY: [&str; 9] =
     ["options", "needs", "jpath", "values", "set", "extStr", "extCode", "tlaStr", "tlaCode"];
 
-/// `options` is the schema of that key, which the command line's flags define.
-pub fn schema(options: &Value) -> Value {
+/// The schema for editors.
+pub fn published() -> Value {
+    let mut schema = schema(&json!({"$ref": "#/definitions/options"}));
+    schema["definitions"]["options"] = Options::schema();
+    schema
+}
+
+/// `options` is the schema of that key.
+fn schema(options: &Value) -> Value {
     let string = |description: &str| json!({"type": "string", "minLength": 1, "description": description});
     let list = |description: &str| json!({"type": "array", "items": {"type": "string", "minLength": 1}, "description": description});
     let strings = |description: &str| json!({"type": "object", "additionalProperties": {"type": "string"}, "description": description});

@@ -50,6 +50,8 @@ pub enum Intent {
     Clean(CleanOptions),
     /// Runs the test hooks of the latest release.
     Test,
+    /// Only looks at the tag.
+    Inspect,
 }
 
 /// Where the manifests of the release before are.

@@ -61,6 +61,7 @@ impl Session {
             }
             Intent::Rollback(number) => return Ok(Work::FromHistory(Lookup::Rollback(*number), Box::new(policy))),
             Intent::Test => return Ok(Work::FromHistory(Lookup::Test, Box::new(policy))),
+            Intent::Inspect => Request::new(Purpose::Test, Input::empty(namespace), policy),
             Intent::RunPlan(saved) => self.resume(saved, policy).await?,
             Intent::Delete(options) => {
                 let named = release.input.is_some().then(|| self.identities(loaded.manifests));

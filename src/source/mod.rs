@@ -154,6 +154,18 @@ impl Source {
         !files.any(|path| path == STDIN || self.local(path).is_some_and(is_pipe))
     }
 
+    /// False only if no jsonnet is evaluated for certain.
+    pub fn may_have_jsonnet(&self) -> bool {
+        let is_jsonnet = |file: &PathBuf| fetch::is_jsonnet(&fetch::extension(file));
+        let is_program = |member: &directory::Member| matches!(member, directory::Member::File(it) if is_jsonnet(it));
+        let has_jsonnet = |path: &String| match self.local(path) {
+            Some(folder) if folder.is_dir() => directory::members(&folder).map_or(true, |it| it.iter().any(is_program)),
+            Some(file) => is_jsonnet(&file) || !file.exists(),
+            None => true,
+        };
+        self.code.is_some() || self.jsonnet.has_overlay() || self.paths.iter().any(has_jsonnet)
+    }
+
     /// The absolute path, unless `path` is stdin or remote.
     fn local(&self, path: &str) -> Option<PathBuf> {
         match Location::File(self.base.clone()).join(path) {

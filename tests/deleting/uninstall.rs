@@ -211,7 +211,7 @@ fn a_plan_that_takes_the_history_along_or_moves_objects_to_another_namespace_say
 }
 
 #[test]
-fn an_empty_tag_is_no_tag_and_a_warning() {
+fn an_empty_tag_is_a_usage_error() {
     let site = Site::new();
-    site.run(&format!("update --gc-tag= {}", site.input(&[&config_map("a")]))).ok().says("--gc-tag is empty");
+    site.run(&format!("update --gc-tag= {}", site.input(&[&config_map("a")]))).exits(2);
 }

@@ -46,12 +46,12 @@ fn a_mistyped_name_a_missing_path_and_a_wrong_option_are_named() {
     error: unknown option "rollback-on-failure"
       --> deployfile.yaml:12, at options.rollback-on-failure
       hint: did you mean rollbackOnFailure?
-    error: the option timeout is not valid: invalid value 'soon' for '--timeout <DURATION>': expected a duration such as 90s, 5m or 1h30m
+    error: the option timeout is not valid: expected a duration such as 90s, 5m or 1h30m
       --> deployfile.yaml:13, at options.timeout
-      hint: `deploy update --help` explains --timeout
+      hint: `deploy envs --schema` describes each option
     error: the option wait is not valid: it takes a single value
       --> deployfile.yaml:14, at options.wait
-      hint: `deploy update --help` explains --wait
+      hint: `deploy envs --schema` describes each option
     "#);
 }
 
@@ -118,4 +118,41 @@ fn a_name_from_the_file_is_no_command_to_a_ci_runner() {
     let clusters = json!([{"context": "eu", "name": "x\n::error::boo"}]);
     repo.declare_with(&[("a", &[])], json!({"environments": {"prod": {"clusters": clusters}}}));
     repo.prod("diff --only-cluster q").exits(1).says("error::boo").never_says("\n::error");
+}
+
+#[test]
+fn what_would_be_guessed_at_or_ignored_is_an_error() {
+    let repo = Repo::new();
+    repo.declare(&[("a", &[&settings(1)])]);
+    for line in ["update --env staging --env prod", "envs --env a --env b", "show --env prod --project . --project .."]
+    {
+        repo.without_writes(line).exits(2);
+    }
+    repo.prod("show --env prod").ok();
+    for flag in ["-V", "-A"] {
+        repo.without_writes(&format!("update --env prod {flag} image.tag=2 -o json"))
+            .exits(1)
+            .reports("unused-variable");
+    }
+    // A pipeline may pass the same variables to every release.
+    repo.eu.write("programs/b.jsonnet", "[]");
+    repo.declare_with(&[("a", &[&settings(1)])], json!({"releases": {"b": {"paths": ["programs"]}}}));
+    repo.prod("show --release a -V image.tag=2").ok();
+
+    repo.declare_with(&[("a", &[&settings(1)])], json!({"options": {"rollbackOnFailure": "yes"}}));
+    for command in ["diff", "update"] {
+        repo.without_writes(&format!("{command} --env prod -o json")).exits(1).reports("invalid-option");
+    }
+}
+
+#[test]
+fn a_broken_link_does_not_lead_to_the_project_above_and_a_run_names_its_deployfile() {
+    let repo = Repo::new();
+    repo.declare(&[("a", &[&settings(1)])]);
+    let inner = repo.eu.write("inner/notes", "").with_file_name("deployfile.yaml");
+    let run = |line: &str| Run::of(repo.command(line).current_dir(inner.parent().unwrap()));
+    run("update --env prod").ok().says(&repo.eu.folder.path().join("deployfile.yaml").to_string_lossy());
+    std::os::unix::fs::symlink("absent", &inner).unwrap();
+    let delete = || run("delete --env prod --all-releases -o json");
+    repo.eu.without_writes(delete).exits(1).reports("broken-deployfile-link");
 }

@@ -1,24 +1,24 @@
 //! Makes the releases of an environment from the deployfile and the command line.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::clusters::Contexts;
 use super::flags::{self, EnvArgs};
-use super::options;
 use crate::cli::context::Context;
-use crate::cli::parse;
+use crate::cli::{Command, update};
 use crate::cluster::Settings;
+use crate::event::Event;
 use crate::plan::{DeployOptions, Policy};
 use crate::problem::{Failure, Problem, Result, suggestion};
 use crate::project::{self, Placement, Project};
 use crate::run::environment::{Environment, Member, Prune, Target};
 use crate::run::{Intent, Process, Release};
+use crate::source::Source;
 
 /// What a command wants of an environment.
 pub struct Assembly<'a> {
     pub context: &'a Context,
+    pub command: &'a Command,
     pub process: &'a Process,
     pub choice: &'a EnvArgs,
     pub inputs: Inputs,
@@ -37,9 +37,6 @@ pub enum Inputs {
     Unselected,
     All,
 }
-
-/// The command line as it reads with a release's options added, by those options.
-type Readings = HashMap<Vec<String>, (Release, Intent)>;
 
 impl Assembly<'_> {
     pub fn name(&self) -> &str {
@@ -73,12 +70,42 @@ impl Assembly<'_> {
             problems.extend((!problems.contains(&problem)).then_some(problem));
         }
         Failure::check(problems)?;
-        self.assemble(project, &environment)
+        let asked = self.command.asked(self.context)?;
+        self.check_variables(project, &environment, asked.0.input.as_ref())?;
+        if self.needs_cluster {
+            self.process.events.send(Event::Note(format!("{}, environment {}", project.file, environment.name)));
+        }
+        self.assemble(project, &environment, &asked)
+    }
+
+    /// A variable that nothing can read was meant for something else, such as a chart's values.
+    fn check_variables(
+        &self,
+        project: &Project,
+        environment: &project::Environment,
+        flags: Option<&Source>,
+    ) -> Result<(), Problem> {
+        let Some(flags) = flags.filter(|_| matches!(self.inputs, Inputs::Selected | Inputs::All)) else {
+            return Ok(());
+        };
+        let Some(variable) = flags.jsonnet.external.iter().chain(&flags.jsonnet.arguments).next() else {
+            return Ok(());
+        };
+        if environment.placements.iter().any(|it| it.source(&project.directory, flags.clone()).may_have_jsonnet()) {
+            return Ok(());
+        }
+        let what = format!("the variable {} is for jsonnet, and environment {} has none", variable.name, self.name());
+        Err(Problem::new(what).code("unused-variable").hint("leave it out; a chart's values go under its `set`"))
     }
 
     /// The environment of an earlier deployfile, if that has it.
     pub fn of_the_past(&self, project: &Project) -> Result<Option<Environment>> {
-        project.environment(self.name()).ok().map(|environment| self.assemble(project, &environment)).transpose()
+        let asked = self.command.asked(self.context)?;
+        project
+            .environment(self.name())
+            .ok()
+            .map(|environment| self.assemble(project, &environment, &asked))
+            .transpose()
     }
 
     fn absent_releases<'a>(&'a self, environment: &'a project::Environment) -> impl Iterator<Item = &'a String> {
@@ -93,13 +120,18 @@ impl Assembly<'_> {
         self.choice.only_cluster.is_empty() || self.choice.only_cluster.contains(cluster)
     }
 
-    fn assemble(&self, project: &Project, environment: &project::Environment) -> Result<Environment> {
+    fn assemble(
+        &self,
+        project: &Project,
+        environment: &project::Environment,
+        asked: &(Release, Intent),
+    ) -> Result<Environment> {
         let chosen = || environment.clusters.iter().enumerate().filter(|(_, cluster)| self.is_chosen(&cluster.name));
         if self.needs_cluster && chosen().count() > 1 {
             flags::refuse_for_several_clusters(&self.context.invocation);
         }
-        let (contexts, root) = (Contexts::new(project, &self.context.connection), parse::command());
-        let (mut readings, mut targets, mut problems) = (Readings::new(), Vec::new(), Vec::new());
+        let contexts = Contexts::new(project, &self.context.connection);
+        let (mut targets, mut problems) = (Vec::new(), Vec::new());
         for (at, cluster) in chosen() {
             let located = || Ok::<_, Failure>((contexts.settings(cluster)?, contexts.foreign_tags(environment, at)?));
             let (settings, foreign_tags) = match self.needs_cluster.then(located) {
@@ -111,12 +143,10 @@ impl Assembly<'_> {
                 }
             };
             let label = if environment.clusters.len() > 1 { format!("{}/", cluster.name) } else { String::new() };
-            let mut read = |placement: &Placement| self.read(placement, &settings, &root, &mut readings);
-            let mut members = Vec::new();
-            for placement in environment.placements.iter().filter(|placement| placement.cluster == at) {
-                members.push(self.member(project, placement, read(placement)?, &label));
-            }
-            let (release, intent) = read(&environment.defaults[at])?;
+            let place = |placement: &Placement| self.place(asked.clone(), placement, &settings);
+            let here = environment.placements.iter().filter(|placement| placement.cluster == at);
+            let members = here.map(|placement| self.member(project, placement, place(placement), &label)).collect();
+            let (release, intent) = place(&environment.defaults[at]);
             if self.prunes && release.policy.skip_gc {
                 let problem = Problem::new("--prune-releases deletes, and skipGc says to delete nothing");
                 return Err(problem.hint("leave it out, or pass --skip-gc=false").into());
@@ -149,28 +179,24 @@ impl Assembly<'_> {
         })
     }
 
-    /// What the command line asks of one release, with that release's options.
-    fn read(
+    /// What the command line asks, for one release on one cluster.
+    fn place(
         &self,
+        (mut release, intent): (Release, Intent),
         placement: &Placement,
-        settings: &Settings,
-        root: &clap::Command,
-        readings: &mut Readings,
-    ) -> Result<(Release, Intent)> {
-        let invocation = &self.context.invocation;
-        let (mut release, intent) = match readings.entry(options::as_flags(placement.options(), invocation, root)) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => {
-                let cli = invocation.with_flags(new.key())?;
-                let (mut release, intent) = cli.command.asked(self.context)?;
-                release.target = cli.connection.into();
-                new.insert((release, intent)).clone()
-            }
-        };
-        let (namespace, state_namespace) = (Some(placement.namespace.clone()), release.target.state_namespace);
-        release.target = Settings { namespace, state_namespace, ..settings.clone() };
+        cluster: &Settings,
+    ) -> (Release, Intent) {
+        let (invocation, mut own) = (&self.context.invocation, placement.options());
+        own.keep_pvcs.get_or_insert(true);
+        if invocation.has("plan") {
+            // A saved plan has also settled which data goes.
+            own = own.only(|id| !update::SETTLED_BY_A_PLAN.contains(&id) && id != "keep_pvcs");
+        } else if matches!(self.command, Command::Update(_) | Command::Diff(_)) {
+            release.policy.from_helm = placement.helm_release().map(str::to_owned);
+        }
+        release.target = Settings { namespace: Some(placement.namespace.clone()), ..cluster.clone() };
         release.policy.tag = Some(placement.tag.clone());
-        Ok((release, intent))
+        invocation.options_over(own).apply_to((release, intent))
     }
 
     fn member(&self, project: &Project, placement: &Placement, asked: (Release, Intent), label: &str) -> Member {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::ValueHint;
+use clap::{ArgAction, ValueHint};
 
 use crate::cli::parse::{Invocation, usage_error};
 
@@ -10,7 +10,7 @@ use crate::cli::parse::{Invocation, usage_error};
 #[command(about = None, long_about = None)]
 pub struct EnvArgs {
     /// Work on this environment of the deployfile, which says what goes where
-    #[arg(long, value_name = "NAME", help_heading = "Environment")]
+    #[arg(long, value_name = "NAME", action = ArgAction::Append, help_heading = "Environment")]
     pub env: Option<String>,
     /// Only this release of it (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "env", help_heading = "Environment")]
@@ -20,6 +20,7 @@ pub struct EnvArgs {
     pub only_cluster: Vec<String>,
     /// The deployfile or its folder [default: the nearest from the working directory upward]
     #[arg(long, value_name = "PATH", requires = "env", value_hint = ValueHint::AnyPath, help_heading = "Environment")]
+    #[arg(action = ArgAction::Append)]
     pub project: Option<PathBuf>,
 }
 

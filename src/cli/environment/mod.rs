@@ -4,7 +4,6 @@ mod assembly;
 pub mod clusters;
 mod flags;
 mod looking;
-pub mod options;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,13 +29,13 @@ use crate::run::{Answer, Process};
 pub fn read_project(named: Option<&Path>, context: &Context) -> Result<(Project, PathBuf)> {
     let here = &context.connection.directory;
     let path = project::find(here, named)?;
-    let project = Project::read(&path, here, context.warn())?;
-    options::check(&project).map(|()| (project, path))
+    Ok((Project::read(&path, here, context.warn())?, path))
 }
 
 /// One command on one environment.
 struct Task<'a> {
     context: &'a Context,
+    command: &'a Command,
     choice: &'a EnvArgs,
     labeller: Arc<Labeller>,
     /// Its events carry the labels of their releases.
@@ -47,7 +46,7 @@ pub async fn run(command: &Command, choice: &EnvArgs, context: &Context) -> Resu
     flags::refuse_contradictions(&context.invocation);
     let labeller = Arc::new(Labeller::new(context.console.clone()));
     let process = Process { events: Events::new(labeller.clone()), ..context.process.clone() };
-    let task = Task { context, choice, labeller, process };
+    let task = Task { context, command, choice, labeller, process };
     let require_choice = |all: &AllReleases| {
         if choice.release.is_empty() && !all.all_releases {
             usage_error(&format!("{} --env needs --release NAME, or --all-releases", context.invocation.subcommand));
@@ -65,7 +64,7 @@ pub async fn run(command: &Command, choice: &EnvArgs, context: &Context) -> Resu
         }
         Command::Delete(args) => {
             require_choice(&args.all);
-            args.check_usage();
+            args.check_usage(context);
             task.change(&args.output, task.environment(Inputs::Unselected, true, args.pruning.prune_releases)).await
         }
         Command::Rollback(args) => {
@@ -93,7 +92,8 @@ const PREVIOUS_IS_OFFLINE: &str =
 
 impl Task<'_> {
     fn assembly(&self, inputs: Inputs, needs_cluster: bool, prunes: bool) -> Assembly<'_> {
-        Assembly { context: self.context, process: &self.process, choice: self.choice, inputs, needs_cluster, prunes }
+        let Self { context, command, choice, process, .. } = self;
+        Assembly { context, command, process, choice, inputs, needs_cluster, prunes }
     }
 
     fn environment(&self, inputs: Inputs, needs_cluster: bool, prunes: bool) -> Result<Environment> {

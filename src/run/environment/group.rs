@@ -257,7 +257,7 @@ fn order(runs: &mut [Run], members: &[Member], needs: &[BTreeSet<usize>]) {
             let (first, second) = match members[member].intent {
                 Intent::Deploy { .. } | Intent::RunPlan(_) => (needed, user),
                 Intent::Rollback(_) | Intent::Delete(_) => (user, needed),
-                Intent::Clean(_) | Intent::Test => continue,
+                Intent::Clean(_) | Intent::Test | Intent::Inspect => continue,
             };
             runs[first].work.policy_mut().wait = true;
             runs[second].after.push(first);
@@ -272,7 +272,7 @@ fn other_environment(member: &Member, work: &Work, session: &Session) -> Option<
     let (tag, project, environment) = (member.tag(), &theirs.project, &theirs.environment);
     let what = format!("on this cluster the tag {tag} belongs to environment {environment} of project {project}");
     let hint = format!("give each its own tag. To move the tag to this environment, update with --take-over={tag}");
-    (!matches!(member.intent, Intent::Test) && policy.take_over != TakeOver::From(tag.to_owned()))
+    (!matches!(member.intent, Intent::Test | Intent::Inspect) && policy.take_over != TakeOver::From(tag.to_owned()))
         .then(|| Problem::new(what).hint(hint))
 }
 

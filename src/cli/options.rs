@@ -1,0 +1,91 @@
+//! What each option means to a release, and its default.
+
+use std::time::Duration;
+
+use crate::history::Retention;
+use crate::jsonnet::{ImageFailure, Limits};
+use crate::limits;
+use crate::plan::{DeployOptions, HookMode};
+use crate::project::options::{Hooks, ImageErrorAction, ImageResolver, Options, Retained, Scan};
+use crate::run::{self, Intent, Release};
+use crate::source::Source;
+
+const TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const REVISIONS_KEPT: Retained = Retained(Some(5));
+
+fn is_on(switch: Option<bool>) -> bool {
+    switch == Some(true)
+}
+
+/// For a switch that is on by default.
+fn is_off(switch: Option<bool>) -> bool {
+    switch == Some(false)
+}
+
+impl Options {
+    /// Sets all that options decide, in what a command asks for.
+    pub fn apply_to(&self, (mut release, mut intent): (Release, Intent)) -> (Release, Intent) {
+        let policy = &mut release.policy;
+        policy.skip_gc = is_on(self.skip_gc);
+        policy.max_deletions = self.max_deletions;
+        policy.keep_namespaces = self.keep_namespace.clone().unwrap_or_default();
+        policy.keep_data = is_on(self.keep_pvcs);
+        policy.allow_cascade = is_on(self.allow_cascade);
+        policy.take_over = self.take_over.clone().unwrap_or_default();
+        policy.take_fields = self.take_fields.clone().unwrap_or_default();
+        policy.skip_validation = is_off(self.validate);
+        policy.history_secrets = is_on(self.history_secrets);
+        policy.wait = is_on(self.wait) || is_on(self.rollback_on_failure);
+        policy.hooks = match self.hooks {
+            None | Some(Hooks::Run) => HookMode::Run,
+            Some(Hooks::Skip) => HookMode::Skip,
+            Some(Hooks::Plain) => HookMode::Plain,
+        };
+        let [succeeded, failed] = [self.keep_succeeded, self.keep_failed].map(|it| it.unwrap_or(REVISIONS_KEPT).0);
+        release.options = run::Options {
+            timeout: self.timeout.map_or(TIMEOUT, |it| it.0),
+            preflight: is_on(self.preflight),
+            hides_logs: is_off(self.logs),
+            require_lock: is_on(self.require_lock),
+            rollback_on_failure: is_on(self.rollback_on_failure),
+            retention: Retention { succeeded, failed },
+        };
+        if let Some(namespace) = &self.state_namespace {
+            release.target.state_namespace = Some(namespace.0.clone());
+        }
+        release.input = release.input.map(|source| self.apply_to_source(source));
+        match &mut intent {
+            Intent::Deploy { options, .. } => {
+                *options = DeployOptions {
+                    only_default_namespace: is_off(self.gc_all_namespaces),
+                    full_scan: self.gc_scan == Some(Scan::Full),
+                    forbid_create: is_off(self.create),
+                    ignore_unknown: is_on(self.ignore_unknown),
+                    allow_empty: is_on(self.allow_empty),
+                    allow_data_loss: is_on(self.allow_data_loss),
+                };
+            }
+            Intent::Delete(options) => {
+                options.grace_seconds = self.grace_period.and_then(|seconds| seconds.try_into().ok());
+                release.policy.keep_data &= !options.delete_claims;
+            }
+            _ => {}
+        }
+        (release, intent)
+    }
+
+    pub fn apply_to_source(&self, mut source: Source) -> Source {
+        source.fetch_timeout = self.fetch_timeout.map_or(limits::FETCH_TIME, |it| it.0);
+        source.jsonnet.resolves_images = self.resolve_images == Some(ImageResolver::Registry);
+        source.jsonnet.image_failure = match self.resolve_images_error {
+            Some(ImageErrorAction::Ignore) => ImageFailure::Ignore,
+            None | Some(ImageErrorAction::Warn) => ImageFailure::Warn,
+            Some(ImageErrorAction::Error) => ImageFailure::Error,
+        };
+        source.jsonnet.limits = Limits {
+            time: self.jsonnet_timeout.map_or(limits::EVALUATION_TIME, |it| it.0),
+            memory: self.jsonnet_memory.map_or(limits::EVALUATION_MEMORY, |it| it.0),
+        };
+        source
+    }
+}
