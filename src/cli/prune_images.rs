@@ -3,14 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::connection::parse_duration;
 use super::context::{Context, with_last_word};
+use super::environment::clusters::Contexts;
+use super::environment::read_project;
 use super::parse::usage_error;
+use crate::cluster::{Settings, is_same_server};
 use crate::event::Event;
 use crate::images::{Kind, Outcome, Rules, UsageScan, oci, openshift};
 use crate::problem::{Failure, Problem, Result};
+use crate::project::Project;
 use crate::registry::{self, Endpoint, Http, Login};
 use crate::report::images;
 use crate::report::outcome::Format;
@@ -21,7 +26,7 @@ const KEEP_TAG_REVISIONS: usize = 3;
 /// Delete images that nothing runs and no rollback needs
 ///
 /// Prunes the named repositories of any OCI registry, or else OpenShift's ImageStreams and Images. It is a dry run
-/// unless --confirm is given.
+/// unless --confirm is given. In a project, it keeps what any cluster of the deployfile uses.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy prune-images --registry registry.example.com --repository shop/api --keep-younger-than 30d
@@ -47,6 +52,9 @@ pub struct Args {
     /// Also keep what the cluster of this kubeconfig context uses (repeatable)
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), help_heading = "Keeping")]
     in_use_context: Vec<String>,
+    /// The deployfile whose clusters keep images too [default: the nearest from the working directory upward]
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, help_heading = "Keeping")]
+    project: Option<PathBuf>,
     /// Only warn about image references that cannot be parsed
     #[arg(long, help_heading = "Keeping")]
     ignore_invalid_refs: bool,
@@ -122,12 +130,7 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
     let connection = &context.connection;
     let locate = |address| Endpoint::new(address, args.registry_ca_cert.as_deref(), connection.request_limit());
     let endpoint = args.registry.as_deref().map(locate).transpose()?;
-    let mut others = Vec::new();
-    for name in &args.in_use_context {
-        others.push((name.clone(), context.connect(&connection.for_context(name)).await?));
-    }
-    let main = context.connect(connection).await?;
-    let scan = UsageScan::open(main, others, args.ignore_invalid_refs, context.events()).await?;
+    let scan = open_clusters(args, context).await?;
     let rules = Rules {
         now: scan.cluster().now(),
         keep_younger_than: args.keep_younger_than.unwrap_or(KEEP_YOUNGER_THAN),
@@ -159,6 +162,62 @@ async fn prune(args: &Args, context: &Context) -> Result<(Rules, Outcome)> {
         }
     };
     Ok((rules, outcome))
+}
+
+/// The cluster of the connection flags, those of `--in-use-context`, and those of the deployfile.
+async fn open_clusters<'a>(args: &Args, context: &'a Context) -> Result<UsageScan<'a>> {
+    let (connection, mut others) = (&context.connection, Vec::new());
+    for name in &args.in_use_context {
+        others.push((format!("context {name}"), context.connect(&connection.for_context(name)).await?));
+    }
+    let mut declared = match read_project(args.project.as_deref(), context) {
+        Ok((project, path)) => {
+            context.events().send(Event::Note(format!("keeping what the clusters of {} use", path.display())));
+            clusters_of(&project, connection)?
+        }
+        Err(Failure(problems))
+            if args.project.is_none() && problems.iter().all(|it| it.code == Some("no-deployfile")) =>
+        {
+            Vec::new()
+        }
+        Err(failure) => return Err(failure),
+    };
+    // A project needs no current context. But OpenShift's objects are deleted only where the user has pointed.
+    let main = match !declared.is_empty() && !args.repository.is_empty() && connection.chooses_no_cluster()? {
+        true => context.connect(&declared.remove(0).1).await?,
+        false => context.connect(connection).await?,
+    };
+    for (place, settings) in declared {
+        let connected = context.connect(&settings).await;
+        let cluster =
+            connected.map_err(|it| Failure(it.0.into_iter().map(|it| unknown_usage(it.at(&place))).collect()))?;
+        if !others.iter().map(|(_, it)| it).chain([&main]).any(|it| is_same_server(&it.server, &cluster.server)) {
+            others.push((place, cluster));
+        }
+    }
+    UsageScan::open(main, others, args.ignore_invalid_refs, context.events()).await
+}
+
+/// Every cluster of every environment, with what messages call it. No credential of the flags goes to any of them.
+fn clusters_of(project: &Project, flags: &Settings) -> Result<Vec<(String, Settings)>> {
+    let (contexts, mut clusters) = (Contexts::new(project, flags), Vec::<(String, Settings)>::new());
+    for name in project.environment_names() {
+        for cluster in project.environment(name)?.clusters {
+            let context = contexts.context(&cluster).map_err(unknown_usage)?.map(|entry| entry.name.clone());
+            if cluster.in_cluster && clusters.iter().any(|(_, it)| it.in_cluster) {
+                let problem = Problem::new("several clusters are inCluster, and a pod can read only its own");
+                let hint = "run this outside the project's folder, and name the others with --in-use-context";
+                return Err(unknown_usage(problem.at(project.place(&cluster.pointer)).hint(hint)).into());
+            }
+            let settings = Settings { context, in_cluster: cluster.in_cluster, ..flags.for_context("") };
+            clusters.push((format!("cluster {} of environment {name}", cluster.name), settings));
+        }
+    }
+    Ok(clusters)
+}
+
+fn unknown_usage(problem: Problem) -> Problem {
+    problem.code("usage-unknown").detail("So it is not known which images the deployfile's clusters use.")
 }
 
 async fn cluster_login(context: &Context) -> Result<Login, Problem> {

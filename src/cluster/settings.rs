@@ -90,6 +90,13 @@ impl Settings {
         Ok(file.contexts.iter().map(entry).collect())
     }
 
+    /// Whether the kubeconfig has contexts, and neither it nor a flag chooses one of them or a server.
+    pub fn chooses_no_cluster(&self) -> Result<bool, Problem> {
+        let has_flag = [&self.context, &self.cluster, &self.server].into_iter().any(|flag| given(flag).is_some());
+        let file = self.merged_kubeconfig()?.filter(|file| !has_flag && !file.contexts.is_empty());
+        Ok(file.is_some_and(|file| !file.contexts.contains_key(&file.current_context)))
+    }
+
     /// The name of the one context that leads to `url`.
     pub fn context_for_server(&self, url: &str) -> Result<String, Problem> {
         let mut contexts = self.contexts()?;

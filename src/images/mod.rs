@@ -1,5 +1,6 @@
 //! Finds and deletes the images that nothing runs and no rollback needs.
 
+mod mentions;
 pub mod oci;
 pub mod openshift;
 mod usage;

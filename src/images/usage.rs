@@ -4,16 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::verdict::{Rules, date};
-use crate::object::{Object, entries, items, pod, text};
+use super::mentions;
+use super::verdict::{Reason, Rules, date};
+use crate::object::{Object, entries, items, pod, secret, text};
 use crate::registry::{Name, Version, is_digest, is_tag};
 
 #[derive(Debug, Default)]
 pub struct Usage {
-    /// By repository path, the versions in use and one user of each.
-    repositories: BTreeMap<String, BTreeMap<Version, String>>,
+    /// The paths of the repositories that the run is about, by their last part.
+    chosen: BTreeMap<String, BTreeSet<String>>,
+    /// By the path of a chosen repository, the versions in use and one use of each.
+    repositories: BTreeMap<String, BTreeMap<Version, Reason>>,
     /// Every digest in use, whatever its repository.
-    digests: BTreeMap<String, String>,
+    digests: BTreeMap<String, Reason>,
     /// The references that cannot be parsed, and one user of each.
     pub invalid: BTreeMap<String, String>,
 }
@@ -23,20 +26,49 @@ pub struct User<'a> {
     pub object: &'a Object,
     /// What to call it in a reason.
     pub title: &'a str,
-    /// OpenShift can resolve a bare name to an ImageStream of the object's namespace.
-    pub is_on_openshift: bool,
+    /// It comes from a revision.
+    pub is_stored: bool,
+}
+
+impl User<'_> {
+    fn reason(&self) -> Reason {
+        if self.is_stored { Reason::InRevision(self.title.to_owned()) } else { Reason::InUse(self.title.to_owned()) }
+    }
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A mirror puts a prefix before the path, and either the reference or the repository may be the mirror's.
+fn may_be_same(a: &str, b: &str) -> bool {
+    a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
+}
+
+/// The path of a name that may start with a host.
+fn without_host(name: &str) -> &str {
+    let is_host = |first: &str| first == "localhost" || first.contains(|c: char| ".:".contains(c) || c.is_uppercase());
+    name.split_once('/').filter(|(first, _)| is_host(first)).map_or(name, |(_, path)| path)
 }
 
 impl Usage {
-    pub fn of_tag(&self, repository: &str, tag: &str) -> Option<&String> {
+    pub fn of(repositories: impl IntoIterator<Item = String>) -> Self {
+        let mut usage = Self::default();
+        for path in repositories {
+            usage.chosen.entry(last_part(&path).to_owned()).or_default().insert(path);
+        }
+        usage
+    }
+
+    pub fn of_tag(&self, repository: &str, tag: &str) -> Option<&Reason> {
         self.repositories.get(repository)?.get(&Version::Tag(tag.to_owned()))
     }
 
-    pub fn of_digest(&self, repository: &str, digest: &str) -> Option<&String> {
+    pub fn of_digest(&self, repository: &str, digest: &str) -> Option<&Reason> {
         self.repositories.get(repository)?.get(&Version::Digest(digest.to_owned()))
     }
 
-    pub fn of_digest_anywhere(&self, digest: &str) -> Option<&String> {
+    pub fn of_digest_anywhere(&self, digest: &str) -> Option<&Reason> {
         self.digests.get(digest)
     }
 
@@ -57,11 +89,37 @@ impl Usage {
         }
     }
 
-    pub fn insert(&mut self, repository: &str, version: Version, user: &str) {
-        if let Version::Digest(digest) = &version {
-            self.digests.entry(digest.clone()).or_insert_with(|| user.to_owned());
+    /// What runs now is a better reason than what a rollback needs.
+    pub fn insert(&mut self, repository: &str, version: Version, reason: &Reason) {
+        let versions = self.repositories.entry(repository.to_owned()).or_default();
+        let known = versions.entry(version.clone()).or_insert_with(|| reason.clone());
+        if matches!((&*known, reason), (Reason::InRevision(_), Reason::InUse(_))) {
+            known.clone_from(reason);
         }
-        self.repositories.entry(repository.to_owned()).or_default().entry(version).or_insert_with(|| user.to_owned());
+        self.insert_anywhere(version, reason);
+    }
+
+    fn insert_anywhere(&mut self, version: Version, reason: &Reason) {
+        if let Version::Digest(digest) = version {
+            self.digests.entry(digest).or_insert_with(|| reason.clone());
+        }
+    }
+
+    /// Notes a use in each chosen repository that `path` may mean. The empty path means any.
+    fn note(&mut self, path: &str, version: Version, user: &User) {
+        let meant: Vec<String> = match path {
+            "" => self.chosen.values().flatten().cloned().collect(),
+            _ => self
+                .chosen
+                .get(last_part(path))
+                .into_iter()
+                .flatten()
+                .filter(|it| may_be_same(it, path))
+                .cloned()
+                .collect(),
+        };
+        meant.iter().for_each(|repository| self.insert(repository, version.clone(), &user.reason()));
+        self.insert_anywhere(version, &user.reason());
     }
 
     pub fn add(&mut self, user: &User, rules: &Rules) {
@@ -84,26 +142,36 @@ impl Usage {
         for source in openshift_sources(object) {
             self.add_source(source, user);
         }
+        if user.is_stored {
+            self.add_mentions(object, user);
+            self.add_mentions(&secret::spellings(object).into(), user);
+        } else {
+            pod::specs(object).into_iter().for_each(|spec| self.add_mentions(spec, user));
+        }
     }
 
-    /// Returns the repositories that the reference may mean.
-    fn add_image(&mut self, reference: &str, user: &User) -> Vec<String> {
+    /// An operator starts pods from images that only a variable, an argument or a custom resource names.
+    fn add_mentions(&mut self, value: &Value, user: &User) {
+        let (matters, mut found) = (|path: &str| self.chosen.contains_key(last_part(path)), Vec::new());
+        mentions::search(value, &matters, &mut |path, version| found.push((without_host(path).to_owned(), version)));
+        found.into_iter().for_each(|(path, version)| self.note(&path, version, user));
+    }
+
+    /// Returns the reference's path.
+    fn add_image(&mut self, reference: &str, user: &User) -> Option<String> {
         // A template leaves its image blank for a trigger or a webhook to fill in.
         let reference = reference.trim();
         if reference.is_empty() {
-            return Vec::new();
+            return None;
         }
         let Ok(Name { repository, version }) = Name::parse(reference) else {
             self.reject(reference, user);
-            return Vec::new();
+            return None;
         };
-        // Only Docker Hub puts a bare name under `library/`. A node may be set to search another registry.
-        let bare = repository.strip_prefix("library/").filter(|_| !reference.contains('/'));
-        let local = bare.filter(|_| user.is_on_openshift).map(|name| format!("{}/{name}", user.object.namespace()));
-        let repositories: Vec<_> =
-            [bare.map(str::to_owned), local, Some(repository.clone())].into_iter().flatten().collect();
-        repositories.iter().for_each(|repository| self.insert(repository, version.clone(), user.title));
-        repositories
+        // Only Docker Hub puts a bare name under `library/`. A node or OpenShift may look for it anywhere.
+        let path = repository.strip_prefix("library/").filter(|_| !reference.contains('/')).unwrap_or(&repository);
+        self.note(path, version, user);
+        Some(path.to_owned())
     }
 
     /// The digests in a pod's status. A node reports one under any name that it has for the image, or under none, so
@@ -115,9 +183,11 @@ impl Usage {
             for id in volumes.chain([&status["imageID"]]).map(text) {
                 let id = id.split_once("://").map_or(id, |(_, id)| id);
                 let digest = id.rsplit_once('@').map_or(id, |(_, digest)| digest);
-                let own = if id.contains('@') { self.add_image(id, user) } else { Vec::new() };
-                for repository in repositories.iter().filter(|it| is_digest(digest) && !own.contains(it)) {
-                    self.insert(repository, Version::Digest(digest.to_owned()), user.title);
+                if id.contains('@') {
+                    self.add_image(id, user);
+                }
+                for repository in repositories.iter().filter(|_| is_digest(digest)) {
+                    self.note(repository, Version::Digest(digest.to_owned()), user);
                 }
             }
         }
@@ -139,7 +209,7 @@ impl Usage {
         };
         let namespace = source["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(user.object.namespace());
         match parsed.filter(|(stream, _)| !stream.is_empty() && !stream.contains(['/', '@', ':'])) {
-            Some((stream, version)) => self.insert(&format!("{namespace}/{stream}"), version, user.title),
+            Some((stream, version)) => self.note(&format!("{namespace}/{stream}"), version, user),
             None => self.reject(name, user),
         }
     }
@@ -168,13 +238,13 @@ mod tests {
 
     use super::*;
 
-    fn usage_of(image: &str, metadata: Value, status: Value, is_on_openshift: bool) -> Usage {
+    fn usage_of(image: &str, metadata: Value, status: Value) -> Usage {
         let spec = json!({"containers": [{"name": "main", "image": image}]});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status});
         let now = "2024-01-01T12:00:00Z".parse().unwrap();
         let rules = Rules { now, keep_younger_than: Duration::from_secs(3600), keep_revisions: 0 };
-        let mut usage = Usage::default();
-        usage.add(&User { object: &Object(pod), title: "it", is_on_openshift }, &rules);
+        let mut usage = Usage::of(["app", "library/app", "web/app", "team/app", "cache/team/app"].map(str::to_owned));
+        usage.add(&User { object: &Object(pod), title: "it", is_stored: false }, &rules);
         usage
     }
 
@@ -183,20 +253,25 @@ mod tests {
         let counts = |phase, time| {
             let created = format!("2024-01-01T{time}:00Z");
             let metadata = json!({"creationTimestamp": created, "deletionTimestamp": created});
-            usage_of("a.test/app", metadata, json!({"phase": phase}), false).of_tag("app", "latest").is_some()
+            usage_of("a.test/app", metadata, json!({"phase": phase})).of_tag("app", "latest").is_some()
         };
         assert!(counts("Running", "01:00") && counts("Unknown", "01:00") && counts("Failed", "11:30"));
         assert!(!counts("Succeeded", "01:00") && !counts("Failed", "01:00"));
     }
 
     #[test]
-    fn a_bare_name_counts_for_every_repository_that_it_can_mean() {
-        let repositories = |is_on_openshift| {
-            let usage = usage_of("app:v1", json!({"namespace": "web"}), json!({}), is_on_openshift);
+    fn a_name_counts_for_every_repository_that_it_can_mean() {
+        let repositories = |image| {
+            let usage = usage_of(image, json!({}), json!({}));
             usage.repositories.into_keys().collect::<Vec<_>>()
         };
-        assert_eq!(repositories(false), ["app", "library/app"]);
-        assert_eq!(repositories(true), ["app", "library/app", "web/app"]);
+        assert_eq!(repositories("mirror.test/cache/team/app:1"), ["app", "cache/team/app", "team/app"]);
+        assert_eq!(repositories("a.test/team/app:1"), ["app", "cache/team/app", "team/app"]);
+        assert_eq!(repositories("mirror.test/other/team/app:1"), ["app", "team/app"]);
+        assert_eq!(repositories("a.test/myteam/app:1"), ["app"]);
+        assert_eq!(repositories("a.test/team/app/web:1"), [""; 0]);
+        assert_eq!(repositories("a.test/team/myapp:1"), [""; 0]);
+        assert_eq!(repositories("app:1").len(), 5);
     }
 
     #[test]
@@ -204,7 +279,7 @@ mod tests {
         let digest = format!("sha256:{}", "a".repeat(64));
         for prefix in ["", "docker://", "docker-pullable://a.test/app@", "mirror.test/other/name@"] {
             let status = json!({"initContainerStatuses": [{"imageID": format!("{prefix}{digest}")}]});
-            let usage = usage_of("a.test/app:v1", json!({}), status, false);
+            let usage = usage_of("a.test/app:v1", json!({}), status);
             assert!(usage.of_digest("app", &digest).is_some() && usage.invalid.is_empty(), "{prefix}");
         }
     }

@@ -33,18 +33,19 @@ pub struct UsageScan<'a> {
 pub(super) struct Member {
     pub cluster: Cluster,
     catalog: Catalog,
-    context: Option<String>,
+    /// Like `context staging`. The main cluster has none.
+    place: Option<String>,
 }
 
 impl<'a> UsageScan<'a> {
-    /// `others` come with the names of their contexts.
+    /// `others` come with what messages call them.
     pub async fn open(
         main: Cluster,
         others: Vec<(String, Cluster)>,
         ignores_invalid: bool,
         events: &'a Events,
     ) -> Result<Self> {
-        let others = others.into_iter().map(|(context, cluster)| Member::discover(cluster, Some(context)));
+        let others = others.into_iter().map(|(place, cluster)| Member::discover(cluster, Some(place)));
         let (main, others) = futures::try_join!(Member::discover(main, None), try_join_all(others))?;
         Ok(Self { main, others, ignores_invalid, events })
     }
@@ -57,15 +58,16 @@ impl<'a> UsageScan<'a> {
         self.main.is_openshift()
     }
 
-    /// What is in use right now.
-    pub(super) async fn take(&self, rules: &Rules) -> Result<Usage> {
-        let usage = RefCell::new(Usage::default());
+    /// What is in use of these repositories right now.
+    pub(super) async fn take(&self, repositories: impl IntoIterator<Item = String>, rules: &Rules) -> Result<Usage> {
+        let usage = RefCell::new(Usage::of(repositories));
         let reads = [&self.main].into_iter().chain(&self.others).map(|member| member.read(&usage, rules));
         let gaps = unless_interrupted(self.cluster(), async { Ok(join_all(reads).await.concat()) }).await?;
         Failure::check(gaps)?;
         let usage = usage.into_inner();
         for (reference, user) in &usage.invalid {
-            let problem = Problem::new(format!("{user}: {reference:?} is not a valid image reference"));
+            let problem = Problem::new(format!("{user}: {reference:?} is not a valid image reference"))
+                .code("invalid-image-reference");
             if self.ignores_invalid {
                 self.events.warn(problem);
             } else {
@@ -80,8 +82,8 @@ impl<'a> UsageScan<'a> {
 }
 
 impl Member {
-    async fn discover(cluster: Cluster, context: Option<String>) -> Result<Self> {
-        let mut member = Self { cluster, catalog: Catalog::default(), context };
+    async fn discover(cluster: Cluster, place: Option<String>) -> Result<Self> {
+        let mut member = Self { cluster, catalog: Catalog::default(), place };
         let discovery = async { Ok(member.cluster.discover().await.map_err(|problem| member.locate(problem))?) };
         member.catalog = unless_interrupted(&member.cluster, discovery).await?;
         Ok(member)
@@ -105,15 +107,14 @@ impl Member {
     }
 
     fn locate(&self, problem: Problem) -> Problem {
-        Problem { place: self.context.as_ref().map(|context| format!("context {context}")), ..problem }
+        Problem { place: self.place.clone(), ..problem }.code("usage-unknown")
     }
 
     /// Returns what could not be read.
     async fn read(&self, usage: &RefCell<Usage>, rules: &Rules) -> Vec<Problem> {
-        let is_on_openshift = self.is_openshift();
-        let note = |object: &Object, mut title: String| {
-            title.extend(self.context.as_ref().map(|context| format!(" in context {context}")));
-            usage.borrow_mut().add(&User { object, title: &title, is_on_openshift }, rules);
+        let note = |object: &Object, mut title: String, is_stored: bool| {
+            title.extend(self.place.as_ref().map(|place| format!(" in {place}")));
+            usage.borrow_mut().add(&User { object, title: &title, is_stored }, rules);
         };
         let (mut resources, mut gaps): (Vec<Resource>, _) = (kinds::workloads().collect(), Vec::new());
         for (group, kind) in OPENSHIFT_USERS {
@@ -125,7 +126,7 @@ impl Member {
         let list = async |resource: &Resource| {
             // No object is kept, so a large cluster costs one page of memory for each kind.
             let visit = |object: &Object| {
-                note(object, object.id().to_string());
+                note(object, object.id().to_string(), false);
                 false
             };
             let listed = self.cluster.list_where(resource, Query::default(), visit).await;
@@ -137,7 +138,7 @@ impl Member {
         gaps.into_iter().map(|gap| self.locate(gap)).collect()
     }
 
-    async fn read_revisions(&self, note: &impl Fn(&Object, String)) -> Vec<Problem> {
+    async fn read_revisions(&self, note: &impl Fn(&Object, String, bool)) -> Vec<Problem> {
         let (cluster, resource) = (&self.cluster, kinds::secrets());
         let secrets = match cluster.list(&resource, Query::default().labelled(marks::RELEASE_OF).metadata()).await {
             Ok(secrets) => secrets,
@@ -148,7 +149,7 @@ impl Member {
             let problem = match history.load(cluster, revision).await {
                 Ok(objects) => {
                     let title = format!("revision {} of tag {:?}", revision.number, history.home.tag);
-                    objects.iter().for_each(|object| note(object, title.clone()));
+                    objects.iter().for_each(|object| note(object, title.clone(), true));
                     return None;
                 }
                 Err(problem) => problem,

@@ -58,6 +58,8 @@ pub struct Verdict {
 pub enum Reason {
     /// By this object.
     InUse(String),
+    /// Named by this stored revision.
+    InRevision(String),
     Young,
     Newest,
     Undated,
@@ -85,6 +87,31 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// What programs go by.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InUse(_) => "in-use",
+            Self::InRevision(_) => "in-revision",
+            Self::Young => "young",
+            Self::Newest => "newest",
+            Self::Undated => "undated",
+            Self::PartOf(_) => "part-of-index",
+            Self::AttachedTo(_) => "attached",
+            Self::DescribedBy(_) => "subject",
+            Self::SubjectElsewhere => "subject-elsewhere",
+            Self::Untagged => "untagged",
+            Self::Changed => "changed",
+            Self::WithinSizeLimit => "within-size-limit",
+            Self::InStream(_) => "in-stream",
+            Self::Unmanaged => "unmanaged",
+            Self::Unused => "unused",
+            Self::Dependent => "dependent",
+            Self::ImageGone => "image-gone",
+            Self::OverSizeLimit => "over-size-limit",
+            Self::InNoStream => "in-no-stream",
+        }
+    }
+
     pub fn prunes(&self) -> bool {
         matches!(self, Self::Unused | Self::Dependent | Self::ImageGone | Self::OverSizeLimit | Self::InNoStream)
     }
@@ -93,7 +120,7 @@ impl Reason {
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::InUse(user) => write!(f, "in use by {user}"),
+            Self::InUse(user) | Self::InRevision(user) => write!(f, "in use by {user}"),
             Self::Young => f.write_str("young"),
             Self::Newest => f.write_str("among the newest"),
             Self::Undated => f.write_str("no believable date"),

@@ -29,7 +29,7 @@ pub fn find(working_directory: &Path, named: Option<&Path>) -> Result<PathBuf, P
     }
     let place = if named.is_some() { "this folder" } else { "this folder or one above it" };
     let problem = Problem::new(format!("there is no {} in {place}", DEPLOYFILES.join(" or "))).at(start.display());
-    Err(problem.hint("`deploy init` writes one, and --project names one elsewhere"))
+    Err(problem.code("no-deployfile").hint("`deploy init` writes one, and --project names one elsewhere"))
 }
 
 /// A link that leads nowhere counts, or the search would go on to another project's file.

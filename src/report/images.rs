@@ -66,6 +66,7 @@ fn verdict_json(verdict: &Verdict) -> Value {
         "created": verdict.created.map(|date| date.to_string()),
         "size": verdict.size,
         "action": if verdict.reason.prunes() { "prune" } else { "keep" },
+        "code": verdict.reason.code(),
         "reason": verdict.reason.to_string(),
         "deleted": verdict.is_deleted,
     })

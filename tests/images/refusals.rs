@@ -19,7 +19,7 @@ fn a_kind_that_cannot_be_listed_stops_the_run() {
         let proxy = Proxy::new(&repo.site, refuse);
         let run = TestRepository { site: proxy.site.clone(), ..repo.clone() }
             .prune(&format!("{NO_REVISIONS} --confirm -o json"));
-        let run = run.exits(1).says("Nothing was deleted");
+        let run = run.exits(1).says("Nothing was deleted").reports("usage-unknown");
         assert!(run.json()["errors"][0].as_str().unwrap().starts_with(&format!("cannot list {name}")));
     }
     let limited = TestRepository { site: repo.site.bound_to("ClusterRole", "cluster-admin"), ..repo.clone() };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::test_repository::{NO_REVISIONS, TestRepository, digest_of, hours_ago, reason};
+use super::test_repository::{NO_REVISIONS, TestRepository, code, digest_of, hours_ago};
 use crate::lab::registry::digest;
 use crate::support::objects::{pod, with};
 
@@ -21,14 +21,14 @@ fn a_run_is_dry_until_confirmed_and_keeps_the_young_the_newest_and_the_undated()
         let line = dry.stdout.lines().find(|line| line.contains(tag)).unwrap();
         line.split_whitespace().skip(2).collect::<Vec<_>>().join(" ")
     };
-    assert_eq!([row(":v1"), row(":v3")], ["5d 54 B to prune old and unused", "3d 54 B kept among the newest"]);
+    assert_eq!([row(":v1"), row(":v3")], ["5d 67 B to prune old and unused", "3d 67 B kept among the newest"]);
     assert_eq!(repo.tags().len(), 7);
     repo.prune("--keep-younger-than 100h --keep-tag-revisions 0").ok().says("1 to prune, 6 kept");
 
     let run = repo.prune("--confirm -o json").ok().says("garbage collector frees their blobs");
     assert_eq!(run.json()["version"], 1);
     assert_eq!(run.json()["summary"], json!({"keep": 5, "prune": 2, "deleted": 2}));
-    assert_eq!(["v5", "reproducible"].map(|tag| reason(&run, tag)), ["young", "no believable date"]);
+    assert_eq!(["v5", "reproducible"].map(|tag| code(&run, tag)), ["young", "undated"]);
     assert_eq!(repo.tags(), ["reproducible", "undated", "v3", "v4", "v5"]);
     assert!(repo.registry.fetch("other/app", "manifests/v1").is_some());
 

@@ -38,10 +38,13 @@ impl TestRepository {
         Self { repository: format!("{}/app", site.name), site, registry: Arc::new(Registry::start()) }
     }
 
-    /// A manifest whose blobs are pushed. Every image shares its first layer.
+    /// A manifest whose blobs are pushed. Every image shares its first layer, and no other site has its digest.
     pub fn manifest(&self, content: &str, created: &str) -> Value {
         let blob = |media_type, content: &str| self.registry.push_blob(&self.repository, media_type, content);
-        let config = blob(CONFIG, &json!({"created": created, "author": content}).to_string());
+        let config = blob(
+            CONFIG,
+            &json!({"created": created, "author": content, "os": format!("{:>5}", self.site.name)}).to_string(),
+        );
         let layers = ["base", content].map(|layer| blob("application/vnd.oci.image.layer.v1.tar", layer));
         json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers})
     }
@@ -126,10 +129,20 @@ impl TestRepository {
     }
 }
 
-/// The reason that a JSON result gives for a tag.
+/// The entry of a JSON result for a tag.
 #[track_caller]
-pub fn reason(run: &Run, tag: &str) -> String {
+fn verdict(run: &Run, tag: &str) -> Value {
     let images = run.json()["images"].take();
     let image = images.as_array().unwrap().iter().find(|image| image["tags"].as_array().unwrap().contains(&json!(tag)));
-    image.unwrap_or_else(|| panic!("no {tag} in {images}"))["reason"].as_str().unwrap().to_owned()
+    image.unwrap_or_else(|| panic!("no {tag} in {images}")).clone()
+}
+
+#[track_caller]
+pub fn reason(run: &Run, tag: &str) -> String {
+    verdict(run, tag)["reason"].as_str().unwrap().to_owned()
+}
+
+#[track_caller]
+pub fn code(run: &Run, tag: &str) -> String {
+    verdict(run, tag)["code"].as_str().unwrap().to_owned()
 }

@@ -18,7 +18,7 @@ const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(24);
 pub fn verdicts(inventory: &Inventory, usage: &Usage, rules: &Rules, earlier: Option<&[Verdict]>) -> Vec<Verdict> {
     let graph = Graph::new(inventory, rules);
     let mut kept = BTreeMap::new();
-    graph.keep(&mut kept, |digest, node| user_of(&inventory.repository, digest, node, usage).map(Reason::InUse));
+    graph.keep(&mut kept, |digest, node| user_of(&inventory.repository, digest, node, usage));
     let threshold = graph.oldest_of_newest(rules.keep_revisions);
     graph.keep(&mut kept, |digest, node| {
         let date = graph.dates.get(digest).copied();
@@ -81,11 +81,13 @@ pub fn waves(inventory: &Inventory, mut left: BTreeSet<&str>) -> Vec<Vec<String>
     waves
 }
 
-fn user_of(repository: &str, digest: &str, node: &Node, usage: &Usage) -> Option<String> {
+fn user_of(repository: &str, digest: &str, node: &Node, usage: &Usage) -> Option<Reason> {
     // Some nodes report the digest of the configuration as a container's image.
     let mut digests = [digest].into_iter().chain(node.manifest.config.as_deref());
     let by_tag = node.tags.iter().find_map(|tag| usage.of_tag(repository, tag));
-    by_tag.or_else(|| digests.find_map(|digest| usage.of_digest(repository, digest))).cloned()
+    // A digest names the same image under any path that a mirror may give it.
+    let by_digest = |digest| usage.of_digest(repository, digest).or_else(|| usage.of_digest_anywhere(digest));
+    by_tag.or_else(|| digests.find_map(by_digest)).cloned()
 }
 
 struct Graph<'a> {

@@ -85,8 +85,9 @@ impl<'a> Reader<'a> {
         self.follow(inventory, unseen).await?;
         let name = &inventory.repository;
         match inventory.dangling.iter().find_map(|tag| Some((tag, usage.of_tag(name, tag)?))) {
-            Some((tag, user)) => Err(Problem::new(format!("{name} lists the tag {tag}, and does not serve it"))
-                .detail(format!("So it is not known which image {user} needs."))
+            Some((tag, reason)) => Err(Problem::new(format!("{name} lists the tag {tag}, and does not serve it"))
+                .code("usage-unknown")
+                .detail(format!("So it is not known which image is {reason}."))
                 .hint("push the tag again, or delete it")
                 .into()),
             None => Ok(()),

@@ -56,7 +56,7 @@ async fn judge(
         inventories.push(unless_interrupted(cluster, reader.tagged()).await?);
     }
     // After the registry, so that it is as fresh as it can be.
-    let usage = scan.take(rules).await?;
+    let usage = scan.take(inventories.iter().map(|it| it.repository.clone()), rules).await?;
     let mut judged = Vec::new();
     for (index, (reader, mut inventory)) in readers.iter_mut().zip(inventories).enumerate() {
         unless_interrupted(cluster, reader.add_used(&mut inventory, &usage)).await?;

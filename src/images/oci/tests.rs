@@ -50,8 +50,8 @@ fn random(seed: u64) -> (Inventory, Usage, Rules) {
             _ => node(tag, built, &[]),
         });
         match rng.u8(..16) {
-            0 => usage.insert("app", Version::Tag(format!("v{number}")), "it"),
-            1 => usage.insert("app", Version::Digest(digest(number)), "it"),
+            0 => usage.insert("app", Version::Tag(format!("v{number}")), &Reason::InUse("it".into())),
+            1 => usage.insert("app", Version::Digest(digest(number)), &Reason::InUse("it".into())),
             _ => {}
         }
     }

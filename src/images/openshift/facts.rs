@@ -96,6 +96,12 @@ pub fn repository(stream: &Object) -> String {
     format!("{}/{}", stream.namespace(), stream.name())
 }
 
+/// Every repository that pods may pull a stream's images from.
+pub fn paths(stream: &Object) -> impl Iterator<Item = String> {
+    let history = items(&stream["status"]["tags"]).iter().flat_map(|tag| items(&tag["items"]));
+    history.filter_map(origin).chain([repository(stream)])
+}
+
 /// The repository that an Image, or an entry of a tag's history, was pushed to or imported from.
 pub fn origin(holder: &Value) -> Option<String> {
     Name::parse(text(&holder["dockerImageReference"])).ok().map(|name| name.repository)

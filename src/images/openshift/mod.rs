@@ -96,7 +96,8 @@ impl Run<'_> {
             true => list(&Resource::namespaced("v1", "LimitRange", "limitranges"), self.policy.namespace).await?,
             false => Vec::new(),
         };
-        Ok((streams, Facts::new(images, &limit_ranges, self.scan.take(&self.policy.rules).await?)))
+        let usage = self.scan.take(streams.iter().flat_map(facts::paths), &self.policy.rules).await?;
+        Ok((streams, Facts::new(images, &limit_ranges, usage)))
     }
 
     /// Stores a trimmed stream. After a conflict, trims the stream as it now is.

@@ -49,7 +49,7 @@ fn judge(
         // A push creates the Image first, so a young one may be about to enter a stream.
         let for_age = policy.rules.protects(date(&image["metadata"]["creationTimestamp"]));
         in_stream
-            .or_else(|| facts.usage.of_digest_anywhere(digest).cloned().map(Reason::InUse))
+            .or_else(|| facts.usage.of_digest_anywhere(digest).cloned())
             .or(for_age.filter(|_| !oversized.contains(digest)))
             .or((!policy.all && image.annotation(MANAGED) != Some("true")).then_some(Reason::Unmanaged))
     };

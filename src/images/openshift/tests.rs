@@ -9,8 +9,8 @@ use super::Policy;
 use super::facts::{Facts, repository};
 use super::sweep::sweep;
 use super::trim::trim;
-use crate::images::Rules;
 use crate::images::usage::Usage;
+use crate::images::{Reason, Rules};
 use crate::object::Object;
 use crate::registry::{Removal, Version};
 
@@ -48,7 +48,7 @@ fn nothing_that_a_kept_entry_or_a_running_digest_needs_is_removed() {
     for seed in 0..300 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let (running, mut usage) = (digest(rng.usize(..IMAGES)), Usage::default());
-        usage.insert("n/one", Version::Digest(running.clone()), "it");
+        usage.insert("n/one", Version::Digest(running.clone()), &Reason::InUse("it".into()));
         let facts = Facts::new((0..IMAGES).map(|number| random_image(number, rng)).collect(), &[], usage);
         let (now, keep_younger_than) = ("2024-01-01T12:00:00Z".parse().unwrap(), Duration::from_secs(3600));
         let rules = Rules { now, keep_younger_than, keep_revisions: rng.usize(..3) };

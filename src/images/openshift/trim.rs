@@ -76,8 +76,8 @@ pub fn trim(stream: &Object, facts: &Facts, policy: &Policy, earlier: Option<&[V
 /// `place` counts from the newest entry, which is the one that the tag means.
 fn judge(stream: &Object, tag: &str, place: usize, entry: &Value, facts: &Facts, policy: &Policy) -> Reason {
     let (repository, digest, usage) = (repository(stream), facts.digest(entry), &facts.usage);
-    if let Some(user) = usage.of_tag(&repository, tag).filter(|_| place == 0) {
-        return Reason::InUse(user.clone());
+    if let Some(reason) = usage.of_tag(&repository, tag).filter(|_| place == 0) {
+        return reason.clone();
     }
     let for_age = policy.rules.protects(date(&entry["created"]));
     if !facts.images.contains_key(digest) {
@@ -86,8 +86,8 @@ fn judge(stream: &Object, tag: &str, place: usize, entry: &Value, facts: &Facts,
     // Pods pull an imported image from where it came from, unless the stream says otherwise.
     let paths: Vec<String> = origin(entry).into_iter().chain([repository]).collect();
     let user_of = |digest| paths.iter().find_map(|path| usage.of_digest(path, digest));
-    if let Some(user) = facts.with_children([digest]).into_iter().find_map(user_of) {
-        return Reason::InUse(user.clone());
+    if let Some(reason) = facts.with_children([digest]).into_iter().find_map(user_of) {
+        return reason.clone();
     }
     if policy.by_size {
         let is_over =
