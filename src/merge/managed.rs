@@ -7,6 +7,11 @@ use super::list;
 use crate::object::{entries, items, text};
 use crate::schema::{ListKind, Node};
 
+/// Whether this field manager is `deploy`, or kubecfg, which keeps the same records.
+pub fn is_our_manager(name: &str) -> bool {
+    matches!(name, "deploy" | "kubecfg")
+}
+
 /// The fields of the chosen managers and those of all others, at one place of an object.
 pub struct Owners<'a> {
     chosen: Vec<&'a Value>,

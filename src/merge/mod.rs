@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 pub use abridge::{fill_in, record_that_fits};
 pub use difference::{Difference, Step, differences};
 pub use ignore::{hold_field, without_field};
-pub use managed::Owners;
+pub use managed::{Owners, is_our_manager};
 pub use relax::relaxed;
 
 use crate::object::{entries, items};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::adoption::Inherited;
 use super::guards::Rules;
 use super::helm::HelmRelease;
+use super::other_tools::OtherTools;
 use super::siblings::Siblings;
 use super::{Policy, Purpose, Request};
 use crate::api::Error;
@@ -27,6 +28,7 @@ pub struct Facts {
     /// The release that the run takes over.
     pub helm: Option<HelmRelease>,
     pub inherited: Inherited,
+    pub other_tools: OtherTools,
 }
 
 impl Facts {

@@ -24,7 +24,7 @@ pub mod hooks;
 mod input;
 pub mod offline;
 pub mod order;
-mod other_tools;
+pub mod other_tools;
 mod policy;
 pub mod reconsider;
 pub mod recording;

@@ -4,7 +4,7 @@ use super::approval::{breach, fingerprint};
 use super::change::Change;
 use super::guards::{self, Reason};
 use super::trial::Verdict;
-use super::{Action, Apply, Basis, Candidate, Facts, hooks, refusal, unread};
+use super::{Action, Apply, Basis, Candidate, Facts, hooks, other_tools, refusal, unread};
 use crate::object::{Id, Object, kinds};
 use crate::problem::Problem;
 
@@ -21,13 +21,16 @@ pub fn change(
         change.action = Action::Unchanged;
     }
     unread::permit(&planned.desired, live, change, facts)?;
-    let warning = refusal::permit(&planned.desired, change, facts)?;
+    let mut warning = refusal::permit(&planned.desired, change, facts)?;
     let is_as_planned = match (&planned.live, live) {
         (Some(old), Some(new)) if old.api_version() != new.api_version() => {
             old.resource_version() == new.resource_version()
         }
         (old, new) => old.as_deref().filter(|it| !it.is_terminating()).map(fingerprint) == new.map(fingerprint),
     };
+    if !is_as_planned {
+        warning = warning.or(other_tools::permit(&planned.desired, live, change, facts)?);
+    }
     if is_as_planned && change.action == Action::Update && planned.change.action == Action::Replace {
         (change.action, change.renewal) = (Action::Replace, planned.change.renewal);
     }

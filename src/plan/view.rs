@@ -101,7 +101,7 @@ impl Draft {
             let Some((live, managers)) = apply.live.as_ref().zip(managed_fields.get(&apply.desired.id)) else {
                 continue;
             };
-            let owners = Owners::new(managers, |name| matches!(name, "deploy" | "kubecfg"));
+            let owners = Owners::new(managers, merge::is_our_manager);
             let node = self.facts.schemas.of(live);
             apply.change.admitted =
                 drifted_paths(live, node).into_iter().filter(|it| owners.have_set(it, node)).collect();

@@ -161,7 +161,7 @@ options! {
         #[arg(value_name = "SECONDS", allow_negative_numbers = true, help_heading = "Deleting")]
         grace_period: i32 => &["delete"];
 
-        /// Move objects that carry another tag, or just this one, to our tag
+        /// Take objects from another tag or tool, or just from this tag
         #[arg(value_name = "TAG", num_args = 0..=1, require_equals = true, default_missing_value = "")]
         #[arg(help_heading = "Applying")]
         take_over: TakeOver => PLANNING;

@@ -17,6 +17,7 @@ use crate::plan::doubts::Doubts;
 use crate::plan::guards::{Fates, Look};
 use crate::plan::helm::HelmRelease;
 use crate::plan::hooks::stored;
+use crate::plan::other_tools;
 use crate::plan::removals::Loaded;
 use crate::plan::rollback::{self, Earlier, Today};
 use crate::plan::trial::Answers;
@@ -46,7 +47,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         self.try_deletions(&mut draft).await;
         let instances = self.schedule_hooks(&mut draft).await?;
         self.guard_scale_downs(&mut draft, &instances).await?;
-        Box::pin(self.take_over(&mut draft)).await;
+        Box::pin(self.take_over(&mut draft, &instances)).await?;
         draft.finish()
     }
 
@@ -142,9 +143,14 @@ impl<'a, R: Reader> Planning<'a, R> {
     }
 
     /// Sees to the tools that have managed the objects so far.
-    async fn take_over(&self, draft: &mut Draft) {
-        let installed = survey::installed_helm_releases(self.cluster, draft.helm_releases_in_question()).await;
-        draft.warn_of_other_tools(&installed);
+    async fn take_over(&self, draft: &mut Draft, instances: &HashMap<Id, Vec<Object>>) -> Result<()> {
+        let writes = draft.marked_writes(instances);
+        let in_question = other_tools::with_writers_in_question(&writes);
+        draft.facts.other_tools.managed_fields =
+            survey::managed_fields(self.cluster, self.catalog, in_question).await?;
+        let releases = other_tools::helm_releases_in_question(&writes, &draft.facts);
+        draft.facts.other_tools.releases = survey::objects_of_helm(self.cluster, self.catalog, releases).await;
+        draft.judge_marked_writes(&writes);
         draft.warn_of_undone_disowning();
         draft.hand_over();
         if let Some(Apply { resource: Some(resource), live: Some(live), change, .. }) = draft.hiding_to_try()
@@ -152,6 +158,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         {
             draft.take_hiding_error(&error);
         }
+        Ok(())
     }
 
     async fn gather_candidates(&self, draft: &mut Draft, found: Found) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Helm's records of a release.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::future::join_all;
 
 use crate::cluster::{Error, Query, Reader};
-use crate::object::{Object, Resource, kinds};
-use crate::plan::helm::{self, Records, ReleaseName};
+use crate::object::{Catalog, Id, Object, Resource, kinds};
+use crate::plan::helm::{self, HelmRelease, Records, ReleaseName};
 use crate::problem::Problem;
 
 /// The metadata of the records, hidden or not, and their kind. Under `HELM_DRIVER=configmap` they are no Secrets.
@@ -16,8 +16,10 @@ async fn find(cluster: &impl Reader, release: &ReleaseName) -> Result<(Resource,
     let secrets = cluster.list(&kinds::secrets(), query).await;
     if secrets.as_ref().map_or_else(Error::is_forbidden, Vec::is_empty) {
         let config_maps = Resource::namespaced("v1", "ConfigMap", "configmaps");
-        if let Some(found) = cluster.list(&config_maps, query).await.ok().filter(|found| !found.is_empty()) {
-            return Ok((config_maps, found));
+        match cluster.list(&config_maps, query).await {
+            Ok(found) if !found.is_empty() => return Ok((config_maps, found)),
+            Err(error) if !error.is_forbidden() => return Err(error),
+            _ => {}
         }
     }
     Ok((kinds::secrets(), secrets?))
@@ -34,12 +36,19 @@ pub async fn helm_records(cluster: &impl Reader, release: &ReleaseName) -> Resul
         };
         Ok(Records { resource: resource.into(), visible, has_hidden: has_owner(helm::HIDDEN) })
     };
-    read.await.map_err(|error: Error| error.during(format!("cannot read {release}")))
+    read.await.map_err(|error: Error| error.during(format!("cannot read {release}")).code("helm-unreadable"))
 }
 
-/// Those of `releases` that Helm still has, or that cannot be looked up.
-pub async fn installed_helm_releases(cluster: &impl Reader, releases: BTreeSet<ReleaseName>) -> BTreeSet<ReleaseName> {
-    let found = join_all(releases.iter().map(|release| find(cluster, release))).await;
-    let is_installed = |found: Result<(_, Vec<_>), _>| found.map_or(true, |(_, records)| helm::is_installed(&records));
-    releases.into_iter().zip(found).filter_map(|(release, found)| is_installed(found).then_some(release)).collect()
+/// The objects that Helm has in each of `releases`. One that is not installed has none.
+pub async fn objects_of_helm(
+    cluster: &impl Reader,
+    catalog: &Catalog,
+    releases: BTreeSet<ReleaseName>,
+) -> BTreeMap<ReleaseName, Result<HashSet<Id>, Problem>> {
+    let read = async |name: &ReleaseName| {
+        let release = HelmRelease::new(name.clone(), helm_records(cluster, name).await?, catalog)?;
+        Ok(release.objects.into_keys().collect())
+    };
+    let found = join_all(releases.iter().map(read)).await;
+    releases.into_iter().zip(found).collect()
 }

@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 pub use dry_run::{address_holders, put_to_server, try_deletion};
-pub use helm::{helm_records, installed_helm_releases};
+pub use helm::{helm_records, objects_of_helm};
 pub use hooks::{hook_instances, is_at_work};
 pub use inventory::{inventory, only_owned, owned};
 pub use live::{is_local_failure, read, read_served, try_read_served};

@@ -50,7 +50,7 @@ impl HelmRelease {
             return Ok(());
         }
         let problem = Problem::new(format!("Helm has changed {} during this run, and still has it", self.name));
-        Err(problem.hint("see that nothing runs helm for it any more, and run this again"))
+        Err(problem.code("helm-changed").hint("see that nothing runs helm for it any more, and run this again"))
     }
 
     /// Tells of a takeover that is done, and how to undo it.
@@ -81,15 +81,17 @@ impl Draft {
         let approved = approval.and_then(|approval| approval.helm.as_ref());
         if approved.is_some_and(|approved| approved.records != self.facts.helm_fingerprints()) {
             let problem = Problem::new(format!("{name} has changed since the plan was made"));
-            return self.refusals.push(problem.hint("make a new plan and review it again"));
+            return self.refusals.push(problem.code("helm-changed").hint("make a new plan and review it again"));
         }
         if !self.facts.takes_over_from_helm() {
             let is_deployed = self.applies().any(|it| it.live.as_ref().is_some_and(|live| is_recorded(&live.open())));
             let in_environment = self.facts.policy().membership.is_some();
-            let missing = Problem::new(format!("{name} does not exist")).hint(match in_environment {
-                true => "if Helm should have it on this cluster, check fromHelm and the release's namespace",
-                false => "check the name and -n against `helm list --all-namespaces`, or leave out --from-helm",
-            });
+            let missing = Problem::new(format!("{name} does not exist")).code("helm-release-missing").hint(
+                match in_environment {
+                    true => "if Helm should have it on this cluster, check fromHelm and the release's namespace",
+                    false => "check the name and -n against `helm list --all-namespaces`, or leave out --from-helm",
+                },
+            );
             // A deployfile also serves clusters where Helm never had the release.
             let is_absent = |it: &Apply| it.change.action == Action::Create || it.desired.id.is_namespace();
             let is_new = in_environment
@@ -102,12 +104,13 @@ impl Draft {
             let what = format!("the input has no object of {name}, so the run would delete all of that");
             let hint =
                 "check the release's name, and the one that the chart is rendered with. --skip-gc deletes nothing";
-            return self.refusals.push(Problem::new(what).hint(hint));
+            return self.refusals.push(Problem::new(what).code("helm-release-mismatch").hint(hint));
         }
         let is_part = !self.facts.policy().filter.is_empty() || !self.facts.unread.is_empty();
         if !self.failures.is_empty() || approved.map_or(is_part, |approved| !approved.hides) {
             let what = format!("this run sees only a part of {name}, so Helm keeps it, and can still delete it");
-            return self.warnings.push(Problem::new(what).hint("a run of the whole input completes the takeover"));
+            let problem = Problem::new(what).code("helm-keeps-release");
+            return self.warnings.push(problem.hint("a run of the whole input completes the takeover"));
         }
         let going: HashSet<&Id> = self.going.iter().map(|candidate| &candidate.id).collect();
         let spared: HashSet<&Id> = self.fates.spared.iter().map(|it| &it.candidate.id).collect();
@@ -123,7 +126,8 @@ impl Draft {
             }
         }
         if !staying.is_empty() {
-            let problem = Problem::new(format!("no later run will delete what stays of {name}: {staying}"));
+            let problem = Problem::new(format!("no later run will delete what stays of {name}: {staying}"))
+                .code("helm-leftovers");
             // Once Helm's records are hidden, it is too late for --wait.
             let when = match self.depth {
                 _ if self.postponed.is_empty() => "",
@@ -148,7 +152,8 @@ impl Draft {
                 if is_final { Check::Rejected } else { Check::Unchecked("the server could not try it".into()) };
         }
         let release = self.facts.helm.as_ref().filter(|_| is_final);
-        self.refusals.extend(release.map(|it| error.during(format!("{} cannot be hidden from Helm", it.name))));
+        let refusal = release.map(|it| error.during(format!("{} cannot be hidden from Helm", it.name)));
+        self.refusals.extend(refusal.map(|it| it.code("helm-not-hidden")));
     }
 }
 

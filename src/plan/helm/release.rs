@@ -97,7 +97,8 @@ impl HelmRelease {
         let is_busy = |it: &&Object| status(it).starts_with("pending") || status(it) == "uninstalling";
         if let Some(newest) = records.visible.last().filter(is_busy) {
             let what = format!("Helm is at work on {name}: its revision {} is {}", revision(newest), status(newest));
-            return Err(Problem::new(what).hint("wait for it to end. If it was killed, `helm rollback` settles it"));
+            let problem = Problem::new(what).code("helm-busy");
+            return Err(problem.hint("wait for it to end. If it was killed, `helm rollback` settles it"));
         }
         // A failed rollback can leave no revision deployed. If none was superseded either, all have failed.
         let last = |wanted| records.visible.iter().rposition(|record| status(record) == wanted);
@@ -105,7 +106,8 @@ impl HelmRelease {
         let (mut objects, mut hooks) = (BTreeMap::<Id, Vec<Object>>::new(), HashSet::new());
         for record in &records.visible[in_force..] {
             // The record holds the values of Secrets, so no parser's message is passed on.
-            let damaged = || Problem::new(format!("cannot read {name}: {} does not decode", record.id()));
+            let damaged =
+                || Problem::new(format!("cannot read {name}: {} does not decode", record.id())).code("helm-unreadable");
             let stored = decode(record).ok_or_else(damaged)?;
             let parse = |stored: &Stored| objects_in(&stored.manifest, &name.namespace, catalog).ok_or_else(damaged);
             parse(&stored)?.into_iter().for_each(|object| objects.entry(object.id()).or_default().push(object));

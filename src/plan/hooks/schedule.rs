@@ -29,7 +29,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn main_line(&mut self) -> impl Iterator<Item = &mut Step> {
+    pub fn main_line(&mut self) -> impl Iterator<Item = &mut Step> {
         let (before, with) = (self.before.iter_mut().map(|it| &mut it.1), self.with.iter_mut().map(|it| &mut it.1));
         before.chain(with).chain(&mut self.after).chain(&mut self.after_deletion)
     }

@@ -12,7 +12,7 @@ use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, pod, secret};
 use crate::plan::change::Change;
 use crate::plan::guards::{Ownership, Reason, ownership};
-use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, change, refusal};
+use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, change, other_tools, refusal};
 use crate::problem::Problem;
 
 /// Leaves room for the random part within the 63 characters that a Job's name may have.
@@ -98,6 +98,7 @@ pub fn application(
     if change.held_by.is_some() {
         refusal::permit(&desired, &mut change, facts)?;
     }
+    other_tools::permit(&run.desired, live.as_ref(), &mut change, facts)?;
     let mut body = change.body.into_object();
     if foreign.is_some_and(|live| live.annotation(marks::RECORD).is_none()) && change.action == Action::Update {
         body.remove_annotation(marks::RECORD);
