@@ -95,9 +95,26 @@ fn is_skip((key, entry): (&str, &str)) -> bool {
     key == ARGO_CD && entry.eq_ignore_ascii_case("Skip")
 }
 
-/// The entries of the hook annotation that mean nothing, each with that annotation.
-pub fn unknown_entries(object: &Object) -> impl Iterator<Item = (&'static str, &str)> {
-    entries(object).filter(|entry| moment(*entry).is_none() && !is_skip(*entry))
+/// An entry of a hook's annotations that means nothing.
+pub struct Unknown<'a> {
+    pub key: &'static str,
+    pub entry: &'a str,
+    /// What that annotation can hold.
+    pub choices: Vec<&'static str>,
+}
+
+pub fn unknown_entries(object: &Object) -> impl Iterator<Item = Unknown<'_>> {
+    // Helm 2 had this one too, and charts that serve both still use it.
+    let is_known = |entry: (&str, &str)| moment(entry).is_some() || is_skip(entry) || entry == (HELM, "test-failure");
+    let moments = entries(object).filter(move |entry| !is_known(*entry)).map(|(key, entry)| {
+        let choices = SPELLINGS.iter().filter(|it| it.1 == key).map(|it| it.2);
+        Unknown { key, entry, choices: choices.chain((key == ARGO_CD).then_some("Skip")).collect() }
+    });
+    let policies = delete_policy_key(object).filter(|_| is_hook(object)).into_iter().flat_map(|(key, choices)| {
+        let unknown = marks::list(object, key).filter(move |entry| !choices.iter().any(|it| is_policy(entry, it)));
+        unknown.map(move |entry| Unknown { key, entry, choices: choices.to_vec() })
+    });
+    moments.chain(policies)
 }
 
 /// Hooks of one moment run by weight, lowest first. As in Helm, one that is no number counts as 0.
@@ -117,13 +134,23 @@ pub struct DeletePolicy {
     pub on_failure: bool,
 }
 
+/// The annotation that counts, with its values.
+fn delete_policy_key(object: &Object) -> Option<(&'static str, [&'static str; 3])> {
+    let keys = [
+        ("argocd.argoproj.io/hook-delete-policy", ["BeforeHookCreation", "HookSucceeded", "HookFailed"]),
+        ("helm.sh/hook-delete-policy", ["before-hook-creation", "hook-succeeded", "hook-failed"]),
+    ];
+    keys.into_iter().find(|(key, _)| marks::list(object, key).next().is_some())
+}
+
+/// The two tools differ only in spelling.
+fn is_policy(entry: &str, name: &str) -> bool {
+    entry.replace('-', "").eq_ignore_ascii_case(&name.replace('-', ""))
+}
+
 pub fn delete_policy(object: &Object) -> DeletePolicy {
-    let keys = ["argocd.argoproj.io/hook-delete-policy", "helm.sh/hook-delete-policy"];
-    let key = keys.into_iter().find(|key| marks::list(object, key).next().is_some());
-    // The two tools differ only in spelling.
-    let has = |name: &str| {
-        key.is_some_and(|key| marks::list(object, key).any(|it| it.replace('-', "").eq_ignore_ascii_case(name)))
-    };
+    let key = delete_policy_key(object);
+    let has = |name: &str| key.is_some_and(|(key, _)| marks::list(object, key).any(|it| is_policy(it, name)));
     DeletePolicy {
         before_creation: key.is_none() || has("BeforeHookCreation"),
         on_success: has("HookSucceeded"),

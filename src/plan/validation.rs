@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::doubts::Doubts;
-use super::{Desired, Input, Request, Role};
+use super::{Desired, Input, Purpose, Request, Role};
 use crate::object::kinds::is_built_in;
 use crate::object::{Catalog, hook, text};
 use crate::parallel;
-use crate::problem::{Problem, some_of};
+use crate::problem::{Problem, some_of, suggestion};
 use crate::schema::{self, Schemas};
 
 /// The versions whose schemas have to come from the server.
@@ -39,16 +39,22 @@ pub fn check(request: &Request, served: &Catalog, schemas: &Schemas, outlasts_ap
     }
     let examine = |desired: &Desired| {
         let config = &*desired.config.open();
-        let effect = if desired.role == Role::Never { "so the object is not applied" } else { "which is ignored" };
-        let unknown = |(key, entry)| desired.problem(format!("{key} has the unknown value {entry:?}, {effect}"));
+        let unknown = |hook::Unknown { key, entry, choices }| {
+            let problem = desired.problem(format!("{key} has the unknown value {entry:?}")).code("unknown-hook-value");
+            problem.hint(suggestion(entry, &choices))
+        };
         let is_checked = !request.policy.skip_validation && matches!(desired.role, Role::Applied | Role::Hook);
         let findings = if is_checked { schema::validate(config, schemas.of(config)) } else { Vec::new() };
         (Vec::from_iter(hook::unknown_entries(config).map(unknown)), findings)
     };
     let examined = input.objects.iter().filter(|desired| desired.role != Role::LeftOut).collect();
     let mut findings = Vec::new();
-    for (desired, (warnings, own)) in parallel::map(examined, |desired| (desired, examine(desired))) {
-        found.warnings.extend(warnings);
+    // What is stored already must stay usable, and a chart that cannot be mended needs a way out.
+    let is_strict = matches!(request.purpose, Purpose::Deploy { .. })
+        && request.approved.is_none()
+        && !request.policy.skip_validation;
+    for (desired, (misspelt, own)) in parallel::map(examined, |desired| (desired, examine(desired))) {
+        (if is_strict { &mut found.faults } else { &mut found.warnings }).extend(misspelt);
         findings.extend((!own.is_empty()).then_some((desired, own)));
     }
     let unknown = unknown_kinds(request, served, outlasts_apis).into_iter();

@@ -13,7 +13,7 @@ fn the_hooks_of_other_moments_and_what_is_marked_so_are_not_applied() {
         (HELM, "pre-rollback,post-rollback"),
         (HELM, "Test"),
         (HELM, "test-success"),
-        (HELM, "pre-upgrde"),
+        (HELM, "test-failure"),
         ("kots.io/exclude", "true"),
         ("kots.io/when", "false"),
         ("config.kubernetes.io/local-config", "true"),
@@ -27,7 +27,7 @@ fn the_hooks_of_other_moments_and_what_is_marked_so_are_not_applied() {
     let applied: Vec<Value> =
         applied.iter().zip(0..).map(|((key, value), n)| annotated(&config_map(&format!("a{n}")), key, value)).collect();
     let input: Vec<&Value> = left.iter().chain(&applied).chain([&local]).collect();
-    site.update(&input).says("4 created").says("unknown value \"pre-upgrde\", so the object is not applied");
+    site.update(&input).says("4 created").never_says("warning");
     assert!(left.iter().all(|object| site.live(object).is_null()));
     site.assert_settled(&input);
 }
@@ -47,4 +47,26 @@ fn an_input_of_nothing_but_nevers_is_empty() {
     let site = Site::new();
     site.update(&[&config_map("a")]);
     site.with("update", &[&annotated(&config_map("b"), "kots.io/exclude", "true")]).exits(1).says("--allow-empty");
+}
+
+#[test]
+fn a_misspelt_moment_or_delete_policy_is_refused_with_a_suggestion() {
+    let (site, app) = (Site::new(), config_map("app"));
+    let migrate = annotated(&config_map("migrate"), HELM, "pre-install");
+    for (key, value, meant) in [
+        (HELM, "pre-upgade", "pre-upgrade"),
+        (HELM, "pre-install, post-instal", "post-install"),
+        (ARGO_CD, "pre-sync", "PreSync"),
+        ("helm.sh/hook-delete-policy", "hook-failed,hook-succeded", "hook-succeeded"),
+        ("argocd.argoproj.io/hook-delete-policy", "HookFailure", "HookFailed"),
+    ] {
+        let input = [&app, &annotated(&migrate, key, value)];
+        let run = site.without_writes(|| site.with("update -o json", &input));
+        run.exits(1).reports("unknown-hook-value").says(&format!("did you mean {meant}?"));
+    }
+    // A release that has got past the check can be gone back to.
+    let misspelt = annotated(&annotated(&migrate, HELM, "pre-rollback"), "helm.sh/hook-delete-policy", "hook-success");
+    site.with("update --validate=false -o json", &[&app, &misspelt]).ok().reports("unknown-hook-value");
+    site.update(&[&config_map("other")]);
+    site.on_tag("rollback").ok();
 }
