@@ -5,24 +5,20 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::helm::{HelmRelease, ReleaseName};
-use super::{Action, Apply, Desired, Draft, Purpose, Reading, Request, Role, change, input};
-use crate::merge::{self, Owners};
+use super::{Desired, Draft, Purpose, Reading, Request, Role, change, input};
+use crate::merge::Owners;
 use crate::object::{Id, Object, Packed, entries, marks, secret, text};
 use crate::problem::{Problem, some_of};
 use crate::schema::Schemas;
 
 /// The manager of `kubectl apply --server-side`.
 const KUBECTL: &str = "kubectl";
-/// Enough to review, and short enough for a pull-request comment.
-const OBJECTS_LISTED: usize = 50;
 
 /// Bases for a merge, beside the last-applied record.
 #[derive(Default)]
 pub struct Inherited {
     /// What these have and the config lacks is removed.
     taken: HashMap<Id, Vec<Object>>,
-    /// What kubectl has set in the objects that the run adopts. It stays.
-    left: HashMap<Id, Object>,
     /// The managers that any object has.
     managers: BTreeSet<String>,
 }
@@ -61,19 +57,17 @@ impl Inherited {
                 helm.map(|release| release.bases(id, live.map(Packed::open).as_deref())).unwrap_or_default();
             if let Some((live, managers)) = live.zip(managed_fields.get(id)) {
                 let managers = &with_string_data_folded(managers, live);
-                let base = |owners: Owners| {
-                    let mut base = Object(owners.base(config, live, schemas.of(config)));
+                inherited.managers.extend(managers.iter().map(|it| text(&it["manager"]).to_owned()));
+                // Server-side apply leaves no record, so its fields stand for one until the object has ours.
+                let was_applied = managers.iter().any(|it| it["manager"] == KUBECTL && it["operation"] == "Apply")
+                    && live.annotation(marks::RECORD).is_none();
+                if was_applied || !taken_managers.is_empty() {
+                    let is_taken =
+                        |name: &str| (was_applied && name == KUBECTL) || taken_managers.iter().any(|it| it == name);
+                    let mut base = Object(Owners::new(managers, is_taken).base(config, live, schemas.of(config)));
                     base.set(&["apiVersion"], live.api_version());
                     base.set(&["kind"], live.kind());
-                    secret::without_values(input::clean(base))
-                };
-                inherited.managers.extend(managers.iter().map(|it| text(&it["manager"]).to_owned()));
-                if !taken_managers.is_empty() {
-                    taken.push(base(Owners::new(managers, |name| taken_managers.iter().any(|it| it == name))));
-                }
-                let was_applied = managers.iter().any(|it| it["manager"] == KUBECTL && it["operation"] == "Apply");
-                if was_applied && live.annotation(marks::RECORD).is_none() {
-                    inherited.left.insert(id.clone(), base(Owners::new(managers, |name| name == KUBECTL)));
+                    taken.push(secret::without_values(input::clean(base)));
                 }
             }
             // Who owns an object is for the tag alone to say.
@@ -86,14 +80,10 @@ impl Inherited {
     pub fn taken(&self, id: &Id) -> &[Object] {
         self.taken.get(id).map_or(&[], Vec::as_slice)
     }
-
-    pub(super) fn all(&self, id: &Id) -> impl Iterator<Item = &Object> {
-        self.taken(id).iter().chain(self.left.get(id))
-    }
 }
 
 /// Server-side apply notes a Secret's keys under `stringData` if they were sent there, though they are stored in `data`.
-fn with_string_data_folded(managers: &[Value], live: &Object) -> Vec<Value> {
+pub(super) fn with_string_data_folded(managers: &[Value], live: &Object) -> Vec<Value> {
     let fold = |manager: &Value| {
         let mut folded = Object(manager.clone());
         for (key, below) in entries(&manager["fieldsV1"]["f:stringData"]).filter(|_| secret::is_secret(live)) {
@@ -105,33 +95,12 @@ fn with_string_data_folded(managers: &[Value], live: &Object) -> Vec<Value> {
 }
 
 impl Draft {
-    /// One warning with the fields that `--take-fields kubectl` would remove.
-    pub(super) fn fields_left_by_kubectl(&self) -> Option<Problem> {
-        let line = |apply: &Apply| {
-            let (Desired { id, config, .. }, body) = (&*apply.desired, &apply.change.body);
-            let base = self.facts.inherited.left.get(id).filter(|_| apply.change.action == Action::Update)?;
-            let node = self.facts.schemas.of(config);
-            let cleared = change::merged(&[base], config, body, id, node, &self.facts)?;
-            let removed = merge::differences(body, &cleared, node).into_iter().filter(|it| it.after.is_none());
-            let paths = removed.map(|it| it.path.iter().map(ToString::to_string).collect::<String>());
-            let paths: Vec<String> = paths.map(|path| path.trim_start_matches('.').to_owned()).collect();
-            (!paths.is_empty()).then(|| format!("{id}: {}", paths.join(", ")))
-        };
-        let mut details: Vec<String> = self.changes().filter_map(line).collect();
-        if details.len() > OBJECTS_LISTED {
-            let more = details.split_off(OBJECTS_LISTED).len();
-            details.push(format!("and fields of {more} more objects"));
-        }
-        let problem = Problem::new("kubectl has set fields that the input lacks, and they stay")
-            .hint(format!("add them to the input, or pass --take-fields {KUBECTL} to remove them"));
-        (!details.is_empty()).then_some(Problem { details, ..problem })
-    }
-
     /// A misspelt manager would otherwise pass for one that has nothing to remove.
     pub(super) fn unknown_managers(&self) -> Option<Problem> {
         let known = &self.facts.inherited.managers;
         let unknown = some_of(self.facts.policy().take_fields.iter().filter(|name| !known.contains(*name)));
-        let problem = Problem::new(format!("--take-fields: no object has a field of the manager {unknown}"));
+        let problem = Problem::new(format!("--take-fields: no object has a field of the manager {unknown}"))
+            .code("unknown-field-manager");
         (!unknown.is_empty() && !known.is_empty() && !self.facts.is_approved())
             .then(|| problem.hint(format!("their managers are {}", some_of(known))))
     }

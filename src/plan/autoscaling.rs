@@ -35,7 +35,8 @@ pub fn namespaces_in_doubt(
         }
         let config = &*desired.config.open();
         let drops = |base: &Object| change::drops_replicas(base, config);
-        let was_set = |live: &Packed| drops(&change::base_of(&live.open())) || inherited.all(&desired.id).any(drops);
+        let was_set =
+            |live: &Packed| drops(&change::base_of(&live.open())) || inherited.taken(&desired.id).iter().any(drops);
         config["spec"].get("replicas").is_none()
             && (live.is_some_and(was_set) || (is_unread && config["spec"].is_object()))
     };

@@ -49,7 +49,7 @@ impl Draft {
             self.warnings.extend(merge_warnings(apply));
         }
         self.refusals.extend(self.hopeless_reads());
-        self.warnings.extend(self.fields_left_by_kubectl().into_iter().chain(self.unknown_managers()));
+        self.warnings.extend(self.unknown_managers());
         let policy = self.facts.policy();
         if self.depth == Depth::Preview && policy.tag.is_none() && !policy.tags_from_input {
             self.warnings.extend(tags_met(self.applies()));

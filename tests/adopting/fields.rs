@@ -1,4 +1,4 @@
-//! `--take-fields`, against the real kubectl.
+//! Server-side apply and `--take-fields`, against the real kubectl.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ fn apply(site: &Site, flags: &str, objects: &[&Value]) {
 }
 
 #[test]
-fn the_fields_that_kubectl_set_are_listed_and_go_only_when_asked() {
+fn what_kubectl_applied_server_side_and_the_input_lacks_goes_on_adoption() {
     let site = Site::new();
     let variable = |name| json!({"name": name, "value": "1"});
     let app = deployment_of("a", json!({"env": [variable("KEPT")], "ports": [{"containerPort": 80}]}));
@@ -26,27 +26,26 @@ fn the_fields_that_kubectl_set_are_listed_and_go_only_when_asked() {
     site.create(&autoscaler("v2", "a"));
     site.kubectl("set env deployment/a THEIRS=1").ok();
 
-    let main = "spec.template.spec.containers[main]";
     site.with("diff", &[&app, &token])
         .exits(10)
-        .says(&format!("/a: metadata.labels.old, {main}.env[OLD], {main}.livenessProbe\n"))
-        .says("/token: data.old\n")
-        .says("--take-fields kubectl")
+        .says("livenessProbe")
+        .never_says("edited in the")
         .never_says("hunter2");
-    site.update(&[&app, &token]).says("--take-fields kubectl");
-    assert_eq!(site.live(&app)["metadata"]["labels"]["old"], "1");
-    site.assert_settled(&[&app, &token]);
-    site.with("diff --take-fields kubctl", &[&app, &token]).ok().says("no object has a field of the manager kubctl");
-
-    site.with("diff --take-fields kubectl", &[&app]).exits(10).says("livenessProbe").never_says("edited in the");
-    site.with("update --take-fields kubectl", &[&app, &token]).ok().says("2 updated");
+    assert_eq!(site.with("update -o json", &[&app, &token]).ok().codes(), [""; 0]);
     let live = site.live(&app);
     let main = &live["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(main["env"], json!([variable("KEPT"), variable("THEIRS")]));
     assert_eq!(json!([main["livenessProbe"], live["metadata"]["labels"]["old"]]), json!([null, null]));
     assert_eq!(live["spec"]["replicas"], 3);
     assert_eq!(site.live(&token)["data"], json!({"kept": base64("1")}));
-    site.without_writes(|| site.with("update --take-fields kubectl", &[&app, &token])).ok();
+    site.assert_settled(&[&app, &token]);
+    site.with("diff --take-fields kubctl -o json", &[&app, &token]).ok().reports("unknown-field-manager");
+
+    // From then on kubectl is a manager like any other.
+    apply(&site, "", &[&secret("token", json!({"later": "1"}))]);
+    site.assert_settled(&[&app, &token]);
+    site.with("update --take-fields kubectl", &[&app, &token]).ok();
+    assert_eq!(site.live(&token)["data"], json!({"kept": base64("1")}));
 }
 
 #[test]
@@ -61,7 +60,7 @@ fn any_managers_fields_can_be_taken_under_a_saved_plan_but_not_a_shared_one() {
 }
 
 #[test]
-fn atomic_maps_and_string_data_lose_kubectls_keys_and_a_node_port_is_not_listed() {
+fn atomic_maps_and_string_data_lose_kubectls_keys_and_a_node_port_stays() {
     let site = Site::new();
     let variable = json!({"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
     let app = deployment_of("a", json!({"env": [variable]}));
@@ -77,12 +76,7 @@ fn atomic_maps_and_string_data_lose_kubectls_keys_and_a_node_port_is_not_listed(
 
     let token = secret("token", json!({"kept": "1"}));
     let input = [&app, &front, &token];
-    site.with("diff", &input)
-        .exits(10)
-        .says("/a: spec.selector.track\n")
-        .says("/a: spec.template.metadata.labels.track, spec.template.spec.nodeSelector.track\n")
-        .says("/token: data.old\n");
-    site.with("update --take-fields kubectl", &input).ok();
+    site.update(&input);
     assert_eq!(site.live(&front)["spec"]["selector"], json!({"app": "a"}));
     assert_eq!(site.live(&front)["spec"]["ports"][0]["nodePort"], port);
     assert_eq!(site.live(&app)["spec"]["template"]["spec"]["nodeSelector"], json!({"disk": "ssd"}));
