@@ -93,6 +93,7 @@ impl From<Connection> for Settings {
         Self {
             directory: std::env::current_dir().unwrap_or_default(),
             in_cluster: false,
+            shows_editors: false,
             memory: Memory::default(),
             kubeconfig: flags.kubeconfig.filter(|path| !path.is_empty()).map(PathBuf::from),
             context: flags.context,

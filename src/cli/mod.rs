@@ -158,7 +158,12 @@ pub fn main() -> ExitCode {
             .with(ours)
             .init();
     }
-    let context = Context::new(cli.connection.into(), Console::new(cli.verbose > 0), invocation);
+    let shows_editors = matches!(cli.command, Command::Status(_));
+    let context = Context::new(
+        crate::cluster::Settings { shows_editors, ..cli.connection.into() },
+        Console::new(cli.verbose > 0),
+        invocation,
+    );
     match run(cli.command, &context) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(failure) => {

@@ -70,6 +70,7 @@ pub struct Cluster {
 struct Connection {
     transport: transport::Transport,
     request_timeout: Duration,
+    shows_editors: bool,
     window: window::Window,
     /// The pause between requests, and when the next may go.
     pace: Option<(Duration, Mutex<Instant>)>,
@@ -102,6 +103,7 @@ impl Cluster {
             concurrency: settings.concurrency.into(),
             connection: Arc::new(Connection {
                 request_timeout: settings.request_limit(),
+                shows_editors: settings.shows_editors,
                 window: window::Window::new(settings.concurrency.into()),
                 pace: pause.map(|pause| (pause.min(settings::LONGEST_REQUEST), Mutex::new(Instant::now()))),
                 polls_due: Mutex::new(Instant::now()),

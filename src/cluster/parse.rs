@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, Map
 use serde_json::{Map, Value};
 
 use super::Error;
-use crate::object::{Object, Resource};
+use crate::object::{Object, Resource, items, managers};
 
 pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     // serde's message may quote a value.
@@ -34,6 +34,21 @@ impl Item {
 impl<'de> Deserialize<'de> for Item {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Fields { in_metadata: false }.deserialize(deserializer).map(Self)
+    }
+}
+
+/// An item that keeps its `managedFields` if someone has edited it by hand.
+#[derive(Deserialize)]
+#[serde(from = "Map<String, Value>")]
+struct Edited(Item);
+
+impl From<Map<String, Value>> for Edited {
+    fn from(fields: Map<String, Value>) -> Self {
+        let mut object = Object(fields.into());
+        if !items(&object["metadata"]["managedFields"]).iter().any(managers::is_by_hand) {
+            object.remove(&["metadata", "managedFields"]);
+        }
+        Self(Item(object.0))
     }
 }
 
@@ -71,17 +86,22 @@ impl<'de> Visitor<'de> for Fields {
 }
 
 #[derive(Deserialize)]
-pub struct Page {
+pub struct Page<T = Item> {
     #[serde(default)]
     kind: String,
     #[serde(default)]
     pub metadata: PageMetadata,
-    pub items: Option<Vec<Item>>,
+    pub items: Option<Vec<T>>,
 }
 
 /// Some kinds leave `items` out of an empty list. An answer that is no list must not pass for one of those.
-pub fn page(bytes: &[u8]) -> Result<Page, Error> {
-    let page: Page = json(bytes)?;
+pub fn page(bytes: &[u8], shows_editors: bool) -> Result<Page, Error> {
+    let page: Page = if shows_editors {
+        let Page::<Edited> { kind, metadata, items } = json(bytes)?;
+        Page { kind, metadata, items: items.map(|items| items.into_iter().map(|it| it.0).collect()) }
+    } else {
+        json(bytes)?
+    };
     match page.items.is_some() || page.kind.ends_with("List") {
         true => Ok(page),
         false => Err(Error::Malformed("something other than a list".to_owned())),
@@ -102,7 +122,7 @@ mod tests {
 
     #[test]
     fn only_a_list_may_come_without_items() {
-        let count = |text: &str| page(text.as_bytes()).ok().map(|page| page.items.into_iter().flatten().count());
+        let count = |text: &str| page(text.as_bytes(), false).ok().map(|page| page.items.into_iter().flatten().count());
         assert_eq!(
             count(r#"{"kind": "ValidatingAdmissionPolicyList", "metadata": {"resourceVersion": "9"}}"#),
             Some(0)

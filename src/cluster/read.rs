@@ -13,6 +13,7 @@ use crate::schema::Schemas;
 
 const PAGE_SIZE: &str = "500";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1,application/json";
 /// How often a list starts over because its continue token has expired.
 const RESTARTS: u32 = 6;
 
@@ -20,6 +21,16 @@ impl Query<'_> {
     pub(super) fn request(self, resource: &Resource) -> Request {
         let request = Request { patience: self.patience, ..Request::get(path(resource, self.namespace, "")) };
         request.query("labelSelector", self.labels).query("fieldSelector", self.fields)
+    }
+}
+
+impl Cluster {
+    /// The definitions of the columns that `kubectl get` prints for an object. One that has gone has none.
+    pub async fn columns(&self, resource: &Resource, id: &Id) -> Result<Value, Error> {
+        match self.send(&Request { accept: TABLE, ..Request::get(path(resource, &id.namespace, &id.name)) }).await {
+            Err(error) if error.is_not_found() => Ok(Value::Null),
+            answer => Ok(parse::json::<Value>(&answer?.body)?.get("columnDefinitions").cloned().unwrap_or_default()),
+        }
     }
 }
 
@@ -51,7 +62,7 @@ impl Reader for Cluster {
                 request.accept = METADATA_LIST;
             }
             let page = match self.send(&request).await {
-                Ok(answer) => parse::page(&answer.body)?,
+                Ok(answer) => parse::page(&answer.body, self.connection.shows_editors)?,
                 Err(error) if error.code() == 410 && restarts < RESTARTS => {
                     (objects, token, restarts) = (Vec::new(), String::new(), restarts + 1);
                     continue;

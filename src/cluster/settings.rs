@@ -16,7 +16,7 @@ use crate::problem::{Problem, some_of};
 /// Stands in for kubectl's "no timeout", since no request may hang for ever.
 pub const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
-/// Apart from the first three, each field is the flag of the same name, and overrides the kubeconfig.
+/// Apart from the first four, each field is the flag of the same name, and overrides the kubeconfig.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Where relative paths start.
@@ -25,6 +25,8 @@ pub struct Settings {
     pub in_cluster: bool,
     /// Clones share it, so they must keep `directory` and `kubeconfig` as they are.
     pub memory: Memory,
+    /// Lists keep the `managedFields` of what has been edited by hand. It is for commands that write nothing.
+    pub shows_editors: bool,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub cluster: Option<String>,

@@ -2,6 +2,7 @@
 
 mod apply;
 mod claims;
+mod columns;
 mod delete;
 mod diagnose;
 mod evidence;
@@ -22,6 +23,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 pub use claims::StorageClasses;
+pub use columns::ready_columns;
 use delete::Removal;
 pub use evidence::{Evidence, Round};
 use held::{Held, Pace};

@@ -14,12 +14,13 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use super::Executor;
 use super::claims::StorageClasses;
+use super::columns::ready_columns;
 use super::evidence::{Evidence, Round};
 use super::relay::Relay;
 use crate::cluster::{Cluster, Sighting};
 use crate::event::{Event, Events};
 use crate::health::story::Fact;
-use crate::health::{self, Health, Property};
+use crate::health::{self, Health, Known, Property, ReadyColumn};
 use crate::object::{Id, Object, Resource, items, marks, text};
 use crate::problem::Problem;
 
@@ -49,15 +50,15 @@ pub enum Goal<'a> {
 }
 
 impl Goal<'_> {
-    /// `earlier` is the first state of the object that the run knows, or null.
-    fn progress(&self, earlier: &Object, sighting: &Sighting) -> Health {
+    /// `known` has the first state of the object that the run knows.
+    fn progress(&self, known: Known, sighting: &Sighting) -> Health {
         let vanished = || Health::Failed("it was deleted before it was seen to finish".to_owned());
         match (self, sighting) {
             (Self::Gone(uid), Sighting::Present(object)) if object.uid() == uid => {
                 Health::Pending(why_lingering(object))
             }
             (Self::Gone(_), _) => Health::Ready,
-            (Self::Finished, Sighting::Present(object)) if earlier.is_null() || object.uid() == earlier.uid() => {
+            (Self::Finished, Sighting::Present(object)) if known.earlier.is_none_or(|it| it.uid() == object.uid()) => {
                 health::finished(object)
             }
             (Self::Finished, Sighting::Deleted(object)) => match health::finished(object) {
@@ -66,7 +67,7 @@ impl Goal<'_> {
             },
             (Self::Finished, _) => vanished(),
             (_, Sighting::Deleted(_) | Sighting::Absent) => Health::Pending("it does not exist".to_owned()),
-            (Self::Ready, Sighting::Present(object)) => health::since(earlier, object),
+            (Self::Ready, Sighting::Present(object)) => health::given(known, object),
             (Self::Properties(config), Sighting::Present(object)) => {
                 let holds = |pair: &&str| Property::parse(pair).is_some_and(|property| property.holds(object));
                 let unmet = marks::list(config, marks::WAIT_FOR_PROPERTIES).find(|pair| !holds(pair));
@@ -131,6 +132,7 @@ impl Straggler<'_> {
 struct Wait<'a> {
     executor: &'a Executor<'a>,
     targets: &'a [Target<'a>],
+    columns: HashMap<Resource, ReadyColumn>,
     /// These two are by position in `targets`.
     stragglers: RefCell<BTreeMap<usize, Straggler<'a>>>,
     relays: BTreeMap<usize, Relay<'a>>,
@@ -144,7 +146,11 @@ impl<'a> Executor<'a> {
         if targets.is_empty() {
             return Vec::new();
         }
-        let wait = Wait::new(self, &targets);
+        let awaited = targets.iter().filter(|it| matches!(it.goal, Goal::Ready)).map(|it| (&*it.resource, it.id));
+        let wait = match ready_columns(self.cluster, awaited).await {
+            Ok(columns) => Wait::new(self, &targets, columns),
+            Err(problem) => return vec![problem],
+        };
         let mut relaying: FuturesUnordered<_> = wait.relays.values().map(Relay::run).collect();
         let relay_all = async {
             while relaying.next().await.is_some() {}
@@ -182,7 +188,7 @@ impl<'a> Executor<'a> {
 }
 
 impl<'a> Wait<'a> {
-    fn new(executor: &'a Executor<'a>, targets: &'a [Target<'a>]) -> Self {
+    fn new(executor: &'a Executor<'a>, targets: &'a [Target<'a>], columns: HashMap<Resource, ReadyColumn>) -> Self {
         let unread = |Target { id, goal, .. }: &'a Target| Straggler {
             id,
             goal,
@@ -199,6 +205,7 @@ impl<'a> Wait<'a> {
         Self {
             executor,
             targets,
+            columns,
             stragglers: RefCell::new(targets.iter().map(unread).enumerate().collect()),
             relays: hooks.map(|(at, target)| (at, Relay::new(executor, target.id))).collect(),
             told: RefCell::default(),
@@ -249,7 +256,7 @@ impl<'a> Wait<'a> {
 
     /// Notes a new state of a target. Returns the target if it has failed.
     fn judge(&self, at: usize, sighting: &Sighting) -> Option<Straggler<'a>> {
-        let (Target { id, goal, .. }, mut stragglers) = (&self.targets[at], self.stragglers.borrow_mut());
+        let (Target { id, goal, resource }, mut stragglers) = (&self.targets[at], self.stragglers.borrow_mut());
         let (object, is_leaving) = match sighting {
             Sighting::Present(object) => (Some(object), object.is_terminating()),
             Sighting::Deleted(object) => (Some(object), true),
@@ -262,7 +269,9 @@ impl<'a> Wait<'a> {
         }
         let earlier = self.executor.memory.earlier.borrow();
         let first_seen = stragglers.get(&at).and_then(|it| it.object.as_ref()).filter(|_| is_hook);
-        let health = goal.progress(earlier.get(*id).or(first_seen).unwrap_or(&Object::default()), sighting);
+        let workload = object.and_then(health::workload_of).and_then(|id| earlier.get(&id));
+        let known = Known { earlier: earlier.get(*id).or(first_seen), column: self.columns.get(&**resource), workload };
+        let health = goal.progress(known, sighting);
         self.relays.get(&at).into_iter().for_each(|relay| relay.observe(object, &health));
         let straggler = Straggler { id, goal, object: object.filter(|_| health != Health::Ready).cloned(), health };
         match straggler.health {

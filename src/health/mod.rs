@@ -1,13 +1,17 @@
 //! Whether an object is ready, by what its controller reports.
 
+mod column;
 mod custom;
 mod finishing;
+mod gateway;
 mod pods;
 mod property;
 mod scene;
 pub mod story;
 mod workloads;
 
+pub use column::ReadyColumn;
+pub use custom::workload_of;
 pub use finishing::{Attempt, attempts, finished};
 pub use pods::Crash;
 pub use property::Property;
@@ -49,17 +53,34 @@ pub struct Standing {
     /// Why it is not ready, from its pods and events.
     pub facts: Vec<story::Fact>,
     pub has_drifted: bool,
+    pub added: Vec<Addition>,
     /// The revision that last released the object, if it has since been given something else.
     pub differs_from: Option<u64>,
 }
 
-pub fn of(object: &Object) -> Health {
-    since(&Object::default(), object)
+/// The fields that someone has added by hand, under one field manager.
+#[derive(Debug, PartialEq)]
+pub struct Addition {
+    pub manager: String,
+    pub fields: Vec<String>,
 }
 
-/// Like [`of`], for a caller that has an `earlier` state of the object, such as the answer to its write. That state
-/// can show that a failure was reported before the controller saw the current spec.
-pub fn since(earlier: &Object, object: &Object) -> Health {
+/// What else is known of an object.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    /// An earlier state, such as the answer to a write. It can show that a failure was reported before the controller
+    /// saw the current spec.
+    pub earlier: Option<&'a Object>,
+    pub column: Option<&'a ReadyColumn>,
+    /// Its [`workload_of`].
+    pub workload: Option<&'a Object>,
+}
+
+pub fn of(object: &Object) -> Health {
+    given(Known::default(), object)
+}
+
+pub fn given(known: Known, object: &Object) -> Health {
     if object.is_terminating() {
         return Health::pending("it is being deleted");
     }
@@ -67,7 +88,7 @@ pub fn since(earlier: &Object, object: &Object) -> Health {
         return Health::pending(UNSEEN);
     }
     match (object.group(), object.kind()) {
-        ("apps", "Deployment") => workloads::deployment(earlier, object),
+        ("apps", "Deployment") => workloads::deployment(known.earlier.unwrap_or(&Object::default()), object),
         ("apps", "StatefulSet") => workloads::stateful_set(object),
         ("apps", "DaemonSet") => workloads::daemon_set(object),
         ("apps", "ReplicaSet") | ("", "ReplicationController") => workloads::replica_set(object),
@@ -77,16 +98,21 @@ pub fn since(earlier: &Object, object: &Object) -> Health {
         ("", "Service") => service(object),
         ("apiregistration.k8s.io", "APIService") => once_true(object, "Available"),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(object),
-        _ => custom::resource(object),
+        (gateway::GROUP, "Gateway" | "ListenerSet") => gateway::gateway(object),
+        (gateway::GROUP, kind) if kind.ends_with("Route") => gateway::route(object),
+        _ => custom::resource(object, known),
     }
 }
 
 /// Whether a status or a condition describes an earlier generation.
 fn is_stale(object: &Object, report: &Value) -> bool {
-    // Some operators, such as Argo Rollouts, write the number as a string.
-    let observed = &report["observedGeneration"];
-    let observed = observed.as_i64().or_else(|| text(observed).parse().ok());
+    let observed = number(&report["observedGeneration"]);
     observed.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(observed, current)| observed < current)
+}
+
+/// Some operators, such as Argo Rollouts, write a generation as a string.
+fn number(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| text(value).parse().ok())
 }
 
 /// Null if `report` has no condition of this type.

@@ -27,15 +27,23 @@ impl<'a> Property<'a> {
     pub fn holds(&self, object: &Value) -> bool {
         leads_to(&self.steps, object, self.expected)
     }
+
+    /// Null if the path leads nowhere.
+    pub(super) fn value_in<'v>(&self, object: &'v Value) -> &'v Value {
+        follow(&self.steps, object).unwrap_or(&Value::Null)
+    }
 }
 
 fn leads_to(steps: &[Step], start: &Value, expected: &str) -> bool {
-    let found = steps.iter().try_fold(start, |value, step| match step {
+    follow(steps, start).is_some_and(|value| reads_as(value, expected))
+}
+
+fn follow<'v>(steps: &[Step], start: &'v Value) -> Option<&'v Value> {
+    steps.iter().try_fold(start, |value, step| match step {
         Step::Field(name) => value.get(name),
         Step::Index(index) => value.get(index),
         Step::Where(steps, expected) => items(value).iter().find(|item| leads_to(steps, item, expected)),
-    });
-    found.is_some_and(|value| reads_as(value, expected))
+    })
 }
 
 /// The steps before an `=`, and the text after it.

@@ -7,7 +7,11 @@ use super::*;
 fn state(api_version: &str, kind: &str, spec: Value, status: Value) -> &'static str {
     let object =
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}, "spec": spec, "status": status});
-    match of(&Object(object)) {
+    word(of(&Object(object)))
+}
+
+fn word(health: Health) -> &'static str {
+    match health {
         Health::Ready => "ready",
         Health::Pending(_) => "pending",
         Health::Failed(_) => "failed",
@@ -49,6 +53,7 @@ fn late_deployment(observed: u32, updated: u32, condition: Value) -> Object {
 
 #[test]
 fn an_exceeded_deadline_counts_only_against_the_rollout_that_exceeded_it() {
+    let since = |earlier: &Object, now: &Object| given(Known { earlier: Some(earlier), ..Known::default() }, now);
     let is_failed = |health| matches!(health, Health::Failed(_));
     assert!(!is_failed(of(&late_deployment(2, 0, json!({})))));
     assert!(is_failed(of(&late_deployment(2, 0, json!({"message": "Deployment \"a\" has timed out progressing."})))));
@@ -84,16 +89,94 @@ fn well_known_custom_resources_have_rules_of_their_own() {
     let attached = || json!({"parentRefs": [{"name": "a"}, {"name": "b"}]});
     assert_eq!(route(attached(), &[("True", 1)]), "pending");
     assert_eq!(route(attached(), &[("False", 1), ("True", 2)]), "ready");
-    assert_eq!(route(attached(), &[("True", 2), ("False", 2)]), "failed");
+    assert_eq!(route(attached(), &[("True", 2), ("False", 2)]), "pending");
     assert_eq!(route(json!({}), &[]), "ready");
 
     let rollout = |status| state("argoproj.io/v1alpha1", "Rollout", json!({}), status);
     assert_eq!(rollout(json!({"phase": "Degraded", "observedGeneration": "1"})), "pending");
     assert_eq!(rollout(json!({"phase": "Paused", "observedGeneration": "2"})), "pending");
     assert_eq!(rollout(with(condition("Ready", "False"), json!({"phase": "Degraded"}))), "failed");
+}
 
-    let repository = |spec| state("source.toolkit.fluxcd.io/v1", "HelmRepository", spec, Value::Null);
-    assert_eq!([repository(json!({})), repository(json!({"type": "oci"}))], ["pending", "ready"]);
+#[test]
+fn in_the_gateway_api_only_what_cannot_clear_has_failed() {
+    let report = |entries: &[(&str, &str, &str)]| {
+        let entry = |(name, status, reason): &(_, _, _)| json!({"type": name, "status": status, "reason": reason});
+        json!({"conditions": entries.iter().map(entry).collect::<Value>()})
+    };
+    let (accepted, programmed) = (("Accepted", "True", ""), ("Programmed", "True", ""));
+    let with_listener = |entries| with(report(&[programmed]), json!({"listeners": [report(&[programmed]), entries]}));
+    let of_parent = |entries| json!({"parents": [entries]});
+    for (kind, status, expected) in [
+        ("Gateway", report(&[accepted, programmed]), "ready"),
+        ("Gateway", report(&[("Accepted", "False", "ListenersNotValid")]), "pending"),
+        ("Gateway", report(&[("Accepted", "False", "UnsupportedAddress")]), "failed"),
+        ("Gateway", with_listener(report(&[programmed])), "ready"),
+        ("Gateway", with_listener(report(&[accepted])), "pending"),
+        ("Gateway", with_listener(report(&[("Programmed", "False", "Invalid")])), "pending"),
+        (
+            "Gateway",
+            with_listener(report(&[programmed, ("ResolvedRefs", "False", "InvalidCertificateRef")])),
+            "pending",
+        ),
+        ("Gateway", with_listener(report(&[("Accepted", "False", "UnsupportedProtocol")])), "failed"),
+        ("ListenerSet", Value::Null, "pending"),
+        ("GRPCRoute", Value::Null, "pending"),
+        ("GRPCRoute", of_parent(report(&[accepted])), "ready"),
+        ("HTTPRoute", of_parent(report(&[("Accepted", "False", "NotAllowedByListeners")])), "pending"),
+        ("HTTPRoute", of_parent(report(&[accepted, ("ResolvedRefs", "False", "BackendNotFound")])), "pending"),
+        ("HTTPRoute", of_parent(report(&[("Accepted", "False", "UnsupportedValue")])), "failed"),
+        ("ReferenceGrant", Value::Null, "ready"),
+    ] {
+        let spec = json!({"parentRefs": [{"name": "a"}]});
+        assert_eq!(state("gateway.networking.k8s.io/v1", kind, spec, status.clone()), expected, "{kind} {status}");
+    }
+}
+
+#[test]
+fn a_kind_that_prints_a_ready_column_is_not_ready_until_that_shows_it() {
+    const CONDITION: &str = r#".status.conditions[?(@.type=="Ready")].status"#;
+    let state = |(kind, path): (&str, &str), object: Value| {
+        let column = ReadyColumn::among(&json!([{"name": "Age"}, {"name": "READY", "type": kind, "jsonPath": path}]));
+        word(given(Known { column: column.as_ref(), ..Known::default() }, &Object(object)))
+    };
+    for (column, status, expected) in [
+        (("string", CONDITION), Value::Null, "pending"),
+        (("string", CONDITION), condition("Synced", "True"), "pending"),
+        (("string", CONDITION), condition("Ready", "True"), "ready"),
+        (("string", ".status.conditions[?(@.type=='Up')].status"), condition("Up", "Unknown"), "pending"),
+        (("string", ".status.conditions[?(@.type=='Up')].status"), condition("Up", "True"), "ready"),
+        (("boolean", ".status.ready"), json!({"ready": false}), "pending"),
+        (("boolean", ".status.ready"), json!({"ready": true}), "ready"),
+        (("string", ".status.ready"), json!({"ready": 2}), "ready"),
+        (("integer", ".status.readyReplicas"), json!({}), "pending"),
+        (("integer", ".status.readyReplicas"), json!({"replicas": 0}), "ready"),
+        (("string", ""), Value::Null, "pending"),
+        (("string", ""), json!({"phase": "Up"}), "ready"),
+        (("string", ".spec.ready"), Value::Null, "ready"),
+    ] {
+        assert_eq!(state(column, json!({"status": status})), expected, "{column:?} {status}");
+    }
+    let repository =
+        |spec| json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "spec": spec});
+    let states = [json!({}), json!({"type": "oci"})].map(|spec| state(("string", CONDITION), repository(spec)));
+    assert_eq!(states, ["pending", "ready"]);
+}
+
+#[test]
+fn a_rollout_has_to_have_seen_the_deployment_that_it_refers_to() {
+    let state = |phase: &str, observed: &str, noted: &str, actual: Option<u32>| {
+        let rollout = json!({
+            "apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "spec": {"workloadRef": {"name": "a"}},
+            "metadata": {"annotations": {"rollout.argoproj.io/workload-generation": noted}},
+            "status": {"phase": phase, "workloadObservedGeneration": observed},
+        });
+        let workload = actual.map(|generation| Object(json!({"metadata": {"generation": generation}})));
+        word(given(Known { workload: workload.as_ref(), ..Known::default() }, &Object(rollout)))
+    };
+    assert_eq!([state("Healthy", "1", "2", None), state("Degraded", "1", "2", None)], ["pending"; 2]);
+    assert_eq!([state("Healthy", "1", "1", Some(2)), state("Healthy", "", "", Some(1))], ["pending"; 2]);
+    assert_eq!([state("Healthy", "2", "2", Some(2)), state("Healthy", "3", "3", Some(2))], ["ready"; 2]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use serde_json::Value;
 
 use super::list;
+use crate::object::items;
 use crate::schema::{ListKind, Node};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +41,46 @@ pub fn differences(before: &Value, after: &Value, node: Node) -> Vec<Difference>
     let mut walk = Walk::default();
     walk.compare(Some(before), Some(after), node);
     walk.found
+}
+
+pub fn has_path(value: &Value, path: &[Step], node: Node) -> bool {
+    match path.split_first() {
+        None => !value.is_null(),
+        Some((Step::Field(name), rest)) => has_path(&value[name], rest, node.field(name)),
+        Some((Step::Entry(name), rest)) => {
+            items(value).iter().any(|it| label(it, node).as_ref() == Some(name) && has_path(it, rest, node.item()))
+        }
+        Some((Step::Order, _)) => false,
+    }
+}
+
+impl Difference {
+    /// The paths of the keys and the keyed entries that a removal takes away. `node` is that of the whole object.
+    pub fn removed_parts(&self, node: Node) -> Vec<Vec<Step>> {
+        let node = self
+            .path
+            .iter()
+            .fold(node, |it, step| if let Step::Field(name) = step { it.field(name) } else { it.item() });
+        self.before
+            .as_ref()
+            .filter(|_| self.after.is_none())
+            .map(|it| parts(self.path.clone(), it, node))
+            .unwrap_or_default()
+    }
+}
+
+fn parts(path: Vec<Step>, value: &Value, node: Node) -> Vec<Vec<Step>> {
+    let below = |step| [&path[..], &[step]].concat();
+    match value {
+        _ if matches!(path.last(), Some(Step::Entry(_))) => vec![path],
+        Value::Object(fields) if !fields.is_empty() => {
+            fields.iter().flat_map(|(key, it)| parts(below(Step::Field(key.clone())), it, node.field(key))).collect()
+        }
+        Value::Array(entries) if matches!(node.list_kind(), ListKind::Keyed(_)) => {
+            entries.iter().filter_map(|it| Some(below(Step::Entry(label(it, node)?)))).collect()
+        }
+        _ => vec![path],
+    }
 }
 
 #[derive(Default)]

@@ -4,13 +4,8 @@ use serde_json::{Map, Value};
 
 use super::difference::{Step, label};
 use super::list;
-use crate::object::{entries, items, text};
+use crate::object::{entries, items, managers, text};
 use crate::schema::{ListKind, Node};
-
-/// Whether this field manager is `deploy`, or kubecfg, which keeps the same records.
-pub fn is_our_manager(name: &str) -> bool {
-    matches!(name, "deploy" | "kubecfg")
-}
 
 /// The fields of the chosen managers and those of all others, at one place of an object.
 pub struct Owners<'a> {
@@ -19,10 +14,12 @@ pub struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    /// What a manager has set through a subresource, as `kubectl scale` does, counts as someone else's.
+    /// What a manager has set through a subresource, as `kubectl scale` does, counts as someone else's. Ours are
+    /// never among the others, since all that we own beyond the config are defaults.
     pub fn new(managed_fields: &'a [Value], is_chosen: impl Fn(&str) -> bool) -> Self {
-        let (chosen, others): (Vec<_>, Vec<_>) =
+        let (chosen, mut others): (Vec<_>, Vec<_>) =
             managed_fields.iter().partition(|it| it["subresource"].is_null() && is_chosen(text(&it["manager"])));
+        others.retain(|it| !managers::is_ours(text(&it["manager"])));
         let fields = |managers: Vec<&'a Value>| managers.into_iter().map(|it| &it["fieldsV1"]).collect();
         Self { chosen: fields(chosen), others: fields(others) }
     }
@@ -55,16 +52,24 @@ impl<'a> Owners<'a> {
         self.chosen.iter().any(|set| entries(set).any(|(key, _)| key != "."))
     }
 
+    fn at(&self, path: &[Step], node: Node) -> Self {
+        match path.split_first() {
+            Some((Step::Field(name), rest)) if self.has_parts() => self.field(name).at(rest, node.field(name)),
+            Some((Step::Entry(name), rest)) if self.has_parts() => {
+                self.entry(|key| label(key, node).as_ref() == Some(name)).at(rest, node.item())
+            }
+            Some((Step::Order, _)) if self.has_parts() => self.below(|_| None),
+            _ => self.below(Some),
+        }
+    }
+
     /// Whether the chosen managers, and no others, have set the value at `path`.
     pub fn have_set(&self, path: &[Step], node: Node) -> bool {
-        match path.split_first() {
-            Some((Step::Field(name), rest)) if self.has_parts() => self.field(name).have_set(rest, node.field(name)),
-            Some((Step::Entry(name), rest)) if self.has_parts() => {
-                self.entry(|key| label(key, node).as_ref() == Some(name)).have_set(rest, node.item())
-            }
-            Some((Step::Order, _)) if self.has_parts() => false,
-            _ => self.is_exclusive(),
-        }
+        self.at(path, node).is_exclusive()
+    }
+
+    pub fn have_share_in(&self, path: &[Step], node: Node) -> bool {
+        !self.at(path, node).chosen.is_empty()
     }
 
     /// A base for a merge that drops what the chosen managers have set and `config` lacks. As in server-side apply,

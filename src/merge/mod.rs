@@ -13,9 +13,9 @@ mod relax;
 use serde_json::{Map, Value, json};
 
 pub use abridge::{fill_in, record_that_fits};
-pub use difference::{Difference, Step, differences};
+pub use difference::{Difference, Step, differences, has_path};
 pub use ignore::{hold_field, without_field};
-pub use managed::{Owners, is_our_manager};
+pub use managed::Owners;
 pub use relax::relaxed;
 
 use crate::object::{entries, items};

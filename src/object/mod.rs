@@ -5,6 +5,7 @@ mod filter;
 pub mod hook;
 mod id;
 pub mod kinds;
+pub mod managers;
 mod manifest;
 pub mod marks;
 mod packed;

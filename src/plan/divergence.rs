@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
+
 use super::{Role, change};
 use crate::history::{Revision, Status, back_to_complete};
 use crate::object::record::{ABRIDGED, Record};
-use crate::object::{Id, Object, marks, secret};
+use crate::object::{Id, Object, entries, marks, secret};
 use crate::schema::Node;
 
 /// The revisions that say what the tag's objects were given, the newest first. A pruned or unreadable one may have
@@ -30,6 +32,30 @@ impl<'a> Released<'a> {
     /// The objects of the newest revision, if that succeeded.
     pub fn latest(&self) -> impl Iterator<Item = &Object> {
         self.0.first().filter(|(it, _)| it.status == Status::Succeeded).into_iter().flat_map(|(_, it)| it.values())
+    }
+
+    /// The config that `live` was last given. A Secret's record has no values, so they come from its revision.
+    pub fn config_of(&self, live: &Object, node: Node) -> Object {
+        let (id, mut config) = (live.id(), change::recorded_config(live, node));
+        let keys = entries(&config["data"]).filter(|(_, value)| id.is_secret() && value.is_string());
+        let values: Vec<_> = keys.filter_map(|(key, _)| Some((key.clone(), self.value_of(&id, key, live)?))).collect();
+        values.into_iter().for_each(|(key, value)| config.set(&["data", &key], value.clone()));
+        config
+    }
+
+    /// The value that a Secret should have under `key`, if it is certain that it has another.
+    fn value_of(&self, id: &Id, key: &str, live: &Object) -> Option<&Value> {
+        for (revision, stored) in self.0.iter().filter_map(|(it, objects)| Some((it, &objects.get(id)?["data"]))) {
+            let has_values = revision.summary.secret_values && entries(stored).any(|(_, value)| value != "");
+            if !has_values || stored[key] == live["data"][key] {
+                return None;
+            }
+            // A run that did not succeed may have stopped before this object.
+            if revision.status == Status::Succeeded {
+                return stored.get(key).filter(|value| value.is_string());
+            }
+        }
+        None
     }
 
     /// The number of the revision that `live` should have the record of, if it is certain that it has another.

@@ -2,6 +2,7 @@
 //!
 //! A [`Request`] says what is asked for. A [`Draft`] takes in the survey's facts stage by stage, and ends as a [`Plan`].
 
+pub mod additions;
 pub mod addresses;
 pub mod adoption;
 pub mod approval;

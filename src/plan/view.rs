@@ -8,7 +8,7 @@ use super::hooks::HookRun;
 use super::{Action, Apply, Check, Depth, Draft, Facts, Purpose, change, input, replace};
 use crate::merge::{self, Difference, Owners, Step};
 use crate::object::record::ABRIDGED;
-use crate::object::{Id, Object, marks, secret};
+use crate::object::{Id, Object, managers, marks, secret};
 use crate::schema::{Node, Schemas, same_quantity};
 
 pub struct Hunk {
@@ -101,7 +101,7 @@ impl Draft {
             let Some((live, managers)) = apply.live.as_ref().zip(managed_fields.get(&apply.desired.id)) else {
                 continue;
             };
-            let owners = Owners::new(managers, merge::is_our_manager);
+            let owners = Owners::new(managers, managers::is_ours);
             let node = self.facts.schemas.of(live);
             apply.change.admitted =
                 drifted_paths(live, node).into_iter().filter(|it| owners.have_set(it, node)).collect();

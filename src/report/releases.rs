@@ -6,7 +6,7 @@ use super::outcome::Format;
 use super::story::LINE_CHARACTERS;
 use super::text::{escape_control, inert, shortened, table};
 use super::{Console, JSON_VERSION, identify, secrets};
-use crate::health::{Health, Standing, story};
+use crate::health::{Addition, Health, Standing, story};
 use crate::history::{self, History, Revision};
 use crate::merge::Difference;
 use crate::object::Object;
@@ -144,6 +144,8 @@ impl Status<'_> {
                 (identify(&standing.id, &standing.api_version), state(standing, console));
             (object["status"], object["reason"]) = (json!(status), json!(reason));
             (object["ready"], object["drifted"]) = (json!(status == "Ready"), json!(standing.has_drifted));
+            let added = |it: &Addition| json!({"manager": it.manager, "fields": it.fields});
+            object["addedByHand"] = standing.added.iter().map(added).collect();
             object["details"] = json!(details(standing));
             object["differsFromRelease"] = json!(standing.differs_from.is_some());
             object
@@ -197,5 +199,10 @@ fn state(standing: &Standing, console: &Console) -> (&'static str, String) {
 
 fn details(standing: &Standing) -> Vec<String> {
     let lines = story::lines(standing.health.as_ref().map_or("", Health::why), &standing.facts, usize::MAX);
-    lines.iter().map(|line| inert(&shortened(line, LINE_CHARACTERS))).collect()
+    let added =
+        standing.added.iter().flat_map(|it| it.fields.iter().map(|field| format!("{} has added {field}", it.manager)));
+    let flags: String = standing.added.iter().map(|it| format!(" --take-fields {}", it.manager)).collect();
+    let way_out =
+        (!flags.is_empty()).then(|| format!("add that to the input, or remove it with `deploy update{flags}`"));
+    lines.into_iter().chain(added).chain(way_out).map(|line| inert(&shortened(&line, LINE_CHARACTERS))).collect()
 }

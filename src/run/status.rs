@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::Session;
 use super::requests::Work;
-use crate::execute::{Evidence, Round, StorageClasses};
+use crate::execute::{Evidence, Round, StorageClasses, ready_columns};
 use crate::health::story::Fact;
-use crate::health::{self, Health, Standing};
+use crate::health::{self, Health, Known, Standing};
 use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
 use crate::plan::divergence::{self, Released};
 use crate::plan::replace::Cause;
-use crate::plan::{Apply, DeployOptions, Depth, HookMode, Input, Policy, Purpose, Request, change};
+use crate::plan::{Apply, DeployOptions, Depth, HookMode, Input, Policy, Purpose, Request, additions};
 use crate::problem::Result;
 use crate::survey;
 
@@ -30,28 +30,31 @@ impl Session {
         let request = |input| Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, policy.clone());
         let (owned, schemas) = self.owned(&request(Input::empty(&self.cluster.namespace))).await?;
 
+        let released = self.reading(async { Ok(self.released().await) }).await?;
+
         // Drift is what a deployment of the records themselves would change.
         let origin = Origin::new("its last-applied record");
-        let manifest = |live: &Object| Manifest {
-            object: change::recorded_config(live, schemas.of(live)),
-            origin: origin.clone(),
-        };
+        let manifest =
+            |live: &Object| Manifest { object: released.config_of(live, schemas.of(live)), origin: origin.clone() };
         let recorded = owned.iter().filter(|live| matches!(Record::of(live), Record::Own(_)) && !live.is_terminating());
         let request = request(self.input(recorded.map(manifest).collect(), &policy)?);
         let plan = self.plan(&Work::Fixed(Arc::new(request)), Depth::Run).await?;
         let is_drift = |apply: &&Apply| apply.change.renewal != Some(Cause::FailedJob);
         let drifted: HashSet<&Id> = plan.changes().filter(is_drift).map(|apply| &apply.desired.id).collect();
 
-        let released = self.reading(async { Ok(self.released().await) }).await?;
-        let standing = |object: &Object, health: Option<Health>| Standing {
-            id: object.id(),
-            api_version: object.api_version().to_owned(),
-            has_drifted: health.is_none() || drifted.contains(&object.id()),
-            differs_from: health.as_ref().and_then(|_| released.differs(object, schemas.of(object))),
-            facts: Vec::new(),
-            health,
+        let standing = |object: &Object, health: Option<Health>| {
+            let added = additions::by_hand(object, schemas.of(object));
+            Standing {
+                id: object.id(),
+                api_version: object.api_version().to_owned(),
+                has_drifted: health.is_none() || drifted.contains(&object.id()) || !added.is_empty(),
+                added,
+                differs_from: health.as_ref().and_then(|_| released.differs(object, schemas.of(object))),
+                facts: Vec::new(),
+                health,
+            }
         };
-        let healths = self.reading(async { Ok(self.healths(&owned).await) }).await?;
+        let healths = self.reading(self.healths(&owned)).await?;
         let with_health = |(live, (health, facts))| Standing { facts, ..standing(live, Some(health)) };
         let mut standings: Vec<Standing> = owned.iter().zip(healths).map(with_health).collect();
         standings.extend(self.reading(self.missing(&released, &owned)).await?.into_iter().map(|it| standing(it, None)));
@@ -60,11 +63,17 @@ impl Session {
     }
 
     /// The verdict and the facts that a wait would give for each object.
-    async fn healths(&self, owned: &[Object]) -> Vec<(Health, Vec<Fact>)> {
+    async fn healths(&self, owned: &[Object]) -> Result<Vec<(Health, Vec<Fact>)>> {
+        let resource_of = |live: &Object| self.catalog.exact(live.api_version(), live.kind()).map(Arc::as_ref);
+        let silent = owned.iter().filter(|live| live.condition("Ready").is_null());
+        let silent: Vec<_> = silent.filter_map(|live| Some((resource_of(live)?, live.id()))).collect();
+        let columns = ready_columns(&self.cluster, silent.iter().map(|(resource, id)| (*resource, id))).await?;
         let (classes, mut healths) = (StorageClasses::default(), Vec::new());
         for live in owned {
             let awaits_use = classes.binds_on_first_use(live, |_| None, &self.cluster, &self.events).await;
-            healths.push(if awaits_use { Health::Ready } else { health::of(live) });
+            let workload = health::workload_of(live).and_then(|id| owned.iter().find(|it| it.id() == id));
+            let known = Known { column: resource_of(live).and_then(|it| columns.get(it)), workload, earlier: None };
+            healths.push(if awaits_use { Health::Ready } else { health::given(known, live) });
         }
         let late = owned.iter().zip(&healths).filter(|(_, health)| **health != Health::Ready).map(|(live, _)| live);
         let latest = self.state.as_ref().and_then(|state| state.history.revisions.last());
@@ -73,11 +82,11 @@ impl Session {
         let note = |object: &Object, found| drop(facts.borrow_mut().insert(object.id(), found));
         Evidence::new(&self.cluster, &self.events, since).gather(&late.collect::<Vec<_>>(), Round::Last, note).await;
         let mut facts = facts.take();
-        healths
+        Ok(healths
             .into_iter()
             .zip(owned)
             .map(|(health, live)| (health, facts.remove(&live.id()).unwrap_or_default()))
-            .collect()
+            .collect())
     }
 
     async fn released(&self) -> Released<'_> {

@@ -3,6 +3,7 @@
 mod admission;
 mod against_kubectl;
 mod derived;
+mod drift;
 mod fields;
 mod held_back;
 mod kinds;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{becomes_ready, stays_unready};
+use super::{Watched, becomes_ready, stays_unready};
 use crate::support::Site;
 use crate::support::objects::*;
 use crate::support::published::await_served;
@@ -12,6 +12,14 @@ fn conditions(pairs: &[(&str, &str)]) -> Value {
     json!({"conditions": pairs.iter().map(condition).collect::<Value>()})
 }
 
+fn ready_column() -> Value {
+    json!([{"name": "Ready", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].status"#}])
+}
+
+fn refusal(reason: &str) -> Value {
+    json!({"conditions": [{"type": "Accepted", "status": "False", "reason": reason}]})
+}
+
 /// Installs the CRD, and returns a resource of it.
 fn resource_of(site: &Site, group: &str, kind: &str) -> Value {
     let spec = json!({"parentRefs": [{"name": "gateway"}]});
@@ -19,8 +27,10 @@ fn resource_of(site: &Site, group: &str, kind: &str) -> Value {
     let path = site.path(&resource);
     let plural = path.rsplit('/').nth(1).unwrap();
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let version = json!({
+        "name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}},
+        "additionalPrinterColumns": if kind == "HelmRelease" { ready_column() } else { json!([]) },
+    });
     let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
     let crd = object(
         "apiextensions.k8s.io/v1",
@@ -41,22 +51,19 @@ fn well_known_kinds_are_ready_only_when_their_operators_say_so() {
     let (ready, parent) = (conditions(&[("Ready", "True")]), |pairs| json!({"parents": [conditions(pairs)]}));
     let kinds = [
         ("cert-manager.io", "Certificate", ready.clone(), None),
-        ("cert-manager.io", "Issuer", ready.clone(), None),
-        ("external-secrets.io", "ExternalSecret", ready.clone(), None),
-        ("keda.sh", "ScaledObject", ready.clone(), None),
         ("helm.toolkit.fluxcd.io", "HelmRelease", ready, Some(conditions(&[("Stalled", "True")]))),
         ("bitnami.com", "SealedSecret", conditions(&[("Synced", "True")]), Some(conditions(&[("Synced", "False")]))),
         (
             "gateway.networking.k8s.io",
             "Gateway",
             conditions(&[("Programmed", "True")]),
-            Some(conditions(&[("Accepted", "False")])),
+            Some(refusal("UnsupportedAddress")),
         ),
         (
             "gateway.networking.k8s.io",
             "HTTPRoute",
             parent(&[("Accepted", "True")]),
-            Some(parent(&[("Accepted", "True"), ("ResolvedRefs", "False")])),
+            Some(json!({"parents": [refusal("UnsupportedValue")]})),
         ),
         ("postgresql.cnpg.io", "Cluster", json!({"phase": "Cluster in healthy state"}), None),
         (
@@ -81,6 +88,41 @@ fn well_known_kinds_are_ready_only_when_their_operators_say_so() {
         site.with("update --wait --timeout 1h", &input).exits(1).says(&format!("{kind} {}/a has failed", site.name));
         site.set_status(resource, ready);
     }
+
+    // A Gateway is refused while its certificate is being issued.
+    let of_kind = |kind: &str| resources.iter().find(|it| it["kind"] == kind).unwrap();
+    site.set_status(of_kind("Gateway"), refusal("ListenersNotValid"));
+    let mut run = Watched::start(&site, "update --wait --timeout 1h", &input);
+    run.hears("ListenersNotValid");
+    site.set_status(of_kind("Gateway"), conditions(&[("Programmed", "True")]));
+    run.finish().ok();
+
+    let template = with(&deployment("template"), json!({"spec": {"replicas": 0}}));
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "template"});
+    let rollout = with(of_kind("Rollout"), json!({"spec": {"workloadRef": reference}}));
+    site.update(&[&template, &rollout]);
+    site.make_ready(&template);
+    let generation = site.live(&template)["metadata"]["generation"].as_u64().unwrap();
+    for (seen, code) in [(generation - 1, 1), (generation, 0)] {
+        site.set_status(&rollout, json!({"observedGeneration": "2", "workloadObservedGeneration": seen.to_string()}));
+        site.with("update --wait --timeout 1s", &[&template, &rollout]).exits(code);
+    }
+}
+
+#[test]
+fn a_kind_with_a_ready_column_is_waited_for_also_by_an_account_that_may_not_read_its_crd() {
+    let site = Site::new();
+    let mut crd = widget_crd(&site.name, json!({}));
+    crd["spec"]["versions"][0]["additionalPrinterColumns"] = ready_column();
+    await_served(&site, &site.create(&crd));
+    let widget = widget(&site.name, "a", json!({}));
+    let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    for site in [&site, &limited] {
+        stays_unready(site, &widget);
+        site.on_tag("status --check").exits(1);
+    }
+    site.set_status(&widget, conditions(&[("Ready", "True")]));
+    becomes_ready(&limited, &widget);
 }
 
 /// With its CRD installed.

@@ -13,9 +13,8 @@ use serde_json::Value;
 use super::change::{self, Change};
 use super::helm::ReleaseName;
 use super::{Action, Desired, Draft, Facts, Role, Step, TakeOver};
-use crate::merge::is_our_manager;
 use crate::object::record::{Record, carried_tag};
-use crate::object::{Id, Object, hook, marks, secret, text};
+use crate::object::{Id, Object, hook, managers, marks, secret, text};
 use crate::problem::{Problem, some_of};
 use tool::Tool;
 
@@ -70,7 +69,7 @@ impl MarkedWrite {
             let chosen = entries.filter(|it| it["subresource"].is_null() && is_chosen(text(&it["manager"])));
             chosen.map(|it| text(&it["time"])).max()
         };
-        match last_write(is_our_manager) {
+        match last_write(managers::is_ours) {
             Some(ours) => (self.is_adopted() || self.is_hook()) && last_write(tool::is_field_manager) <= Some(ours),
             None => self.is_adopted(),
         }
