@@ -9,10 +9,11 @@ use crate::plan::Action;
 use crate::problem::Problem;
 
 pub enum Event<'a> {
-    /// Where the release goes. It comes before any request, and lacks what is not known or not used.
+    /// Where a release on its own goes. It comes before any request, and lacks what is not known or not used.
     Destination {
         context: Option<&'a str>,
         server: Option<&'a str>,
+        tag: Option<&'a str>,
     },
     /// This many writes are ahead.
     Started(usize),
@@ -41,9 +42,9 @@ pub enum Event<'a> {
     Secret(&'a Object),
 }
 
-/// Receives the events of every release in the process.
+/// Receives the events of every release of a run.
 pub trait Listener: Send + Sync {
-    /// `release` is empty for what belongs to none, and for a run without a tag.
+    /// `release` is its label. That is empty for what belongs to none, and for a release on its own.
     fn hear(&self, release: &str, event: Event);
 
     /// The same lines without the values of the Secrets that it has heard of. One that keeps none hides everything.

@@ -137,3 +137,20 @@ fn a_saved_plan_of_format_3_still_goes_by_helms_records() {
     // The records that it approves existed, and cannot be made again with the same UIDs.
     site.without_writes(|| site.run("update --plan plan")).exits(1).says("Helm").never_says("not a saved plan");
 }
+
+#[test]
+fn saved_plans_of_format_4_run_with_and_without_an_environment() {
+    let (site, a) = (site_of("stored-rollout"), config_map_of("a", json!({"release": "1"})));
+    let releases = json!({"b": {"namespace": site.name, "paths": [site.input(&[&config_map("b")])]}});
+    let environments = json!({"prod": {"clusters": [{"name": "eu", "context": "lab"}]}});
+    let deployfile = json!({"version": 1, "name": "rollout", "releases": releases, "environments": environments});
+    site.write("deployfile.yaml", &deployfile.to_string());
+    for (name, flags) in [("plan-4.json", ""), ("plan-4-environment.json", "--env prod")] {
+        let mut plan = sample(name);
+        plan["releases"][0]["update"]["cluster"]["uid"] = json!(site.uid(&namespace("kube-system")));
+        site.write("plan", &plan.to_string());
+        site.run(&format!("update --plan plan {flags}")).ok().says("1 created");
+    }
+    site.assert_settled(&[&a]);
+    site.without_writes(|| site.run("update --env prod")).ok();
+}

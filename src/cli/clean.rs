@@ -1,6 +1,8 @@
 //! `deploy clean`: remove leftovers of given kinds by label.
 
+use super::changing::change;
 use super::context::Context;
+use super::environment::{EnvArgs, Inputs, Scope};
 use super::flags::Output;
 use crate::object::{Filter, Selector};
 use crate::plan::{CleanOptions, Policy};
@@ -32,12 +34,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    if args.selector.is_empty() {
-        let problem = Problem::new("the selector is empty, so it would match everything").hint("give -l KEY=VALUE");
-        return context.change(&args.output, Err(problem.into())).await;
-    }
-    let policy = Policy { filter: Filter { targets: Vec::new(), selector: args.selector }, ..Policy::default() };
-    let options =
-        CleanOptions { kinds: args.kind, except_kinds: args.except_kind, all_namespaces: args.all_namespaces };
-    context.change(&args.output, Ok((context.release(policy), Intent::Clean(options)))).await
+    let asked = if args.selector.is_empty() {
+        Err(Problem::new("the selector is empty, so it would match everything").hint("give -l KEY=VALUE").into())
+    } else {
+        let policy = Policy { filter: Filter { targets: Vec::new(), selector: args.selector }, ..Policy::default() };
+        let options =
+            CleanOptions { kinds: args.kind, except_kinds: args.except_kind, all_namespaces: args.all_namespaces };
+        Ok((context.release(policy), Intent::Clean(options)))
+    };
+    let alone = EnvArgs::default();
+    change(alone.rollout(asked, Scope::reading(Inputs::None), context).await, &alone, &args.output, context).await
 }

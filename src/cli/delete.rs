@@ -1,7 +1,8 @@
 //! `deploy delete`: remove the input's objects, or all that a tag owns.
 
+use super::changing::change;
 use super::context::Context;
-use super::environment::{AllReleases, EnvArgs, Pruning};
+use super::environment::{AllReleases, EnvArgs, Inputs, Pruning, Scope};
 use super::flags::{Output, parse_tag};
 use super::input::InputArgs;
 use super::parse::usage_error;
@@ -67,9 +68,12 @@ impl Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    if args.input.is_empty() && args.gc_tag.is_none() {
+    if args.input.is_empty() && args.gc_tag.is_none() && args.environment.env.is_none() {
         usage_error("name the files whose objects to delete, a tag with --gc-tag, or an environment with --env");
     }
     args.check_usage(context);
-    context.change(&args.output, args.asked(context)).await
+    args.environment.require_choice(&args.all, "delete");
+    let scope = Scope { prunes: args.pruning.prune_releases, ..Scope::reading(Inputs::Unselected) };
+    let rollout = args.environment.rollout(args.asked(context), scope, context).await;
+    change(rollout, &args.environment, &args.output, context).await
 }

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::context::Context;
-use super::environment::{EnvArgs, Pruning};
-use super::flags::{Deployment, require_input};
+use super::environment::{EnvArgs, Inputs, Pruning, Scope};
+use super::flags::Deployment;
 use super::parse::usage_error;
 use super::revisions;
-use crate::plan::Plan;
-use crate::problem::{Failure, Problem, Result};
-use crate::report::preview::{self, Format, Preview};
-use crate::run::{self, Mode, Report};
+use crate::problem::{Failure, Result};
+use crate::report::environment::Report;
+use crate::report::preview::{self, Format};
+use crate::run::{self, Mode, offline};
 
 /// Show what `update` would change
 ///
@@ -88,40 +88,36 @@ impl Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     args.check_usage();
-    let planned = plan(&args, context).await;
-    let (plan, errors) =
-        planned.inspect_err(|failure| preview::print_failure(args.output, &failure.0, &context.console))?;
-    let preview = Preview::new(&plan, args.preview_options());
-    if preview.hidden > 0 {
-        context.events().warn(preview::hidden_warning(preview.hidden));
-    }
-    let exit = if preview.has_differences() { Exit::Differences } else { Exit::Done };
-    preview.print(args.output, &errors, &context.console)?;
-    run::free_later(plan);
-    Failure::check(errors)?;
-    Ok(exit)
+    let planned = Box::pin(plan(&args, context)).await;
+    let report = planned.unwrap_or_else(|failure| Report::of_failure(args.environment.env.clone(), failure));
+    let has_differences = report.print_preview(args.output, args.preview_options(), &context.labeller)?;
+    let problems = report.problems();
+    run::free_later(report);
+    Failure::check(problems).map(|()| if has_differences { Exit::Differences } else { Exit::Done })
 }
 
-/// The plan, and why it cannot run or could not be saved.
-async fn plan(args: &Args, context: &Context) -> Result<(Plan, Vec<Problem>)> {
+async fn plan(args: &Args, context: &Context) -> Result<Report> {
+    let (deployment, choice) = (&args.deployment, &args.environment);
     if let Some(range) = args.revisions {
-        let plan =
-            Box::pin(revisions::compare(range, args.deployment.gc_tag.as_deref(), &args.deployment.input, context))
-                .await?;
-        return Ok((plan, Vec::new()));
+        return revisions::compare(range, deployment.gc_tag.as_deref(), &deployment.input, context)
+            .await
+            .map(Report::of_plan);
     }
-    require_input(&args.deployment.input);
-    let (mut release, intent) = context.invocation.options().apply_to(args.deployment.asked(context)?);
+    deployment.check_usage(choice, args.offline);
+    let scope = Scope { inputs: Inputs::All, needs_cluster: !args.offline, prunes: args.pruning.prune_releases };
+    let asked = deployment.asked(context)?;
+    let rollout = choice.rollout(Ok(asked.clone()), scope, context).await?;
     if args.offline {
-        let plan = run::offline_plan(&release, &intent, &context.process).await?;
-        let errors = plan.errors();
-        return Ok((plan, errors));
+        return match deployment.previous_rev.as_deref().filter(|_| choice.env.is_some()) {
+            Some(revision) => {
+                let earlier = choice.rollout_at(revision, asked, scope, context)?;
+                offline::diff(&rollout, earlier.as_ref(), &context.control).await
+            }
+            None => offline::diff(&rollout, Some(&rollout), &context.control).await,
+        };
     }
-    release.target = super::tanka::bind(release.target, release.input.as_ref(), context).await?;
     let mode = if args.save_plan.is_some() { Mode::Save { with_secrets: args.plan_secrets } } else { Mode::Preview };
-    let Report::Preview { plan, mut errors, saved } = run::run(&release, &intent, mode, &context.process).await? else {
-        unreachable!("a preview carries nothing out")
-    };
-    errors.extend(saved.zip(args.save_plan.as_ref()).and_then(|(saved, path)| saved.write(path).err()));
-    Ok((*plan, errors))
+    let (mut report, saved) = Box::pin(run::run(rollout, mode, &context.control)).await?;
+    report.errors.extend(saved.zip(args.save_plan.as_ref()).and_then(|(saved, path)| saved.write(path).err()));
+    Ok(report)
 }

@@ -9,7 +9,7 @@ use crate::plan::Policy;
 use crate::problem::{Failure, Result};
 use crate::report::outcome::Format;
 use crate::report::tags;
-use crate::run::{Disowned, Session};
+use crate::run::{Disowned, Intent, Session};
 
 /// Take objects out of a tag, and leave them in the cluster
 ///
@@ -41,8 +41,9 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     refuse_environment(args.env.as_deref(), "disown --gc-tag TAG -t KIND/NAME");
     let filter = Filter { targets: args.targets, ..Filter::default() };
-    let release = context.inspection(Policy { tag: args.gc_tag, filter, ..Policy::default() });
-    let ran = async { Box::pin(Session::open(&release, &context.process).await?.disown(&release, args.dry_run)).await };
+    let release = context.release(Policy { tag: args.gc_tag, filter, ..Policy::default() });
+    let (release, _) = context.invocation.options().apply_to((release, Intent::Inspect));
+    let ran = async { Box::pin(Session::open(&release, &context.control).await?.disown(&release, args.dry_run)).await };
     let Disowned { objects, earlier, problems } =
         ran.await.unwrap_or_else(|failure| Disowned { problems: failure.0, ..Disowned::default() });
     let report = tags::Disowned { objects: &objects, earlier: &earlier, is_dry_run: args.dry_run };

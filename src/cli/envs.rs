@@ -39,7 +39,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     if args.schema {
         return context.console.print(&format!("{:#}\n", schema::published()));
     }
-    let (project, _) = read_project(args.project.as_deref(), context)?;
+    let project = read_project(args.project.as_deref(), context)?;
     let names = args.env.as_deref().map_or_else(|| project.environment_names(), |name| vec![name]);
     let environments = names.iter().map(|name| project.environment(name)).collect::<Result<Vec<_>, _>>()?;
     let contexts = Contexts::new(&project, &context.connection);

@@ -32,12 +32,6 @@ fn parse_message(text: &str) -> Result<String, std::convert::Infallible> {
     Ok(text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(CHARACTERS).collect())
 }
 
-pub fn require_input(input: &InputArgs) {
-    if input.is_empty() {
-        usage_error("no input: name files or directories, - for stdin, or give -e CODE or --env NAME");
-    }
-}
-
 /// What `update` and `diff` deploy, and under which tag.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -62,6 +56,13 @@ pub struct Deployment {
 }
 
 impl Deployment {
+    pub fn check_usage(&self, choice: &EnvArgs, is_offline: bool) {
+        choice.require_input(&self.input);
+        if choice.env.is_some() && self.has_previous() && !is_offline {
+            usage_error("under --env the tags tell what to delete, so --previous-rev is only for diff --offline");
+        }
+    }
+
     pub fn has_previous(&self) -> bool {
         !self.previous.is_empty() || self.previous_rev.is_some()
     }

@@ -2,7 +2,6 @@
 
 use super::context::Context;
 use super::environment::EnvArgs;
-use super::flags::require_input;
 use super::input::InputArgs;
 use crate::event::{Event, Events};
 use crate::plan::{Input, Policy, Role, order};
@@ -28,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    require_input(&args.input);
+    args.environment.require_input(&args.input);
     let (manifests, namespace) = (args.input.source(context)?.load()?, context.connection.offline_namespace());
     let policy = Policy { filter: args.input.filter(), ..Policy::default() };
     let input = run::offline_input(manifests, namespace, &policy, context.events())?;

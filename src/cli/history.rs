@@ -1,8 +1,8 @@
 //! `deploy history`: a tag's revisions.
 
 use super::context::Context;
+use super::environment::looking::{Finding, print_each};
 use super::flags::Inspection;
-use crate::plan::Policy;
 use crate::problem::Result;
 use crate::report::releases;
 use crate::run::Session;
@@ -16,9 +16,12 @@ pub struct Args {
 }
 
 pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
-    let session =
-        Session::open(&context.release(Policy { tag: inspection.gc_tag, ..Policy::default() }), &context.process)
-            .await?;
-    session.warn_of_unknown_tag().await;
-    releases::print_history(session.history()?, inspection.output, &context.console)
+    let look = async |session: &Session| {
+        if inspection.environment.env.is_none() {
+            session.warn_of_unknown_tag().await;
+        }
+        let history = session.history()?;
+        Ok(Finding { json: releases::history_json(history), text: releases::history_text(history), faults: Vec::new() })
+    };
+    print_each(&inspection, false, look, context).await
 }

@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let session = Session::open(&context.release(Policy::default()), &context.process).await?;
+    let session = Session::open(&context.release(Policy::default()), &context.control).await?;
     let directory = session.directory().await?;
     if !directory.is_complete {
         let what = format!(

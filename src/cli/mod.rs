@@ -1,5 +1,6 @@
 //! The command line: a file per command.
 
+mod changing;
 mod clean;
 mod completion;
 mod connection;
@@ -36,14 +37,10 @@ use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::plan::{DeployOptions, Policy};
 use crate::problem::{Problem, Result};
 use crate::report::Console;
-use crate::run::{Intent, Release};
-use crate::source::Source;
 use context::Context;
-use environment::EnvArgs;
-use input::InputArgs;
+use environment::looking;
 
 /// Deploy jsonnet and YAML to Kubernetes, and prune what the repo no longer has
 #[derive(Parser)]
@@ -92,45 +89,6 @@ enum Command {
     },
 }
 
-impl Command {
-    fn environment(&self) -> Option<&EnvArgs> {
-        Some(match self {
-            Self::Update(args) => &args.environment,
-            Self::Diff(args) => &args.environment,
-            Self::Delete(args) => &args.environment,
-            Self::Rollback(args) => &args.environment,
-            Self::Test(args) => &args.environment,
-            Self::History(args) => &args.inspection.environment,
-            Self::Status(args) => &args.inspection.environment,
-            Self::Show(args) => &args.environment,
-            Self::Validate(args) => &args.environment,
-            Self::Graph(args) => &args.environment,
-            _ => return None,
-        })
-    }
-
-    /// What the flags ask of one release of an environment, which still lacks its cluster, tag, paths and options.
-    fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
-        let reading = |input: &InputArgs, shows_secrets| {
-            let policy = Policy { filter: input.filter(), ..Policy::default() };
-            let input = Some(Source { shows_secrets, ..input.source(context)? });
-            let intent = Intent::Deploy { options: DeployOptions::default(), previous: None };
-            Ok((Release { input, ..context.release(policy) }, intent))
-        };
-        match self {
-            Self::Update(args) => args.asked(context),
-            Self::Diff(args) => args.deployment.asked(context),
-            Self::Delete(args) => args.asked(context),
-            Self::Rollback(args) => Ok(args.asked(context)),
-            Self::Test(args) => Ok(args.asked(context)),
-            Self::Show(args) => reading(&args.input, args.show_secrets),
-            Self::Validate(args) => reading(&args.input, false),
-            Self::Graph(args) => reading(&args.input, false),
-            _ => Ok((context.release(Policy::default()), Intent::Inspect)),
-        }
-    }
-}
-
 /// How a command ends if it does not fail.
 #[derive(Clone, Copy)]
 enum Exit {
@@ -175,17 +133,17 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, context: &Context) -> Result<Exit> {
     let done = |()| Exit::Done;
-    if let Some(choice) = command.environment().filter(|choice| choice.env.is_some()) {
-        match &command {
-            Command::Show(args) if args.stored.revision.is_some() => {
-                revisions::refuse_environment(choice.env.as_deref(), revisions::SHOW_FORM)
-            }
-            Command::Diff(args) if args.revisions.is_some() => {
-                revisions::refuse_environment(choice.env.as_deref(), revisions::DIFF_FORM)
-            }
-            _ => {}
+    let has_environment = context.invocation.has("env");
+    match &command {
+        Command::Show(args) if args.stored.revision.is_some() => {
+            revisions::refuse_environment(args.environment.env.as_deref(), revisions::SHOW_FORM)
         }
-        return context.block_on(Box::pin(environment::run(&command, choice, context)));
+        Command::Diff(args) if args.revisions.is_some() => {
+            revisions::refuse_environment(args.environment.env.as_deref(), revisions::DIFF_FORM)
+        }
+        Command::Envs(_) | Command::Disown(_) => {}
+        _ if has_environment => environment::refuse_contradictions(&context.invocation),
+        _ => {}
     }
     match command {
         Command::Init(args) => context.block_on(init::run(args, context)).map(done),
@@ -201,6 +159,9 @@ fn run(command: Command, context: &Context) -> Result<Exit> {
         Command::History(args) => context.block_on(history::run(args, context)).map(done),
         Command::Status(args) => context.block_on(status::run(args, context)).map(done),
         Command::PruneImages(args) => context.block_on(prune_images::run(args, context)).map(done),
+        Command::Validate(args) if has_environment => context.block_on(looking::validate(&args, context)).map(done),
+        Command::Show(args) if has_environment => context.block_on(looking::show(&args, context)).map(done),
+        Command::Graph(args) if has_environment => context.block_on(looking::graph(&args, context)).map(done),
         Command::Validate(args) => context.block_on(validate::run(args, context)).map(done),
         Command::Version(args) => context.block_on(version::run(args, context)).map(done),
         Command::Show(args) => show::run(args, context).map(done),

@@ -44,7 +44,7 @@ async fn open(tag: Option<&str>, input: &InputArgs, form: &str, context: &Contex
         usage_error(&format!("a revision comes from a tag's history and takes no input: run `deploy {form}`"));
     }
     let release = context.release(Policy { tag: tag.map(str::to_owned), filter: input.filter(), ..Policy::default() });
-    Ok((Session::open(&release, &context.process).await?, release.policy))
+    Ok((Session::open(&release, &context.control).await?, release.policy))
 }
 
 impl RevisionArgs {

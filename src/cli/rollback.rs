@@ -1,11 +1,13 @@
 //! `deploy rollback`: deploy an earlier revision again.
 
+use super::changing::change;
 use super::context::Context;
-use super::environment::{AllReleases, EnvArgs};
+use super::environment::{AllReleases, EnvArgs, Inputs, Scope};
 use super::flags::{Releasing, parse_tag};
+use super::parse::usage_error;
 use crate::plan::Policy;
 use crate::problem::Result;
-use crate::run::{Intent, Release};
+use crate::run::Intent;
 
 /// Go back to an earlier revision of a tag
 ///
@@ -29,13 +31,14 @@ pub struct Args {
     pub releasing: Releasing,
 }
 
-impl Args {
-    pub fn asked(&self, context: &Context) -> (Release, Intent) {
-        let policy = Policy { tag: self.gc_tag.clone(), message: self.releasing.message(), ..Policy::default() };
-        (context.release(policy), Intent::Rollback(self.revision))
-    }
-}
-
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    context.change(&args.releasing.output, Ok(args.asked(context))).await
+    let choice = &args.environment;
+    choice.require_choice(&args.all, "rollback");
+    if choice.env.is_some() && args.revision.is_some() && choice.release.len() != 1 {
+        usage_error("each release counts its own revisions, so a revision's number needs exactly one --release");
+    }
+    let policy = Policy { tag: args.gc_tag, message: args.releasing.message(), ..Policy::default() };
+    let asked = (context.release(policy), Intent::Rollback(args.revision));
+    let rollout = choice.rollout(Ok(asked), Scope::reading(Inputs::None), context).await;
+    change(rollout, choice, &args.releasing.output, context).await
 }

@@ -6,7 +6,6 @@ use clap::ValueHint;
 
 use super::context::Context;
 use super::environment::EnvArgs;
-use super::flags::require_input;
 use super::input::InputArgs;
 use super::revisions::RevisionArgs;
 use crate::object::{Catalog, Filter, Manifest};
@@ -96,7 +95,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let manifests = match args.stored.revision {
         Some(number) => context.block_on(args.stored.load(number, &args.input, args.show_secrets, context))?,
         None => {
-            require_input(&args.input);
+            args.environment.require_input(&args.input);
             Source { shows_secrets: args.show_secrets, ..args.input.source(context)? }.show()?
         }
     };

@@ -1,9 +1,9 @@
 //! `deploy status`: what a tag owns, and how it is doing.
 
 use super::context::Context;
+use super::environment::looking::{Finding, print_each};
 use super::flags::Inspection;
-use crate::plan::Policy;
-use crate::problem::{Failure, Problem, Result};
+use crate::problem::Result;
 use crate::report::releases::Status;
 use crate::run::Session;
 
@@ -18,26 +18,16 @@ pub struct Args {
     check: bool,
 }
 
-impl Args {
-    /// Why the command fails although the status could be read.
-    pub fn faults(&self, status: &Status) -> Vec<Problem> {
-        if self.check { status.faults() } else { Vec::new() }
-    }
-}
-
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let session = Session::open(
-        &context.inspection(Policy { tag: args.inspection.gc_tag.clone(), ..Policy::default() }),
-        &context.process,
-    )
-    .await?;
-    let state = session.tag_state()?;
-    let standings = session.status(&state.home.tag).await?;
-    let status = Status { history: &state.history, holder: state.holder(&session.cluster), standings: &standings };
-    if standings.is_empty() {
-        session.warn_of_unknown_tag().await;
-    }
-    let faults = args.faults(&status);
-    status.print(args.inspection.output, &faults, &context.console)?;
-    Failure::check(faults)
+    let look = async |session: &Session| {
+        let state = session.tag_state()?;
+        let standings = Box::pin(session.status(&state.home.tag)).await?;
+        if standings.is_empty() && args.inspection.environment.env.is_none() {
+            session.warn_of_unknown_tag().await;
+        }
+        let status = Status { history: &state.history, holder: state.holder(&session.cluster), standings: &standings };
+        let faults = if args.check { status.faults() } else { Vec::new() };
+        Ok(Finding { json: status.json(&context.console), text: status.text(&context.console), faults })
+    };
+    print_each(&args.inspection, true, look, context).await
 }

@@ -10,7 +10,7 @@ use crate::source::{Source, TankaBinding};
 pub async fn bind(mut target: Settings, input: Option<&Source>, context: &Context) -> Result<Settings> {
     let Some(source) = input.cloned() else { return Ok(target) };
     let is_expected = source.jsonnet.tanka_environment.is_some();
-    let bindings = context.process.spawn(move || source.tanka_bindings()).await?;
+    let bindings = context.control.spawn(move || source.tanka_bindings()).await?;
     let Some(first) = bindings.first() else {
         let problem = Problem::new("--tanka-env is given, but no path is a Tanka environment");
         return if is_expected {

@@ -1,11 +1,12 @@
 //! `deploy test`: run the test hooks of a tag's latest release.
 
+use super::changing::change;
 use super::context::Context;
-use super::environment::EnvArgs;
+use super::environment::{EnvArgs, Inputs, Scope};
 use super::flags::{Output, parse_tag};
 use crate::plan::Policy;
 use crate::problem::Result;
-use crate::run::{Intent, Release};
+use crate::run::Intent;
 
 /// Run the test hooks of a tag's latest release
 ///
@@ -22,12 +23,8 @@ pub struct Args {
     pub output: Output,
 }
 
-impl Args {
-    pub fn asked(&self, context: &Context) -> (Release, Intent) {
-        (context.release(Policy { tag: self.gc_tag.clone(), ..Policy::default() }), Intent::Test)
-    }
-}
-
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    context.change(&args.output, Ok(args.asked(context))).await
+    let asked = (context.release(Policy { tag: args.gc_tag, ..Policy::default() }), Intent::Test);
+    let rollout = args.environment.rollout(Ok(asked), Scope::reading(Inputs::None), context).await;
+    change(rollout, &args.environment, &args.output, context).await
 }

@@ -1,16 +1,15 @@
 //! `deploy update`: make the cluster hold the input.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use super::changing::change;
 use super::context::Context;
-use super::environment::{EnvArgs, Pruning};
-use super::flags::{Deployment, Releasing, require_input};
+use super::environment::{EnvArgs, Inputs, Pruning, Scope};
+use super::flags::{Deployment, Releasing};
 use super::parse::usage_error;
-use crate::plan::Policy;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::run::saved::SavedPlan;
-use crate::run::{Intent, Release};
+use crate::run::{Intent, Release, Rollout};
 
 /// The ids of the flags and options that a saved plan has settled.
 pub const SETTLED_BY_A_PLAN: [&str; 18] = [
@@ -57,35 +56,35 @@ pub struct Args {
     pub deployment: Deployment,
 }
 
-impl Args {
-    pub fn asked(&self, context: &Context) -> Result<(Release, Intent)> {
-        let (mut release, intent) = self.deployment.asked(context)?;
-        release.policy.message = self.releasing.message();
-        Ok((release, intent))
-    }
-}
-
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let asked = match &args.plan {
-        Some(path) => saved_plan(path, &args, context),
+    let asked = args.deployment.asked(context).map(|(mut release, intent)| {
+        release.policy.message = args.releasing.message();
+        (release, intent)
+    });
+    let rollout = match &args.plan {
+        Some(path) => saved_plan(path, &args, asked, context).await,
         None => {
-            require_input(&args.deployment.input);
-            args.asked(context)
+            args.deployment.check_usage(&args.environment, false);
+            let scope = Scope { prunes: args.pruning.prune_releases, ..Scope::reading(Inputs::All) };
+            args.environment.rollout(asked, scope, context).await
         }
     };
-    context.change(&args.releasing.output, asked).await
+    change(rollout, &args.environment, &args.releasing.output, context).await
 }
 
-fn saved_plan(path: &Path, args: &Args, context: &Context) -> Result<(Release, Intent)> {
-    if !args.deployment.input.is_empty() || !args.deployment.input.filter().is_empty() {
-        usage_error("--plan runs the plan as it stands, so it takes no input and no filter");
+async fn saved_plan(path: &Path, args: &Args, asked: Result<(Release, Intent)>, context: &Context) -> Result<Rollout> {
+    let input = &args.deployment.input;
+    if !input.is_empty()
+        || !input.filter().is_empty()
+        || !args.environment.release.is_empty()
+        || args.pruning.prune_releases
+    {
+        usage_error(
+            "--plan runs the plan as it stands, so it takes no input, no filter, no --release and no --prune-releases",
+        );
     }
-    let saved = SavedPlan::read(path)?;
-    if let Some(tag) = args.deployment.gc_tag.as_deref().filter(|tag| Some(*tag) != saved.tag.as_deref()) {
-        return Err(Problem::new(format!("the plan was not made for tag {tag:?}")).at(path.display()).into());
-    }
-    let mut release =
-        context.release(Policy { tag: saved.tag.clone(), message: args.releasing.message(), ..Policy::default() });
-    release.target.state_namespace.get_or_insert_with(|| saved.state_namespace.clone());
-    Ok((release, Intent::RunPlan(Arc::new(saved))))
+    let asked = asked.map(|(release, intent)| (Release { input: None, ..release }, intent));
+    let plan = SavedPlan::read(path)?;
+    let mut rollout = args.environment.rollout(asked, Scope::reading(Inputs::None), context).await?;
+    plan.impose(&mut rollout, path).map(|()| rollout)
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::context::Context;
 use super::environment::EnvArgs;
-use super::flags::require_input;
 use super::input::InputArgs;
 use crate::object::{Id, Manifest};
 use crate::plan::Policy;
@@ -31,11 +30,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    require_input(&args.input);
+    args.environment.require_input(&args.input);
     let source = args.input.source(context)?;
     let load = |source: Source| {
         let events = context.events().clone();
-        context.process.spawn(move || {
+        context.control.spawn(move || {
             let manifests = run::read_input(&source, &events)?.manifests;
             match source.chart {
                 _ if !args.repeat_eval => {}
@@ -48,12 +47,12 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let mut release = context.release(Policy { filter: args.input.filter(), ..Policy::default() });
     release.target = super::tanka::bind(release.target, Some(&source), context).await?;
     let (session, manifests) = if source.chart.is_some() {
-        let session = Session::open(&release, &context.process).await?;
+        let session = Session::open(&release, &context.control).await?;
         let destination =
             Destination { compares_renderings: args.repeat_eval, ..session.chart_destination(&release, &[]).await? };
         (session, load(Source { destination, ..source }).await?)
     } else {
-        Session::open_with(&release, &context.process, load(source)).await?
+        Session::open_with(&release, &context.control, load(source)).await?
     };
     let input = session.input(manifests, &release.policy)?;
     let count = input.selected().count();

@@ -1,4 +1,4 @@
-//! The request to stop, as a signal makes it. It belongs to the process, so it reaches every release.
+//! The request to stop a run, as a signal makes it. It reaches every release of that run, and no other run.
 
 use tokio::sync::watch;
 

@@ -53,8 +53,6 @@ pub struct Cluster {
     pub server: String,
     /// The namespace for objects that name none.
     pub namespace: String,
-    /// See `Resolved::has_pods_namespace`.
-    pub has_pods_namespace: bool,
     /// Where a tag's lock and history go, unless it has them already.
     pub state_namespace: String,
     /// The kubeconfig's name for the account, or the one that is impersonated.
@@ -91,14 +89,13 @@ impl Cluster {
     pub fn connect_to(resolved: Resolved, settings: &Settings, cancellation: Cancellation) -> Result<Self> {
         settings.check_expectations(&resolved)?;
         let transport = transport::Transport::new(&resolved)?;
-        let Resolved { server, namespace, has_pods_namespace, user, .. } = resolved;
+        let Resolved { server, namespace, user, .. } = resolved;
         let pause =
             settings.qps_limit.filter(|qps| *qps > 0.0).and_then(|qps| Duration::try_from_secs_f64(1.0 / qps).ok());
         Ok(Self {
             server,
             state_namespace: settings.state_namespace.clone().unwrap_or_else(|| namespace.clone()),
             namespace,
-            has_pods_namespace,
             user,
             concurrency: settings.concurrency.into(),
             connection: Arc::new(Connection {
@@ -119,10 +116,9 @@ impl Cluster {
 
     /// A handle on the same connection, for a release with other namespaces.
     pub fn for_release(&self, settings: &Settings) -> Self {
-        let namespace = settings.namespace.clone().unwrap_or_else(|| self.namespace.clone());
+        let namespace = resolve::given(&settings.namespace).unwrap_or(&self.namespace).to_owned();
         let state_namespace = settings.state_namespace.clone().unwrap_or_else(|| namespace.clone());
-        let has_pods_namespace = self.has_pods_namespace && settings.namespace.is_none();
-        Self { namespace, has_pods_namespace, state_namespace, ..self.clone() }
+        Self { namespace, state_namespace, ..self.clone() }
     }
 
     /// A handle whose writes go out only while `fence` is open.

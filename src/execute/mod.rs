@@ -9,6 +9,7 @@ mod evidence;
 mod held;
 mod helm;
 mod hook;
+mod namespaces;
 mod outcome;
 mod relay;
 mod replace;
@@ -27,6 +28,7 @@ pub use columns::ready_columns;
 use delete::Removal;
 pub use evidence::{Evidence, Round};
 use held::{Held, Pace};
+pub use namespaces::create_namespaces;
 pub use outcome::{Entry, Outcome, Status};
 use wait::{Goal, Target};
 
@@ -109,6 +111,8 @@ impl<'a> Executor<'a> {
             Box::pin(self.catch_up(Some(step), progress)).await;
             match step {
                 _ if has_failed(progress) => {}
+                // See `create_namespaces`.
+                Step::Namespaces(_) => {}
                 Step::Apply(applies) => self.apply_step(applies.iter().collect(), Pace::Eager, progress).await,
                 Step::Wait(waits) => self.wait_step(waits, progress).await,
                 Step::Delete(candidates) => self.delete_step(candidates, progress).await,

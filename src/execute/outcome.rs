@@ -72,7 +72,7 @@ impl Outcome {
                     deletions.for_each(|it| outcome.put(Entry::new(&it.id, &it.object, Action::Delete)));
                 }
                 Step::Hook(run) => outcome.hook(run, Status::Skipped),
-                Step::Wait(_) | Step::CleanUp(_) => {}
+                Step::Namespaces(_) | Step::Wait(_) | Step::CleanUp(_) => {}
             }
         }
         plan.helm_records

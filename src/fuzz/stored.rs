@@ -118,8 +118,11 @@ fn seal(head: &mut Object, content: &Value) {
 pub const PLAN: Target = Target {
     name: "plan",
     samples: || {
-        let plans =
-            [include_str!("../../testdata/formats/plan-1.json"), include_str!("../../testdata/formats/plan-2.json")];
+        let plans = [
+            include_str!("../../testdata/formats/plan-1.json"),
+            include_str!("../../testdata/formats/plan-2.json"),
+            include_str!("../../testdata/formats/environment-plan-1.json"),
+        ];
         plans.map(|plan| serde_json::from_str::<Value>(plan).unwrap().to_string()).into()
     },
     check: |input| {

@@ -102,11 +102,6 @@ impl Approval {
         })
     }
 
-    /// Whether the plan takes a release or fields over, which a deploy that cannot do so would skip.
-    pub fn takes_over(&self) -> bool {
-        self.helm.is_some() || !self.take_fields.is_empty()
-    }
-
     /// Where `applies`, decided afresh for the same objects, are not what was approved. `found` is what is live of
     /// the approved deletions, before any guard has sorted it out.
     pub fn breaches<'a>(&self, applies: impl Iterator<Item = &'a Apply>, found: &[Candidate]) -> Vec<Problem> {

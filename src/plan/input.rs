@@ -155,8 +155,11 @@ impl Input {
 
     /// The objects that add kinds to the server, before this input's objects of those kinds are applied.
     pub fn definitions(&self) -> impl Iterator<Item = &Arc<Desired>> {
-        let defines = |it: &&Arc<Desired>| it.id.is_crd() || it.id.is("apiregistration.k8s.io", "APIService");
-        self.brought.iter().chain(self.selected().filter(defines))
+        self.brought.iter().chain(self.own_definitions())
+    }
+
+    pub fn own_definitions(&self) -> impl Iterator<Item = &Arc<Desired>> {
+        self.selected().filter(|it| it.id.is_crd() || it.id.is("apiregistration.k8s.io", "APIService"))
     }
 
     /// The kinds that the run's own CRDs define.

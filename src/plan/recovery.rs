@@ -4,7 +4,7 @@ use super::{Action, Apply, Plan, Policy, change};
 use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::{Object, entries, marks, secret};
 
-pub const FIRST_RELEASE: &str = "there is no earlier release to go back to, so its objects are left for inspection";
+const FIRST_RELEASE: &str = "there is no earlier release to go back to, so its objects are left for inspection";
 
 /// The revisions that say what ran before the failed release, the newest first, or why it is left as it is.
 pub fn last_good(history: &History, has_deleted: bool) -> Result<Vec<&Revision>, &'static str> {

@@ -99,9 +99,8 @@ impl Draft {
         self.tag_size = ours.len() + self.deletions().count() + self.fates.spared.len();
         let applied = self.applies().filter(|apply| apply.live.is_some()).count();
         self.owned = applied + self.going.len() + self.fates.spared.len();
-        // An environment creates Namespaces before it takes a lock, so they are no sign of an earlier release.
-        if self.facts.policy().membership.is_some() && self.tag_size == ours.len() && ours.iter().all(Id::is_namespace)
-        {
+        // A run creates Namespaces before it takes a lock, so they are no sign of an earlier release.
+        if self.tag_size == ours.len() && ours.iter().all(Id::is_namespace) {
             (self.tag_size, self.owned) = (0, self.owned - ours.len().min(self.owned));
         }
     }

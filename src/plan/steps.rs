@@ -3,12 +3,14 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::hooks::{HookRun, Schedule};
-use super::{Action, Apply, Candidate, Facts, Plan, order};
+use super::{Action, Apply, Candidate, Facts, Plan, change, order};
 use crate::health::{self, Health};
 use crate::object::{Id, Object, kinds, marks};
 
 /// The members of a step run side by side.
 pub enum Step {
+    /// Creates those of these Namespaces that are missing. It is taken before the lock, which may be in one of them.
+    Namespaces(Vec<Object>),
     /// Unchanged objects are members too, since a later step may wait for them.
     Apply(Vec<Apply>),
     Wait(Vec<Wait>),
@@ -60,7 +62,7 @@ pub(super) fn arrange(
         Step::Apply(applies) => !applies.is_empty(),
         Step::Wait(waits) => !waits.is_empty(),
         Step::Delete(candidates) => !candidates.is_empty(),
-        Step::Hook(_) | Step::CleanUp(_) => true,
+        Step::Namespaces(_) | Step::Hook(_) | Step::CleanUp(_) => true,
     });
     steps
 }
@@ -177,6 +179,26 @@ pub fn may_await_workload(config: &Object) -> bool {
 }
 
 impl Plan {
+    /// Starts the plan with `missing`, and with the Namespace `home` of its lock if the input brings that. One that the
+    /// input has is created just as its own step would, which then finds nothing left to do.
+    pub fn create_namespaces_first(&mut self, mut missing: Vec<Object>, home: &str, has_lease: bool) {
+        let home = Id::of_namespace(home);
+        let applied = self.changes().filter(|it| it.change.action == Action::Create).map(|it| &it.desired);
+        let hooks = self.hooks().filter(|_| !has_lease).map(|run| &run.desired);
+        let brought = applied.chain(hooks).find(|it| it.id == home && missing.iter().all(|other| other.id() != home));
+        missing.extend(brought.map(|it| change::creation(&it.config, self.facts.schemas.of(&it.config))));
+        self.steps.splice(..0, (!missing.is_empty()).then_some(Step::Namespaces(missing)));
+    }
+
+    pub fn first_namespaces(&self) -> &[Object] {
+        if let Some(Step::Namespaces(namespaces)) = self.steps.first() { namespaces } else { &[] }
+    }
+
+    /// The Namespaces that are created for the release, and belong to no tag.
+    pub fn undeclared_namespaces(&self) -> Vec<String> {
+        self.first_namespaces().iter().filter(|it| marks::tag(it).is_none()).map(|it| it.name().to_owned()).collect()
+    }
+
     /// Whether `step` may go ahead of the objects that are `held` back.
     pub fn may_overtake(&self, step: &Step, held: &HashSet<&Id>) -> bool {
         let phase = |id: &Id| self.phases.get(id).copied().unwrap_or(0);
@@ -187,7 +209,7 @@ impl Plan {
             Step::Wait(waits) => {
                 waits.iter().all(|it| matches!(it.until, Until::Ready | Until::Properties) && !held.contains(&it.id))
             }
-            Step::Delete(_) | Step::Hook(_) | Step::CleanUp(_) => false,
+            Step::Namespaces(_) | Step::Delete(_) | Step::Hook(_) | Step::CleanUp(_) => false,
         }
     }
 }

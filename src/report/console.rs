@@ -191,14 +191,13 @@ impl Listener for Console {
         self.state().secrets.scrub_lines(lines)
     }
 
-    fn hear(&self, release: &str, event: Event) {
+    fn hear(&self, _: &str, event: Event) {
         if matches!(event, Event::Secret(object) if !secret::may_hold_values(object)) {
             return;
         }
         let state = &mut *self.state();
         match event {
-            Event::Destination { context, server } => {
-                let tag = Some(release).filter(|name| !name.is_empty());
+            Event::Destination { context, server, tag } => {
                 let [context, server, tag] = [context, server, tag].map(|it| it.map(str::to_owned));
                 state.destination = Destination { context, server, tag };
                 state.destination.sentence().into_iter().for_each(|line| state.log(&(inert(&line) + "\n")));

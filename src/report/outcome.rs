@@ -17,11 +17,8 @@ pub enum Format {
 /// Beyond this many, what was not done is only counted.
 const LISTED: usize = 50;
 
-/// In text, each finished write has been printed as it happened.
-pub fn print(outcome: &Outcome, format: Format, console: &Console) -> Result<()> {
-    if format == Format::Json {
-        return console.print(&console.json_of_release(document(outcome), &outcome.problems));
-    }
+/// Each finished write has been printed as it happened.
+pub(super) fn print_text(outcome: &Outcome, console: &Console) -> Result<()> {
     let mut all = text(outcome, "", console);
     all.extend(
         outcome

@@ -114,29 +114,30 @@ impl<'a> Preview<'a> {
         self.items.iter().any(|item| item.action != Action::Spare)
     }
 
-    /// `errors` go into the formats that are passed on without stderr.
-    pub fn print(self, format: Format, errors: &'a [Problem], console: &Console) -> Result<()> {
-        print_all(&[Part { title: String::new(), preview: self, errors }], None, format, console)
-    }
-
     /// The JSON document, masked like the text. It lacks the destination, the warnings and the errors.
     pub fn json(&self) -> Value {
         let changes: Vec<Value> = self.items.iter().map(Item::json).collect();
         json!({"version": JSON_VERSION, "summary": self.tally.json(), "changes": changes})
     }
 
+    #[cfg(any(test, fuzzing))]
     pub fn text(&self, with_details: bool, errors: &[Problem], colour: bool) -> String {
         layout::text(&[Release { title: "", preview: self, errors }], with_details, colour)
     }
 }
 
-/// Prints one text or one comment for all the parts. In JSON, each part is a document of its own.
-pub fn print_all(parts: &[Part], environment: Option<&str>, format: Format, console: &Console) -> Result<()> {
+/// Prints one text or one comment for all the parts. A comment is passed on without stderr, so it has the errors of
+/// the parts, and `errors`, which are those of the whole.
+pub fn print_all(
+    parts: &[Part],
+    environment: Option<&str>,
+    errors: &[Problem],
+    format: Format,
+    console: &Console,
+) -> Result<()> {
     console.print(&match format {
-        Format::Json => parts.iter().map(|part| console.json_of_release(part.preview.json(), part.errors)).collect(),
-        Format::Markdown => comment::of(&releases(parts), environment, console),
-        Format::Text => text_of_all(parts, console.colours_stdout()),
-        Format::Summary => layout::text(&releases(parts), false, console.colours_stdout()),
+        Format::Markdown => comment::of(&releases(parts), environment, errors, console),
+        format => layout::text(&releases(parts), format != Format::Summary, console.colours_stdout()),
     })
 }
 
@@ -174,12 +175,8 @@ pub fn hidden_warning(count: usize) -> Problem {
 }
 
 /// Stands in for a plan that could not be made, so that a failed diff never looks like an empty one.
-pub fn print_failure(format: Format, errors: &[Problem], console: &Console) {
-    let _ = console.print(&match format {
-        Format::Json => console.json_of_release(json!({"version": JSON_VERSION}), errors),
-        Format::Markdown => comment::failure(errors, console),
-        Format::Text | Format::Summary => return,
-    });
+pub fn print_failure(format: Format, errors: &[Problem], console: &Console) -> Result<()> {
+    if format == Format::Markdown { console.print(&comment::failure(errors, console)) } else { Ok(()) }
 }
 
 impl<'a> Item<'a> {
@@ -236,7 +233,7 @@ impl<'a> Item<'a> {
                 deletions.map(|it| Self::new(&it.id, it.object.api_version(), Action::Delete, plan)).collect()
             }
             Step::Hook(run) => vec![Self::of_hook(run, plan, options)],
-            Step::Wait(_) | Step::CleanUp(_) => Vec::new(),
+            Step::Namespaces(_) | Step::Wait(_) | Step::CleanUp(_) => Vec::new(),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::outcome::Format;
 use super::story::LINE_CHARACTERS;
 use super::text::{escape_control, inert, shortened, table};
 use super::{Console, JSON_VERSION, identify, secrets};
@@ -10,20 +9,13 @@ use crate::health::{Addition, Health, Standing, story};
 use crate::history::{self, History, Revision};
 use crate::merge::Difference;
 use crate::object::Object;
-use crate::problem::{Problem, Result, some_of};
+use crate::problem::{Problem, some_of};
 
 /// An object of a revision, masked as a diff masks a new one.
 pub fn masked(object: Object) -> Object {
     let mut whole = Difference { path: Vec::new(), before: None, after: Some(object.0.clone()) };
     secrets::mask_differences(&object.id(), [&mut whole], [&object].into_iter());
     Object(whole.after.unwrap_or_default())
-}
-
-pub fn print_history(history: &History, format: Format, console: &Console) -> Result<()> {
-    console.print(&match format {
-        Format::Json => console.json_of_release(history_json(history), &[]),
-        Format::Text => history_text(history),
-    })
 }
 
 pub fn history_json(history: &History) -> Value {
@@ -119,13 +111,6 @@ impl Status<'_> {
             naming("changed outside a release", |it| it.differs_from.is_some()),
         ];
         faults.into_iter().flatten().map(Problem::new).collect()
-    }
-
-    pub fn print(&self, format: Format, errors: &[Problem], console: &Console) -> Result<()> {
-        console.print(&match format {
-            Format::Json => console.json_of_release(self.json(console), errors),
-            Format::Text => self.text(console),
-        })
     }
 
     /// How many objects are ready, have drifted, and differ from their release.

@@ -1,16 +1,16 @@
-//! Reads a release's input, and makes the plans that need no cluster.
+//! Reads a release's input.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Intent, Previous, Process, Release, Session};
+use super::{Control, Intent, Release, Session};
 use crate::event::{Event, Events};
 use crate::object::{Catalog, Manifest, Object, Origin, marks};
 use crate::plan::helm::{self, ReleaseName};
-use crate::plan::{DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, offline};
+use crate::plan::{DeployOptions, Desired, HookMode, Input, Policy, Purpose, Request, Role};
 use crate::problem::{Problem, Result};
-use crate::source::{self, Decryption, Destination, LiveCluster, Occasion, Source};
+use crate::source::{self, Destination, LiveCluster, Occasion, Source};
 use crate::survey;
 
 #[derive(Default)]
@@ -22,17 +22,6 @@ pub struct Loaded {
     pub is_dirty: bool,
 }
 
-/// Connects and loads, side by side unless the input has a chart, which is rendered for the cluster.
-pub async fn open(release: &Release, intent: &Intent, process: &Process) -> Result<(Session, Loaded)> {
-    if release.input.as_ref().is_none_or(|source| source.chart.is_none()) {
-        return Session::open_with(release, process, load_source(release.input.clone(), release, intent, process))
-            .await;
-    }
-    let session = Session::open(release, process).await?;
-    let loaded = load(&session, release, intent, &[], process).await?;
-    Ok((session, loaded))
-}
-
 /// The release's input. Only a chart makes use of `session`, which must have read the state of the release's tag,
 /// and of the CRDs that other releases have `brought` by then.
 pub async fn load(
@@ -40,7 +29,7 @@ pub async fn load(
     release: &Release,
     intent: &Intent,
     brought: &[Arc<Desired>],
-    process: &Process,
+    control: &Control,
 ) -> Result<Loaded> {
     let mut source = release.input.clone();
     if let Some(Source { chart: Some(chart), destination, .. }) = &mut source {
@@ -72,10 +61,10 @@ pub async fn load(
             }
         }
     }
-    load_source(source, release, intent, process).await
+    load_source(source, release, intent, control).await
 }
 
-fn release_name(policy: &Policy) -> Option<String> {
+pub(super) fn release_name(policy: &Policy) -> Option<String> {
     policy.from_helm.clone().or_else(|| policy.tag.clone())
 }
 
@@ -114,9 +103,8 @@ impl Session {
             None => {
                 let purpose = Purpose::Deploy { options: DeployOptions::default(), previous: Vec::new() };
                 let request = Request::new(purpose, Input::empty(&self.cluster.namespace), policy.clone());
-                // An environment creates Namespaces before it takes a lock.
-                let is_no_sign = |live: &Object| policy.membership.is_some() && live.id().is_namespace();
-                self.owned(&request).await?.0.iter().all(is_no_sign)
+                // A run creates Namespaces before it takes a lock, so they are no sign of an earlier release.
+                self.owned(&request).await?.0.iter().all(|live| live.id().is_namespace())
             }
         };
         Ok(if is_install { Occasion::Install } else { Occasion::Upgrade })
@@ -146,12 +134,12 @@ pub(super) async fn load_source(
     source: Option<Source>,
     release: &Release,
     intent: &Intent,
-    process: &Process,
+    control: &Control,
 ) -> Result<Loaded> {
     let Some(source) = source else { return Ok(Loaded::default()) };
-    let events = process.events.clone();
+    let events = control.events.clone();
     let Intent::Deploy { previous, .. } = intent else {
-        let manifests = process.spawn(move || read_input(&source, &events)).await?.manifests;
+        let manifests = control.spawn(move || read_input(&source, &events)).await?.manifests;
         if manifests.is_empty() {
             return Err(Problem::new("the input holds no objects").hint("check the paths").into());
         }
@@ -162,15 +150,11 @@ pub(super) async fn load_source(
         (previous.clone(), release.policy.tag.is_some() && release.policy.membership.is_none());
     let load = move || {
         let source::Loaded { manifests, empty_paths, .. } = read_input(&source, &events)?;
-        let previous = match previous {
-            Some(Previous::GitRevision(revision)) => source.load_at_revision(&revision)?,
-            Some(Previous::Paths(paths)) => source.with_paths(paths).as_earlier().load()?,
-            None => Vec::new(),
-        };
+        let previous = previous.map_or(Ok(Vec::new()), |previous| previous.load(&source))?;
         let commit = wants_commit.then(|| source.git_commit()).flatten();
         Ok(Loaded { manifests, empty_paths, previous, is_dirty: commit.is_some() && source.is_dirty(), commit })
     };
-    process.spawn(load).await
+    control.spawn(load).await
 }
 
 /// Resolves manifests against `catalog`. Two that only differed in a defaulted namespace are duplicates now.
@@ -195,26 +179,4 @@ pub fn scoped_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy, 
 
 pub fn offline_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy, events: &Events) -> Result<Input> {
     input(manifests, &Catalog::default(), namespace, policy, events)
-}
-
-/// The plan from the previous manifests to the input.
-pub async fn offline_plan(release: &Release, intent: &Intent, process: &Process) -> Result<Plan> {
-    release.events(process).send(Event::Destination { context: None, server: None });
-    let destination = Destination {
-        release_name: release_name(&release.policy),
-        compares_renderings: true,
-        ..Destination::offline(release.target.offline_namespace())
-    };
-    let source = release.input.clone().map(|source| Source { destination, decryption: Decryption::Never, ..source });
-    let Loaded { manifests, previous, .. } = load_source(source, release, intent, process).await?;
-    let resolve =
-        |manifests| offline_input(manifests, release.target.offline_namespace(), &release.policy, &process.events);
-    let (input, previous) = (resolve(manifests)?, resolve(previous)?);
-    let options = if let Intent::Deploy { options, .. } = intent { *options } else { Default::default() };
-    // What is bound, and what the tag owns, is only a guess here, so no slip is refused.
-    let options = DeployOptions { allow_data_loss: true, ..options };
-    let purpose = Purpose::Deploy { options, previous: Vec::new() };
-    let plan = offline::plan(Request::new(purpose, input, release.policy.clone()), &previous)?;
-    plan.warnings.iter().for_each(|warning| process.events.warn(warning.clone()));
-    Ok(plan)
 }

@@ -6,12 +6,11 @@ use std::time::Instant;
 
 use super::requests::Work;
 use super::{Options, Session, free_later, recovery};
-use crate::cluster::Error;
 use crate::execute::{self, Outcome};
 use crate::object::Id;
-use crate::plan::{self, Action, Depth, Input, Plan, Purpose, Request};
+use crate::plan::{Depth, Input, Plan, Purpose, Request};
 use crate::problem::{Failure, Problem, Result, some_of};
-use crate::state::{Lock, State, Unavailable};
+use crate::state::{Lock, Unavailable};
 
 impl Options {
     pub(super) fn depth(self) -> Depth {
@@ -20,8 +19,9 @@ impl Options {
 }
 
 impl Session {
-    /// An error means that none of the release's objects was touched.
-    pub(super) async fn carry_out(&self, work: &Work, options: Options) -> Result<Outcome> {
+    /// `early` was planned on this session's state. It is run unless another run has had the lock since. An error means
+    /// that none of the release's objects was touched.
+    pub(super) async fn carry_out(&self, work: &Work, early: Option<Plan>, options: Options) -> Result<Outcome> {
         let Some(state) = &self.state else {
             if options.require_lock {
                 return Err(Problem::new("--require-lock needs --gc-tag, since the lock is the tag's").into());
@@ -29,26 +29,14 @@ impl Session {
             if options.rollback_on_failure {
                 return Err(Problem::new("--rollback-on-failure needs --gc-tag, since the history is the tag's").into());
             }
-            return self.run_unrecorded(&self.plan(work, options.depth()).await?, options).await;
+            let plan = self.plan_unless(early, work, options).await?;
+            let outcome = self.run_unrecorded(&plan, options).await;
+            free_later(plan);
+            return outcome;
         };
-        // While another run is at work, what is read means nothing. Only a fault in the input is worth finding now.
-        let early = match work {
-            Work::FromHistory(..) if state.is_claimed() => None,
-            _ => Some(self.plan(work, options.depth()).await?),
-        };
-        self.carry_out_planned(work, early, options).await
-    }
-
-    /// `early` was planned on this session's state. It is run unless another run has had the lock since.
-    pub(super) async fn carry_out_planned(
-        &self,
-        work: &Work,
-        early: Option<Plan>,
-        options: Options,
-    ) -> Result<Outcome> {
-        let state = self.tag_state()?;
-        let needs_no_lock =
-            |plan: &&Plan| !state.is_claimed() && !plan.needs_lock(&state.history, state.lease.is_some());
+        // While another run is at work, what is read means nothing.
+        let early = if state.is_claimed() { None } else { Some(self.plan_unless(early, work, options).await?) };
+        let needs_no_lock = |plan: &&Plan| !plan.needs_lock(&state.history, state.lease.is_some());
         if let Some(plan) = early.as_ref().filter(needs_no_lock) {
             let mut outcome = self.run_unrecorded(plan, options).await?;
             recovery::explain_if_unchanged(plan, &mut outcome, options);
@@ -155,55 +143,14 @@ impl Session {
     }
 
     async fn without_lock(&self, plan: &Plan, options: Options, why: Unavailable) -> Result<Outcome> {
-        let state = self.tag_state()?;
-        let namespace = Id::of_namespace(&state.home.namespace);
-        let creates_home = plan.changes().any(|it| it.desired.id == namespace && it.change.action == Action::Create);
-        let lacking = if creates_home { "a lock" } else { "a lock or history" };
-        let what = format!("tag {:?} runs without {lacking}", state.home.tag);
+        let home = &self.tag_state()?.home;
+        let what = format!("tag {:?} runs without a lock or history", home.tag);
         let problem = match why {
             Unavailable::Forbidden(error) => error.during(what),
-            Unavailable::NoNamespace => Problem::new(format!("{what}: {namespace} does not exist")),
+            Unavailable::NoNamespace => Problem::new(format!("{what}: Namespace {} does not exist", home.namespace)),
         };
-        // A run that creates the namespace of its history is a first install, which has nothing to go back to anyway.
-        self.tolerate(
-            problem,
-            Options { rollback_on_failure: options.rollback_on_failure && !creates_home, ..options },
-        )?;
-        let mut outcome = self.run_unrecorded(plan, options).await?;
-        if options.rollback_on_failure && !outcome.problems.is_empty() {
-            outcome.problems.push(recovery::not_rolled_back(plan::recovery::FIRST_RELEASE));
-        }
-        if creates_home && self.cluster.stop_reason().is_none() {
-            // Without this, the first release could not be rolled back to.
-            if let Err(problem) = self.record_late(plan, &mut outcome, options, state).await {
-                self.events.warn(problem);
-            }
-        }
-        Ok(outcome)
-    }
-
-    async fn record_late(
-        &self,
-        plan: &Plan,
-        outcome: &mut Outcome,
-        options: Options,
-        state: &State,
-    ) -> Result<(), Problem> {
-        let Ok(lock) = Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? else {
-            return Ok(());
-        };
-        let record = async {
-            // If another run has been here meanwhile, its revision is the newer one.
-            if lock.was_undisturbed {
-                let (session, mut history) =
-                    (Self { cluster: lock.cluster.clone(), ..self.clone() }, state.history.clone());
-                session.record(plan, &mut history, &lock).await?;
-                session.close_revision(&mut history, outcome, options).await?;
-            }
-            Ok(())
-        };
-        let recorded: Result<(), Error> = record.await;
-        recorded.and(lock.release().await).map_err(|error| error.during("the release could not be recorded"))
+        self.tolerate(problem, options)?;
+        self.run_unrecorded(plan, options).await
     }
 
     /// Lock and history are extras, unless the user requires them.

@@ -39,7 +39,7 @@ impl Session {
         self.tolerate(error.during(format!("tag {:?} runs without history", lock.home.tag)), options).map(|()| None)
     }
 
-    pub(super) async fn record(&self, plan: &Plan, history: &mut History, lock: &Lock) -> Result<(), Error> {
+    async fn record(&self, plan: &Plan, history: &mut History, lock: &Lock) -> Result<(), Error> {
         let adoptions = history.adoptions(&self.cluster).await;
         self.store(plan.revision(history, &adoptions), history, lock).await
     }

@@ -12,7 +12,7 @@ use crate::plan::{Action, Depth, Plan, Purpose, recovery};
 use crate::problem::{Problem, Result, some_of};
 use crate::state::Lock;
 
-pub(super) fn not_rolled_back(why: &str) -> Problem {
+fn not_rolled_back(why: &str) -> Problem {
     Problem::new(format!("the release was not rolled back: {why}"))
 }
 

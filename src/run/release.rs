@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::saved::SavedPlan;
+use super::saved::SavedUpdate;
 use crate::cluster;
+use crate::fetch::Snapshot;
 use crate::history::Retention;
+use crate::object::Manifest;
 use crate::plan::{CleanOptions, DeleteOptions, DeployOptions, Policy};
+use crate::problem::Result;
 use crate::source::Source;
 
 /// What goes where.
@@ -44,7 +47,7 @@ pub enum Intent {
     },
     /// To this revision, or else to the last good one.
     Rollback(Option<u64>),
-    RunPlan(Arc<SavedPlan>),
+    RunPlan(Arc<SavedUpdate>),
     /// The input's objects, or without an input, all that the tag owns.
     Delete(DeleteOptions),
     Clean(CleanOptions),
@@ -59,4 +62,16 @@ pub enum Intent {
 pub enum Previous {
     Paths(Vec<String>),
     GitRevision(String),
+    /// The same paths, in a commit that all releases share.
+    Snapshot(Arc<Snapshot>),
+}
+
+impl Previous {
+    pub(super) fn load(self, source: &Source) -> Result<Vec<Manifest>> {
+        match self {
+            Self::Paths(paths) => source.with_paths(paths).as_earlier().load(),
+            Self::GitRevision(revision) => source.load_at_revision(&revision),
+            Self::Snapshot(snapshot) => source.load_at(snapshot),
+        }
+    }
 }

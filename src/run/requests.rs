@@ -50,7 +50,6 @@ impl Session {
         let (policy, namespace) = (release.policy.clone(), &self.cluster.namespace);
         let request = match intent {
             Intent::Deploy { options, .. } => {
-                self.check_pods_namespace()?;
                 let purpose = Purpose::Deploy { options: *options, previous: self.identities(loaded.previous) };
                 Request {
                     commit: loaded.commit,
@@ -75,17 +74,6 @@ impl Session {
             Intent::Clean(options) => clean::request(options, policy, &self.catalog, namespace)?,
         };
         Ok(Work::Fixed(Arc::new(request)))
-    }
-
-    /// Earlier releases of deploy took `default` where the pod now gives the namespace. Going on would move the app.
-    fn check_pods_namespace(&self) -> Result<(), Problem> {
-        let home = self.state.as_ref().and_then(|state| state.lease.as_ref()).map(|lease| lease.namespace());
-        if self.cluster.has_pods_namespace && home == Some("default") && self.cluster.state_namespace != "default" {
-            let what =
-                format!("the tag was deployed to the namespace default, and this pod's is {}", self.cluster.namespace);
-            return Err(Problem::new(what).hint("the context names none, so say which is meant with -n"));
-        }
-        Ok(())
     }
 
     pub(super) async fn look_up(&self, lookup: &Lookup, policy: Policy) -> Result<Request> {

@@ -1,4 +1,4 @@
-//! Saved plans: the input and the approved changes, for one cluster.
+//! Saved plans: the input and the approved changes, for each release on each cluster.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Session;
+use super::{Rollout, Session};
 use crate::cluster::Reader;
 use crate::event::Event;
-use crate::object::{Id, Object, Origin, kinds, secret};
+use crate::object::{Id, Object, Origin, kinds, secret, text};
 use crate::plan::approval::Approval;
 use crate::plan::{
     Approved, DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, Step, TakeOver,
@@ -20,18 +20,53 @@ use crate::problem::{Problem, Result, some_of};
 use crate::survey;
 
 const KIND: &str = "deploy plan";
-pub(super) const ENVIRONMENT_KIND: &str = "deploy environment plan";
-/// A plan has the lowest version that will do. A release of deploy that knows no takeovers, or no hooks, would skip
-/// them in silence.
-const VERSION: u64 = 3;
-const VERSION_WITHOUT_TAKEOVERS: u64 = 2;
-const VERSION_WITHOUT_HOOKS: u64 = 1;
+const VERSION: u64 = 4;
+/// Up to this version, a plan is one bare [`SavedUpdate`].
+const LAST_BARE_VERSION: u64 = 3;
+/// What the plan of an environment was called while it had a format of its own, whose only version is 1.
+const ENVIRONMENT_KIND: &str = "deploy environment plan";
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct SavedPlan {
     kind: String,
     version: u64,
+    /// Both are `None` for a release on its own.
+    pub(super) project: Option<String>,
+    pub(super) environment: Option<String>,
+    /// Tells the revisions that the plan has made, so that a second run of it can go on where the first stopped.
+    pub(super) rollout: String,
+    pub(super) releases: Vec<SavedRelease>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedRelease {
+    pub release: String,
+    pub cluster: String,
+    pub tag: String,
+    #[serde(flatten)]
+    pub step: SavedStep,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum SavedStep {
+    Update(Arc<SavedUpdate>),
+    Prune(Arc<Removal>),
+}
+
+/// The removal of a release that has left the file.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub(super) cluster: ClusterIdentity,
+    allow_cascade: bool,
+    #[serde(flatten)]
+    pub(super) approval: Approval,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedUpdate {
     cluster: ClusterIdentity,
     pub tag: Option<String>,
     tags: Vec<String>,
@@ -67,61 +102,58 @@ struct SavedObject {
 }
 
 impl SavedPlan {
+    pub(super) fn new(rollout: &Rollout, releases: Vec<SavedRelease>) -> Self {
+        let (project, environment) =
+            rollout.environment.as_ref().map(|it| (it.project.clone(), it.name.clone())).unzip();
+        Self { kind: KIND.to_owned(), version: VERSION, project, environment, rollout: rollout.id.clone(), releases }
+    }
+
+    /// Reads a plan of any format that was ever written.
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        serde_json::from_value(read_document(path, KIND, VERSION)?).map_err(|_| damaged(path))
+        let problem = |what: &str| Problem::new(what).at(path.display());
+        // serde's messages quote values, and a plan may hold Secrets.
+        let damaged = || {
+            let problem = problem("this is not a saved plan, or it is damaged").code("damaged-plan");
+            problem.hint("make one with `deploy diff --save-plan`")
+        };
+        let bytes = std::fs::read(path).map_err(|error| problem(&format!("cannot read the plan: {error}")))?;
+        let mut document: Value = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
+        match (document["kind"].as_str(), document["version"].as_u64()) {
+            (Some(KIND), Some(1..=LAST_BARE_VERSION)) => {
+                let tag = text(&document["tag"]).to_owned();
+                let mut release = json!({"release": "", "cluster": "", "tag": tag});
+                release["update"] = document;
+                document = json!({"rollout": "", "releases": [release]});
+            }
+            (Some(KIND), Some(VERSION)) | (Some(ENVIRONMENT_KIND), Some(1)) => {}
+            (Some(KIND | ENVIRONMENT_KIND), Some(other)) => {
+                let problem = problem(&format!("the plan has format {other}, and this deploy reads {VERSION}"));
+                return Err(problem.code("newer-plan").hint("upgrade deploy"));
+            }
+            _ => return Err(damaged()),
+        }
+        (document["kind"], document["version"]) = (json!(KIND), json!(VERSION));
+        serde_json::from_value(document).map_err(|_| damaged())
     }
 
+    /// The file has mode 0600 from its first byte, and appears whole or not at all.
     pub fn write(&self, path: &Path) -> Result<(), Problem> {
-        write_document(self, path)
+        let write = || -> std::io::Result<()> {
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&serde_json::to_vec_pretty(self)?)?;
+            file.persist(path).map(drop).map_err(|error| error.error)
+        };
+        write().map_err(|error| Problem::new(format!("cannot save the plan: {error}")).at(path.display()))
     }
 }
 
-/// serde's messages quote values, and a plan may hold Secrets.
-pub(super) fn damaged(path: &Path) -> Problem {
-    let problem = Problem::new("this is not a saved plan, or it is damaged").at(path.display());
-    problem.hint("make one with `deploy diff --save-plan`")
-}
-
-/// A plan of this kind, in a format up to `newest`.
-pub(super) fn read_document(path: &Path, kind: &str, newest: u64) -> Result<Value, Problem> {
-    let problem = |what: &str| Problem::new(what).at(path.display());
-    let bytes = std::fs::read(path).map_err(|error| problem(&format!("cannot read the plan: {error}")))?;
-    let document: Value = serde_json::from_slice(&bytes).map_err(|_| damaged(path))?;
-    match document["kind"].as_str() {
-        Some(found) if found == kind => check_format(&document, newest, path).map(|()| document),
-        Some(KIND) => Err(problem("this plan was made without --env").hint("leave out --env to run it")),
-        Some(ENVIRONMENT_KIND) => {
-            let hint = format!("add --env {}", crate::object::text(&document["environment"]));
-            Err(problem("this is the plan of a whole environment").hint(hint))
-        }
-        _ => Err(damaged(path)),
+impl Removal {
+    /// The plan overrules `policy` in all that it stores.
+    pub(super) fn policy(&self, policy: Policy) -> Policy {
+        let hooks = self.approval.hooks.map_or(HookMode::Skip, |hooks| hooks.mode);
+        Policy { hooks, allow_cascade: self.allow_cascade, ..policy }
     }
-}
-
-/// For one release's plan inside that of an environment.
-pub(super) fn check_version(document: &Value, path: &Path) -> Result<(), Problem> {
-    check_format(document, VERSION, path)
-}
-
-fn check_format(document: &Value, newest: u64, path: &Path) -> Result<(), Problem> {
-    match document["version"].as_u64().ok_or_else(|| damaged(path))? {
-        version if (1..=newest).contains(&version) => Ok(()),
-        later => {
-            let problem = Problem::new(format!("the plan has format {later}, and this deploy reads {newest}"));
-            Err(problem.at(path.display()).hint("upgrade deploy"))
-        }
-    }
-}
-
-/// The file has mode 0600 from its first byte, and appears whole or not at all.
-pub(super) fn write_document(document: &impl Serialize, path: &Path) -> Result<(), Problem> {
-    let write = || -> std::io::Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec_pretty(document)?)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(|error| Problem::new(format!("cannot save the plan: {error}")).at(path.display()))
 }
 
 impl Session {
@@ -131,7 +163,12 @@ impl Session {
         Approval::of(plan, &doomed, self.state.as_ref().map_or(0, |state| state.history.newest_number()))
     }
 
-    pub(super) async fn save(&self, plan: &Plan, with_secrets: bool) -> Result<SavedPlan> {
+    pub(super) async fn save_removal(&self, plan: &Plan) -> Result<Removal> {
+        let (cluster, approval) = futures::try_join!(self.identity(), self.approval(plan))?;
+        Ok(Removal { cluster, allow_cascade: plan.facts.policy().allow_cascade, approval })
+    }
+
+    pub(super) async fn save(&self, plan: &Plan, with_secrets: bool) -> Result<SavedUpdate> {
         let (request, approval) = (&plan.facts.request, self.approval(plan).await?);
         let hooks = plan
             .steps
@@ -152,13 +189,7 @@ impl Session {
             let object = if secrets.contains(&desired.id) { object } else { secret::fields::redacted(object) };
             SavedObject { origin: desired.origin.to_string(), selected: desired.role != Role::LeftOut, object }
         };
-        Ok(SavedPlan {
-            kind: KIND.to_owned(),
-            version: match () {
-                () if approval.takes_over() => VERSION,
-                () if plan.has_hooks() => VERSION_WITHOUT_TAKEOVERS,
-                () => VERSION_WITHOUT_HOOKS,
-            },
+        Ok(SavedUpdate {
             cluster: self.identity().await?,
             tag: request.policy.tag.clone(),
             tags: request.tags.iter().cloned().collect(),
@@ -181,7 +212,7 @@ impl Session {
     }
 
     /// The request that runs a saved plan as it stands. The plan overrules `policy` in all that it stores.
-    pub(super) async fn resume(&self, saved: &SavedPlan, policy: Policy) -> Result<Request> {
+    pub(super) async fn resume(&self, saved: &SavedUpdate, policy: Policy) -> Result<Request> {
         self.require_identity(&saved.cluster).await?;
         let hooks = saved.approval.hooks.map(|hooks| hooks.mode);
         let load = |SavedObject { origin, selected, object }: &SavedObject| {
@@ -216,7 +247,7 @@ impl Session {
 
     pub(super) async fn require_identity(&self, saved: &ClusterIdentity) -> Result<()> {
         let here = self.identity().await?;
-        // An earlier release saved the URL whole.
+        // A plan of version 1 may hold the URL with its credentials.
         let planned_for = crate::cluster::without_credentials(&saved.server);
         let is_same_cluster =
             saved.uid.as_ref().zip(here.uid.as_ref()).map_or(planned_for == here.server, |(a, b)| a == b);
@@ -232,7 +263,7 @@ impl Session {
         Ok(())
     }
 
-    pub(super) async fn identity(&self) -> Result<ClusterIdentity> {
+    async fn identity(&self) -> Result<ClusterIdentity> {
         let uid = match self.cluster.get(&kinds::namespaces(), "", "kube-system").await {
             Err(error) if error.is_forbidden() => None,
             found => found.map_err(|error| error.during("cannot identify the cluster"))?.map(|it| it.uid().to_owned()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::planning::Planning;
 use super::requests::Work;
-use super::{Process, Release};
+use super::{Control, Release};
 use crate::cluster::{Cluster, Resolved};
 use crate::event::{Event, Events};
 use crate::history::History;
@@ -26,38 +26,38 @@ pub struct Session {
 }
 
 impl Release {
-    pub(super) fn events(&self, process: &Process) -> Events {
-        process.events.of_release(self.policy.tag.as_deref().unwrap_or_default()).with_logs(!self.options.hides_logs)
+    /// For a release on its own, whose events need no label.
+    pub(super) fn tell_destination(&self, resolved: Option<&Resolved>, events: &Events) {
+        let (context, server) = (resolved.and_then(|it| it.context.as_deref()), resolved.map(|it| it.server.as_str()));
+        events.send(Event::Destination { context, server, tag: self.policy.tag.as_deref() });
     }
 }
 
 impl Session {
-    pub async fn open(release: &Release, process: &Process) -> Result<Self> {
-        Self::connect(Self::resolve(release, process).await?, release, process).await
+    pub async fn open(release: &Release, control: &Control) -> Result<Self> {
+        Self::connect(Self::resolve(release, control).await?, release, control).await
     }
 
     /// Tells where the release goes before anything else can fail.
-    async fn resolve(release: &Release, process: &Process) -> Result<Resolved> {
+    async fn resolve(release: &Release, control: &Control) -> Result<Resolved> {
         let resolved = release.target.resolve().await;
-        let known = resolved.as_ref().ok();
-        let (context, server) = (known.and_then(|it| it.context.as_deref()), known.map(|it| it.server.as_str()));
-        release.events(process).send(Event::Destination { context, server });
+        release.tell_destination(resolved.as_ref().ok(), &control.events);
         Ok(resolved?)
     }
 
-    async fn connect(resolved: Resolved, release: &Release, process: &Process) -> Result<Self> {
-        let cluster = Cluster::connect_to(resolved, &release.target, process.cancellation.clone())?;
-        Self::read(cluster, release.policy.tag.as_deref(), release.events(process)).await
+    async fn connect(resolved: Resolved, release: &Release, control: &Control) -> Result<Self> {
+        let cluster = Cluster::connect_to(resolved, &release.target, control.cancellation.clone())?;
+        Self::read(cluster, release.policy.tag.as_deref(), control.events.clone()).await
     }
 
     /// Connects while the input loads. A fault in the input is told first, since it is the user's to mend.
     pub async fn open_with<T>(
         release: &Release,
-        process: &Process,
+        control: &Control,
         loading: impl Future<Output = Result<T>>,
     ) -> Result<(Self, T)> {
-        let resolved = Self::resolve(release, process).await;
-        let connecting = async { Self::connect(resolved?, release, process).await };
+        let resolved = Self::resolve(release, control).await;
+        let connecting = async { Self::connect(resolved?, release, control).await };
         let (loaded, session) = futures::try_join!(loading, async { Ok(connecting.await) })?;
         Ok((session?, loaded))
     }
@@ -79,10 +79,10 @@ impl Session {
         Self { cluster, events, catalog: Arc::new(catalog), state: None, shared: None }
     }
 
-    /// The session of one release of an environment, on this connection.
-    pub(super) fn for_release(&self, release: &Release, label: &str, state: State) -> Self {
+    /// The session of one release of a rollout, on this connection.
+    pub(super) fn for_release(&self, release: &Release, label: &str, state: Option<State>) -> Self {
         let events = self.events.of_release(label).with_logs(!release.options.hides_logs);
-        Self { cluster: self.cluster.for_release(&release.target), events, state: Some(state), ..self.clone() }
+        Self { cluster: self.cluster.for_release(&release.target), events, state, ..self.clone() }
     }
 
     pub fn tag_state(&self) -> Result<&State> {
@@ -121,6 +121,14 @@ impl Session {
         };
         // Boxed, like the executor, since each caller's future would otherwise hold a copy and fill a thread's stack.
         self.reading(Box::pin(plan)).await
+    }
+
+    pub(super) fn announce_preview(&self, plan: &Plan) {
+        if let Some(holder) = self.state.as_ref().and_then(|state| state.holder(&self.cluster)) {
+            let what = format!("{holder} is changing this tag right now, so the plan may be out of date");
+            self.events.warn(Problem::new(what).code("tag-is-locked"));
+        }
+        self.announce(plan);
     }
 
     /// Tells the user of a plan that is final.

@@ -1,6 +1,6 @@
-//! Several releases in one process, on a real API server.
+//! Several runs in one process, on a real API server.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reqwest::Method;
@@ -11,16 +11,17 @@ use crate::cluster::Settings;
 use crate::event::{Event, Listener};
 use crate::lab::Lab;
 use crate::plan::{DeployOptions, Policy};
+use crate::report::environment::Ending;
 use crate::source::Source;
 
-/// What was done, as `RELEASE: OBJECT`.
+/// The names of the objects that were written.
 #[derive(Default)]
 struct Journal(Mutex<Vec<String>>);
 
 impl Listener for Journal {
-    fn hear(&self, release: &str, event: Event) {
+    fn hear(&self, _: &str, event: Event) {
         if let Event::Done(id, _) = event {
-            self.0.lock().unwrap().push(format!("{release}: {}", id.name));
+            self.0.lock().unwrap().push(id.name.clone());
         }
     }
 }
@@ -46,39 +47,43 @@ fn release(lab: &Lab, tag: &str) -> Release {
 }
 
 #[test]
-fn one_release_loses_its_lock_and_the_other_goes_on() {
+fn one_run_loses_its_lock_another_is_cancelled_and_the_third_goes_on() {
     let (lab, journal) = (Lab::start(), Arc::new(Journal::default()));
-    let process = Process { cancellation: Cancellation::default(), events: Events::new(journal.clone()) };
-    let [loser, other] = ["loser", "other"].map(|tag| release(&lab, tag));
+    let control = || Control { cancellation: Cancellation::default(), events: Events::new(journal.clone()) };
+    let [loser, cancelled, other] = ["loser", "cancelled", "other"].map(|tag| (release(&lab, tag), control()));
     let patch = async |path: String, body| {
         let api = lab.api.clone();
         tokio::task::spawn_blocking(move || api.ok(Method::PATCH, &path, &body)).await.unwrap();
     };
-    let deploy = async |release: &Release| {
+    let deploy = async |(release, control): &(Release, Control)| {
         let intent = Intent::Deploy { options: DeployOptions::default(), previous: None };
-        let Ok(Report::Run(outcome)) = run(release, &intent, Mode::Execute, &process).await else {
-            panic!("it did not start")
-        };
+        let (mut report, _) =
+            Box::pin(run(Rollout::of_one(release.clone(), intent), Mode::Execute, control)).await.unwrap();
+        let Ending::Ran { outcome, .. } = report.entries.remove(0).ending else { panic!("it did not start") };
         outcome.problems.iter().map(Problem::to_string).collect::<Vec<_>>()
     };
     let steal_lock = async {
-        while journal.0.lock().unwrap().len() < 2 {
+        while journal.0.lock().unwrap().len() < 3 {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         let name = crate::history::Home { tag: "loser".to_owned(), namespace: String::new() }.name();
         let lease = format!("/apis/coordination.k8s.io/v1/namespaces/default/leases/{name}");
         patch(lease, json!({"spec": {"holderIdentity": "someone else"}})).await;
+        cancelled.1.cancellation.cancel();
     };
     let lose = async {
-        let (problems, ()) = tokio::join!(deploy(&loser), steal_lock);
+        let (lost, stopped, ()) = tokio::join!(deploy(&loser), deploy(&cancelled), steal_lock);
         patch("/api/v1/namespaces/default/configmaps/other-first".to_owned(), json!({"data": {"go": "yes"}})).await;
-        problems
+        [lost, stopped].concat()
     };
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let both =
         async { tokio::time::timeout(Duration::from_secs(120), async { tokio::join!(lose, deploy(&other)) }).await };
-    assert_eq!(runtime.block_on(both).unwrap(), (vec!["this run lost the tag's lock".to_owned()], Vec::new()));
+    assert_eq!(
+        runtime.block_on(both).unwrap(),
+        (vec!["this run lost the tag's lock".to_owned(), "interrupted".to_owned()], Vec::new())
+    );
     let mut done = journal.0.lock().unwrap().clone();
     done.sort();
-    assert_eq!(done, ["loser: loser-first", "other: other-first", "other: other-second"]);
+    assert_eq!(done, ["cancelled-first", "loser-first", "other-first", "other-second"]);
 }

@@ -169,7 +169,7 @@ fn a_takeover_can_be_approved_and_is_refused_once_helm_has_moved_on() {
 
     site.with("diff --from-helm app --save-plan plan", &[&settings]).exits(10);
     let plan: Value = serde_json::from_slice(&std::fs::read(site.folder.path().join("plan")).unwrap()).unwrap();
-    assert_eq!(plan["version"], 3);
+    assert_eq!(plan["releases"][0]["update"]["helm"]["release"], "app");
     site.sorts(&[&settings], &[&dropped], || site.run("update --plan plan").ok());
     assert_eq!(site.live(&settings)["data"], json!({"key": "value"}));
     assert!(!is_visible(&site, 1) && !is_visible(&site, 2));

@@ -105,7 +105,7 @@ fn a_damaged_or_newer_plan_is_a_clear_error() {
     let site = planned();
     let plan = fs::read_to_string(site.folder.path().join("plan")).unwrap();
     site.write("cut", &plan[..plan.len() / 2]);
-    site.write("newer", &plan.replace("\"version\": 1", "\"version\": 99"));
+    site.write("newer", &plan.replace("\"version\": 4", "\"version\": 99"));
     site.run("update --plan cut").exits(1).says("damaged");
     site.run("update --plan newer").exits(1).says("format 99");
     site.run("update --plan plan --gc-tag other").exits(1).says("not made for tag");

@@ -4,47 +4,31 @@ use std::sync::Arc;
 
 use super::clusters::Contexts;
 use super::flags::{self, EnvArgs};
+use super::{Inputs, Scope};
 use crate::cli::context::Context;
-use crate::cli::{Command, update};
+use crate::cli::update;
 use crate::cluster::Settings;
 use crate::event::Event;
 use crate::plan::{DeployOptions, Policy};
 use crate::problem::{Failure, Problem, Result, suggestion};
 use crate::project::{self, Placement, Project};
-use crate::run::environment::{Environment, Member, Prune, Target};
-use crate::run::{Intent, Process, Release};
-use crate::source::Source;
+use crate::run::{Environment, Intent, Member, Prune, Release, Rollout, Target};
 
-/// What a command wants of an environment.
 pub struct Assembly<'a> {
     pub context: &'a Context,
-    pub command: &'a Command,
-    pub process: &'a Process,
     pub choice: &'a EnvArgs,
-    pub inputs: Inputs,
-    pub needs_cluster: bool,
-    pub prunes: bool,
-}
-
-/// Whose inputs are read.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Inputs {
-    None,
-    /// None either, and `--release` may name a release that has left the file.
-    Deployed,
-    Selected,
-    /// Those of the releases that stay, when others are deleted.
-    Unselected,
-    All,
+    /// What the flags ask of each release.
+    pub asked: (Release, Intent),
+    pub scope: Scope,
 }
 
 impl Assembly<'_> {
-    pub fn name(&self) -> &str {
+    fn name(&self) -> &str {
         self.choice.env.as_deref().unwrap_or_default()
     }
 
     /// Checks the names that the command line gives, and the paths that the run will read.
-    pub fn of_today(&self, project: &Project) -> Result<Environment> {
+    pub fn of_today(&self, project: &Project) -> Result<Rollout> {
         let environment = project.environment(self.name())?;
         let (top, mut problems) = (format!("/environments/{}", self.name()), Vec::new());
         let clusters: Vec<&str> = environment.clusters.iter().map(|cluster| cluster.name.as_str()).collect();
@@ -53,7 +37,7 @@ impl Assembly<'_> {
             problems.push(problem.at(project.place(&format!("{top}/clusters"))).hint(suggestion(name, &clusters)));
         }
         // Only the cluster knows the name of a release that has left the file.
-        let may_have_left = matches!(self.inputs, Inputs::Unselected | Inputs::Deployed);
+        let may_have_left = matches!(self.scope.inputs, Inputs::Unselected | Inputs::Deployed);
         for name in self.absent_releases(&environment).filter(|_| !may_have_left) {
             let problem = Problem::new(format!("environment {} has no release {name:?}", self.name()));
             problems.push(match project.release_names().contains(&name.as_str()) {
@@ -62,7 +46,7 @@ impl Assembly<'_> {
             });
         }
         let is_read = |it: &&Placement| {
-            matches!(self.inputs, Inputs::Selected | Inputs::All)
+            matches!(self.scope.inputs, Inputs::Selected | Inputs::All)
                 && self.is_selected(it)
                 && self.is_chosen(&environment.clusters[it.cluster].name)
         };
@@ -70,22 +54,18 @@ impl Assembly<'_> {
             problems.extend((!problems.contains(&problem)).then_some(problem));
         }
         Failure::check(problems)?;
-        let asked = self.command.asked(self.context)?;
-        self.check_variables(project, &environment, asked.0.input.as_ref())?;
-        if self.needs_cluster {
-            self.process.events.send(Event::Note(format!("{}, environment {}", project.file, environment.name)));
+        self.check_variables(project, &environment)?;
+        if self.scope.needs_cluster {
+            self.context.events().send(Event::Note(format!("{}, environment {}", project.file, environment.name)));
         }
-        self.assemble(project, &environment, &asked)
+        self.assemble(project, &environment)
     }
 
     /// A variable that nothing can read was meant for something else, such as a chart's values.
-    fn check_variables(
-        &self,
-        project: &Project,
-        environment: &project::Environment,
-        flags: Option<&Source>,
-    ) -> Result<(), Problem> {
-        let Some(flags) = flags.filter(|_| matches!(self.inputs, Inputs::Selected | Inputs::All)) else {
+    fn check_variables(&self, project: &Project, environment: &project::Environment) -> Result<(), Problem> {
+        let Some(flags) =
+            self.asked.0.input.as_ref().filter(|_| matches!(self.scope.inputs, Inputs::Selected | Inputs::All))
+        else {
             return Ok(());
         };
         let Some(variable) = flags.jsonnet.external.iter().chain(&flags.jsonnet.arguments).next() else {
@@ -99,13 +79,8 @@ impl Assembly<'_> {
     }
 
     /// The environment of an earlier deployfile, if that has it.
-    pub fn of_the_past(&self, project: &Project) -> Result<Option<Environment>> {
-        let asked = self.command.asked(self.context)?;
-        project
-            .environment(self.name())
-            .ok()
-            .map(|environment| self.assemble(project, &environment, &asked))
-            .transpose()
+    pub fn of_the_past(&self, project: &Project) -> Result<Option<Rollout>> {
+        project.environment(self.name()).ok().map(|environment| self.assemble(project, &environment)).transpose()
     }
 
     fn absent_releases<'a>(&'a self, environment: &'a project::Environment) -> impl Iterator<Item = &'a String> {
@@ -120,21 +95,16 @@ impl Assembly<'_> {
         self.choice.only_cluster.is_empty() || self.choice.only_cluster.contains(cluster)
     }
 
-    fn assemble(
-        &self,
-        project: &Project,
-        environment: &project::Environment,
-        asked: &(Release, Intent),
-    ) -> Result<Environment> {
+    fn assemble(&self, project: &Project, environment: &project::Environment) -> Result<Rollout> {
         let chosen = || environment.clusters.iter().enumerate().filter(|(_, cluster)| self.is_chosen(&cluster.name));
-        if self.needs_cluster && chosen().count() > 1 {
+        if self.scope.needs_cluster && chosen().count() > 1 {
             flags::refuse_for_several_clusters(&self.context.invocation);
         }
         let contexts = Contexts::new(project, &self.context.connection);
         let (mut targets, mut problems) = (Vec::new(), Vec::new());
         for (at, cluster) in chosen() {
             let located = || Ok::<_, Failure>((contexts.settings(cluster)?, contexts.foreign_tags(environment, at)?));
-            let (settings, foreign_tags) = match self.needs_cluster.then(located) {
+            let (settings, foreign_tags) = match self.scope.needs_cluster.then(located) {
                 None => (self.context.connection.clone(), Default::default()),
                 Some(Ok(located)) => located,
                 Some(Err(failure)) => {
@@ -143,11 +113,11 @@ impl Assembly<'_> {
                 }
             };
             let label = if environment.clusters.len() > 1 { format!("{}/", cluster.name) } else { String::new() };
-            let place = |placement: &Placement| self.place(asked.clone(), placement, &settings);
+            let place = |placement: &Placement| self.place(placement, &settings);
             let here = environment.placements.iter().filter(|placement| placement.cluster == at);
             let members = here.map(|placement| self.member(project, placement, place(placement), &label)).collect();
             let (release, intent) = place(&environment.defaults[at]);
-            if self.prunes && release.policy.skip_gc {
+            if self.scope.prunes && release.policy.skip_gc {
                 let problem = Problem::new("--prune-releases deletes, and skipGc says to delete nothing");
                 return Err(problem.hint("leave it out, or pass --skip-gc=false").into());
             }
@@ -157,41 +127,36 @@ impl Assembly<'_> {
             // What a filter leaves of a release must not be deleted as a whole.
             let filter = if matches!(intent, Intent::Delete(_)) { release.policy.filter } else { Default::default() };
             let options = if let Intent::Delete(options) = intent { options } else { Default::default() };
-            let removal = (Release { input: None, policy: Policy { filter, ..policy }, ..release }, options);
+            let removal = Some((Release { input: None, policy: Policy { filter, ..policy }, ..release }, options));
             let (name, place, stage) = (cluster.name.clone(), project.place(&cluster.pointer), cluster.stage);
             targets.push(Target { name, label, place, stage, settings, members, foreign_tags, removal });
         }
         Failure::check(problems)?;
         let named: Vec<String> = self.absent_releases(environment).cloned().collect();
-        Ok(Environment {
+        let prune = match () {
+            () if self.scope.prunes => Prune::All,
+            () if named.is_empty() => Prune::Nothing,
+            () => Prune::Named(named),
+        };
+        let environment = Environment {
             project: project.name.clone(),
             name: environment.name.clone(),
             tag_prefix: project.tag_prefix(&environment.name),
             directory: project.directory.clone(),
-            targets,
-            prune: match () {
-                () if self.prunes => Prune::All,
-                () if named.is_empty() => Prune::Nothing,
-                () => Prune::Named(named),
-            },
-            rollout: format!("{:016x}", fastrand::u64(..)),
-            has_chosen_clusters: !self.choice.only_cluster.is_empty(),
-        })
+        };
+        let has_chosen_clusters = !self.choice.only_cluster.is_empty();
+        Ok(Rollout { prune, has_chosen_clusters, ..Rollout::new(Some(environment), targets) })
     }
 
     /// What the command line asks, for one release on one cluster.
-    fn place(
-        &self,
-        (mut release, intent): (Release, Intent),
-        placement: &Placement,
-        cluster: &Settings,
-    ) -> (Release, Intent) {
+    fn place(&self, placement: &Placement, cluster: &Settings) -> (Release, Intent) {
+        let (mut release, intent) = self.asked.clone();
         let (invocation, mut own) = (&self.context.invocation, placement.options());
         own.keep_pvcs.get_or_insert(true);
         if invocation.has("plan") {
             // A saved plan has also settled which data goes.
             own = own.only(|id| !update::SETTLED_BY_A_PLAN.contains(&id) && id != "keep_pvcs");
-        } else if matches!(self.command, Command::Update(_) | Command::Diff(_)) {
+        } else if self.scope.inputs == Inputs::All {
             release.policy.from_helm = placement.helm_release().map(str::to_owned);
         }
         release.target = Settings { namespace: Some(placement.namespace.clone()), ..cluster.clone() };
@@ -201,12 +166,12 @@ impl Assembly<'_> {
 
     fn member(&self, project: &Project, placement: &Placement, asked: (Release, Intent), label: &str) -> Member {
         let ((mut release, mut intent), is_selected) = (asked, self.is_selected(placement));
-        let is_read = match self.inputs {
+        let is_read = match self.scope.inputs {
             Inputs::Selected => is_selected,
             Inputs::Unselected => !is_selected,
             inputs => inputs == Inputs::All,
         };
-        let events = self.process.events.of_release(&format!("{label}{}", placement.release));
+        let events = self.context.events().of_release(&format!("{label}{}", placement.release));
         release.input = release.input.filter(|_| is_read).map(|flags| {
             let mut source = placement.source(&project.directory, flags);
             source.warn = if is_selected { Arc::new(move |problem| events.warn(problem)) } else { Arc::new(drop) };

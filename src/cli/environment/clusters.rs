@@ -1,7 +1,7 @@
 //! From a cluster of the deployfile to a context of the kubeconfig. The current context is never used.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::cluster::{ContextEntry, Settings, is_same_server, without_credentials};
 use crate::problem::{Failure, Problem, Result, some_of, suggestion};
@@ -91,6 +91,8 @@ impl<'a> Contexts<'a> {
                 .hint("remove one, or correct its context or server")
                 .into());
         }
+        let here = environment.placements.iter().filter(|placement| placement.cluster == cluster);
+        let by_tag: HashMap<&String, _> = here.map(|placement| (&placement.tag, placement)).collect();
         let (mut tags, mut clashes) = (HashSet::new(), Vec::new());
         for name in self.project.environment_names().into_iter().filter(|name| *name != environment.name) {
             let other = self.project.environment(name)?;
@@ -99,7 +101,7 @@ impl<'a> Contexts<'a> {
                 if is_here[theirs.cluster].unwrap_or(theirs.tag.starts_with(&prefix)) {
                     tags.insert(theirs.tag.clone());
                 }
-                let ours = environment.placements.iter().find(|it| it.cluster == cluster && it.tag == theirs.tag);
+                let ours = by_tag.get(&theirs.tag);
                 clashes.extend(ours.filter(|_| is_here[theirs.cluster] == Some(true)).map(|ours| {
                     let what = format!(
                         "release {}: environment {name} has the tag {} on the same cluster, so each would delete the other's objects",

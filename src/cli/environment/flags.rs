@@ -6,7 +6,7 @@ use clap::{ArgAction, ValueHint};
 
 use crate::cli::parse::{Invocation, usage_error};
 
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None)]
 pub struct EnvArgs {
     /// Work on this environment of the deployfile, which says what goes where

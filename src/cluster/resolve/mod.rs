@@ -20,9 +20,6 @@ pub struct Resolved {
     pub server: String,
     pub(super) url: Uri,
     pub namespace: String,
-    /// A context without a namespace was used, and the pod gave one other than `default`. Earlier versions took
-    /// `default` then, so a tag may have its state there.
-    pub has_pods_namespace: bool,
     pub(super) memory: Memory,
     pub(super) cluster: Cluster,
     pub(super) account: User,
@@ -151,7 +148,6 @@ impl Settings {
             server: cluster.server.clone(),
             url,
             namespace: namespace.to_owned(),
-            has_pods_namespace: !context_name.is_empty() && named.is_none() && namespace != "default",
             memory: self.memory.clone(),
             cluster,
             account,

@@ -104,17 +104,3 @@ fn a_server_picks_its_one_context() {
     let settings = Settings { memory: Memory::default(), ..settings };
     assert_eq!(settings.context_for_server("https://THERE.test/").unwrap(), "there");
 }
-
-#[test]
-fn a_namespace_that_the_pod_gives_to_a_context_is_marked() {
-    let (folder, some) = (folder(), |text: &str| Some(text.to_owned()));
-    let is_marked = |settings: Settings, file: &Kubeconfig, pod_namespace| {
-        settings.select(file, pod(&folder, "10.0.0.1", pod_namespace).as_ref()).unwrap().has_pods_namespace
-    };
-    let file = kubeconfig(&folder);
-    assert!(is_marked(Settings::default(), &file, "ci"));
-    assert!(!is_marked(Settings::default(), &file, "default"));
-    assert!(!is_marked(Settings::default(), &Kubeconfig::default(), "ci"));
-    assert!(!is_marked(Settings { namespace: some("ci"), ..Settings::default() }, &file, "ci"));
-    assert!(!is_marked(Settings { context: some("namespace-only"), ..Settings::default() }, &file, "ci"));
-}

@@ -256,6 +256,7 @@ pub fn outline(plan: &Plan) -> String {
     let mut lines = Vec::new();
     for step in &plan.steps {
         let members: Vec<String> = match step {
+            Step::Namespaces(all) => all.iter().map(|it| format!("Create {} first", it.id())).collect(),
             Step::Apply(applies) => {
                 let changes = applies.iter().filter(|apply| apply.change.action != Action::Unchanged);
                 changes.map(|it| format!("{:?} {}", it.change.action, it.desired.id)).collect()

@@ -50,7 +50,11 @@ impl Labeller {
     }
 
     /// The document of a single run, with the release's name, destination, warnings and errors.
+    /// That of a release on its own is the whole document, and gets those when it is printed.
     pub fn release_json(&self, subject: &Subject, mut document: Value, errors: &[Problem]) -> Value {
+        if subject.is_alone() {
+            return document;
+        }
         let spell =
             |problems: &[Problem]| problems.iter().map(|it| (it.code, self.console.spell(it))).collect::<Vec<_>>();
         for (key, value) in crate::object::entries(&subject.json()) {
@@ -89,7 +93,6 @@ impl Listener for Labeller {
         // The console tells objects apart by identity, and two clusters have the same ones.
         let label = |id: &Id| Id { kind: format!("[{release}] {}", id.kind), ..id.clone() };
         match event {
-            Event::Destination { .. } => {}
             Event::Started(writes) => {
                 let mut state = self.state();
                 state.waits.remove(release);

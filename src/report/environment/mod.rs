@@ -1,4 +1,4 @@
-//! What a command did, or would do, to each release of an environment.
+//! What a command did, or would do, to each release of a rollout, and how that is printed.
 
 mod listener;
 
@@ -19,9 +19,9 @@ use crate::problem::{Failure, Problem, Result};
 const FOLDER_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 /// One release on one cluster.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Subject {
-    /// Like `api`, or `eu/api` if the environment has several clusters.
+    /// Like `api`, or `eu/api` if the environment has several clusters. It is empty for a release on its own.
     pub label: String,
     pub release: String,
     pub cluster: String,
@@ -30,13 +30,15 @@ pub struct Subject {
     pub server: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Report {
-    pub environment: String,
+    /// `None` for a release on its own.
+    pub environment: Option<String>,
     pub entries: Vec<Entry>,
     /// The releases that have left the deployfile, and stay deployed.
     pub left: Vec<Subject>,
-    /// A plan may not run, so no release has started.
-    pub is_refused: bool,
+    /// Those that belong to no single release.
+    pub errors: Vec<Problem>,
 }
 
 pub struct Entry {
@@ -44,16 +46,15 @@ pub struct Entry {
     pub ending: Ending,
 }
 
-/// `namespaces` are those that are created for the release, and belong to no tag.
 pub enum Ending {
     Planned {
         plan: Box<Plan>,
         errors: Vec<Problem>,
-        namespaces: Vec<String>,
         removes_history: bool,
     },
     Ran {
         outcome: Box<Outcome>,
+        /// Those that were created for the release, and belong to no tag.
         namespaces: Vec<String>,
     },
     /// None of its objects was touched.
@@ -62,6 +63,10 @@ pub enum Ending {
 }
 
 impl Subject {
+    fn is_alone(&self) -> bool {
+        self.label.is_empty()
+    }
+
     /// The same problems, each led by the release's label.
     pub fn own(&self, failure: Failure) -> Failure {
         Failure(failure.0.into_iter().map(|problem| labelled(&self.label, problem)).collect())
@@ -92,7 +97,7 @@ impl Subject {
 }
 
 fn labelled(label: &str, problem: Problem) -> Problem {
-    Problem { what: format!("[{label}] {}", problem.what), ..problem }
+    if label.is_empty() { problem } else { Problem { what: format!("[{label}] {}", problem.what), ..problem } }
 }
 
 impl Entry {
@@ -112,6 +117,22 @@ impl Entry {
         matches!(self.ending, Ending::Planned { removes_history: true, .. })
     }
 
+    fn created_namespaces(&self) -> Option<Vec<String>> {
+        match &self.ending {
+            Ending::Planned { plan, .. } => Some(plan.undeclared_namespaces()),
+            Ending::Ran { namespaces, .. } => Some(namespaces.clone()),
+            Ending::Refused(_) | Ending::NotStarted(_) => None,
+        }
+    }
+
+    /// A release on its own has none.
+    fn title(&self) -> String {
+        let namespaces = self.created_namespaces().into_iter().flatten();
+        let created: String = namespaces.map(|name| format!(", creating its namespace {name}")).collect();
+        let removed = if self.removes_history() { ", removing its history" } else { "" };
+        if self.subject.is_alone() { String::new() } else { self.subject.title() + &created + removed }
+    }
+
     fn result(&self) -> &'static str {
         match self.ending {
             Ending::Planned { .. } if self.has_succeeded() => "planned",
@@ -124,8 +145,33 @@ impl Entry {
 }
 
 impl Report {
-    pub fn new(environment: &str) -> Self {
-        Self { environment: environment.to_owned(), entries: Vec::new(), left: Vec::new(), is_refused: false }
+    pub fn new(environment: Option<String>) -> Self {
+        Self { environment, ..Self::default() }
+    }
+
+    /// Stands in for a report that could not be made, so that a failure never looks like an empty result.
+    pub fn of_failure(environment: Option<String>, failure: Failure) -> Self {
+        Self { errors: failure.0, ..Self::new(environment) }
+    }
+
+    /// For a plan that no run has made, such as the comparison of two revisions.
+    pub fn of_plan(plan: Plan) -> Self {
+        let ending = Ending::Planned { plan: Box::new(plan), errors: Vec::new(), removes_history: false };
+        Self { entries: vec![Entry { subject: Subject::default(), ending }], ..Self::default() }
+    }
+
+    /// Whether any release has got as far as its first step.
+    pub fn has_run(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.ending, Ending::Ran { .. }))
+    }
+
+    /// Whether there is nothing to print but its problems.
+    fn is_only_problems(&self) -> bool {
+        match &self.entries[..] {
+            [] => !self.errors.is_empty(),
+            [only] => only.subject.is_alone() && matches!(only.ending, Ending::Refused(_) | Ending::NotStarted(_)),
+            _ => false,
+        }
     }
 
     pub fn has_writes(&self) -> bool {
@@ -134,9 +180,10 @@ impl Report {
             .any(|it| it.removes_history() || matches!(&it.ending, Ending::Planned { plan, .. } if plan.has_writes()))
     }
 
-    /// Every release's problems, each with its label.
+    /// Every release's problems, each with its label, and then those of the whole.
     pub fn problems(&self) -> Vec<Problem> {
-        self.entries.iter().flat_map(|entry| entry.subject.own(Failure(entry.problems().to_vec())).0).collect()
+        let own = self.entries.iter().flat_map(|entry| entry.subject.own(Failure(entry.problems().to_vec())).0);
+        own.chain(self.errors.iter().cloned()).collect()
     }
 
     /// Gives `show` each plan as a part of one preview.
@@ -145,17 +192,8 @@ impl Report {
             self.entries.iter().map(|it| it.subject.own(Failure(it.problems().to_vec()))).collect();
         let no_plan = Plan::default();
         let parts = self.entries.iter().zip(&errors).map(|(entry, errors)| {
-            let (plan, namespaces) = match &entry.ending {
-                Ending::Planned { plan, namespaces, .. } => (&**plan, &namespaces[..]),
-                _ => (&no_plan, &[][..]),
-            };
-            let created: String = namespaces.iter().map(|name| format!(", creating its namespace {name}")).collect();
-            let removed = if entry.removes_history() { ", removing its history" } else { "" };
-            Part {
-                title: entry.subject.title() + &created + removed,
-                preview: Preview::new(plan, options),
-                errors: &errors.0,
-            }
+            let plan = if let Ending::Planned { plan, .. } = &entry.ending { plan } else { &no_plan };
+            Part { title: entry.title(), preview: Preview::new(plan, options), errors: &errors.0 }
         });
         show(&parts.collect::<Vec<_>>())
     }
@@ -177,8 +215,10 @@ impl Report {
                     _ => json!({}),
                 };
                 self.print_entries(self.entries.iter().zip(parts).map(document).collect(), labeller)?;
+            } else if self.is_only_problems() {
+                preview::print_failure(format, &self.problems(), labeller.console())?;
             } else {
-                preview::print_all(parts, Some(&self.environment), format, labeller.console())?;
+                preview::print_all(parts, self.environment.as_deref(), &self.errors, format, labeller.console())?;
             }
             Ok(parts.iter().any(|part| part.preview.has_differences())
                 || self.entries.iter().any(Entry::removes_history))
@@ -195,6 +235,16 @@ impl Report {
             };
             return self.print_entries(self.entries.iter().map(document).collect(), labeller);
         }
+        match &self.entries[..] {
+            _ if self.is_only_problems() => Ok(()),
+            [Entry { subject, ending: Ending::Ran { outcome, .. } }] if subject.is_alone() => {
+                outcome::print_text(outcome, labeller.console())
+            }
+            _ => self.print_table(labeller),
+        }
+    }
+
+    fn print_table(&self, labeller: &Labeller) -> Result<()> {
         let (mut text, colour) = (String::new(), labeller.console().colours_stdout());
         let mut rows = vec![["RELEASE", "CLUSTER", "RESULT", "DETAILS"].map(str::to_owned)];
         for entry @ Entry { subject, ending } in &self.entries {
@@ -222,7 +272,7 @@ impl Report {
     fn print_entries(&self, documents: Vec<Value>, labeller: &Labeller) -> Result<()> {
         let complete = |(entry, mut document): (&Entry, Value)| {
             document["result"] = json!(entry.result());
-            if let Ending::Planned { namespaces, .. } | Ending::Ran { namespaces, .. } = &entry.ending {
+            if let Some(namespaces) = entry.created_namespaces() {
                 document["createdNamespaces"] = json!(namespaces);
             }
             if entry.removes_history() {
@@ -233,8 +283,13 @@ impl Report {
         self.print_json(self.entries.iter().zip(documents).map(complete).collect(), &self.problems(), labeller)
     }
 
-    /// The one document of a command under `--env`.
-    pub fn print_json(&self, releases: Vec<Value>, errors: &[Problem], labeller: &Labeller) -> Result<()> {
+    /// The one document of a command. For a release on its own, that is the release's.
+    pub fn print_json(&self, mut releases: Vec<Value>, errors: &[Problem], labeller: &Labeller) -> Result<()> {
+        if self.environment.is_none() {
+            let mut document = releases.pop().unwrap_or_default();
+            document["version"] = json!(JSON_VERSION);
+            return labeller.console().print(&labeller.console().json_of_release(document, errors));
+        }
         let left: Vec<Value> = self.left.iter().map(Subject::json).collect();
         let document = json!({"version": JSON_VERSION, "environment": self.environment, "releases": releases, "leftReleases": left});
         labeller.console().print(&labeller.console().json_with_problems(document, errors))
@@ -243,8 +298,9 @@ impl Report {
     /// The text of each release under its title.
     pub fn print_sections(sections: Vec<(&Subject, String)>, labeller: &Labeller) -> Result<()> {
         let colour = labeller.console().colours_stdout();
-        let section = |(subject, body): (&Subject, String)| {
-            text::Line::heading('=', inert(&subject.title())).render(colour) + &body
+        let section = |(subject, body): (&Subject, String)| match subject.is_alone() {
+            true => body,
+            false => text::Line::heading('=', inert(&subject.title())).render(colour) + &body,
         };
         labeller.console().print(&sections.into_iter().map(section).collect::<Vec<_>>().join("\n"))
     }

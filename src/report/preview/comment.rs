@@ -61,13 +61,13 @@ pub fn failure(errors: &[Problem], console: &Console) -> String {
     head("the diff failed", console.destination(), console.problem_lines(errors))
 }
 
-pub fn of(releases: &[Release], environment: Option<&str>, console: &Console) -> String {
+pub fn of(releases: &[Release], environment: Option<&str>, errors: &[Problem], console: &Console) -> String {
     let mut problems = Vec::new();
     for release in releases.iter().filter(|it| !it.errors.is_empty()) {
         problems.extend(release.heading());
         problems.extend(console.problem_lines(release.errors).into_iter().filter(|line| line.sign == '-'));
     }
-    problems.extend(console.problem_lines(&[]));
+    problems.extend(console.problem_lines(errors));
     // The console knows only where the last release goes. Titles say it for each.
     let destination = console.destination().filter(|_| releases.iter().all(|it| it.title.is_empty()));
     let destination = destination.or_else(|| environment.map(|name| format!("environment {name}")));

@@ -1,4 +1,4 @@
-//! The releases that run on one cluster: what each is asked for, their order, and those that have left the file.
+//! The releases that run on one cluster, and what each is asked for.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,18 +6,18 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::opening::{Connected, Preloaded};
-use super::saved::Removal;
-use super::{Environment, Member, Prune, Target};
+use super::{loads_at_once, order};
 use crate::history::Status;
 use crate::object::Object;
-use crate::plan::siblings::{self, FormerTags, Roster, Sibling};
-use crate::plan::{Desired, Input, Plan, Policy, TakeOver};
+use crate::plan::siblings::{self, Roster, Sibling};
+use crate::plan::{Desired, Input, Plan, TakeOver};
 use crate::problem::{Failure, Problem, Result};
 use crate::report::environment::Subject;
 use crate::run::loading::{self, Loaded};
-use crate::run::requests::{Lookup, Work};
-use crate::run::{Intent, Options, Process, Session};
-use crate::state::{Directory, State};
+use crate::run::requests::Work;
+use crate::run::saved::Removal;
+use crate::run::{Control, Intent, Member, Options, Rollout, Session, Target};
+use crate::state::State;
 use crate::survey::Shared;
 
 pub(super) struct Group {
@@ -25,7 +25,8 @@ pub(super) struct Group {
     /// It has no tag.
     pub session: Session,
     pub runs: Vec<Run>,
-    pub roster: Arc<Roster>,
+    /// `None` for a release on its own.
+    pub roster: Option<Arc<Roster>>,
     /// The releases that have left the file, and stay.
     pub left: Vec<Subject>,
 }
@@ -40,31 +41,53 @@ pub(super) struct Run {
     /// For a release that has left the file, what a saved plan allows.
     pub saved: Option<Arc<Removal>>,
     pub has_left: bool,
-    /// The Namespaces to create before the lock is taken.
+    /// The Namespaces that it needs and that are missing, as they would be created.
     pub namespaces: Vec<Object>,
-    pub plan: Result<Plan>,
+    pub plan: PlanState,
+}
+
+#[derive(Default)]
+pub(super) enum PlanState {
+    #[default]
+    NotPlanned,
+    Planned(Box<Plan>),
+    Failed(Failure),
+}
+
+impl PlanState {
+    pub fn get(&self) -> Option<&Plan> {
+        if let Self::Planned(plan) = self { Some(plan) } else { None }
+    }
+
+    pub fn get_mut(&mut self) -> Option<&mut Plan> {
+        if let Self::Planned(plan) = self { Some(plan) } else { None }
+    }
 }
 
 pub(super) struct Grouping<'a> {
-    pub environment: &'a Environment,
+    pub rollout: &'a Rollout,
     pub target: &'a Target,
-    pub process: &'a Process,
+    pub control: &'a Control,
+    /// That of the deployfile.
     pub commit: &'a Option<String>,
     pub is_dirty: bool,
 }
 
 impl Grouping<'_> {
-    pub async fn group(
-        self,
-        Connected { session, states, directory }: Connected,
-        loads: Vec<Preloaded>,
-    ) -> Result<Group> {
-        let members = &self.target.members;
+    pub async fn group(self, connected: Connected, loads: Vec<Preloaded>) -> Result<Group> {
+        let (Connected { session, states, directory }, members) = (connected, &self.target.members);
         let subject = |member: &Member| self.subject(&session, &member.name, member.tag());
-        let open =
-            |(member, state): (&Member, State)| session.for_release(&member.release, &subject(member).label, state);
+        let open = |(member, state): (&Member, Option<State>)| {
+            session.for_release(&member.release, &subject(member).label, state)
+        };
         let sessions: Vec<Session> = members.iter().zip(states).map(open).collect();
-        let needs = transitive_needs(members);
+        // These find their objects by the tag alone, so a mistyped one finds nothing.
+        if self.rollout.lone_release().is_some_and(|release| release.input.is_none())
+            && matches!(members[0].intent, Intent::Rollback(_) | Intent::Test | Intent::Delete(_))
+        {
+            sessions[0].warn_of_unknown_tag().await;
+        }
+        let (needs, former) = (order::direct_needs(members), self.find_former(&session, directory.as_ref()));
         let works = self.works(&session, &sessions, loads, &needs).await?;
         let (mut siblings, mut runs, mut problems) = (Vec::new(), Vec::new(), Vec::new());
         for ((member, own), work) in members.iter().zip(sessions).zip(works) {
@@ -85,17 +108,17 @@ impl Grouping<'_> {
             }
         }
         Failure::check(problems)?;
-        order(&mut runs, members, &needs);
-        let (left, former) = self.see_to_former(&session, &directory, &mut runs)?;
-        let roster = Arc::new(Roster::new(siblings, former));
+        order::link(&mut runs, members, &needs);
+        let left = self.add_removals(&session, former.releases, &mut runs)?;
+        let roster = self.rollout.environment.as_ref().map(|_| Arc::new(Roster::new(siblings, former.tags)));
         // A saved plan has been through this check, and has since lost the values of Secrets that it does not write.
         if members.iter().any(|it| it.is_selected && matches!(it.intent, Intent::Deploy { .. })) {
-            Failure::check(roster.conflicts())?;
+            Failure::check(roster.iter().flat_map(|roster| roster.conflicts()).collect())?;
         }
         Ok(Group { stage: self.target.stage, session, runs, roster, left })
     }
 
-    fn subject(&self, session: &Session, release: &str, tag: &str) -> Subject {
+    pub(super) fn subject(&self, session: &Session, release: &str, tag: &str) -> Subject {
         Subject { server: Some(session.cluster.server.clone()), ..self.target.subject(release, tag) }
     }
 
@@ -106,15 +129,22 @@ impl Grouping<'_> {
         session: &Session,
         sessions: &[Session],
         loads: Vec<Preloaded>,
-        needs: &[BTreeSet<usize>],
+        needs: &[Vec<usize>],
     ) -> Result<Vec<Result<Work>>> {
         let (members, shared) = (&self.target.members, survey_for_charts(session, sessions, &loads).await?);
         let (mut works, mut loads) = (Vec::<Result<Work>>::new(), loads.into_iter());
+        // For each member, those that it needs, directly or not, and that define kinds.
+        let mut definers: Vec<BTreeSet<usize>> = Vec::new();
         while works.len() < members.len() {
+            let own_definitions =
+                |at: usize| works[at].iter().filter_map(Work::wanted).flat_map(Input::own_definitions);
+            for needs in needs[works.len()..].iter().take_while(|needs| needs.iter().all(|&it| it < works.len())) {
+                let direct = needs.iter().copied().filter(|&at| own_definitions(at).next().is_some());
+                definers.push(needs.iter().flat_map(|&at| &definers[at]).copied().chain(direct).collect());
+            }
             let definitions = |at: usize, only_running: bool| -> Vec<Arc<Desired>> {
-                let needed = needs[at].iter().filter(|&&other| members[other].is_selected || !only_running);
-                let inputs = needed.filter_map(|&other| works[other].as_ref().ok()?.wanted());
-                inputs.flat_map(Input::definitions).cloned().collect()
+                let needed = definers[at].iter().filter(|&&other| members[other].is_selected || !only_running);
+                needed.flat_map(|&other| own_definitions(other)).cloned().collect()
             };
             let work = async |(at, loaded): (usize, Preloaded)| {
                 let (own, brought) =
@@ -123,23 +153,21 @@ impl Grouping<'_> {
                 self.check_tanka(&members[at], &session.cluster.server).await?;
                 let loaded = match loaded {
                     Some(loaded) => loaded?,
-                    None => Box::pin(loading::load(&own, release, intent, &brought, self.process)).await?,
+                    None => Box::pin(loading::load(&own, release, intent, &brought, self.control)).await?,
                 };
                 let own = Session { catalog: siblings::with_kinds(&own.catalog, &definitions(at, false)), ..own };
-                let mut work = Box::pin(own.work(
-                    release,
-                    intent,
-                    Loaded { commit: self.commit.clone(), is_dirty: self.is_dirty, ..loaded },
-                ))
-                .await?;
+                let loaded = match self.commit {
+                    Some(commit) => Loaded { commit: Some(commit.clone()), is_dirty: self.is_dirty, ..loaded },
+                    None => loaded,
+                };
+                let mut work = Box::pin(own.work(release, intent, loaded)).await?;
                 if let Work::Fixed(request) = &mut work {
                     Arc::make_mut(request).input.brought = brought;
                 }
                 Ok(work)
             };
-            let due = (works.len()..members.len()).take_while(|&at| needs[at].iter().all(|&it| it < works.len()));
-            let level: Vec<_> =
-                stream::iter(due.zip(&mut loads)).map(work).buffered(Target::loads_at_once()).collect().await;
+            let due = works.len()..definers.len();
+            let level: Vec<_> = stream::iter(due.zip(&mut loads)).map(work).buffered(loads_at_once()).collect().await;
             works.extend(level);
         }
         Ok(works)
@@ -147,8 +175,9 @@ impl Grouping<'_> {
 
     /// A Tanka environment names its own cluster, and the deployfile must not send it to another.
     async fn check_tanka(&self, member: &Member, server: &str) -> Result<()> {
-        let Some(source) = member.release.input.clone().filter(|_| member.is_selected) else { return Ok(()) };
-        for binding in self.process.spawn(move || source.tanka_bindings()).await? {
+        let is_placed = member.is_selected && self.rollout.environment.is_some();
+        let Some(source) = member.release.input.clone().filter(|_| is_placed) else { return Ok(()) };
+        for binding in self.control.spawn(move || source.tanka_bindings()).await? {
             let hint = "correct the Tanka environment's spec, or leave the release out of this environment";
             binding.check(self.target.settings.context.as_deref(), server).map_err(|problem| problem.hint(hint))?;
             // Under plain flags the lock and the history are in the environment's namespace too.
@@ -158,67 +187,6 @@ impl Grouping<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Adds a run for each release that has left the file and is to be removed. Returns the others.
-    fn see_to_former(
-        &self,
-        session: &Session,
-        directory: &Directory,
-        runs: &mut Vec<Run>,
-    ) -> Result<(Vec<Subject>, FormerTags)> {
-        let (Environment { project, name: environment, tag_prefix, .. }, members) =
-            (self.environment, &self.target.members);
-        let mut former = FormerTags { prefix: Some(tag_prefix.clone()), ..FormerTags::default() };
-        let (mut left, current) = (Vec::new(), Vec::from_iter(0..runs.len()));
-        for state in directory.states() {
-            let tag = state.home.tag.clone();
-            former.with_history.insert(tag.clone());
-            let is_taken = self.target.foreign_tags.contains(&tag) || members.iter().any(|member| member.tag() == tag);
-            let name = state.history.release_in(project, environment, tag_prefix).filter(|_| !is_taken);
-            let Some(mut subject) = name.map(|name| self.subject(session, name, &tag)) else { continue };
-            if members.iter().any(|member| member.name == subject.release) {
-                subject.label = format!("{} ({tag})", subject.label);
-            }
-            former.left.insert(tag);
-            match self.removal(session, &subject, state)? {
-                Some(run) => runs.push(Run { after: current.clone(), ..run }),
-                None => left.push(subject),
-            }
-        }
-        for Subject { label, tag, .. } in &left {
-            let problem =
-                Problem::new(format!("release {label} has left the deployfile, and is still deployed as tag {tag}"));
-            session
-                .events
-                .warn(problem.hint(format!("`deploy update --env {environment} --prune-releases` removes it")));
-        }
-        Ok((left, former))
-    }
-
-    /// The run that removes a release which has left the file, if that is asked for.
-    fn removal(&self, session: &Session, subject: &Subject, state: State) -> Result<Option<Run>> {
-        let saved = match &self.environment.prune {
-            Prune::All => None,
-            Prune::Named(names) if names.contains(&subject.release) => None,
-            Prune::Approved(all) => match all.iter().find(|it| (&it.0, &it.1) == (&subject.cluster, &subject.tag)) {
-                Some((.., saved)) if saved.approval.revision == state.history.newest_number() => Some(saved.clone()),
-                Some(_) => {
-                    let problem = Problem::new("it has been released since the plan to remove it was made");
-                    return Err(subject.own(problem.hint("make a new plan and review it again").into()));
-                }
-                None => return Ok(None),
-            },
-            Prune::Nothing | Prune::Named(_) => return Ok(None),
-        };
-        let (mut release, options) = self.target.removal.clone();
-        release.target.namespace = Some(state.home.namespace.clone());
-        let policy = Policy { tag: Some(subject.tag.clone()), ..release.policy.clone() };
-        let policy = if let Some(saved) = &saved { saved.policy(policy) } else { policy };
-        let work = Work::FromHistory(Lookup::Uninstall(options), Box::new(policy));
-        let run =
-            Run::new(subject.clone(), session.for_release(&release, &subject.label, state), work, release.options);
-        Ok(Some(Run { saved, has_left: true, ..run }))
     }
 }
 
@@ -237,32 +205,6 @@ async fn survey_for_charts(
     let namespaces = charts().map(|own| own.cluster.namespace.clone()).collect();
     let survey = async { Ok(Shared::take_whole(&session.cluster, &session.catalog, tags, namespaces).await?) };
     Ok(Some(Arc::new(session.reading(survey).await?)))
-}
-
-/// For each member, the positions of all that it needs, directly or not.
-fn transitive_needs(members: &[Member]) -> Vec<BTreeSet<usize>> {
-    let mut all: Vec<BTreeSet<usize>> = Vec::new();
-    for member in members {
-        let direct = (0..all.len()).filter(|&at| member.needs.contains(&members[at].name));
-        all.push(direct.flat_map(|at| all[at].iter().copied().chain([at])).collect());
-    }
-    all
-}
-
-/// An update goes after what it needs, and a rollback or a deletion before. The first of two is waited for.
-fn order(runs: &mut [Run], members: &[Member], needs: &[BTreeSet<usize>]) {
-    let selected: Vec<usize> = (0..members.len()).filter(|&at| members[at].is_selected).collect();
-    for (user, &member) in selected.iter().enumerate() {
-        for needed in (0..user).filter(|&at| needs[member].contains(&selected[at])) {
-            let (first, second) = match members[member].intent {
-                Intent::Deploy { .. } | Intent::RunPlan(_) => (needed, user),
-                Intent::Rollback(_) | Intent::Delete(_) => (user, needed),
-                Intent::Clean(_) | Intent::Test | Intent::Inspect => continue,
-            };
-            runs[first].work.policy_mut().wait = true;
-            runs[second].after.push(first);
-        }
-    }
 }
 
 /// A kubeconfig may not show that two environments share a cluster, but the tag's history does.
@@ -294,13 +236,17 @@ fn warn_of_absence(member: &Member, target: &Target, session: &Session) {
     }
 }
 
-impl Run {
-    fn new(subject: Subject, session: Session, work: Work, options: Options) -> Self {
-        let (after, namespaces, plan) = (Vec::new(), Vec::new(), Err(Failure(Vec::new())));
-        Self { subject, session, work, options, after, saved: None, has_left: false, namespaces, plan }
+impl Group {
+    /// While another run is at work, what is read means nothing. A release on its own holds up no other, so of that one
+    /// only a fault in the input counts before it has the lock.
+    pub fn is_judged_under_its_lock(&self) -> bool {
+        self.roster.is_none() && self.runs.iter().flat_map(|run| &run.session.state).any(State::is_claimed)
     }
+}
 
-    pub fn input(&self) -> Option<&Input> {
-        self.work.wanted()
+impl Run {
+    pub fn new(subject: Subject, session: Session, work: Work, options: Options) -> Self {
+        let (after, namespaces, plan) = Default::default();
+        Self { subject, session, work, options, after, saved: None, has_left: false, namespaces, plan }
     }
 }

@@ -6,133 +6,151 @@ use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, stream};
 
 use super::group::{Group, Grouping};
-use super::{Environment, Member, Prune, Target, all};
-use crate::cluster::{Cluster, Reader, Stop};
+use super::{all, from_history, loads_at_once};
+use crate::cluster::{Cluster, Reader, Resolved, Stop};
 use crate::event::Event;
 use crate::history::Membership;
 use crate::object::kinds;
 use crate::problem::{Failure, Problem, Result, suggestion};
 use crate::run::loading::{self, Loaded};
-use crate::run::{Intent, Process, Session};
+use crate::run::{Control, Environment, Member, Prune, Rollout, Session, Target};
 use crate::state::{Directory, State};
 
 /// A cluster that has answered.
 pub(super) struct Connected {
     pub session: Session,
-    /// In the order of the target's members.
-    pub states: Vec<State>,
-    pub directory: Directory,
+    /// In the order of the target's members. One without a tag has none.
+    pub states: Vec<Option<State>>,
+    /// Every tag of the cluster. A release on its own does not ask for them.
+    pub directory: Option<Directory>,
 }
 
-pub(super) async fn open(environment: &mut Environment, process: &Process) -> Result<Vec<Group>> {
-    let (rollout, directory) = (environment.rollout.clone(), environment.directory.clone());
-    for member in environment.targets.iter_mut().flat_map(|target| &mut target.members) {
-        let (project, name) = (environment.project.clone(), environment.name.clone());
-        let membership =
-            Membership { project, environment: name, release: member.name.clone(), rollout: rollout.clone() };
-        member.release.policy.membership = Some(membership);
-    }
-    let targets = &environment.targets;
-    let commit =
-        process.spawn(move || Ok((crate::fetch::git_head(&directory), crate::fetch::git_is_dirty(&directory))));
-    let connecting = join_all(targets.iter().map(|target| Box::pin(connect(target, process))));
-    let (loads, connections) = futures::join!(join_all(targets.iter().map(|it| load(it, process))), connecting);
-    let faults = targets.iter().zip(&loads).flat_map(|(target, loads)| load_faults(target, loads));
-    let mut problems: Vec<Problem> = faults.collect();
-    let connections = all(connections).map_err(|failure| problems.extend(failure.0)).unwrap_or_default();
-    if process.cancellation.is_cancelled() {
+pub(super) async fn open(rollout: &mut Rollout, control: &Control) -> Result<Vec<Group>> {
+    // An environment asks git once, for all its releases.
+    let directory = rollout.environment.as_ref().map(|environment| environment.directory.clone());
+    let commit = control.spawn(move || {
+        Ok(directory.and_then(|it| Some((crate::fetch::git_head(&it)?, crate::fetch::git_is_dirty(&it)))))
+    });
+    enrol(rollout);
+    let opened = Box::pin(load_and_connect(rollout, control)).await;
+    if control.cancellation.is_cancelled() {
         return Err(Problem::new(Stop::Interrupted).into());
     }
-    Failure::check(problems)?;
-    check_distinct(targets, &connections).await?;
+    let (loads, connections) = opened?;
+    check_distinct(&rollout.targets, &connections).await?;
+    from_history::select(rollout, &connections, &control.events)?;
 
-    for (target, connected) in environment.targets.iter_mut().zip(&connections) {
-        let planned =
-            target.members.iter_mut().zip(&connected.states).filter(|(it, _)| matches!(it.intent, Intent::RunPlan(_)));
-        for (member, _) in planned.filter(|(_, state)| state.history.is_made_by(&rollout)) {
-            member.is_selected = false;
-            process
-                .events
-                .send(Event::Note(format!("[{}{}] the plan has been carried out already", target.label, member.name)));
-        }
-    }
-    let (environment, targets, (commit, is_dirty)) = (&*environment, &environment.targets, commit.await?);
-    let is_dirty = is_dirty && commit.is_some();
+    let (rollout, (commit, is_dirty)) = (&*rollout, commit.await?.unzip());
     let group = |((target, connected), loads)| {
-        Box::pin(Grouping { environment, target, process, commit: &commit, is_dirty }.group(connected, loads))
+        let grouping = Grouping { rollout, target, control, commit: &commit, is_dirty: is_dirty == Some(true) };
+        Box::pin(grouping.group(connected, loads))
     };
-    let groups = targets.iter().zip(connections).zip(loads).map(group);
-    let groups = all(join_all(groups).await)?;
-    if let Prune::Named(names) = &environment.prune {
-        let is_found = |name: &&String| groups.iter().flat_map(|it| &it.runs).any(|it| it.subject.release == **name);
-        if let Some(name) = names.iter().find(|name| !is_found(name)) {
-            let known = targets.iter().flat_map(|target| &target.members).map(|member| member.name.as_str());
-            let known = known.chain(groups.iter().flat_map(|group| &group.left).map(|left| left.release.as_str()));
-            let problem = Problem::new(format!("environment {} has no release {name:?}", environment.name));
-            return Err(problem.hint(suggestion(name, &Vec::from_iter(BTreeSet::from_iter(known)))).into());
-        }
-    }
+    let groups = all(join_all(rollout.targets.iter().zip(connections).zip(loads).map(group)).await)?;
+    check_names(rollout, &groups)?;
     Ok(groups)
+}
+
+/// Makes the revisions of each release name its environment and this rollout.
+fn enrol(rollout: &mut Rollout) {
+    let Some(Environment { project, name, .. }) = &rollout.environment else { return };
+    for member in rollout.targets.iter_mut().flat_map(|target| &mut target.members) {
+        let (project, environment, release) = (project.clone(), name.clone(), member.name.clone());
+        member.release.policy.membership =
+            Some(Membership { project, environment, release, rollout: rollout.id.clone() });
+    }
+}
+
+/// Both go on side by side. A fault in an input is told first, since it is the user's to mend.
+async fn load_and_connect(rollout: &Rollout, control: &Control) -> Result<(Vec<Vec<Preloaded>>, Vec<Connected>)> {
+    let resolved = join_all(rollout.targets.iter().map(|target| resolve(rollout, target, control))).await;
+    let loading = async { all(join_all(rollout.targets.iter().map(|target| load(target, control))).await) };
+    let connect = async |(target, resolved): (&Target, Result<Resolved, Problem>)| {
+        let connected = async { Box::pin(connect(rollout, target, resolved?, control)).await }.await;
+        connected
+            .map_err(|failure| if rollout.environment.is_some() { about_cluster(target, failure) } else { failure })
+    };
+    let connecting = async { Ok(all(join_all(rollout.targets.iter().zip(resolved).map(connect)).await)) };
+    let (loads, connections) = futures::try_join!(loading, connecting)?;
+    Ok((loads, connections?))
+}
+
+/// Only a cluster knows the name of a release that has left the file.
+fn check_names(rollout: &Rollout, groups: &[Group]) -> Result<(), Problem> {
+    let (Prune::Named(names), Some(environment)) = (&rollout.prune, &rollout.environment) else { return Ok(()) };
+    let is_found = |name: &&String| groups.iter().flat_map(|it| &it.runs).any(|it| it.subject.release == **name);
+    let Some(name) = names.iter().find(|name| !is_found(name)) else { return Ok(()) };
+    let known = rollout.targets.iter().flat_map(|target| &target.members).map(|member| member.name.as_str());
+    let known = known.chain(groups.iter().flat_map(|group| &group.left).map(|left| left.release.as_str()));
+    let problem = Problem::new(format!("environment {} has no release {name:?}", environment.name));
+    Err(problem.code("unknown-release").hint(suggestion(name, &Vec::from_iter(BTreeSet::from_iter(known)))))
 }
 
 /// `None` for a release with a chart, which is rendered once the cluster has answered.
 pub(super) type Preloaded = Option<Result<Loaded>>;
 
-async fn load(target: &Target, process: &Process) -> Vec<Preloaded> {
-    let load = async |Member { release, intent, .. }: &Member| match &release.input {
-        Some(source) if source.chart.is_some() => None,
-        source => Some(Box::pin(loading::load_source(source.clone(), release, intent, process)).await),
-    };
-    stream::iter(&target.members).map(load).buffered(Target::loads_at_once()).collect().await
-}
-
 /// A release that does not run need not load, though without it nothing can be deleted.
-fn load_faults<'a>(target: &'a Target, loads: &'a [Preloaded]) -> impl Iterator<Item = Problem> + 'a {
-    let failures = target.members.iter().zip(loads).filter(|(member, _)| member.is_selected);
-    let failures = failures.filter_map(|(member, loaded)| Some((member, loaded.as_ref()?.as_ref().err()?.clone())));
-    failures.flat_map(|(member, failure)| target.subject(&member.name, member.tag()).own(failure).0)
-}
-
-async fn connect(target: &Target, process: &Process) -> Result<Connected> {
-    let connect = async {
-        let resolved = target.settings.resolve().await?;
-        let context = resolved.context.as_ref().map_or("no context".to_owned(), |name| format!("context {name}"));
-        process.events.send(Event::Note(format!("cluster {}: {context}, server {}", target.name, resolved.server)));
-        let cluster = Cluster::connect_to(resolved, &target.settings, process.cancellation.clone())?;
-        let homes: Vec<String> =
-            target.members.iter().map(|it| cluster.for_release(&it.release.target).state_namespace).collect();
-        let namespaces = Vec::from_iter(homes.iter().map(String::as_str).collect::<BTreeSet<_>>());
-        let read = async {
-            let (catalog, directory) = futures::try_join!(cluster.discover(), Directory::read(&cluster, &namespaces))?;
-            let state = async |(member, home): (&Member, &String)| match directory.is_complete {
-                true => Ok(directory.state(member.tag(), home)),
-                false => State::read(&cluster, member.tag(), home).await,
-            };
-            let states = try_join_all(target.members.iter().zip(&homes).map(state)).await?;
-            Ok::<_, Problem>((catalog, directory, states))
-        };
-        let (catalog, directory, states) = cluster.unless_stopped(read).await.map_err(Problem::new)??;
-        Ok::<_, Failure>(Connected {
-            session: Session::new(cluster, catalog, process.events.clone()),
-            states,
-            directory,
-        })
-    };
-    let about_cluster = |problem: Problem| {
-        let way_out = "check the kubeconfig and the network. --only-cluster runs on the other clusters alone";
-        let way_out = match () {
-            () if target.settings.in_cluster => "inCluster works only in a pod, with its service account mounted",
-            () if target.label.is_empty() => "check the kubeconfig and the network",
-            () => way_out,
-        };
-        Problem {
-            what: format!("cluster {}: {}", target.name, problem.what),
-            place: problem.place.or_else(|| Some(target.place.clone())),
-            hint: problem.hint.or_else(|| Some(way_out.to_owned())),
-            ..problem
+async fn load(target: &Target, control: &Control) -> Result<Vec<Preloaded>> {
+    let load = async |member @ Member { release, intent, .. }: &Member| {
+        if release.input.as_ref().is_some_and(|source| source.chart.is_some()) {
+            return Ok(None);
+        }
+        match Box::pin(loading::load_source(release.input.clone(), release, intent, control)).await {
+            Err(failure) if member.is_selected => Err(target.subject(&member.name, member.tag()).own(failure)),
+            loaded => Ok(Some(loaded)),
         }
     };
-    connect.await.map_err(|failure| Failure(failure.0.into_iter().map(about_cluster).collect()))
+    all(stream::iter(&target.members).map(load).buffered(loads_at_once()).collect().await)
+}
+
+/// Tells where the releases go before anything else can fail.
+async fn resolve(rollout: &Rollout, target: &Target, control: &Control) -> Result<Resolved, Problem> {
+    let resolved = target.settings.resolve().await;
+    if let Some(release) = rollout.lone_release() {
+        release.tell_destination(resolved.as_ref().ok(), &control.events);
+    } else if let Ok(Resolved { context, server, .. }) = &resolved {
+        let context = context.as_ref().map_or("no context".to_owned(), |name| format!("context {name}"));
+        control.events.send(Event::Note(format!("cluster {}: {context}, server {server}", target.name)));
+    }
+    resolved
+}
+
+/// The Leases are read before anything is listed, so a run that slips in between is noticed.
+async fn connect(rollout: &Rollout, target: &Target, resolved: Resolved, control: &Control) -> Result<Connected> {
+    let cluster = Cluster::connect_to(resolved, &target.settings, control.cancellation.clone())?;
+    let homes: Vec<String> =
+        target.members.iter().map(|it| cluster.for_release(&it.release.target).state_namespace).collect();
+    let read_states = async {
+        let namespaces = Vec::from_iter(homes.iter().map(String::as_str).collect::<BTreeSet<_>>());
+        let directory = match rollout.environment {
+            Some(_) => Some(Directory::read(&cluster, &namespaces).await?),
+            None => None,
+        };
+        let state = async |(member, home): (&Member, &String)| match (member.tag(), &directory) {
+            ("", _) => Ok(None),
+            (tag, Some(directory)) if directory.is_complete => Ok(Some(directory.state(tag, home))),
+            (tag, _) => State::read(&cluster, tag, home).await.map(Some),
+        };
+        let states = try_join_all(target.members.iter().zip(&homes).map(state)).await?;
+        Ok::<_, Problem>((directory, states))
+    };
+    let read = cluster.unless_stopped(async { futures::try_join!(cluster.discover(), read_states) }).await;
+    let (catalog, (directory, states)) = read.map_err(Problem::new)??;
+    Ok(Connected { session: Session::new(cluster, catalog, control.events.clone()), states, directory })
+}
+
+fn about_cluster(target: &Target, failure: Failure) -> Failure {
+    let way_out = match () {
+        () if target.settings.in_cluster => "inCluster works only in a pod, with its service account mounted",
+        () if target.label.is_empty() => "check the kubeconfig and the network",
+        () => "check the kubeconfig and the network. --only-cluster runs on the other clusters alone",
+    };
+    let place = |problem: Problem| Problem {
+        what: format!("cluster {}: {}", target.name, problem.what),
+        place: problem.place.or_else(|| Some(target.place.clone())),
+        hint: problem.hint.or_else(|| Some(way_out.to_owned())),
+        ..problem
+    };
+    Failure(failure.0.into_iter().map(place).collect())
 }
 
 /// One cluster under two addresses would hold each tag twice over, and each copy would delete the other's objects.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
 
-use super::all;
-use super::group::{Group, Run};
+use super::group::{Group, PlanState, Run};
+use super::{all, order};
 use crate::object::{Id, Object, marks};
 use crate::plan::siblings::{self, Ahead, FormerTags, Roster, Sibling, Siblings};
 use crate::plan::{Action, Approved, Depth, Plan, Purpose, Request, change};
@@ -19,35 +19,44 @@ use crate::survey::{self, Shared};
 impl Group {
     /// Fills in each run's plan, or why it has none.
     pub(super) async fn plan(&mut self, depth: Option<Depth>) -> Result<()> {
+        let goes_by_history = self.runs.iter().any(|run| matches!(run.work, Work::FromHistory(..)));
+        if depth.is_none() && goes_by_history && self.is_judged_under_its_lock() {
+            return Ok(());
+        }
         for run in &mut self.runs {
-            let (own_tag, roster) = (run.subject.tag.clone(), self.roster.clone());
-            run.work.policy_mut().siblings = Siblings { own_tag, roster, ahead: Ahead::default() };
+            run.set_siblings(self.roster.as_ref(), Ahead::default());
         }
         let mut requests = all(join_all(self.runs.iter().map(|run| Box::pin(run.request()))).await)?;
-        if requests.iter().any(|request| matches!(request.purpose, Purpose::Rollback(_))) {
+        let is_rollback = requests.iter().any(|request| matches!(request.purpose, Purpose::Rollback(_)));
+        if let Some(roster) = self.roster.as_mut().filter(|_| is_rollback) {
             // An object that has moved goes back, if both of its releases do.
             let sibling = |(run, request): (&Run, &Arc<Request>)| {
                 let (name, tag) = (run.subject.release.clone(), run.subject.tag.clone());
                 Sibling { name, tag, input: Some(request.input.clone()), is_running: true }
             };
-            self.roster =
-                Arc::new(Roster::new(self.runs.iter().zip(&requests).map(sibling).collect(), FormerTags::default()));
+            let siblings = self.runs.iter().zip(&requests).map(sibling).collect();
+            *roster = Arc::new(Roster::new(siblings, FormerTags::default()));
         }
+        let shared = self.survey(&requests).await?;
+        self.plan_in_order(&mut requests, shared.as_ref(), depth).await;
+        if order::put_holders_last(&mut self.runs) {
+            self.plan_in_order(&mut requests, shared.as_ref(), depth).await;
+        }
+        let owned = siblings::count_owned(self.runs.iter().filter_map(|run| run.plan.get()));
+        let removals = self.runs.iter_mut().filter(|run| run.has_left).filter_map(|run| run.plan.get_mut());
+        siblings::limit_pruning(removals.collect(), owned);
+        Ok(())
+    }
+
+    /// A release on its own has nobody to share a survey with, and validates its input while its own goes on.
+    async fn survey(&mut self, requests: &[Arc<Request>]) -> Result<Option<Arc<Shared>>> {
+        let Some(roster) = self.roster.clone() else { return Ok(None) };
         let Session { cluster, catalog, .. } = &self.session;
         let asked: Vec<&Request> = requests.iter().map(Arc::as_ref).collect();
         let survey = async { Ok(Shared::take(cluster, catalog, &asked, self.earlier_namespaces()).await?) };
-        let shared = Arc::new(self.session.reading(Box::pin(survey)).await?);
-        self.find_missing_namespaces(&requests, &shared).await?;
-        self.plan_in_order(&mut requests, &shared, depth).await;
-        if self.put_holders_last() {
-            self.plan_in_order(&mut requests, &shared, depth).await;
-        }
-        let owned = siblings::count_owned(self.runs.iter().flat_map(|run| &run.plan));
-        siblings::limit_pruning(
-            self.runs.iter_mut().filter(|run| run.has_left).flat_map(|run| &mut run.plan).collect(),
-            owned,
-        );
-        Ok(())
+        let shared = self.session.reading(Box::pin(survey)).await?;
+        self.find_missing_namespaces(requests, &roster, &shared).await?;
+        Ok(Some(Arc::new(shared)))
     }
 
     pub(super) async fn survey_whole(&mut self) -> Result<()> {
@@ -66,15 +75,19 @@ impl Group {
     }
 
     /// A release's own namespaces, and those that it uses and another release declares.
-    async fn find_missing_namespaces(&mut self, requests: &[Arc<Request>], shared: &Shared) -> Result<()> {
+    async fn find_missing_namespaces(
+        &mut self,
+        requests: &[Arc<Request>],
+        roster: &Roster,
+        shared: &Shared,
+    ) -> Result<()> {
         let in_doubt = |(run, request): (&Run, &Arc<Request>)| -> BTreeSet<Id> {
             let Some(state) = run.session.state.as_ref().filter(|_| request.purpose.is_release()) else {
                 return BTreeSet::new();
             };
             let own = [&run.session.cluster.namespace, &state.home.namespace].map(|name| Id::of_namespace(name));
             let used = request.input.selected().map(|desired| Id::of_namespace(&desired.id.namespace));
-            let is_anothers =
-                |id: &Id| self.roster.namespace(id).is_some_and(|it| marks::tag(it) != Some(&run.subject.tag));
+            let is_anothers = |id: &Id| roster.namespace(id).is_some_and(|it| marks::tag(it) != Some(&run.subject.tag));
             let holds_lease = |id: &Id| state.lease.as_ref().is_some_and(|lease| lease.namespace() == id.name);
             used.filter(is_anothers).chain(own).filter(|id| !holds_lease(id) && !shared.has(id)).collect()
         };
@@ -83,7 +96,7 @@ impl Group {
         let read = async { Ok(survey::read_served(&self.session.cluster, &self.session.catalog, all).await?) };
         let reading = self.session.reading(read).await?;
         // A declared one is created as its release would, so that an approved plan still holds.
-        let body = |id: &Id| match self.roster.namespace(id) {
+        let body = |id: &Id| match roster.namespace(id) {
             Some(config) => change::creation(config, Schemas::default().of(config)),
             None => Object(serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": id.name}})),
         };
@@ -93,69 +106,42 @@ impl Group {
         Ok(())
     }
 
-    async fn plan_in_order(&mut self, requests: &mut [Arc<Request>], shared: &Arc<Shared>, depth: Option<Depth>) {
-        let mut open: BTreeSet<usize> = (0..self.runs.len()).collect();
-        while !open.is_empty() {
-            let is_due = |&at: &usize| self.runs[at].after.iter().all(|other| !open.contains(other));
-            let due: Vec<usize> = open.iter().copied().filter(is_due).collect();
-            for &at in &due {
+    async fn plan_in_order(
+        &mut self,
+        requests: &mut [Arc<Request>],
+        shared: Option<&Arc<Shared>>,
+        depth: Option<Depth>,
+    ) {
+        // For each run, those that write something and have ended before it starts.
+        let mut writers = vec![BTreeSet::new(); self.runs.len()];
+        for level in order::levels(&self.runs) {
+            for &at in &level {
+                let after = &self.runs[at].after;
+                let direct = after.iter().copied().filter(|&other| self.runs[other].takes_lock());
+                writers[at] = after.iter().flat_map(|&other| &writers[other]).copied().chain(direct).collect();
                 let mut ahead = Ahead::default();
-                self.before(at).iter().flat_map(|&other| &self.runs[other].plan).for_each(|plan| ahead.add(plan));
+                writers[at].iter().filter_map(|&other| self.runs[other].plan.get()).for_each(|plan| ahead.add(plan));
                 let run = &mut self.runs[at];
                 ahead.changes.extend(run.namespaces.iter().map(|namespace| (namespace.id(), Action::Create)));
-                let siblings = Siblings { own_tag: run.subject.tag.clone(), roster: self.roster.clone(), ahead };
-                Arc::make_mut(&mut requests[at]).policy.siblings = siblings.clone();
-                run.work.policy_mut().siblings = siblings;
-                open.remove(&at);
+                if run.set_siblings(self.roster.as_ref(), ahead) {
+                    Arc::make_mut(&mut requests[at]).policy.siblings = run.work.policy().siblings.clone();
+                }
             }
             let plan = async |&at: &usize| {
                 let run = &self.runs[at];
-                let session = Session { shared: Some(shared.clone()), ..run.session.clone() };
+                let session = Session { shared: shared.cloned(), ..run.session.clone() };
                 session.plan(&Work::Fixed(requests[at].clone()), depth.unwrap_or(run.options.depth())).await
             };
-            for (at, plan) in due.iter().zip(join_all(due.iter().map(plan)).await) {
-                self.runs[*at].plan = plan;
+            for (&at, plan) in level.iter().zip(join_all(level.iter().map(plan)).await) {
+                self.runs[at].take_plan(plan);
             }
         }
-    }
-
-    /// The runs that have ended before this one starts.
-    fn before(&self, at: usize) -> BTreeSet<usize> {
-        let (mut found, mut open) = (BTreeSet::new(), self.runs[at].after.clone());
-        while let Some(other) = open.pop() {
-            if found.insert(other) {
-                open.extend(&self.runs[other].after);
-            }
-        }
-        found
-    }
-
-    /// A release that is deleted may own the Namespace of another that is, without any `needs` between them. It
-    /// then goes after the others. Returns whether the order has changed.
-    fn put_holders_last(&mut self) -> bool {
-        let held = |run: &Run| {
-            let plan = run.plan.as_ref().ok().filter(|plan| plan.facts.request.uninstalls())?;
-            let spared = plan.spared.iter().filter(|spared| !spared.reason.asked).map(|spared| &spared.candidate.id);
-            spared.map(|id| id.is_namespace() || id.is_crd()).max()
-        };
-        let mut holders: Vec<(bool, usize)> =
-            self.runs.iter().zip(0..).filter_map(|(run, at)| Some((held(run)?, at))).collect();
-        holders.sort_by_key(|(holds_container, _)| !holds_container);
-        let mut has_changed = false;
-        for (_, at) in holders {
-            let before = self.before(at);
-            let is_free = |other: &usize| *other != at && !before.contains(other) && !self.before(*other).contains(&at);
-            let others: Vec<usize> = (0..self.runs.len()).filter(is_free).collect();
-            has_changed |= !others.is_empty();
-            self.runs[at].after.extend(others);
-        }
-        has_changed
     }
 
     /// From here on, no run may do more than its plan says.
     pub(super) async fn limit_to_plans(&mut self) -> Result<()> {
         let limit = async |run: &mut Run| {
-            let Ok(plan) = &run.plan else { return Ok(()) };
+            let Some(plan) = run.plan.get() else { return Ok(()) };
             let approval = run.session.approval(plan).await.map_err(|failure| run.subject.own(failure))?;
             let approved = Approved { approval, spared: plan.spared.clone() };
             run.work = Work::Fixed(Arc::new(Request::clone(&plan.facts.request).limited_to(approved)));
@@ -166,6 +152,27 @@ impl Group {
 }
 
 impl Run {
+    /// Returns whether it has any.
+    fn set_siblings(&mut self, roster: Option<&Arc<Roster>>, ahead: Ahead) -> bool {
+        let Some(roster) = roster.cloned() else { return false };
+        self.work.policy_mut().siblings = Siblings { own_tag: self.subject.tag.clone(), roster, ahead };
+        true
+    }
+
+    fn take_plan(&mut self, plan: Result<Plan>) {
+        self.plan = plan.map_or_else(PlanState::Failed, |plan| PlanState::Planned(Box::new(plan)));
+        let takes_lock = self.takes_lock();
+        if let Some((plan, state)) = self.plan.get_mut().zip(self.session.state.as_ref()).filter(|_| takes_lock) {
+            plan.create_namespaces_first(self.namespaces.clone(), &state.home.namespace, state.lease.is_some());
+        }
+    }
+
+    /// Whether it writes anything, to its objects or to its tag's state.
+    pub(super) fn takes_lock(&self) -> bool {
+        let known = self.plan.get().zip(self.session.state.as_ref());
+        known.is_some_and(|(plan, state)| plan.needs_lock(&state.history, state.lease.is_some()))
+    }
+
     async fn request(&self) -> Result<Arc<Request>> {
         let (lookup, policy) = match &self.work {
             Work::Fixed(request) => return Ok(request.clone()),
@@ -182,15 +189,6 @@ impl Run {
     pub(super) fn removes_history(&self) -> bool {
         let has_state =
             self.session.state.as_ref().is_some_and(|it| it.lease.is_some() || !it.history.revisions.is_empty());
-        has_state && self.plan.as_ref().is_ok_and(|plan| plan.facts.request.uninstalls())
-    }
-
-    /// The Namespaces that the run creates and no plan shows.
-    pub(super) fn undeclared_namespaces(&self) -> Vec<String> {
-        let bare = self
-            .namespaces
-            .iter()
-            .filter(|it| marks::tag(it).is_none() && self.plan.as_ref().is_ok_and(Plan::has_writes));
-        bare.map(|namespace| namespace.name().to_owned()).collect()
+        has_state && self.plan.get().is_some_and(|plan| plan.facts.request.uninstalls())
     }
 }

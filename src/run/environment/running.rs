@@ -1,23 +1,25 @@
-//! Carries out an environment's plans: stage by stage, and on each cluster as many side by side as their order allows.
+//! Carries out a rollout's plans: stage by stage, and on each cluster as many side by side as their order allows.
 //!
 //! A run holds one lock, and waits for no other run while it does. So two commands on one environment cannot deadlock.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use tokio::sync::Semaphore;
 
-use super::group::{Group, Run};
-use crate::cluster::Mode;
-use crate::event::Event;
-use crate::execute::Outcome;
-use crate::object::{kinds, marks};
-use crate::plan::{Action, Approved, Plan, Request};
+use super::group::{Group, PlanState, Run};
+use crate::execute;
+use crate::plan::{Approved, Request};
 use crate::problem::Result;
 use crate::report::environment::{Ending, Entry};
-use crate::run::Session;
 use crate::run::requests::Work;
+use crate::run::{Session, free_later};
+
+/// How many releases of a cluster hold their locks at a time. The renewals of many more would starve the work.
+const LOCKS_AT_ONCE: usize = 16;
 
 pub(super) async fn in_stages(mut groups: Vec<Group>) -> Vec<Entry> {
     let (mut entries, mut failed_stage) = (Vec::<Entry>::new(), None);
@@ -41,17 +43,23 @@ pub(super) async fn in_stages(mut groups: Vec<Group>) -> Vec<Entry> {
 impl Group {
     /// `is_later` if another stage has run since the plans were made.
     async fn carry_out(self, is_later: bool) -> Vec<Entry> {
-        let mut ended: Vec<Option<Entry>> = self.runs.iter().map(|_| None).collect();
-        let mut waiting: Vec<(usize, Run)> = self.runs.into_iter().enumerate().collect();
+        let turns = &Semaphore::new(LOCKS_AT_ONCE);
+        let mut unmet: Vec<usize> = self.runs.iter().map(|run| run.after.len()).collect();
+        let mut followers = vec![Vec::new(); unmet.len()];
+        for (at, run) in self.runs.iter().enumerate() {
+            run.after.iter().for_each(|&other| followers[other].push(at));
+        }
+        let mut due: BTreeSet<usize> = (0..unmet.len()).filter(|&at| unmet[at] == 0).collect();
+        let mut ended: Vec<Option<Entry>> = unmet.iter().map(|_| None).collect();
+        let mut waiting: Vec<Option<Run>> = self.runs.into_iter().map(Some).collect();
         let mut running = FuturesUnordered::new();
         loop {
-            let is_due = |(_, run): &mut (usize, Run)| run.after.iter().all(|&other| ended[other].is_some());
-            for (at, run) in waiting.extract_if(.., is_due) {
+            for (at, run) in std::mem::take(&mut due).into_iter().filter_map(|at| Some((at, waiting[at].take()?))) {
                 let failed = run.after.iter().flat_map(|&other| &ended[other]).find(|entry| !entry.has_succeeded());
                 let obstacle = failed.map(|entry| format!("{} did not succeed", entry.subject.release));
-                let obstacle = run.session.cluster.stop_reason().map(|stop| stop.to_string()).or(obstacle);
                 running.push(Box::pin(async move {
-                    match obstacle {
+                    let _turn = if run.takes_lock() { turns.acquire().await.ok() } else { None };
+                    match run.session.cluster.stop_reason().map(|stop| stop.to_string()).or(obstacle) {
                         Some(why) => (at, run.not_started(&why)),
                         None => (at, run.carry_out(is_later).await),
                     }
@@ -59,16 +67,27 @@ impl Group {
             }
             let Some((at, entry)) = running.next().await else { return ended.into_iter().flatten().collect() };
             ended[at] = Some(entry);
+            for &follower in &followers[at] {
+                unmet[follower] -= 1;
+                due.extend((unmet[follower] == 0).then_some(follower));
+            }
         }
     }
 
-    /// For when a plan of the environment may not run, so that none does.
+    /// For when a plan of the rollout may not run, so that none does.
     pub(super) fn refused(self) -> impl Iterator<Item = Entry> {
         self.runs.into_iter().map(|run| {
-            run.plan.iter().for_each(|plan| run.session.announce(plan));
-            match run.plan.as_ref().map_or_else(|failure| failure.0.clone(), Plan::errors) {
-                errors if errors.is_empty() => run.not_started("another release was refused"),
-                errors => Entry { subject: run.subject, ending: Ending::Refused(errors) },
+            let errors = match &run.plan {
+                PlanState::NotPlanned => Vec::new(),
+                PlanState::Planned(plan) => {
+                    run.session.announce(plan);
+                    plan.errors()
+                }
+                PlanState::Failed(failure) => failure.0.clone(),
+            };
+            match errors.is_empty() {
+                true => run.not_started("another release was refused"),
+                false => Entry { subject: run.subject, ending: Ending::Refused(errors) },
             }
         })
     }
@@ -81,45 +100,36 @@ impl Run {
 
     async fn carry_out(self, is_later: bool) -> Entry {
         let subject = self.subject.clone();
-        let ending = match Box::pin(self.take_steps(is_later)).await {
-            Ok((outcome, namespaces)) => Ending::Ran { outcome: Box::new(outcome), namespaces },
-            Err(failure) => Ending::Refused(failure.0),
-        };
+        let ending = Box::pin(self.take_steps(is_later)).await.unwrap_or_else(|failure| Ending::Refused(failure.0));
         Entry { subject, ending }
     }
 
-    /// Also returns the Namespaces that were created for the release and belong to no tag.
-    async fn take_steps(self, is_later: bool) -> Result<(Outcome, Vec<String>)> {
-        let Self { session, mut work, options, plan, namespaces, has_left, after, .. } = self;
-        let (plan, mut created) = (plan?, Vec::new());
-        for namespace in namespaces.iter().filter(|_| plan.has_writes()) {
-            match session.cluster.create(&kinds::namespaces(), namespace, Mode::default()).await {
-                Ok(_) if marks::tag(namespace).is_none() => {
-                    session.events.send(Event::Done(&namespace.id(), Action::Create));
-                    created.push(namespace.name().to_owned());
-                }
-                Err(error) if !error.already_exists() => {
-                    return Err(error.during(format!("cannot create {}", namespace.id())).into());
-                }
-                _ => {}
-            }
-        }
-        // Should another run release it meanwhile, a prune still deletes no more than was held to the limits.
-        if has_left {
-            let mut request = Request::clone(&plan.facts.request);
-            if request.approved.is_none() {
-                request = request
-                    .limited_to(Approved { approval: session.approval(&plan).await?, spared: plan.spared.clone() });
-            }
-            work = Work::Fixed(Arc::new(request));
-        }
+    async fn take_steps(self, is_later: bool) -> Result<Ending> {
         // A plan with writes learns from the lock whether another run has come between. One without has to ask.
-        let (state, has_waited) = (session.tag_state()?, is_later || !after.is_empty());
-        let is_in_doubt = has_waited && !plan.needs_lock(&state.history, state.lease.is_some());
-        if is_in_doubt && session.reading(async { Ok(state.has_moved(&session.cluster).await?) }).await? {
-            let session = Session::read(session.cluster.clone(), Some(&state.home.tag), session.events.clone()).await?;
-            return Ok((Box::pin(session.carry_out(&work, options)).await?, created));
+        let is_in_doubt = (is_later || !self.after.is_empty()) && !self.takes_lock();
+        let Self { mut session, mut work, options, plan, has_left, .. } = self;
+        let mut plan = if let PlanState::Planned(plan) = plan { Some(*plan) } else { None };
+        let mut namespaces = Vec::new();
+        if let Some(plan) = &plan {
+            namespaces = execute::create_namespaces(&session.cluster, plan, options.timeout, &session.events).await?;
+            // Should another run release it meanwhile, a prune still deletes no more than was held to the limits.
+            if has_left {
+                let mut request = Request::clone(&plan.facts.request);
+                if request.approved.is_none() {
+                    let approval = session.approval(plan).await?;
+                    request = request.limited_to(Approved { approval, spared: plan.spared.clone() });
+                }
+                work = Work::Fixed(Arc::new(request));
+            }
         }
-        Ok((Box::pin(session.carry_out_planned(&work, Some(plan), options)).await?, created))
+        if let Some(state) = session.state.as_ref().filter(|_| is_in_doubt)
+            && session.reading(async { Ok(state.has_moved(&session.cluster).await?) }).await?
+        {
+            let again = Session::read(session.cluster.clone(), Some(&state.home.tag), session.events.clone()).await?;
+            (session, plan) = (again, None);
+        }
+        let outcome = Box::pin(session.carry_out(&work, plan, options)).await;
+        free_later(work);
+        Ok(Ending::Ran { outcome: Box::new(outcome?), namespaces })
     }
 }

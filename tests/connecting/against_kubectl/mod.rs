@@ -6,9 +6,8 @@ mod world;
 
 use std::collections::BTreeSet;
 
-use self::world::{AS_POD, Case, REFUSED, World, has_pods};
-use crate::support::objects::config_map;
-use crate::support::{Run, Site, rounds};
+use self::world::{Case, REFUSED, World, has_pods};
+use crate::support::rounds;
 
 #[test]
 fn made_up_settings_lead_both_to_the_same_place() {
@@ -113,32 +112,5 @@ fn a_pod_gives_its_namespace_and_gives_its_cluster_only_when_there_is_no_other()
     ] {
         let case = Case { is_in_a_pod: has_pods(), ..case(A, "token: t", settings) };
         both_reach(&case, if has_pods() { inside } else { outside });
-    }
-}
-
-#[test]
-fn a_pods_namespace_does_not_move_a_tag_out_of_default() {
-    let site = Site::new();
-    let site = Site { kubeconfig: site.lab.kubeconfig(&site.account, ""), ..site };
-    let line = site.tagged_line("update", &[&config_map(&site.name)]);
-    site.run(&line).ok();
-    site.write("account/token", "unused");
-    let in_a_pod = |flags: &str| {
-        let mut command = std::process::Command::new("unshare");
-        command
-            .args(["-rm", "sh", "-c", AS_POD, "sh", env!("CARGO_BIN_EXE_deploy")])
-            .args(format!("{line} {flags}").split_whitespace());
-        command
-            .env_clear()
-            .current_dir(site.folder.path())
-            .env("KUBECONFIG", &site.kubeconfig)
-            .env("HOME", site.folder.path());
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("POD_NAMESPACE", &site.name);
-        command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", site.lab.port.to_string());
-        site.without_writes(|| Run::of(&mut command))
-    };
-    if has_pods() {
-        in_a_pod("").exits(1).says("the tag was deployed to the namespace default");
-        in_a_pod("-n default").ok();
     }
 }

@@ -57,5 +57,5 @@ fn part<'a>(title: &str, plan: &'a Plan, errors: &'a [Problem]) -> Part<'a> {
 }
 
 fn comment(parts: &[Part]) -> String {
-    super::comment::of(&releases(parts), None, &Console::new(false))
+    super::comment::of(&releases(parts), None, &[], &Console::new(false))
 }

@@ -1,0 +1,83 @@
+//! Which release of a cluster waits for which.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::group::Run;
+use crate::plan::order;
+use crate::run::{Intent, Member};
+
+/// For each member, the positions of those that it needs directly.
+pub(super) fn direct_needs(members: &[Member]) -> Vec<Vec<usize>> {
+    let positions: HashMap<&String, usize> = members.iter().map(|member| &member.name).zip(0..).collect();
+    members.iter().map(|member| member.needs.iter().filter_map(|it| positions.get(it).copied()).collect()).collect()
+}
+
+/// An update goes after what it needs, and a rollback or a deletion before. The first of two is waited for. `runs` are
+/// those of the selected members.
+pub(super) fn link(runs: &mut [Run], members: &[Member], needs: &[Vec<usize>]) {
+    // For each member, the runs that stand for it: its own, or else those of what it needs.
+    let (mut stand_ins, mut user) = (Vec::<BTreeSet<usize>>::new(), 0);
+    for (member, needs) in members.iter().zip(needs) {
+        let needed: BTreeSet<usize> = needs.iter().flat_map(|&at| &stand_ins[at]).copied().collect();
+        if !member.is_selected {
+            stand_ins.push(needed);
+            continue;
+        }
+        for needed in needed {
+            let (first, second) = match member.intent {
+                Intent::Deploy { .. } | Intent::RunPlan(_) => (needed, user),
+                Intent::Rollback(_) | Intent::Delete(_) => (user, needed),
+                Intent::Clean(_) | Intent::Test | Intent::Inspect => continue,
+            };
+            runs[first].work.policy_mut().wait = true;
+            runs[second].after.push(first);
+        }
+        stand_ins.push([user].into());
+        user += 1;
+    }
+}
+
+/// The positions of the runs: first those that wait for none, then those that wait only for these, and so on.
+pub(super) fn levels(runs: &[Run]) -> Vec<Vec<usize>> {
+    let after: Vec<Vec<(usize, &str)>> =
+        runs.iter().map(|run| run.after.iter().map(|&at| (at, "")).collect()).collect();
+    let (mut depths, mut levels) = (vec![0; runs.len()], Vec::<Vec<usize>>::new());
+    for at in order::sort(&after).expect("the deployfile has no circle, and no later link closes one") {
+        depths[at] = runs[at].after.iter().map(|&other| depths[other] + 1).max().unwrap_or(0);
+        levels.resize_with(levels.len().max(depths[at] + 1), Vec::new);
+        levels[depths[at]].push(at);
+    }
+    levels
+}
+
+/// The runs that have ended before this one starts.
+fn before(runs: &[Run], at: usize) -> BTreeSet<usize> {
+    let (mut found, mut open) = (BTreeSet::new(), runs[at].after.clone());
+    while let Some(other) = open.pop() {
+        if found.insert(other) {
+            open.extend(&runs[other].after);
+        }
+    }
+    found
+}
+
+/// A release that is deleted may own the Namespace of another that is, without any `needs` between them. It then goes
+/// after the others. Returns whether the order has changed.
+pub(super) fn put_holders_last(runs: &mut [Run]) -> bool {
+    let held = |run: &Run| {
+        let plan = run.plan.get().filter(|plan| plan.facts.request.uninstalls())?;
+        let spared = plan.spared.iter().filter(|spared| !spared.reason.asked).map(|spared| &spared.candidate.id);
+        spared.map(|id| id.is_namespace() || id.is_crd()).max()
+    };
+    let mut holders: Vec<(bool, usize)> = runs.iter().zip(0..).filter_map(|(run, at)| Some((held(run)?, at))).collect();
+    holders.sort_by_key(|(holds_container, _)| !holds_container);
+    let mut has_changed = false;
+    for (_, at) in holders {
+        let earlier = before(runs, at);
+        let is_free = |other: &usize| *other != at && !earlier.contains(other) && !before(runs, *other).contains(&at);
+        let others: Vec<usize> = (0..runs.len()).filter(is_free).collect();
+        has_changed |= !others.is_empty();
+        runs[at].after.extend(others);
+    }
+    has_changed
+}

@@ -1,0 +1,116 @@
+//! A rollout: the releases that one command is about, on their clusters.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::saved::Removal;
+use super::{Intent, Release};
+use crate::cluster;
+use crate::plan::DeleteOptions;
+use crate::report::environment::{Report, Subject};
+
+pub struct Rollout {
+    /// Marks the revisions of this command, or of all the commands that run one saved plan.
+    pub id: String,
+    /// `None` for a release on its own.
+    pub environment: Option<Environment>,
+    /// The lowest stage first.
+    pub targets: Vec<Target>,
+    pub prune: Prune,
+    /// The user has named the clusters.
+    pub has_chosen_clusters: bool,
+}
+
+/// The environment of a deployfile that a rollout belongs to.
+pub struct Environment {
+    pub project: String,
+    pub name: String,
+    /// What its tags start with, unless they are shortened or given.
+    pub tag_prefix: String,
+    /// The deployfile's folder.
+    pub directory: PathBuf,
+}
+
+/// One cluster of a rollout.
+#[derive(Default)]
+pub struct Target {
+    pub name: String,
+    /// Starts the label of each of its releases. It is empty if the environment has one cluster.
+    pub label: String,
+    /// Where the deployfile has it.
+    pub place: String,
+    pub stage: u64,
+    pub settings: cluster::Settings,
+    /// Each after those that it needs. Those that do not run are here too, since objects move between releases.
+    pub members: Vec<Member>,
+    /// The tags that other environments have on this cluster.
+    pub foreign_tags: HashSet<String>,
+    /// How a release that has left the file is removed. It lacks only the tag.
+    pub removal: Option<(Release, DeleteOptions)>,
+}
+
+pub struct Member {
+    /// Empty for a release on its own.
+    pub name: String,
+    pub needs: Vec<String>,
+    pub release: Release,
+    pub intent: Intent,
+    pub is_selected: bool,
+}
+
+/// Which of the releases that have left the file are removed, or looked at by a command that only looks.
+pub enum Prune {
+    Nothing,
+    All,
+    Named(Vec<String>),
+    /// By cluster and tag.
+    Approved(Vec<(String, String, Arc<Removal>)>),
+}
+
+impl Rollout {
+    pub fn new(environment: Option<Environment>, targets: Vec<Target>) -> Self {
+        let id = format!("{:016x}", fastrand::u64(..));
+        Self { id, environment, targets, prune: Prune::Nothing, has_chosen_clusters: false }
+    }
+
+    pub fn of_one(release: Release, intent: Intent) -> Self {
+        let settings = release.target.clone();
+        let member = Member { name: String::new(), needs: Vec::new(), release, intent, is_selected: true };
+        Self::new(None, vec![Target { settings, members: vec![member], ..Target::default() }])
+    }
+
+    /// Its release, if that is on its own.
+    pub fn lone_release(&self) -> Option<&Release> {
+        Some(&self.targets.first().filter(|_| self.environment.is_none())?.members.first()?.release)
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = (Subject, &Member)> {
+        let all = self.targets.iter().flat_map(|target| target.members.iter().map(move |member| (target, member)));
+        all.filter(|(_, it)| it.is_selected).map(|(target, it)| (target.subject(&it.name, it.tag()), it))
+    }
+
+    pub fn empty_report(&self) -> Report {
+        Report::new(self.environment.as_ref().map(|environment| environment.name.clone()))
+    }
+}
+
+impl Target {
+    pub(super) fn subject(&self, release: &str, tag: &str) -> Subject {
+        Subject {
+            label: format!("{}{release}", self.label),
+            release: release.to_owned(),
+            cluster: self.name.clone(),
+            tag: tag.to_owned(),
+            context: self.settings.context.clone(),
+            server: None,
+        }
+    }
+}
+
+impl Member {
+    /// Empty if it has none.
+    pub(super) fn tag(&self) -> &str {
+        self.release.policy.tag.as_deref().unwrap_or_default()
+    }
+}
