@@ -171,8 +171,8 @@ async fn open_clusters<'a>(args: &Args, context: &'a Context) -> Result<UsageSca
         others.push((format!("context {name}"), context.connect(&connection.for_context(name)).await?));
     }
     let mut declared = match read_project(args.project.as_deref(), context) {
-        Ok((project, path)) => {
-            context.events().send(Event::Note(format!("keeping what the clusters of {} use", path.display())));
+        Ok(project) => {
+            context.events().send(Event::Note(format!("keeping what the clusters of {} use", project.file)));
             clusters_of(&project, connection)?
         }
         Err(Failure(problems))
