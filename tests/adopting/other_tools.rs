@@ -78,6 +78,17 @@ fn an_adopted_object_is_ours_until_the_tool_writes_it_again() {
 }
 
 #[test]
+fn adopting_a_secret_gives_no_right_to_the_values_that_the_input_did_not_have() {
+    let site = Site::new();
+    write_as("helm", &site, "theirs");
+    site.update(&[&secret("token", json!({}))]);
+    site.update(&[&secret("token", json!({"another": "1"}))]);
+    site.without_writes(|| site.with("update -o json", &[&token("ours")])).exits(1).reports(REFUSED);
+    site.with("update --take-over", &[&token("ours")]).ok();
+    assert_password(&site, "ours");
+}
+
+#[test]
 fn helm_holds_only_what_its_live_release_has_and_all_that_it_marked_if_that_cannot_be_read() {
     let site = Site::new();
     let kept = annotated(&config_map("kept"), "helm.sh/resource-policy", "keep");

@@ -14,7 +14,7 @@ use super::change::{self, Change};
 use super::helm::ReleaseName;
 use super::{Action, Desired, Draft, Facts, Role, Step, TakeOver};
 use crate::object::record::{Record, carried_tag};
-use crate::object::{Id, Object, hook, managers, marks, secret, text};
+use crate::object::{Id, Object, entries, hook, managers, marks, secret, text};
 use crate::problem::{Problem, some_of};
 use tool::Tool;
 
@@ -31,6 +31,8 @@ pub struct MarkedWrite {
     desired: Arc<Desired>,
     live: Object,
     changes_content: bool,
+    /// It changes a value of a Secret whose record lacks that key.
+    overwrites_their_value: bool,
 }
 
 /// What becomes of a write to another tool's object.
@@ -48,7 +50,17 @@ impl MarkedWrite {
         is_write.then(|| {
             let (before, is_create_only) = (content(live), marks::has(&desired.config, marks::CREATE_ONLY, "true"));
             let differs = !is_create_only && results.iter().all(|result| content(result) != before);
-            Self { desired: desired.clone(), live: live.clone(), changes_content: differs || action == Action::Replace }
+            let record = Record::of(live).own().filter(secret::is_secret);
+            let is_lost = |(key, value): (&String, &Value)| {
+                record.as_ref().is_some_and(|it| it["data"][key].is_null())
+                    && results.iter().all(|result| result["data"][key] != *value)
+            };
+            Self {
+                desired: desired.clone(),
+                live: live.clone(),
+                changes_content: differs || action == Action::Replace,
+                overwrites_their_value: entries(&live["data"]).any(is_lost),
+            }
         })
     }
 
@@ -62,7 +74,8 @@ impl MarkedWrite {
         hook::is_hook(&self.desired.config)
     }
 
-    /// Whether we have adopted the object, and none of those tools has written it since our last write.
+    /// Whether we have adopted the object, and none of those tools has written it since our last write. A value that we
+    /// never declared is not adopted with its Secret, since no repo may be able to make it again.
     fn is_ours(&self, known: &OtherTools) -> bool {
         let last_write = |is_chosen: fn(&str) -> bool| {
             let entries = known.managed_fields.get(&self.desired.id).into_iter().flatten();
@@ -70,6 +83,7 @@ impl MarkedWrite {
             chosen.map(|it| text(&it["time"])).max()
         };
         match last_write(managers::is_ours) {
+            _ if self.overwrites_their_value => false,
             Some(ours) => (self.is_adopted() || self.is_hook()) && last_write(tool::is_field_manager) <= Some(ours),
             None => self.is_adopted(),
         }
