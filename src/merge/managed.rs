@@ -49,7 +49,12 @@ impl<'a> Owners<'a> {
 
     /// A scalar has no parts, and neither has a list or a map that the server treats as one value.
     fn has_parts(&self) -> bool {
-        self.chosen.iter().any(|set| entries(set).any(|(key, _)| key != "."))
+        any_has_parts(&self.chosen)
+    }
+
+    /// Whoever creates an object owns its empty structs, such as `resources`, and so has no share in their content.
+    fn own_all_content(&self) -> bool {
+        self.is_exclusive() || (self.has_parts() && !any_has_parts(&self.others))
     }
 
     fn at(&self, path: &[Step], node: Node) -> Self {
@@ -103,7 +108,7 @@ impl<'a> Owners<'a> {
         let is_allocated = parent.leaves_open(key, &Value::Null) && value != "None";
         let is_default = parent.fills_in(live, key, value) || value.as_object().is_some_and(Map::is_empty);
         match value {
-            _ if !self.is_exclusive() || is_default || is_allocated => None,
+            _ if !self.own_all_content() || is_default || is_allocated => None,
             // The owner of an atomic map or struct, such as a selector, owns all that is in it. One who applied an
             // empty struct is recorded in the same way, but does not own what a webhook has put there.
             Value::Object(fields) if wanted.is_object() && (in_atomic || node.is_atomic()) => {
@@ -127,6 +132,10 @@ impl<'a> Owners<'a> {
             (Some(_), _) => None,
         }
     }
+}
+
+fn any_has_parts(sets: &[&Value]) -> bool {
+    sets.iter().any(|set| entries(set).any(|(key, _)| key != "."))
 }
 
 #[cfg(test)]

@@ -27,13 +27,33 @@ pub fn by_hand(live: &Object, node: Node) -> Vec<Addition> {
         return Vec::new();
     }
     let editors = entries.iter().filter(|it| managers::is_by_hand(it) && !may_have_created(it, &config));
-    let editors: BTreeSet<&str> = editors.map(|it| text(&it["manager"])).collect();
+    let mut editors: BTreeSet<String> = editors.map(|it| text(&it["manager"]).to_owned()).collect();
+    loop {
+        // The flags that are printed have to suffice, so a manager that has added nothing must not be needed.
+        let added = added_by(&editors, &entries, &config, live, node);
+        if added.len() == editors.len() {
+            return added;
+        }
+        editors = added.into_iter().map(|it| it.manager).collect();
+    }
+}
+
+fn added_by(
+    editors: &BTreeSet<String>,
+    entries: &[Value],
+    config: &Object,
+    live: &Object,
+    node: Node,
+) -> Vec<Addition> {
+    if editors.is_empty() {
+        return Vec::new();
+    }
     let (id, live) = (live.id(), live.clone().without_server_fields());
     // A count that the input leaves open is an autoscaler's to set.
     let facts = Facts { autoscaled: [id.clone()].into(), ..Facts::default() };
-    let merged = |base: &Object, into: &Object| change::merged(&[base], &config, into, &id, node, &facts);
+    let merged = |base: &Object, into: &Object| change::merged(&[base], config, into, &id, node, &facts);
     let repaired = merged(&Object::default(), &live).unwrap_or_else(|| live.clone());
-    let base = Object(Owners::new(&entries, |name| editors.contains(name)).base(&config, &live, node));
+    let base = Object(Owners::new(entries, |name| editors.contains(name)).base(config, &live, node));
     let Some(cleared) = merged(&base, &repaired) else { return Vec::new() };
 
     let differences = merge::differences(&repaired, &cleared, node);
@@ -43,14 +63,14 @@ pub fn by_hand(live: &Object, node: Node) -> Vec<Addition> {
     if secret::is_secret(&applied) {
         secret::fold_string_data(&mut applied);
     }
-    let addition = |manager: &&str| {
-        let owners = Owners::new(&entries, |name| name == *manager);
+    let addition = |manager: &String| {
+        let owners = Owners::new(entries, |name| name == manager);
         // That manager also owns the defaults of an object that it has created.
-        let was_written = |path: &[Step]| *manager != CLIENT_SIDE_APPLY || merge::has_path(&applied, path, node);
+        let was_written = |path: &[Step]| manager != CLIENT_SIDE_APPLY || merge::has_path(&applied, path, node);
         let own = paths.iter().filter(|path| owners.have_share_in(path, node) && was_written(path));
         let spell = |path: &Vec<Step>| path.iter().map(Step::to_string).collect::<String>();
         let fields: Vec<String> = own.map(|path| spell(path).trim_start_matches('.').to_owned()).collect();
-        (!fields.is_empty()).then(|| Addition { manager: (*manager).to_owned(), fields })
+        (!fields.is_empty()).then(|| Addition { manager: manager.clone(), fields })
     };
     editors.iter().filter_map(addition).collect()
 }

@@ -106,6 +106,13 @@ fn the_defaults_of_an_adopted_object_are_no_drift_and_a_later_apply_is() {
     site.write("b.json", &deployment_of("b", json!({"tty": true})).to_string());
     site.kubectl("apply -f b.json").ok();
     assert_eq!(added(&site), [format!("kubectl-client-side-apply {MAIN}.tty")]);
+
+    // The creator owns `resources` as an empty struct.
+    site.kubectl("set resources deployment/a --limits=cpu=1").ok();
+    site.kubectl("set resources deployment/b --limits=cpu=1").ok();
+    assert_eq!(added(&site).iter().filter(|it| **it == format!("kubectl-set {MAIN}.resources.limits.cpu")).count(), 2);
+    site.with("update --take-fields kubectl-set", &input.iter().collect::<Vec<_>>()).ok();
+    assert_eq!(added(&site), [format!("kubectl-client-side-apply {MAIN}.tty")]);
 }
 
 #[test]
