@@ -38,9 +38,9 @@ pub fn age(lease: &Object, now: Timestamp) -> Option<f64> {
     Some(now.duration_since(renewed).as_secs_f64() / (duration(lease).as_secs_f64() + 1.0))
 }
 
-/// The time for a Lease. Earlier versions take a lock whose time looks old, so the later of the two clocks is used.
+/// The time for a Lease, by the server's clock.
 pub fn timestamp(cluster: &Cluster) -> String {
-    format!("{:.6}", cluster.now().max(Timestamp::now()))
+    format!("{:.6}", cluster.now())
 }
 
 pub fn deleting(lease: &Object) -> Vec<Id> {

@@ -114,19 +114,6 @@ fn a_clock_that_is_ahead_does_not_take_a_live_lock() {
 }
 
 #[test]
-fn a_holder_whose_clock_is_behind_does_not_look_expired_to_others() {
-    let site = Site::new();
-    let behind = Proxy::new(&site, |_| Fault::Skew(-60));
-    let run = waiting_run(&behind.site, "a");
-    let spec = || site.state("Lease")[0]["spec"].take();
-    site.on_tag("status").ok().says("locked by");
-    eventually("it has renewed", || spec()["renewTime"] != spec()["acquireTime"]);
-    site.on_tag("status").ok().says("locked by");
-    site.make_ready(&deployment("a"));
-    Run::of_child(run).ok();
-}
-
-#[test]
 fn a_short_timeout_gets_past_a_dead_lock_and_not_past_one_that_is_meant_to_last() {
     let site = Site::new();
     site.update(&[&config_map("a")]);
