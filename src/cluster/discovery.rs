@@ -1,14 +1,13 @@
 //! Asks the server which kinds it serves.
 
-use futures::future::join_all;
 use serde_json::Value;
 
 use super::request::Request;
-use super::{Cluster, Error, Patience, parse};
+use super::{Cluster, Error, parse};
 use crate::object::{Catalog, Resource, items, text};
 use crate::problem::Problem;
 
-/// Servers before 1.30 speak the beta, and the last type is for those that do not aggregate.
+/// Servers before 1.30 speak the beta, and an error comes as plain JSON.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
@@ -19,11 +18,11 @@ impl Cluster {
         let (core, groups) = futures::try_join!(root("/api"), root("/apis")).map_err(failed)?;
         let mut catalog = Catalog::default();
         for document in [core, groups] {
-            match text(&document["kind"]) {
-                "APIGroupDiscoveryList" => add_aggregated(&mut catalog, &document),
-                "APIVersions" | "APIGroupList" => self.add_one_by_one(&mut catalog, &document).await,
-                _ => return Err(failed(Error::Malformed("no list of APIs".to_owned()))),
+            if document["kind"] != "APIGroupDiscoveryList" {
+                let problem = Problem::new("the server does not answer with aggregated discovery");
+                return Err(problem.code("unsupported-server").hint("deploy needs Kubernetes 1.29 or later"));
             }
+            add_aggregated(&mut catalog, &document);
         }
         Ok(catalog)
     }
@@ -35,29 +34,6 @@ impl Cluster {
 
     async fn document(&self, request: Request) -> Result<Value, Error> {
         parse::json(&self.send(&request).await?.body)
-    }
-
-    async fn add_one_by_one(&self, catalog: &mut Catalog, document: &Value) {
-        let mut versions: Vec<&str> = items(&document["versions"]).iter().map(text).collect();
-        for group in items(&document["groups"]) {
-            let preferred = &group["preferredVersion"];
-            let others = items(&group["versions"]).iter().filter(|version| *version != preferred);
-            versions.extend([preferred].into_iter().chain(others).filter_map(|it| it["groupVersion"].as_str()));
-        }
-        let fetch = |version: &&str| {
-            let path = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
-            self.document(Request { patience: Patience::Brief, ..Request::get(path) })
-        };
-        for (version, list) in versions.iter().zip(join_all(versions.iter().map(fetch)).await) {
-            let Ok(list) = list else {
-                catalog.dead.insert((*version).to_owned());
-                continue;
-            };
-            for entry in items(&list["resources"]).iter().filter(|entry| !text(&entry["name"]).contains('/')) {
-                let resource = Resource::namespaced(version, text(&entry["kind"]), text(&entry["name"]));
-                add(catalog, Resource { namespaced: entry["namespaced"] == true, ..resource }, entry);
-            }
-        }
     }
 }
 

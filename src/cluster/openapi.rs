@@ -22,10 +22,7 @@ impl Cluster {
         if api_versions.is_empty() {
             return Ok(schemas);
         }
-        let index: Value = match self.send(&Request::get("/openapi/v3")).await {
-            Err(error) if error.is_not_found() => return Ok(schemas),
-            answer => parse::json(&answer?.body)?,
-        };
+        let index: Value = parse::json(&self.send(&Request::get("/openapi/v3")).await?.body)?;
         let fetch = async |api_version: &&str| {
             let key = format!("{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
             let Some(entry) = index["paths"].get(&key) else { return Ok(None) };

@@ -45,11 +45,15 @@ pub fn api_server(name: &'static str, needs_login: bool, log: &Log) -> impl Fn(R
         who.extend(BTreeSet::from_iter(acting));
         let path = request.target.split('?').next().unwrap_or_default();
         let (prefix, route) = path.split_at(path.find("/api").unwrap_or_default());
-        let kind = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["get"]});
+        let kind = json!({"group": "", "version": "v1", "kind": "ConfigMap"});
+        let resource = json!({"resource": "configmaps", "responseKind": kind, "scope": "Namespaced", "verbs": ["get"]});
+        let core = json!({"metadata": {}, "versions": [{"version": "v1", "resources": [resource]}]});
+        let groups =
+            |items| json!({"apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList", "items": items});
         let (code, body) = match route {
-            "/api" => (200, json!({"kind": "APIVersions", "versions": ["v1"]})),
-            "/apis" => (200, json!({"kind": "APIGroupList", "groups": []})),
-            "/api/v1" => (200, json!({"kind": "APIResourceList", "groupVersion": "v1", "resources": [kind]})),
+            "/api" => (200, groups(vec![core])),
+            "/apis" => (200, groups(Vec::new())),
+            _ if route.ends_with("/openapi/v3") => (200, json!({"paths": {}})),
             _ => (404, json!({"kind": "Status", "apiVersion": "v1", "code": 404, "reason": "NotFound"})),
         };
         if let Some((namespace, _)) =
@@ -57,7 +61,8 @@ pub fn api_server(name: &'static str, needs_login: bool, log: &Log) -> impl Fn(R
         {
             log.note(format!("{name}{prefix} in {namespace} as [{}]", who.join(", ")));
         }
-        respond(out, code, "content-type: application/json\r\n", body.to_string().as_bytes());
+        let form = if body["items"].is_array() { ";g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList" } else { "" };
+        respond(out, code, &format!("content-type: application/json{form}\r\n"), body.to_string().as_bytes());
     }
 }
 

@@ -122,15 +122,10 @@ fn a_denial_is_never_retried_whatever_its_code() {
 }
 
 #[test]
-fn a_server_that_does_not_aggregate_discovery_works_too() {
+fn a_server_that_does_not_aggregate_discovery_is_refused() {
     let site = Site::new();
-    site.update(&[&deployment("old")]);
-    let proxy =
-        Proxy::new(
-            &site,
-            |request| if matches!(&*request.target, "/api" | "/apis") { Fault::PlainJson } else { Fault::None },
-        );
-    let (_, requests) =
-        site.requests(|| site.sorts(&[], &[&deployment("old")], || proxy.site.update(&[&config_map("a")])));
-    assert!(requests.iter().any(|request| request.uri == "/apis/apps/v1"));
+    let proxy = Proxy::new(&site, |request| if request.target == "/apis" { Fault::PlainJson } else { Fault::None });
+    site.without_writes(|| proxy.site.with("update -o json", &[&config_map("a")]))
+        .exits(1)
+        .reports("unsupported-server");
 }
