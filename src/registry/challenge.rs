@@ -34,7 +34,7 @@ impl Http {
     }
 
     /// Where to ask for a token, if the challenge is for one.
-    pub(super) fn token_service(&self, refusal: &Answer) -> Result<Option<Url>, Error> {
+    fn token_service(&self, refusal: &Answer) -> Result<Option<Url>, Error> {
         let challenges = refusal.header(header::WWW_AUTHENTICATE).filter_map(|it| http_auth::parse_challenges(it).ok());
         let Some(bearer) = challenges.flatten().find(|it| it.scheme.eq_ignore_ascii_case("bearer")) else {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! Requests to a registry that is being pruned, each bounded in time and size.
+//! Requests to a registry, each bounded in time and size.
 //!
 //! oci-client cannot delete or follow a paged tag list. It also follows redirects to plain HTTP, and does not answer a
 //! challenge to a read.
@@ -105,12 +105,6 @@ impl Http {
         self.patiently(async || self.check(self.send(Method::GET, &self.endpoint.at("/v2/"), "").await?))
             .await
             .map(drop)
-    }
-
-    /// Fails if logging in would lead from HTTPS to plain HTTP. It sends no credentials.
-    pub(super) async fn check_stays_encrypted(&self) -> Result<(), Error> {
-        let answer = self.follow(self.endpoint.at("/v2/"), async |url| self.exchange(Method::GET, url, None).await);
-        self.token_service(&answer.await?).map(drop)
     }
 
     /// Gives each attempt the time limit, and makes a few more after a failure that may pass.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use http::header;
+use http::{Method, header};
 use jiff::Timestamp;
 use sha2::{Digest, Sha384, Sha512};
 use url::Url;
@@ -71,6 +71,17 @@ impl Repository<'_> {
             _ => verified_digest(&answer.body, claimed)?,
         };
         Ok(Some((digest, manifest)))
+    }
+
+    /// One attempt. Docker Hub counts a GET of a manifest as a pull and a HEAD as none, but a HEAD need not tell.
+    pub(super) async fn digest_of(&self, tag: &str) -> Result<String, Error> {
+        let head = self.http.send(Method::HEAD, &self.at(&format!("manifests/{tag}")), self.name).await?;
+        if let Some(digest) = head.header("docker-content-digest").find(|it| head.status.is_success() && is_digest(it))
+        {
+            return Ok(digest.to_owned());
+        }
+        let found = self.manifest_now(&Version::Tag(tag.to_owned())).await?;
+        found.map(|(digest, _)| digest).ok_or_else(|| Error::NotFound("manifest unknown".to_owned()))
     }
 
     /// When the image with this configuration says that it was built.

@@ -76,7 +76,8 @@ fn nothing_goes_over_plain_http_when_the_registry_is_https() {
             (!request.target.contains("/tags/")).then(|| respond(out, code, headers, b""))
         });
         prune_through_tls(&front, &repo).exits(1).says("HTTPS");
-        let code = format!("std.native('resolveImage')('127.0.0.1:{}/app:v1')", front.port);
+        // This address leads to the same server, and is not one of loopback's, to which plain HTTP is spoken.
+        let code = format!("std.native('resolveImage')('0.0.0.0:{}/app:v1')", front.port);
         let mut resolve = repo.site.command("eval --resolve-images registry --resolve-images-error error --exec");
         let folder = repo.site.folder.path();
         let run = Run::of(resolve.arg(code).env("DOCKER_CONFIG", folder).env("SSL_CERT_FILE", folder.join("ca.crt")));
