@@ -14,7 +14,7 @@ use super::stdlib;
 use crate::limits;
 
 /// Enough for all that can happen between two frames, such as parsing the most deeply nested file.
-pub const STACK_RESERVE: usize = if cfg!(debug_assertions) { 384 << 20 } else { 96 << 20 };
+const STACK_RESERVE: usize = if cfg!(debug_assertions) { 384 << 20 } else { 96 << 20 };
 /// Each value that an error passes keeps a copy of its trace, so a long one costs quadratic time.
 const TRACE_LENGTH: usize = 48;
 

@@ -57,9 +57,9 @@ use crate::limits;
 use crate::object::secret;
 use crate::problem::{Problem, Result};
 
-/// jrsonnet recurses without frames over a value that was built from many parts, also to free it. With the first of
-/// these stacks, the limit of memory is reached before the end of the stack.
-const STACK_BYTES: [u64; 2] = [limits::EVALUATION_MEMORY, 1 << 30];
+/// jrsonnet recurses without frames over a value that was built from many parts, also to free it. The kernel refuses a
+/// stack that is larger than all its memory, even if most pages are never used, so this one fits a machine of 1 GiB.
+const STACK_BYTES: usize = 768 << 20;
 
 /// Runs `work` on a thread whose stack is deep enough for the limits on recursion, and holds each evaluation on it to
 /// its [`Limits`].
@@ -67,11 +67,7 @@ pub fn on_deep_stack<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send 
     let (sender, receiver) = mpsc::channel();
     let watchdog = Arc::new(Watchdog::default());
     let attached = Arc::clone(&watchdog);
-    let builder = |bytes| std::thread::Builder::new().name("input".to_owned()).stack_size(bytes);
-    // The kernel refuses a stack that is larger than all its memory, even if most pages are never used.
-    let is_granted = |bytes: &usize| builder(*bytes).spawn(|| ()).is_ok_and(|probe| probe.join().is_ok());
-    let bytes = STACK_BYTES.into_iter().filter_map(|bytes| bytes.try_into().ok()).find(is_granted);
-    let thread = builder(bytes.unwrap_or(2 * helpers::STACK_RESERVE)).spawn(move || {
+    let thread = std::thread::Builder::new().name("input".to_owned()).stack_size(STACK_BYTES).spawn(move || {
         attached.attach();
         // A call takes two of jrsonnet's frames: its own and its helper's.
         jrsonnet_evaluator::stack::set_stack_depth_limit(2 * limits::TAIL_RECURSION);
