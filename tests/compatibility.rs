@@ -154,3 +154,23 @@ fn saved_plans_of_format_4_run_with_and_without_an_environment() {
     site.assert_settled(&[&a]);
     site.without_writes(|| site.run("update --env prod")).ok();
 }
+
+#[test]
+fn a_revision_of_format_1_finds_its_values_in_each_namespace() {
+    let site = site_of("stored-values");
+    site.create_namespace("stored-values-away");
+    sample("revision-1-values.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    site.on_tag("rollback").ok().never_says("warning");
+    let key = |value| secret("key", json!({"password": value}));
+    site.assert_settled(&[&key("home-1"), &inside(&key("away-1"), "stored-values-away")]);
+}
+
+#[test]
+fn a_revision_of_format_1_without_values_rolls_back_all_but_its_secrets() {
+    let site = site_of("stored-no-values");
+    sample("revision-1-no-values.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    let today = secret("key", json!({"password": "today"}));
+    site.update(&[&config_map_of("a", json!({"release": "2"})), &today]);
+    site.on_tag("rollback -o json").ok().reports("values-not-restored");
+    site.assert_settled(&[&config_map_of("a", json!({"release": "1"})), &today]);
+}

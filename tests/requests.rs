@@ -46,8 +46,9 @@ fn a_run_costs_a_list_for_each_kind_and_a_write_for_each_change() {
         counts.into_iter().filter(|(_, count)| *count > 0).collect::<BTreeMap<_, _>>()
     };
     let home = site.unique("fleet");
-    // Reading the Lease and the revisions. Taking and releasing the lock, and opening and closing a revision.
-    let (state, release) = (2, 4);
+    // Reading the Lease and the revisions. Taking and releasing the lock, and opening and closing a revision,
+    // and keeping the values of the Secrets, which are not in the state namespace.
+    let (state, release) = (2, 5);
 
     // Besides: a list for each of five kinds, the Namespace, and a look for a rival to the new Lease.
     assert_eq!(cost(&site, "update", &fleet(&home, 40, 0)), expect(state + 5 + 1 + 1, 0, 201 + release));
@@ -56,8 +57,8 @@ fn a_run_costs_a_list_for_each_kind_and_a_write_for_each_change() {
     assert_eq!(cost(&site, "diff", &fleet(&home, 40, 1)), expect(state, 8, 0));
     assert_eq!(cost(&site, "update", &fleet(&home, 40, 1)), expect(state, 0, 8 + release));
     // Besides: the pods and the accounts' tokens, when planning and again before deleting, and the revision that a
-    // rollback would need. Also the claims that the deleted objects may own, and the list of other tags' revisions.
-    assert_eq!(cost(&site, "update", &fleet(&home, 20, 1)), expect(state + 4 + 1 + 2, 0, 100 + release));
+    // rollback would need, with its values. Also the claims that the deleted objects may own, and the list of other tags' revisions.
+    assert_eq!(cost(&site, "update", &fleet(&home, 20, 1)), expect(state + 4 + 2 + 2, 0, 100 + release));
 
     (0..5).for_each(|n| drop(site.create(&widget_crd(&format!("foreign-{n}"), json!({})))));
     eventually("the CRDs are served", || site.kubectl("api-resources -o name").stdout.matches("widgets.").count() == 5);

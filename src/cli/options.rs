@@ -34,7 +34,7 @@ impl Options {
         policy.take_over = self.take_over.clone().unwrap_or_default();
         policy.take_fields = self.take_fields.clone().unwrap_or_default();
         policy.skip_validation = is_off(self.validate);
-        policy.history_secrets = is_on(self.history_secrets);
+        policy.history_secrets = !is_off(self.history_secrets);
         policy.wait = is_on(self.wait) || is_on(self.rollback_on_failure);
         policy.hooks = match self.hooks {
             None | Some(Hooks::Run) => HookMode::Run,

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::flags::parse_tag;
 use super::input::InputArgs;
 use super::parse::usage_error;
-use crate::object::{Manifest, Object, Origin, secret};
+use crate::object::{Manifest, Object, Origin};
 use crate::plan::{Plan, Policy, comparison};
 use crate::problem::{Problem, Result, some_of};
 use crate::report::releases;
@@ -59,12 +59,15 @@ impl RevisionArgs {
         let (revision, mut objects) = session.stored(number).await?;
         objects.retain(|object| policy.filter.matches(object));
         comparison::caveats(revision).into_iter().for_each(|caveat| context.events().warn(caveat));
-        let lacks_values =
-            |it: &Object| !revision.summary.secret_values && (secret::is_secret(it) || secret::fields::has_any(it));
+        let lacks_values = |it: &Object| !revision.has_values_of(it);
         let lacking = some_of(objects.iter().filter(|it| lacks_values(it)).map(Object::id));
         if shows_secrets && !lacking.is_empty() {
             let problem = Problem::new(format!("revision {number} does not hold the secret values of {lacking}"));
-            context.events().warn(problem.hint("only a release with --history-secrets stores them"));
+            context.events().warn(
+                problem.hint(
+                    "they are kept in the namespace of each object, unless the release had --history-secrets=false",
+                ),
+            );
         }
         let origin = Origin::new(&format!("revision {number}"));
         // A Secret without its values is stored with empty ones, which must not pass for the real ones.

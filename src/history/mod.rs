@@ -4,13 +4,14 @@ mod adoptions;
 mod choose;
 mod membership;
 mod revision;
+mod values;
 
 pub use adoptions::Adoptions;
 pub use choose::{back_to_complete, expired, rollback_target};
 pub use membership::Membership;
 pub use revision::{
-    Content, DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Status, Summary,
-    members_digest,
+    Content, DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Sealed, Status,
+    Summary, members_digest,
 };
 
 use std::collections::BTreeSet;
@@ -37,6 +38,11 @@ impl Home {
     pub fn selector(&self) -> String {
         format!("{}={}", marks::RELEASE_OF, self.tag)
     }
+}
+
+/// Finds the Leases and the revisions of every tag, and not the Secrets in which those keep values.
+pub fn selector_of_all() -> String {
+    format!("{},!{}", marks::RELEASE_OF, marks::VALUES_OF)
 }
 
 /// How many revisions of each outcome are kept. `None` keeps all.
@@ -78,6 +84,11 @@ impl History {
     /// Where its revisions have objects.
     pub fn namespaces(&self) -> BTreeSet<String> {
         self.revisions.iter().flat_map(|revision| &revision.summary.namespaces).cloned().collect()
+    }
+
+    /// The newest revision, if it is in progress.
+    pub fn open(&self) -> Option<&Revision> {
+        self.revisions.last().filter(|newest| newest.status == Status::InProgress)
     }
 
     /// 0 if there is none.

@@ -9,12 +9,13 @@ use serde_json::json;
 
 use super::{Home, Membership};
 use crate::encode::sha256;
-use crate::object::{Id, Object, Packed, marks, record, secret, text};
+use crate::object::{Id, Object, Packed, marks, record, text};
+use crate::parallel;
 
 const FORMAT: u32 = 1;
 /// A Secret holds at most 1 MiB.
-const PART_BYTES: usize = 1_000_000;
-const MAX_CONTENT_BYTES: u64 = 4 << 30;
+pub(super) const PART_BYTES: usize = 1_000_000;
+pub(super) const MAX_CONTENT_BYTES: u64 = 4 << 30;
 
 const NUMBER_LABEL: &str = "deploy.gitops/revision";
 pub const STATUS_LABEL: &str = "deploy.gitops/status";
@@ -79,7 +80,18 @@ pub struct Summary {
     pub reason: Option<String>,
     pub rollback_from: Option<u64>,
     pub rollback_to: Option<u64>,
+    /// The content itself has all secret values. Before the revision is packed: it is to keep them.
     pub secret_values: bool,
+    /// Otherwise, the namespaces whose values it keeps.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub values_in: BTreeSet<String>,
+    /// Stands for the values that the content lacks, since a digest would let a reader try guesses. It is random, unless
+    /// an earlier revision is known to have the same ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values_id: Option<String>,
+    /// Of its objects and hooks as the content has them, in any order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     pub objects: usize,
     pub hooks: usize,
     /// The entries of `adopted`, and one more for `accountedFor`. At 0 the content need not be read for either.
@@ -104,6 +116,9 @@ pub struct Content {
     /// Set if an earlier revision could not be read, and this one is partial. Anything but these may be adopted too.
     #[serde(default, rename = "accountedFor", skip_serializing_if = "Option::is_none")]
     pub accounted_for: Option<Vec<Id>>,
+    /// The objects whose secret values its run did not know. Once it is loaded, all those that lack theirs.
+    #[serde(default, rename = "withoutValues", skip_serializing_if = "Vec::is_empty")]
+    pub without_values: Vec<Id>,
     /// Its objects that were disowned, and that a later update meant to adopt again. It may have failed before it did.
     #[serde(skip)]
     pub in_doubt: Vec<Id>,
@@ -176,23 +191,60 @@ impl Revision {
     }
 
     /// The Secrets that store a new revision, the head first.
-    pub fn pack(home: &Home, number: u64, status: Status, mut summary: Summary, mut content: Content) -> Vec<Object> {
-        let mut ids = Vec::new();
-        for stored in content.objects.iter_mut().chain(&mut content.hooks) {
-            let object = stored.open();
-            ids.push(object.id());
-            if !summary.secret_values && (secret::is_secret(&object) || secret::fields::has_any(&object)) {
-                stored.edit(|object| *object = secret::fields::redacted(std::mem::take(object)));
-            }
+    #[cfg(any(test, fuzzing))]
+    pub fn pack(home: &Home, number: u64, status: Status, summary: Summary, content: Content) -> Vec<Object> {
+        Sealed::new(home, summary, content).secrets(home, number, status)
+    }
+
+    /// `secrets` are this revision's, whole and in order.
+    pub fn unpack(&self, secrets: &[Object]) -> Result<Content, &'static str> {
+        if self.status == Status::Unreadable {
+            return Err("its description is damaged, or was written by a later version of deploy");
         }
+        if secrets.len() != self.summary.parts {
+            return Err("a part of it is missing");
+        }
+        let decode = |secret: &Object| BASE64_STANDARD.decode(text(&secret["data"]["content"])).unwrap_or_default();
+        let bytes: Vec<u8> = secrets.iter().flat_map(decode).collect();
+        let json = Some(&bytes)
+            .filter(|it| sha256(it) == self.summary.sha256)
+            .and_then(|it| record::gunzip(it, MAX_CONTENT_BYTES));
+        json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or("its content is damaged")
+    }
+}
+
+/// A revision that is ready to be stored, and has no number yet.
+pub struct Sealed {
+    pub summary: Summary,
+    bytes: Vec<u8>,
+}
+
+impl Sealed {
+    pub fn new(home: &Home, mut summary: Summary, mut content: Content) -> Self {
+        summary.place_values(home, &content);
+        let lacks_values = content.redact(home, &summary) || !content.without_values.is_empty();
+        summary.values_id = lacks_values.then(|| format!("{:012x}", fastrand::u64(..1 << 48)));
+        let describe = |stored: &Packed| {
+            let object = stored.open();
+            (object.id(), sha256(serde_json::to_vec(&*object).unwrap_or_default()))
+        };
+        let all = content.objects.iter().chain(&content.hooks).collect();
+        let (ids, digests): (Vec<Id>, BTreeSet<String>) = parallel::map(all, describe).into_iter().unzip();
         let bytes = record::gzip(&serde_json::to_vec(&content).unwrap_or_default());
         (summary.format, summary.hooks) = (FORMAT, content.hooks.len());
         (summary.objects, summary.adopted) =
             (content.objects.len(), content.adopted.len() + usize::from(content.accounted_for.is_some()));
         summary.namespaces = ids.iter().map(|id| id.namespace.clone()).filter(|it| !it.is_empty()).collect();
         summary.members = Some(members_digest(ids.iter()));
+        summary.digest = Some(sha256(json!(digests).to_string()));
         summary.parts = bytes.len().div_ceil(PART_BYTES);
         summary.sha256 = sha256(&bytes);
+        Self { summary, bytes }
+    }
+
+    /// The Secrets that store it, the head first.
+    pub fn secrets(&self, home: &Home, number: u64, status: Status) -> Vec<Object> {
+        let Self { summary, bytes } = self;
         let part = |(index, bytes): (usize, &[u8])| {
             let name =
                 format!("{}-v{number}{}", home.name(), if index == 0 { String::new() } else { format!("-p{index}") });
@@ -211,22 +263,6 @@ impl Revision {
             secret
         };
         bytes.chunks(PART_BYTES).enumerate().map(part).collect()
-    }
-
-    /// `secrets` are this revision's, whole and in order.
-    pub fn unpack(&self, secrets: &[Object]) -> Result<Content, &'static str> {
-        if self.status == Status::Unreadable {
-            return Err("its description is damaged, or was written by a later version of deploy");
-        }
-        if secrets.len() != self.summary.parts {
-            return Err("a part of it is missing");
-        }
-        let decode = |secret: &Object| BASE64_STANDARD.decode(text(&secret["data"]["content"])).unwrap_or_default();
-        let bytes: Vec<u8> = secrets.iter().flat_map(decode).collect();
-        let json = Some(&bytes)
-            .filter(|it| sha256(it) == self.summary.sha256)
-            .and_then(|it| record::gunzip(it, MAX_CONTENT_BYTES));
-        json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or("its content is damaged")
     }
 }
 

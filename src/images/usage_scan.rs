@@ -169,7 +169,7 @@ impl Member {
 /// Sorts the Secrets of every tag into histories, with a problem for each that fits in none.
 fn histories(secrets: Vec<Object>) -> (Vec<History>, Vec<Problem>) {
     let mut homes: BTreeMap<(String, String), Vec<Object>> = BTreeMap::new();
-    for secret in secrets {
+    for secret in secrets.into_iter().filter(|secret| secret.label(marks::VALUES_OF).is_none()) {
         let tag = secret.label(marks::RELEASE_OF).unwrap_or_default().to_owned();
         homes.entry((tag, secret.namespace().to_owned())).or_default().push(secret);
     }

@@ -14,6 +14,8 @@ pub const CREATE_ONLY: &str = "deploy.gitops/create-only";
 pub const IGNORE_FIELDS: &str = "deploy.gitops/ignore-fields";
 /// The label on a tag's Lease and revisions. Its value is the tag.
 pub const RELEASE_OF: &str = "deploy.gitops/release-of";
+/// On a Secret that keeps a namespace's secret values for a revision: that revision's number.
+pub const VALUES_OF: &str = "deploy.gitops/values-of-revision";
 /// The tags that have let an object go with `disown`, with commas between them.
 pub const DISOWNED_BY: &str = "deploy.gitops/disowned-by";
 /// Set on an object only to change its resourceVersion, so that an abandoned run's writes fail. It names the new run.

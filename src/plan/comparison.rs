@@ -21,13 +21,15 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
         objects.into_iter().filter(|it| policy.filter.matches(it)).map(|it| (it.id(), it)).collect()
     };
     let (mut before, origin) = (chosen(before), Origin::new(&format!("revision {}", to.number)));
-    let has_values = from.summary.secret_values && to.summary.secret_values;
     let (mut applies, mut uncompared) = (Vec::new(), Vec::new());
     for (id, mut config) in chosen(after) {
         let mut live = before.remove(&id);
-        let holds_values = |it: &Object| secret::is_secret(it) || secret::fields::has_any(it);
+        let lacks_values = |old: &Object| !from.has_values_of(old) || !to.has_values_of(&config);
         // A value that only one of the revisions has stored is no change.
-        if !has_values && live.as_ref().is_some_and(|old| holds_values(old) && holds_values(&config)) {
+        if live
+            .as_ref()
+            .is_some_and(|old| lacks_values(old) && [old, &config].into_iter().all(secret::fields::holds_any))
+        {
             (live, config) = (live.map(secret::fields::redacted), secret::fields::redacted(config));
             uncompared.push(id.clone());
         }
@@ -69,7 +71,10 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
     }
     if !uncompared.is_empty() {
         let problem = Problem::new(format!("the secret values of {} are not compared", some_of(uncompared)));
-        warnings.push(problem.hint("that needs two revisions that were made with --history-secrets"));
+        warnings
+            .push(problem.hint(
+                "that needs the values of both revisions, and the right to read Secrets where those objects are",
+            ));
     }
     Plan {
         steps: vec![Step::Apply(applies), Step::Delete(deleted)],

@@ -45,8 +45,8 @@ impl<'a> Released<'a> {
 
     /// The value that a Secret should have under `key`, if it is certain that it has another.
     fn value_of(&self, id: &Id, key: &str, live: &Object) -> Option<&Value> {
-        for (revision, stored) in self.0.iter().filter_map(|(it, objects)| Some((it, &objects.get(id)?["data"]))) {
-            let has_values = revision.summary.secret_values && entries(stored).any(|(_, value)| value != "");
+        for (revision, stored) in self.0.iter().filter_map(|(it, objects)| Some((it, objects.get(id)?))) {
+            let (has_values, stored) = (revision.has_values_of(stored), &stored["data"]);
             if !has_values || stored[key] == live["data"][key] {
                 return None;
             }

@@ -23,7 +23,7 @@ pub struct Wanted(HashMap<Id, Desired>);
 impl Wanted {
     pub fn new(revision: &Revision, objects: Vec<Object>) -> Self {
         // Without its values, a Secret that the run meant to change looks like one that it did not.
-        let known = objects.into_iter().filter(|it| revision.summary.secret_values || !it.id().is_secret());
+        let known = objects.into_iter().filter(|it| revision.has_values_of(it) || !it.id().is_secret());
         let origin = Origin::new(&format!("revision {}", revision.number));
         let desired = |config: Object| Desired {
             id: config.id(),

@@ -120,7 +120,7 @@ impl Input {
             if role == Role::Applied && !missing.is_empty() {
                 faults.push(
                     Problem::new(format!("the secret value of {missing} is hidden, so it cannot be applied"))
-                        .hint("deploy from the encrypted files; for a rollback, history needs --history-secrets"),
+                        .hint("deploy from the encrypted files; a rollback needs a revision that was made with --history-secrets on"),
                 );
             }
             // An annotation without the label would hide the object from the search that should collect it.

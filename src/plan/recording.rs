@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Action, Plan, Purpose, Role, change};
+use super::{Action, Apply, Plan, Purpose, Role, change};
 use crate::history::{Adoptions, Content, History, Summary, members_digest};
-use crate::merge;
-use crate::object::{Id, Object, Packed, record};
+use crate::object::{Id, Object, Packed, entries, record, secret};
 use crate::schema::Schemas;
 
 impl Plan {
@@ -15,6 +14,7 @@ impl Plan {
             && (self.has_writes()
                 || history.is_unsettled()
                 || self.novelty.has_new_hooks
+                || self.novelty.has_new_values
                 || self.has_other_members(history)
                 || self.facts.policy().membership.as_ref().is_some_and(|ours| history.other_membership(ours).is_some()))
     }
@@ -62,25 +62,10 @@ impl Plan {
         (summary, Content { objects: objects.collect(), ..Content::default() })
     }
 
-    /// The revision of this run. `earlier` is what the tag has adopted so far.
-    pub fn revision(&self, history: &History, earlier: &Adoptions) -> (Summary, Content) {
+    /// The objects and hooks of this run's revision.
+    pub fn content(&self) -> Content {
         let request = &self.facts.request;
-        let mut objects: Vec<Packed> = Vec::new();
-        for apply in self.applies() {
-            let config = &apply.desired.config;
-            let has_lost_values = apply.desired.role == Role::Frozen && apply.desired.id.is_secret();
-            objects.push(match &apply.live {
-                // A saved plan does not hold the secret fields of an object that it leaves as it is.
-                Some(live) if !has_lost_values && config.lists_secret_fields() => {
-                    let mut config = config.clone();
-                    config.edit(|config| super::rollback::keep_secret_fields(config, live));
-                    config
-                }
-                _ if !has_lost_values || !request.policy.history_secrets => config.clone(),
-                Some(live) => Object(merge::fill_in(config, live, self.facts.schemas.of(config))).into(),
-                None => continue,
-            });
-        }
+        let mut objects: Vec<Packed> = self.applies().map(with_live_values).collect();
         // A rollback leaves Jobs alone, but they are still part of the release.
         let left_out = request.input.objects.iter().filter(|it| it.role == Role::LeftOut && !request.is_partial);
         objects.extend(left_out.map(|desired| desired.config.clone()));
@@ -89,6 +74,20 @@ impl Plan {
             Role::Never => Some(Object::clone(&desired.config).into_metadata().into()),
             _ => None,
         });
+        let mut content = Content { objects, hooks: hooks.collect(), ..Content::default() };
+        // Only a saved plan or a revision can have lost a Secret's values, and neither writes such a Secret.
+        let is_second_hand = self.facts.is_approved() || matches!(request.purpose, Purpose::Rollback(_));
+        let written: HashSet<&Id> =
+            self.applies().map(|it| &it.desired).filter(|it| it.role == Role::Applied).map(|it| &it.id).collect();
+        let stored = content.objects.iter().chain(&content.hooks).filter(|it| is_second_hand && it.may_hold_values());
+        let blank = stored.map(Packed::open).filter(|it| secret::fields::is_redacted(it)).map(|it| it.id());
+        content.without_values = blank.filter(|id| !written.contains(id)).collect();
+        content
+    }
+
+    /// The revision of this run. `earlier` is what the tag has adopted so far.
+    pub fn revision(&self, history: &History, earlier: &Adoptions) -> (Summary, Content) {
+        let request = &self.facts.request;
         let mut summary = Summary {
             partial: self.is_partial,
             install: self.novelty.is_install,
@@ -114,7 +113,7 @@ impl Plan {
         // A complete run settles a doubt by counting all that it sees as adopted. A partial one has to pass it on.
         let doubt = earlier.accounted_for.as_ref().filter(|_| self.is_partial);
         let accounted_for = doubt.map(|ids| BTreeSet::from_iter(ids).into_iter().cloned().collect());
-        (summary, Content { objects, hooks: hooks.collect(), adopted, accounted_for, in_doubt: Vec::new() })
+        (summary, Content { adopted, accounted_for, ..self.content() })
     }
 
     /// What this run adopts, and those of the `earlier` adoptions that still exist.
@@ -135,4 +134,21 @@ impl Plan {
         adopted.extend(self.spared.iter().map(|it| &it.candidate).filter(|it| it.object.is_data()).map(|it| &it.id));
         adopted.into_iter().cloned().collect()
     }
+}
+
+/// A saved plan or a revision may lack the secret values of an object that the run leaves as it is. Those are the live ones.
+fn with_live_values(Apply { desired, live, .. }: &Apply) -> Packed {
+    let mut config = desired.config.clone();
+    let Some(live) = live.as_ref().filter(|_| config.may_hold_values()) else { return config };
+    config.edit(|config| {
+        let keys: Vec<String> = entries(&config["data"]).map(|(key, _)| key.clone()).collect();
+        let is_blank = desired.role == Role::Frozen && desired.id.is_secret() && secret::fields::is_redacted(config);
+        if is_blank && keys.iter().all(|key| live["data"][key].is_string()) {
+            keys.iter().for_each(|key| config.set(&["data", key], live["data"][key].clone()));
+        }
+        if secret::fields::has_any(config) {
+            super::rollback::keep_secret_fields(config, live);
+        }
+    });
+    config
 }

@@ -8,6 +8,8 @@ use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references, secret};
 use crate::problem::{Failure, Problem, Result, some_of};
 
+const VALUES_HINT: &str = "to get the earlier values back, deploy the commit that has them";
+
 /// What is known of the releases that a rollback undoes.
 #[derive(Clone, Default)]
 pub struct Undoing {
@@ -33,7 +35,7 @@ pub struct Earlier<'a> {
 impl Earlier<'_> {
     /// Each object once, with its role.
     pub fn objects(&self) -> Vec<(&Object, Role)> {
-        let stored = self.releases.iter().flat_map(|(revision, content)| {
+        let stored = self.releases.iter().flat_map(|(_, content)| {
             // The hooks among its ordinary objects were applied as such.
             // So are those that its workloads name, such as a Secret that a chart makes before every upgrade.
             let named: HashSet<Id> = content.objects.iter().flat_map(|it| references(it)).map(|it| it.id).collect();
@@ -41,7 +43,7 @@ impl Earlier<'_> {
             let objects =
                 content.objects.iter().chain(used).map(|object| match (Role::of(object, true), object.id()) {
                     (Role::Applied, id) if id.is_job() => (&**object, Role::LeftOut),
-                    (Role::Applied, id) if id.is_secret() && !revision.summary.secret_values => {
+                    (Role::Applied, id) if id.is_secret() && content.without_values.contains(&id) => {
                         (&**object, Role::Frozen)
                     }
                     (role, _) => (&**object, role),
@@ -98,8 +100,6 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     }
     let is_partial = earlier.releases.iter().all(|(revision, _)| revision.summary.partial);
     policy.skip_gc |= is_partial;
-    // History that holds values keeps holding them.
-    policy.history_secrets |= target.summary.secret_values;
     if policy.take_over == TakeOver::Refuse {
         policy.take_over = TakeOver::Skip;
     }
@@ -145,7 +145,7 @@ fn fill_secret_fields(manifests: &mut [Manifest], earlier: &Earlier, live: &Read
     }
     let kept = Some(some_of(kept)).filter(|kept| !kept.is_empty())?;
     let problem = Problem::new(format!("history holds no decrypted values, so those in {kept} stay as they are"));
-    Some(problem.hint("deploy with --history-secrets to make them part of a rollback"))
+    Some(problem.code("values-not-restored").hint(VALUES_HINT))
 }
 
 /// Gives the secret fields that `object` lacks the values of `live`.
@@ -163,6 +163,7 @@ fn check_secrets(input: &Input, target: &Revision, live: &Reading, warnings: &mu
     for &id in &gone {
         let names_it = |config: &Object| references(config).iter().any(|it| it.id == *id && !it.optional);
         let problem = Problem::new(format!("{id} is gone, and revision {} holds no Secret values", target.number));
+        let problem = problem.code("secret-gone");
         match input.selected().find(|desired| desired.role.is_ordinary() && names_it(&desired.config)) {
             Some(user) => refusals.push(problem.hint(format!("{} needs it, so create it again first", user.id))),
             None => warnings.push(problem),
@@ -199,7 +200,7 @@ fn kept_secrets(input: &Input, live: &Reading) -> Option<Problem> {
     let kept = input.objects.iter().filter(|it| it.role == Role::Frozen && !live.is_gone(&it.id)).map(|it| &it.id);
     let kept = Some(some_of(kept)).filter(|kept| !kept.is_empty())?;
     let problem = Problem::new(format!("history holds no Secret values, so these stay as they are: {kept}"));
-    Some(problem.hint("deploy with --history-secrets to make Secrets part of a rollback"))
+    Some(problem.code("values-not-restored").hint(VALUES_HINT))
 }
 
 /// Gives `object` the keep marks that it was last deployed with, since the next update may count on them.

@@ -146,7 +146,7 @@ options! {
         /// Refuse to run without the tag's lock and history
         #[arg(help_heading = "History")]
         require_lock => &["update", "rollback", "disown"];
-        /// Store the values of Secrets in the revision, so that a rollback restores them
+        /// Keep the values of Secrets in history, each in its own namespace, so that a rollback restores them [default: true]
         #[arg(help_heading = "History")]
         history_secrets => RECORDING;
     }

@@ -76,7 +76,7 @@ pub(super) fn revision_json(revision @ Revision { number, status, summary, finis
         "rollbackFrom": summary.rollback_from,
         "rollbackTo": summary.rollback_to,
         "reason": revision.reason(),
-        "secretValues": summary.secret_values,
+        "secretValues": summary.keeps_values(),
         "project": summary.membership.as_ref().map(|it| &it.project),
         "environment": summary.membership.as_ref().map(|it| &it.environment),
     })

@@ -93,7 +93,8 @@ impl Session {
         }
         let mut outcome = self.execute(plan, options).await;
         if let Some(mut history) = history {
-            if let (Err(error), false) = (self.close_revision(&mut history, &mut outcome, options).await, deletes_home)
+            if let (Err(error), false) =
+                (self.close_revision(plan, &mut history, &mut outcome, options).await, deletes_home)
             {
                 self.events.warn(error.during("the tag's history could not be brought up to date"));
             }

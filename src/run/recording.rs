@@ -25,7 +25,9 @@ impl Session {
             history.forbidden.clone().map_or(Ok(()), Err)?;
             history.settle(&self.cluster, Status::Abandoned, None).await?;
             if !owned.is_empty() {
-                self.store(plan.baseline(&owned, &schemas), &mut history, lock).await?;
+                let (summary, content) = plan.baseline(&owned, &schemas);
+                self.store((summary, content.clone()), &mut history, lock).await?;
+                history.keep_values(&self.cluster, || content).await;
                 history.settle(&self.cluster, Status::Succeeded, None).await?;
             }
             if is_release { self.record(plan, &mut history, lock).await } else { Ok(()) }
@@ -57,6 +59,7 @@ impl Session {
 
     pub(super) async fn close_revision(
         &self,
+        plan: &Plan,
         history: &mut History,
         outcome: &mut Outcome,
         options: Options,
@@ -66,7 +69,8 @@ impl Session {
             self.events.send(Event::Note("the tag's history has been removed".to_owned()));
             return Ok(());
         }
-        outcome.revision = history.revisions.last().filter(|it| it.status == Status::InProgress).map(|it| it.number);
+        outcome.revision = history.open().map(|it| it.number);
+        history.keep_values(&self.cluster, || plan.content()).await.into_iter().for_each(|it| self.events.warn(it));
         let status = if outcome.problems.is_empty() { Status::Succeeded } else { Status::Failed };
         history.settle(&self.cluster, status, outcome.reason().as_deref()).await?;
         match outcome.revision.is_some() && self.cluster.stop_reason().is_none() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{State, leases, oldest_first};
 use crate::cluster::{Cluster, Error, Query, Reader};
-use crate::history::{History, Home, Revision};
+use crate::history::{History, Home, Revision, selector_of_all};
 use crate::object::{Object, Resource, kinds, marks};
 use crate::problem::Problem;
 
@@ -20,7 +20,8 @@ pub struct Directory {
 impl Directory {
     /// `namespaces` are where to look if the whole cluster may not be listed.
     pub async fn read(cluster: &Cluster, namespaces: &[&str]) -> Result<Self, Problem> {
-        let query = Query::default().labelled(marks::RELEASE_OF);
+        let selector = selector_of_all();
+        let query = Query::default().labelled(&selector);
         // The Leases come first, so a run that slips in between is noticed.
         let leases = list(cluster, &leases(), query, namespaces).await;
         let (leases, all_leases) = leases.map_err(|error| error.during("cannot read the tags' locks"))?;

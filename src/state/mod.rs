@@ -5,6 +5,7 @@ mod lease;
 mod lock;
 mod renewal;
 mod revisions;
+mod values;
 
 pub use directory::Directory;
 pub use lock::{Lock, Unavailable};

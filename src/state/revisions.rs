@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 
 use crate::cluster::{Cluster, Deletion, Error, Mode, Patch, Query, Reader, Stop};
-use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Status, Summary, expired};
+use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Sealed, Status, Summary, expired};
 use crate::history::{DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, STATUS_LABEL};
 use crate::object::{Id, Object, Packed, kinds, marks};
 use crate::problem::Problem;
@@ -30,13 +30,19 @@ impl History {
         Ok(objects.into_iter().chain(hooks).map(Packed::into_object).collect())
     }
 
+    /// The same without the secret values that it keeps in other namespaces, which saves reading those.
+    pub async fn load_members(&self, cluster: &impl Reader, revision: &Revision) -> Result<Vec<Object>, Problem> {
+        let Content { objects, hooks, .. } = self.still_owned(cluster, revision).await?;
+        Ok(objects.into_iter().chain(hooks).map(Packed::into_object).collect())
+    }
+
     /// What the tag has adopted, by the newest revision that can be read.
     pub async fn adoptions(&self, cluster: &impl Reader) -> Adoptions {
         if Adoptions::are_ruled_out(&self.revisions) {
             return Adoptions::default();
         }
         for revision in self.revisions.iter().rev() {
-            if let Ok(content) = self.content(cluster, revision).await {
+            if let Ok(content) = self.still_owned(cluster, revision).await {
                 return Adoptions::noted_in(content, revision.number == self.newest_number());
             }
         }
@@ -46,13 +52,17 @@ impl History {
     /// Without what has been disowned since, so that no run takes that for the tag's. What a later revision has
     /// adopted again is the tag's.
     pub async fn content(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
-        let (mut content, mut disowned) = (self.as_stored(cluster, revision).await?, revision.disowned());
+        self.with_values(cluster, revision, self.still_owned(cluster, revision).await?).await
+    }
+
+    async fn still_owned(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
+        let (mut content, mut disowned) = (self.unpacked(cluster, revision).await?, revision.disowned());
         let mut adopted_by_failures = Vec::new();
         for later in self.revisions.iter().rev().take_while(|later| later.number > revision.number) {
             // `disown` notes an object on every revision that has it, so one without the note has come after it.
             let noted = later.disowned();
             if disowned.iter().any(|id| !noted.contains(id))
-                && let Ok(theirs) = self.as_stored(cluster, later).await
+                && let Ok(theirs) = self.unpacked(cluster, later).await
             {
                 let has = |id: &Id| !noted.contains(id) && theirs.objects.iter().any(|object| object.id() == *id);
                 match later.status {
@@ -86,6 +96,22 @@ impl History {
     }
 
     pub async fn as_stored(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
+        self.with_values(cluster, revision, self.unpacked(cluster, revision).await?).await
+    }
+
+    async fn with_values(
+        &self,
+        cluster: &impl Reader,
+        revision: &Revision,
+        mut content: Content,
+    ) -> Result<Content, Problem> {
+        let what = format!("the secret values of revision {} cannot be read", revision.number);
+        let away = self.values_away(cluster, revision).await.map_err(|error| error.during(what))?;
+        content.restore(&self.home, &revision.summary, away);
+        Ok(content)
+    }
+
+    async fn unpacked(&self, cluster: &impl Reader, revision: &Revision) -> Result<Content, Problem> {
         let what = format!("revision {} of tag {:?} cannot be read", revision.number, self.home.tag);
         let resource = kinds::secrets();
         let parts = revision.secrets.iter().map(|part| cluster.get(&resource, part.namespace(), part.name()));
@@ -102,10 +128,14 @@ impl History {
         summary: Summary,
         content: Content,
     ) -> Result<(), Error> {
+        let mut sealed = Sealed::new(&self.home, summary, content.clone());
+        if let Some(known) = self.known_values_id(cluster, &sealed.summary, &content).await {
+            sealed.summary.values_id = Some(known);
+        }
         let mut late: Vec<Revision> = Vec::new();
         loop {
             let number = late.last().map_or(self.newest_number(), |late| late.number) + 1;
-            let parts = Revision::pack(&self.home, number, status, summary.clone(), content.clone());
+            let parts = sealed.secrets(&self.home, number, status);
             // The head goes first, so a killed run never leaves parts that nothing describes.
             let Some((head, rest)) = parts.split_first() else { return Ok(()) };
             let mut revision = match create(cluster, head).await? {
@@ -149,21 +179,25 @@ impl History {
 
     /// Deletes what `retention` does not keep. Revisions newer than those read are never touched.
     pub async fn prune(&self, cluster: &Cluster, retention: Retention) -> Result<(), Error> {
-        remove(cluster, expired(&self.revisions, retention)).await
+        let expired = expired(&self.revisions, retention);
+        self.remove_values(cluster, &expired, false).await?;
+        remove(cluster, expired).await
     }
 
     pub async fn remove_all(&self, cluster: &Cluster) -> Result<(), Error> {
-        remove(cluster, self.revisions.iter().collect()).await
+        let all: Vec<&Revision> = self.revisions.iter().collect();
+        self.remove_values(cluster, &all, true).await?;
+        remove(cluster, all).await
     }
 }
 
-enum Stored {
+pub(super) enum Stored {
     Ours(Object),
     /// What has the name already, and the server's refusal.
     Another(Object, Error),
 }
 
-async fn create(cluster: &Cluster, part: &Object) -> Result<Stored, Error> {
+pub(super) async fn create(cluster: &Cluster, part: &Object) -> Result<Stored, Error> {
     let error = match cluster.create(&kinds::secrets(), part, Mode::default()).await {
         Ok(written) => return Ok(Stored::Ours(written.object)),
         // The reply to our own request may have been lost.

@@ -21,7 +21,8 @@ pub async fn declared(cluster: &impl Reader, rules: &Rules, doomed: Vec<&Id>) ->
         histories(cluster, rules, &doomed).await.map_err(|error| error.during("cannot read other tags' history"))?;
     let latest = histories.iter().flat_map(|history| back_to_complete(&history.revisions).map(move |it| (history, it)));
     let relevant = latest.filter(|(_, revision)| Declared::may_have_any(revision, &doomed));
-    let loads = relevant.map(async |(history, revision)| (history, revision, history.load(cluster, revision).await));
+    let loads =
+        relevant.map(async |(history, revision)| (history, revision, history.load_members(cluster, revision).await));
     for (history, revision, objects) in join_all(loads).await {
         declared.add(&history.home.tag, revision, objects.ok());
     }

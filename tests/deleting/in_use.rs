@@ -58,7 +58,7 @@ fn a_secret_that_a_rollback_needs_goes_one_release_later() {
     let site = Site::new();
     let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
     let app = |secret| workload("Deployment", "app", mounting(secret));
-    site.update(&[&app(&old), &old]);
+    site.with("update --history-secrets=false", &[&app(&old), &old]).ok();
     site.sorts(&[&old], &[], || site.update(&[&app(&new), &new]).says("goes one release later"));
     site.assert_settled(&[&app(&new), &new]);
     site.on_tag("rollback --dry-run").ok();
@@ -95,8 +95,8 @@ fn an_ingress_or_an_account_keeps_the_secret_that_it_names_and_named_a_release_a
     for user in [ingress, account] {
         let site = Site::new();
         let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
-        site.update(&[&user("old"), &old]);
-        site.sorts(&[&old], &[], || site.update(&[&user("old")]).says("/web still names it"));
+        site.with("update --history-secrets=false", &[&user("old"), &old]).ok();
+        site.sorts(&[&old], &[], || site.with("update --history-secrets=false", &[&user("old")]).ok().says("/web still names it"));
         site.sorts(&[&old], &[], || site.update(&[&user("new"), &new]).says("goes one release later"));
         site.remove(&old);
         site.without_writes(|| site.on_tag("rollback")).exits(1).says("/web needs it");

@@ -75,13 +75,13 @@ fn a_job_that_the_tag_does_not_own_refuses_the_run() {
 }
 
 #[test]
-fn a_hook_that_is_a_secret_is_masked_and_is_stored_only_when_asked() {
+fn a_hook_that_is_a_secret_is_masked_and_is_not_stored_if_values_are_turned_off() {
     let site = Site::with_workloads();
     let key = annotated(&secret("key", json!({"password": "canary-value"})), HELM, "pre-install,test");
     let input = [&settings(1), &deleted_when(&key, "hook-succeeded")];
     site.with("diff", &input).exits(10).never_says("canary-value").never_says(&base64("canary-value"));
     site.with("diff --save-plan plan", &input).exits(1).says("--plan-secrets");
-    site.update(&input);
+    site.with("update --history-secrets=false", &input).ok();
     assert!(!unpack(&site.state("Secret")[0]["data"]["content"]).contains(&base64("canary-value")));
     site.assert_settled(&input);
     site.without_writes(|| site.on_tag("test")).ok().says("history holds no values for the hook");

@@ -35,9 +35,9 @@ fn stored_values_are_masked_unless_asked_for() {
         let decrypted = annotated(&decrypted, "deploy.gitops/secret-fields", "/data/token");
         site.with(&format!("update {flags}"), &[&secret("login", json!({"password": value})), &decrypted]).ok();
     };
-    release("--history-secrets", "first-value");
-    release("--history-secrets", "second-value");
-    release("", "third-value");
+    release("", "first-value");
+    release("", "second-value");
+    release("--history-secrets=false", "third-value");
     for line in ["show --revision 2", "diff --revisions 1..2", "diff --revisions 1..2 -o json"] {
         site.on_tag(line).says("(hidden").never_says("-value").never_says(&base64("second-value"));
         site.on_tag(&format!("{line} --show-secrets")).says("field-second-value").says(&base64("second-value"));

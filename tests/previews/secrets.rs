@@ -26,7 +26,7 @@ fn assert_clean(text: &str) {
 fn assert_only_in_data(site: &Site) {
     let live = site.live(&tls(""));
     assert_clean(&format!("{} {}", live["metadata"], record_of(&live)));
-    site.state("Secret").iter().for_each(|revision| assert_clean(&unpack(&revision["data"]["content"])));
+    site.state("Secret").iter().for_each(|revision| assert_clean(&revision["metadata"].to_string()));
 }
 
 #[test]

@@ -164,11 +164,11 @@ impl Round {
                 let name = format!(" {} {}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap());
                 run.changes().iter().any(|change| change.ends_with(&name))
             }),
-            // It runs no Job again, and has no values for Secrets.
+            // It runs no Job again.
             Command::Rollback => {
                 let content = unpack(&self.revisions()[&revision(run).unwrap()]["data"]["content"]);
                 objects = serde_json::from_str::<Value>(&content).unwrap()["objects"].as_array().unwrap().clone();
-                objects.retain(|it| it["kind"] != "Job" && it["kind"] != "Secret");
+                objects.retain(|it| it["kind"] != "Job");
             }
         }
         objects

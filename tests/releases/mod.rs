@@ -10,3 +10,4 @@ mod process;
 mod readiness;
 mod recovery;
 mod rollback;
+mod values;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::objects::*;
 use crate::support::{Run, Site, eventually};
 
-const UPDATE: &str = "update --rollback-on-failure --timeout 60s";
+const UPDATE: &str = "update --rollback-on-failure --history-secrets=false --timeout 60s";
 
 fn key(password: &str) -> Value {
     secret("key", json!({"password": password}))

@@ -9,6 +9,8 @@ use crate::support::objects::*;
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{Run, Site, eventually};
 
+const WITHOUT_VALUES: &str = "update --history-secrets=false";
+
 fn release(number: u32) -> Value {
     config_map_of("a", json!({"release": number.to_string()}))
 }
@@ -73,9 +75,9 @@ fn without_values_it_leaves_secrets_as_they_are_and_is_refused_if_one_is_gone() 
     let site = Site::new();
     let key = |value: &str| secret("key", json!({"password": value}));
     let app = workload("Deployment", "app", mounting(&key("")));
-    site.update(&[&release(1), &app, &key("first")]);
-    site.update(&[&release(2), &app, &key("second")]);
-    site.on_tag("rollback").ok().says("these stay as they are: Secret");
+    site.with(WITHOUT_VALUES, &[&release(1), &app, &key("first")]).ok();
+    site.with(WITHOUT_VALUES, &[&release(2), &app, &key("second")]).ok();
+    site.on_tag("rollback -o json").ok().reports("values-not-restored");
     site.assert_settled(&[&release(1), &app, &key("second")]);
     site.remove(&key(""));
     site.without_writes(|| site.on_tag("rollback 2")).exits(1).says("/key is gone").says("/app needs it");
@@ -86,7 +88,7 @@ fn with_values_it_restores_secrets() {
     let site = Site::new();
     let key = |value: &str| secret("key", json!({"password": value}));
     for value in ["first", "second"] {
-        site.with("update --history-secrets", &[&key(value)]).ok();
+        site.with("update", &[&key(value)]).ok();
     }
     site.remove(&key(""));
     site.on_tag("rollback").ok();
@@ -97,7 +99,7 @@ fn with_values_it_restores_secrets() {
 fn it_deletes_no_secret_while_one_of_its_own_is_beyond_recall() {
     let site = Site::new();
     let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
-    site.update(&[&release(1), &old]);
+    site.with(WITHOUT_VALUES, &[&release(1), &old]).ok();
     site.update(&[&release(2), &new]);
     site.sorts(&[&new], &[], || site.on_tag("rollback").ok().says("/old is gone"));
 }

@@ -69,10 +69,19 @@ impl Vault {
         self.run(&format!("{line} --gc-tag {}", self.site.tag))
     }
 
-    /// Looks at the tag's revisions, and at every file in the site's folder.
+    /// Looks at every file in the site's folder, and at all of the tag's revisions but the values that they are meant to keep.
     #[track_caller]
     fn assert_nothing_is_left(&self) {
-        self.site.state("Secret").iter().for_each(|revision| assert_clean(&unpack(&revision["data"]["content"])));
+        for revision in self.site.state("Secret") {
+            assert_clean(&revision["metadata"].to_string());
+            if !revision["metadata"]["annotations"]["deploy.gitops/summary"]
+                .as_str()
+                .unwrap()
+                .contains(r#""secretValues":true"#)
+            {
+                assert_clean(&unpack(&revision["data"]["content"]));
+            }
+        }
         let files = walkdir::WalkDir::new(self.site.folder.path()).into_iter().map(Result::unwrap);
         for file in files.filter(|entry| entry.file_type().is_file()) {
             assert_clean(&String::from_utf8_lossy(&fs::read(file.path()).unwrap()));

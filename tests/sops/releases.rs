@@ -20,14 +20,14 @@ fn data(vault: &Vault) -> Value {
 
 #[test]
 fn a_rollback_keeps_todays_value_unless_history_holds_the_old_one() {
-    for (flags, kept) in [("", 2), ("--history-secrets", 1)] {
+    for (flags, kept) in [("--history-secrets=false", 2), ("", 1)] {
         let vault = Vault::new();
         for number in [1, 2] {
             release(&vault, flags, json!({"token": format!("{CANARY}-{number}"), "mode": format!("m{number}")}));
         }
         vault.on_tag("rollback --dry-run").ok().says("mode: m1");
         let rollback = vault.on_tag("rollback").ok();
-        assert_eq!(rollback.stderr.contains("history holds no decrypted values"), flags.is_empty());
+        assert_eq!(rollback.stderr.contains("history holds no decrypted values"), !flags.is_empty());
         assert_eq!(data(&vault), json!({"token": format!("{CANARY}-{kept}"), "mode": "m1"}));
         vault.on_tag("status").ok().never_says("differs");
     }
@@ -36,7 +36,7 @@ fn a_rollback_keeps_todays_value_unless_history_holds_the_old_one() {
 #[test]
 fn a_value_stays_hidden_when_it_leaves_the_input_and_a_rollback_does_not_make_one_up() {
     let vault = Vault::new();
-    release(&vault, "", json!({"token": CANARY}));
+    release(&vault, "--history-secrets=false", json!({"token": CANARY}));
     let plain = vault.site.input(&[&config_map_of("a", json!({"mode": "plain"}))]);
     for strategy in ["all", "last-applied"] {
         vault
@@ -105,7 +105,7 @@ fn hooks_run_when_a_value_changes_and_never_without_their_own() {
     };
     let hooks = [hook("migrate", "pre-install,pre-upgrade"), hook("backup", "pre-delete")];
     vault.encrypt("hooks.yaml", &yaml_stream(&hooks), ONLY_TOKENS);
-    release(&vault, "hooks.yaml", json!({"token": CANARY}));
+    release(&vault, "--history-secrets=false hooks.yaml", json!({"token": CANARY}));
     vault.site.without_writes(|| vault.on_tag("update a.yaml hooks.yaml")).ok().never_says("warning");
     vault.sops(&["set", "a.yaml", r#"["data"]["token"]"#, r#""other""#]);
     vault.on_tag("diff a.yaml hooks.yaml").exits(10).says("pre-upgrade hook").never_says("warning");

@@ -260,13 +260,14 @@ impl Site {
         revisions.as_array().unwrap().iter().map(spell).collect::<Vec<_>>().join(", ")
     }
 
-    /// The Leases or the Secrets that hold this tag's state, in any namespace.
+    /// The Leases or the Secrets that hold this tag's lock and revisions, in any namespace.
     pub fn state(&self, kind: &str) -> Vec<Value> {
         let (api_version, path) = match kind {
             "Lease" => ("coordination.k8s.io/v1", "/apis/coordination.k8s.io/v1/leases"),
             _ => ("v1", "/api/v1/secrets"),
         };
-        let list = self.lab.api.get(&format!("{path}?labelSelector=deploy.gitops/release-of={}", self.tag));
+        let selector = format!("deploy.gitops/release-of={},!deploy.gitops/values-of-revision", self.tag);
+        let list = self.lab.api.get(&format!("{path}?labelSelector={selector}"));
         let typed = |item: &Value| super::objects::with(item, json!({"apiVersion": api_version, "kind": kind}));
         list["items"].as_array().unwrap().iter().map(typed).collect()
     }

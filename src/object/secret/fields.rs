@@ -113,6 +113,17 @@ pub fn redacted(object: Object) -> Object {
     hidden(secret::without_values(object))
 }
 
+/// Whether the object is a Secret or lists secret fields, so that [`redacted`] is meant for it.
+pub fn holds_any(object: &Object) -> bool {
+    secret::is_secret(object) || has_any(object)
+}
+
+/// Whether the object looks as [`redacted`] leaves one that had values.
+pub fn is_redacted(object: &Object) -> bool {
+    let mut values = entries(&object["data"]).map(|(_, value)| text(value)).peekable();
+    (secret::is_secret(object) && values.peek().is_some() && values.all(str::is_empty)) || !missing(object).is_empty()
+}
+
 /// The listed fields whose values have been taken out.
 pub fn missing(object: &Object) -> Vec<Pointer> {
     pointers(object).into_iter().filter(|it| get(object, it).is_some_and(|field| text(field) == HIDDEN)).collect()

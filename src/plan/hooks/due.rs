@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::hook::{self, Moment};
-use crate::object::{Id, Object, Packed, marks, secret};
+use crate::object::{Id, Object, Packed, entries, marks, secret};
 use crate::plan::removals::Loaded;
-use crate::plan::{Apply, Draft, HookMode, Purpose, Role, change};
+use crate::plan::{Action, Apply, Desired, Draft, HookMode, Purpose, Role, change};
 use crate::problem::{Problem, some_of};
 
 /// What an update is to its tag.
@@ -19,6 +19,8 @@ pub struct Novelty {
     pub is_retry: bool,
     /// The latest revision lacks something that a later `test`, `rollback` or `delete` needs.
     pub has_new_hooks: bool,
+    /// A Secret has the values of the input already, as after a rotation by hand, and the latest revision has others.
+    pub has_new_values: bool,
     /// A filter leaves out hooks that are due, so the next update that has them all runs them.
     pub owes_hooks: bool,
     /// It is an install whose filter leaves out every such hook, as to create the Secrets first.
@@ -29,19 +31,44 @@ fn is_test(object: &Object) -> bool {
     hook::is_hook(object) && hook::moments(object).all(|moment| moment == Moment::Test)
 }
 
+/// The objects of a release that hold secret values, where history has those.
+fn values_of<'a>(release: Option<&'a Loaded>) -> HashMap<Id, &'a Object> {
+    let Some((revision, Ok(objects))) = release else { return HashMap::new() };
+    let known = objects.iter().filter(|it| secret::fields::holds_any(it) && revision.has_values_of(it));
+    known.map(|it| (it.id(), it)).collect()
+}
+
 impl Draft {
     /// The revisions that the input is compared with, the newest first.
     pub fn releases_to_compare<'a>(&self, history: Option<&'a History>) -> Vec<&'a Revision> {
-        let request = &self.facts.request;
-        let has_hooks =
-            request.input.objects.iter().any(|desired| desired.role == Role::Hook) || self.leaves_out_hooks();
-        let history = history.filter(|_| has_hooks && matches!(request.purpose, Purpose::Deploy { .. }));
+        let is_needed = |history: &&History| self.has_hooks() || self.edited_secrets(history).next().is_some();
+        let history = history.filter(|_| matches!(self.facts.purpose(), Purpose::Deploy { .. })).filter(is_needed);
         let revisions = back_to_complete(history.map_or(&[], |history| &history.revisions));
         revisions
             .enumerate()
             .filter(|(age, it)| *age == 0 || it.status == Status::Succeeded)
             .map(|(_, it)| it)
             .collect()
+    }
+
+    fn has_hooks(&self) -> bool {
+        self.facts.request.input.objects.iter().any(|desired| desired.role == Role::Hook) || self.leaves_out_hooks()
+    }
+
+    /// The Secrets that are as the input wants them, and that someone may have written since the latest revision. A
+    /// record has no values, so only that revision can tell whether these are new, and most runs need not read it.
+    fn edited_secrets<'a>(&'a self, history: &'a History) -> impl Iterator<Item = &'a Apply> {
+        let latest = history.revisions.last().filter(|_| self.facts.policy().history_secrets);
+        let version = |object: &Object| object.resource_version().parse::<u64>().ok();
+        let secrets = self.applies().filter(|it| it.desired.id.is_secret() && it.desired.role == Role::Applied);
+        secrets.filter(move |Apply { desired, live, change, .. }| {
+            let Some((latest, live)) = latest.zip(live.as_ref().map(Packed::open)) else { return false };
+            let versions = latest.secrets.first().and_then(version).zip(version(&live));
+            change.action == Action::Unchanged
+                && latest.summary.keeps_values_in(&desired.id.namespace)
+                && versions.is_none_or(|(closed, written)| written > closed)
+                && entries(&desired.config["data"]).all(|(key, value)| live["data"][key] == *value)
+        })
     }
 
     fn leaves_out_hooks(&self) -> bool {
@@ -93,19 +120,20 @@ impl Draft {
         instances: &HashMap<Id, Vec<Object>>,
     ) -> Novelty {
         let history = history.filter(|history| history.forbidden.is_none());
+        let released = values_of(past.first());
+        let is_new =
+            |it: &Apply| released.get(&it.desired.id).is_some_and(|old| old["data"] != it.desired.config["data"]);
+        let has_new_values = history.is_some_and(|history| self.edited_secrets(history).any(is_new));
+        let past = if self.has_hooks() { past } else { &[] };
         let succeeded: Vec<&Loaded> = past.iter().filter(|(it, _)| it.status == Status::Succeeded).collect();
         let is_unsettled = history.is_some_and(History::is_unsettled);
         let is_retry = match past.first() {
             Some(newest) => {
                 is_unsettled
                     && self.differs_from(&[newest], is_test) == Some(false)
-                    && (newest.0.summary.secret_values || !self.has_new_secret_values(instances))
+                    && !self.changes_values_since(Some(newest), instances)
             }
             None => true,
-        };
-        // History holds no values, so a Secret that was edited in the cluster looks like one that the input changes.
-        let has_new_values = || {
-            !succeeded.first().is_some_and(|(it, _)| it.summary.secret_values) && self.has_new_secret_values(instances)
         };
         let is_install = self.is_install(history);
         let was_owed = succeeded.first().is_some_and(|(it, _)| it.summary.owes_hooks);
@@ -113,7 +141,9 @@ impl Draft {
         let is_due = match (&self.facts.request.approved, self.differs_from(&succeeded, is_test)) {
             (Some(approved), _) => approved.approval.hooks.is_some_and(|hooks| hooks.run),
             _ if is_unsettled || (was_owed && !leaves_out_hooks) => true,
-            (None, Some(differs)) if !past.is_empty() => differs || has_new_values(),
+            (None, Some(differs)) if !past.is_empty() => {
+                differs || self.changes_values_since(succeeded.first().copied(), instances)
+            }
             (None, _) => {
                 self.would_write(instances)
                     || (is_install && history.is_some() && instances.values().all(Vec::is_empty))
@@ -123,11 +153,11 @@ impl Draft {
             !past.is_empty() && !self.facts.is_approved() && self.differs_from(&succeeded, |_| false) == Some(true);
         let owes_hooks = leaves_out_hooks && (is_due || was_owed);
         let is_preparation = is_install && leaves_out_hooks && !self.has_update_hooks(Role::Hook);
-        Novelty { is_install, is_due, is_retry, has_new_hooks, owes_hooks, is_preparation }
+        Novelty { is_install, is_due, is_retry, has_new_hooks, has_new_values, owes_hooks, is_preparation }
     }
 
-    /// Compares the input with the newest of `releases` that has all of it, and with those since. `None` if one of
-    /// them cannot be read.
+    /// Compares the input with the newest of `releases` that has all of it, and with those since, but for secret
+    /// values. `None` if one of them cannot be read.
     fn differs_from(&self, releases: &[&Loaded], is_ignored: fn(&Object) -> bool) -> Option<bool> {
         if releases.is_empty() {
             return Some(true);
@@ -135,15 +165,14 @@ impl Draft {
         let counts = |object: &&Object| !is_ignored(object) && !hook::is_never_applied(object);
         let selected = self.facts.request.input.selected().filter(|desired| counts(&&*desired.config.open()));
         let configs: HashMap<&Id, &Packed> = selected.map(|desired| (&desired.id, &desired.config)).collect();
-        for (revision, objects) in releases {
+        for (_, objects) in releases {
             let stored: Vec<&Object> = objects.as_ref().ok()?.iter().filter(counts).collect();
             let common: Vec<_> = stored.iter().filter_map(|it| Some((*it, *configs.get(&it.id())?))).collect();
             let is_same = |&(stored, config): &(&Object, &Packed)| {
                 let config = &*config.open();
                 stored == config
-                    || (!revision.summary.secret_values
-                        && (secret::is_secret(config) || secret::fields::has_any(config))
-                        && *stored == secret::fields::redacted(config.clone()))
+                    || (secret::fields::holds_any(config)
+                        && secret::fields::redacted(stored.clone()) == secret::fields::redacted(config.clone()))
             };
             if !common.iter().all(is_same) {
                 return Some(true);
@@ -155,19 +184,24 @@ impl Draft {
         Some(true)
     }
 
-    fn has_new_secret_values(&self, instances: &HashMap<Id, Vec<Object>>) -> bool {
-        let secrets = self.changes().filter(|apply| apply.desired.id.is_secret());
-        let mut secrets = secrets.filter_map(|apply| Some((apply.live.as_ref()?, &apply.change.body)));
-        let has_new_fields = |apply: &Apply| {
-            let config = &apply.desired.config;
-            let before =
-                apply.live.as_ref().filter(|_| secret::fields::has_any(config)).map(|live| change::base_of(live));
-            before.is_some_and(|before| secret::fields::differ(config, &before))
+    /// Whether the run writes secret values that `release` did not have. Where history lacks them, a value that was
+    /// edited in the cluster looks like one that the input changes.
+    fn changes_values_since(&self, release: Option<&Loaded>, instances: &HashMap<Id, Vec<Object>>) -> bool {
+        let released = values_of(release);
+        let differs = |it: &Desired| released.get(&it.id).map(|old| **old != *it.config.open());
+        let overwrites_values = |Apply { desired, live, change, .. }: &Apply| {
+            live.as_ref().is_some_and(|live| {
+                (desired.id.is_secret() && live["data"] != change.body["data"])
+                    || (desired.config.lists_secret_fields()
+                        && secret::fields::differ(&desired.config, &change::base_of(live)))
+            })
         };
-        let lists_fields = |id| self.facts.rules.wanted.get(id).is_some_and(|it| secret::fields::has_any(&it.config));
-        secrets.any(|(live, body)| live["data"] != body["data"])
-            || self.changes().any(has_new_fields)
-            || self.changed_hooks(instances).any(|id| id.is_secret() || lists_fields(id))
+        let is_outdated = |hook: &Desired| {
+            secret::fields::holds_any(&hook.config) && self.changed_hooks(instances).any(|id| *id == hook.id)
+        };
+        let mut hooks = self.facts.request.input.objects.iter().filter(|it| instances.contains_key(&it.id));
+        self.changes().any(|apply| differs(&apply.desired).unwrap_or_else(|| overwrites_values(apply)))
+            || hooks.any(|hook| differs(hook).unwrap_or_else(|| is_outdated(hook)))
     }
 
     /// Without a history, this is all there is to go by.

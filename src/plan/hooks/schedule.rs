@@ -159,11 +159,11 @@ impl Draft {
         for secret in due.extract_if(.., is_blank).filter(|it| instances.get(&it.id).is_none_or(Vec::is_empty)) {
             let problem =
                 Problem::new(format!("history holds no values for the hook {}, so it is left out", secret.id));
-            self.warnings.push(problem.hint("deploy with --history-secrets if another hook needs it"));
+            self.warnings.push(problem.hint("if another hook needs it, deploy with --history-secrets on first"));
         }
         for hook in due.iter().filter(|hook| !secret::fields::missing(&hook.config).is_empty()) {
             let problem = hook.problem("its secret fields have no values, so this hook cannot run");
-            self.refusals.push(problem.hint("deploy with --history-secrets first, or go on with --hooks skip"));
+            self.refusals.push(problem.hint("deploy with --history-secrets on first, or go on with --hooks skip"));
         }
         for hook in due.iter().filter(|hook| hook::runs_to_an_end(&hook.id) && !hook.config.name().is_empty()) {
             let objections = instances.get(&hook.id).into_iter().flatten().filter(|live| !live.is_terminating());
