@@ -7,7 +7,7 @@ mod revision;
 mod values;
 
 pub use adoptions::Adoptions;
-pub use choose::{back_to_complete, expired, rollback_target};
+pub use choose::{back_to_complete, expired, found_failing, rollback_target};
 pub use membership::Membership;
 pub use revision::{
     Content, DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Sealed, Status,

@@ -78,6 +78,9 @@ pub struct Summary {
     /// Why a run rolled itself back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The revision before it, if that had succeeded and its own rollout was failing when this run began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found_failing: Option<u64>,
     pub rollback_from: Option<u64>,
     pub rollback_to: Option<u64>,
     /// The content itself has all secret values. Before the revision is packed: it is to keep them.

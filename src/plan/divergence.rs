@@ -65,8 +65,8 @@ impl<'a> Released<'a> {
         }
         let (id, record) = (live.id(), change::base_of(live));
         for (revision, config) in self.0.iter().filter_map(|(it, objects)| Some((*it, objects.get(&id)?))) {
-            // A rollback lists Jobs and Secrets that it leaves as they are.
-            let was_left = revision.summary.rollback_to.is_some() && (id.is_job() || id.is_secret());
+            // A rollback lists Jobs, Secrets and CRDs that it leaves as they are.
+            let was_left = revision.summary.rollback_to.is_some() && (id.is_job() || id.is_secret() || id.is_crd());
             // A baseline fills the gaps in these records from the live object.
             let was_rebuilt = revision.summary.baseline && (id.is_secret() || record.annotation(ABRIDGED).is_some());
             let is_create_only = marks::has(config, marks::CREATE_ONLY, "true");

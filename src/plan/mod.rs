@@ -21,6 +21,7 @@ mod facts;
 pub mod fencing;
 pub mod guards;
 pub mod helm;
+pub mod hindsight;
 pub mod hooks;
 mod input;
 pub mod offline;

@@ -15,6 +15,7 @@ impl Plan {
                 || history.is_unsettled()
                 || self.novelty.has_new_hooks
                 || self.novelty.has_new_values
+                || self.steps_back(history)
                 || self.has_other_members(history)
                 || self.facts.policy().membership.as_ref().is_some_and(|ours| history.other_membership(ours).is_some()))
     }
@@ -28,6 +29,16 @@ impl Plan {
         let spared = self.spared.iter().map(|spared| &spared.candidate.id);
         let spared = spared.filter(|id| self.facts.siblings().declaring(id).next().is_none());
         members_digest(wanted()) != *members && members_digest(wanted().chain(spared)) != *members
+    }
+
+    /// A rollback that has nothing to write, since it leaves Jobs and CRDs alone, is still a step: the next goes further.
+    fn steps_back(&self, history: &History) -> bool {
+        let Purpose::Rollback(undoing) = self.facts.purpose() else { return false };
+        let target = history.revisions.iter().find(|it| it.number == undoing.to);
+        history.revisions.last().zip(target).is_some_and(|(latest, target)| {
+            ![Some(latest.number), latest.summary.rollback_to].contains(&Some(target.number))
+                && !latest.has_content_of(target)
+        })
     }
 
     /// Whether the run writes anything, to its objects or to the tag's state.
@@ -66,7 +77,7 @@ impl Plan {
     pub fn content(&self) -> Content {
         let request = &self.facts.request;
         let mut objects: Vec<Packed> = self.applies().map(with_live_values).collect();
-        // A rollback leaves Jobs alone, but they are still part of the release.
+        // A rollback leaves Jobs and CRDs alone, but they are still part of the release.
         let left_out = request.input.objects.iter().filter(|it| it.role == Role::LeftOut && !request.is_partial);
         objects.extend(left_out.map(|desired| desired.config.clone()));
         let hooks = request.input.objects.iter().filter_map(|desired| match desired.role {

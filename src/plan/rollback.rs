@@ -109,6 +109,9 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     for hook in earlier.releases.iter().flat_map(|(_, content)| &content.hooks).filter(|hook| is_foreign(hook)) {
         roles.insert(hook.id(), Role::of(hook, false));
     }
+    // An earlier schema would drop the fields that have come into use since. Only a CRD that is gone comes back.
+    let is_there = |id: &Id| live.forbidden.contains(id) || live.live.get(id).is_some_and(|it| !it.is_terminating());
+    roles.iter_mut().filter(|(id, _)| id.is_crd() && is_there(id)).for_each(|(_, role)| *role = Role::LeftOut);
     let input = Input::new(manifests, namespace, &policy, |object| roles[&object.id()]);
     let lost_secret = check_secrets(&input, target, &live, &mut warnings)?;
     // A failed run restores the Secrets that it changed itself, and knows nothing of those of a failure before it.

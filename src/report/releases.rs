@@ -6,7 +6,7 @@ use super::story::LINE_CHARACTERS;
 use super::text::{escape_control, inert, shortened, table};
 use super::{Console, JSON_VERSION, identify, secrets};
 use crate::health::{Addition, Health, Standing, story};
-use crate::history::{self, History, Revision};
+use crate::history::{self, History, Revision, found_failing};
 use crate::merge::Difference;
 use crate::object::Object;
 use crate::problem::{Problem, some_of};
@@ -38,6 +38,7 @@ pub fn history_text(history: &History) -> String {
                     None => reason.to_owned(),
                 }
             }),
+            found_failing(&history.revisions).any(|it| it.number == *number).then(|| "found failing".to_owned()),
             Some(some_of(revision.disowned()))
                 .filter(|ids| !ids.is_empty())
                 .map(|ids| format!("disowned since: {ids}")),

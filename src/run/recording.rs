@@ -42,8 +42,10 @@ impl Session {
     }
 
     async fn record(&self, plan: &Plan, history: &mut History, lock: &Lock) -> Result<(), Error> {
-        let adoptions = history.adoptions(&self.cluster).await;
-        self.store(plan.revision(history, &adoptions), history, lock).await
+        let (adoptions, found_failing) =
+            futures::join!(history.adoptions(&self.cluster), Box::pin(history.failing(&self.cluster, plan)));
+        let (summary, content) = plan.revision(history, &adoptions);
+        self.store((Summary { found_failing, ..summary }, content), history, lock).await
     }
 
     async fn store(

@@ -1,6 +1,7 @@
 //! Reads and writes a tag's lock and history in the cluster.
 
 mod directory;
+mod hindsight;
 mod lease;
 mod lock;
 mod renewal;

@@ -96,7 +96,9 @@ fn an_ingress_or_an_account_keeps_the_secret_that_it_names_and_named_a_release_a
         let site = Site::new();
         let [old, new] = ["old", "new"].map(|name| secret(name, json!({"key": name})));
         site.with("update --history-secrets=false", &[&user("old"), &old]).ok();
-        site.sorts(&[&old], &[], || site.with("update --history-secrets=false", &[&user("old")]).ok().says("/web still names it"));
+        site.sorts(&[&old], &[], || {
+            site.with("update --history-secrets=false", &[&user("old")]).ok().says("/web still names it")
+        });
         site.sorts(&[&old], &[], || site.update(&[&user("new"), &new]).says("goes one release later"));
         site.remove(&old);
         site.without_writes(|| site.on_tag("rollback")).exits(1).says("/web needs it");

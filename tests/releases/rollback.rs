@@ -175,3 +175,81 @@ fn a_damaged_revision_does_not_make_it_delete_what_was_adopted() {
         site.sorts(&[&adopted], &[], || site.on_tag("rollback 1").ok());
     }
 }
+
+fn await_crash(site: &Site, tag: &str) {
+    eventually("the pod is seen to crash", || {
+        site.live(&pod("", json!({})))["items"].as_array().unwrap().iter().any(|pod| {
+            pod["spec"]["containers"][0]["env"][0]["value"] == tag
+                && pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"] == "CrashLoopBackOff"
+        })
+    });
+}
+
+fn app(name: &str, image_tag: &str, version: &str) -> Value {
+    deployment_of(name, with(&image(image_tag), json!({"env": [{"name": "VERSION", "value": version}]})))
+}
+
+#[test]
+fn after_a_good_release_and_two_that_crash_it_goes_to_the_good_one() {
+    let site = Site::with_workloads();
+    site.update(&[&app("app", "1", "first")]);
+    site.update(&[&app("app", "crash", "second")]);
+    await_crash(&site, "second");
+    site.update(&[&app("app", "crash", "third")]);
+    assert_eq!(site.history(), "1 Succeeded, 2 Succeeded, 3 Succeeded");
+    site.on_tag("history").ok().says("found failing");
+    site.on_tag("rollback --wait --timeout 60s").ok();
+    site.assert_settled(&[&app("app", "1", "first")]);
+}
+
+#[test]
+fn a_release_is_not_passed_over_for_what_was_broken_before_it_or_is_only_slow() {
+    let site = Site::with_workloads();
+    let broken = app("broken", "crash", "broken");
+    site.update(&[&app("app", "1", "first"), &broken]);
+    await_crash(&site, "broken");
+    for version in ["second", "third"] {
+        site.update(&[&app("app", "hold", version), &broken]);
+    }
+    site.update(&[&app("app", "1", "fourth"), &broken]);
+    site.on_tag("rollback").ok();
+    site.assert_settled(&[&app("app", "hold", "third"), &broken]);
+}
+
+#[test]
+fn repairs_are_no_step_back_and_push_nothing_out_of_the_history() {
+    let site = Site::new();
+    let away = site.unique("away");
+    site.create_namespace(&away);
+    // The revisions differ only in a value that they keep in another namespace.
+    let key = |value: &str| inside(&secret("key", json!({"password": value})), &away);
+    for value in ["first", "second", "second", "second", "second"] {
+        site.with("update --keep-succeeded 2", &[&release(1), &key(value)]).ok();
+        site.edit(&release(1), json!({"data": {"release": "edited"}}));
+    }
+    assert_eq!(site.history(), "1 Succeeded, 2 Succeeded, 4 Succeeded, 5 Succeeded");
+    site.on_tag("rollback").ok();
+    site.assert_settled(&[&release(1), &key("first")]);
+}
+
+#[test]
+fn it_leaves_crds_as_they_are_and_creates_one_that_is_gone() {
+    let site = Site::new();
+    let [old, new] = [json!({}), json!({"colour": {"type": "string"}})].map(|it| widget_crd(&site.name, it));
+    let [dropped, added] = ["dropped", "added"].map(|name| widget_crd(&site.unique(name), json!({})));
+    site.update(&[&release(1), &old, &dropped]);
+    site.update(&[&release(2), &old]);
+    site.update(&[&release(2), &new, &added]);
+    let theirs = widget(&site.name, "theirs", json!({"colour": "red"}));
+    eventually("the field is stored", || {
+        let path = format!("{}?dryRun=All", site.path(&widget(&site.name, "", json!({}))).trim_end_matches('/'));
+        site.lab.api.send(reqwest::Method::POST, &path, &theirs).1["spec"] == theirs["spec"]
+    });
+    site.create(&theirs);
+    // The first has nothing to write, and is still a step.
+    site.sorts(&[&new, &added], &[], || [(); 2].map(|()| site.on_tag("rollback").ok()));
+    assert_eq!(site.live(&new)["spec"]["versions"], new["spec"]["versions"]);
+    assert_eq!(site.edit(&theirs, json!({"spec": {"size": 1}}))["spec"]["colour"], "red");
+    assert!(site.uid(&dropped).is_some() && site.live(&release(1))["data"] == release(1)["data"]);
+    site.on_tag("status --check").ok();
+}

@@ -32,6 +32,8 @@ pub fn check(candidate: &Candidate, facts: &Facts) -> Option<Reason> {
     let undoing = if let Purpose::Rollback(undoing) = facts.purpose() { Some(undoing) } else { None };
     let text = if let Some(user) = needs.secrets.get(id) {
         format!("a rollback of {user} needs it, so it goes one release later")
+    } else if undoing.is_some() && id.is_crd() {
+        "a rollback leaves CRDs as they are; the next update that lacks it deletes it".to_owned()
     } else if undoing.is_some_and(|it| it.adoptions.adopted.contains(id)) {
         "a release adopted it and did not create it; the next update that lacks it deletes it".to_owned()
     } else if undoing.is_some_and(|it| it.adoptions.may_include(id)) {
