@@ -128,6 +128,16 @@ impl Outcome {
         Some(self.problems.first()?.what.chars().take(REASON_CHARACTERS).collect())
     }
 
+    pub fn has_written(&self, id: &Id) -> bool {
+        self.positions.get(&(id.clone(), None)).is_some_and(|&at| self.entries[at].status == Status::Done)
+    }
+
+    /// Whether the run has failed for this object. Such a problem leads with the object.
+    pub fn blames(&self, id: &Id) -> bool {
+        let name = id.to_string();
+        self.problems.iter().any(|it| it.what.strip_prefix(&name).is_some_and(|rest| rest.starts_with([' ', ':'])))
+    }
+
     /// Adds a later round of the same command.
     pub fn absorb(&mut self, later: Self) {
         later.entries.into_iter().for_each(|entry| self.put(entry));

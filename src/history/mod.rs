@@ -10,8 +10,8 @@ pub use adoptions::Adoptions;
 pub use choose::{back_to_complete, expired, found_failing, rollback_target};
 pub use membership::Membership;
 pub use revision::{
-    Content, DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, Revision, STATUS_LABEL, Sealed, Status,
-    Summary, members_digest,
+    Content, DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, OWED_JOBS_ANNOTATION, Revision,
+    STATUS_LABEL, Sealed, Status, Summary, members_digest,
 };
 
 use std::collections::BTreeSet;

@@ -23,6 +23,8 @@ const SUMMARY_ANNOTATION: &str = "deploy.gitops/summary";
 pub const FAILURE_ANNOTATION: &str = "deploy.gitops/failure";
 /// On a head: a JSON list of the revision's objects that the tag has let go since.
 pub const DISOWNED_ANNOTATION: &str = "deploy.gitops/disowned";
+/// On a head: a JSON list of the Jobs with a TTL that had not run or had failed when its run ended.
+pub const OWED_JOBS_ANNOTATION: &str = "deploy.gitops/owed-jobs";
 pub const FINISHED_ANNOTATION: &str = "deploy.gitops/finished";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -186,6 +188,14 @@ impl Revision {
     pub fn disowned(&self) -> Vec<Id> {
         let noted = self.secrets.first().and_then(|head| head.annotation(DISOWNED_ANNOTATION));
         noted.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// Those of its Jobs with a TTL that have to run if they are missing. `None` if its run was cut short or did not say.
+    pub fn owed_jobs(&self) -> Option<Vec<Id>> {
+        let noted = self.secrets.first().and_then(|head| head.annotation(OWED_JOBS_ANNOTATION));
+        noted
+            .and_then(|json| serde_json::from_str(json).ok())
+            .or_else(|| (self.status == Status::Succeeded).then(Vec::new))
     }
 
     /// Whether it is a safe picture of the whole tag.

@@ -40,6 +40,7 @@ mod scale_down;
 pub mod siblings;
 mod slips;
 pub mod steps;
+mod swept_jobs;
 #[cfg(test)]
 mod tests;
 pub mod trial;

@@ -16,6 +16,7 @@ impl Plan {
                 || self.novelty.has_new_hooks
                 || self.novelty.has_new_values
                 || self.steps_back(history)
+                || self.finds_failed_job(history)
                 || self.has_other_members(history)
                 || self.facts.policy().membership.as_ref().is_some_and(|ours| history.other_membership(ours).is_some()))
     }

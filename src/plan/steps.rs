@@ -130,7 +130,8 @@ fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
             let wait = |until| Wait { id: id.clone(), until };
             if apply.live.is_none() && apply.change.action == Action::Unchanged {
                 // The approved plan counted on this object, and it has been deleted since.
-                deferred.extend((facts.policy().wait && facts.is_approved()).then(|| (wait(Until::Ready), false)));
+                let is_missed = facts.is_approved() && !super::swept_jobs::expires(&apply.desired);
+                deferred.extend((facts.policy().wait && is_missed).then(|| (wait(Until::Ready), false)));
                 continue;
             }
             barrier.extend(config.annotation(marks::WAIT_FOR_PROPERTIES).map(|_| wait(Until::Properties)));

@@ -14,7 +14,7 @@ use crate::object::{Id, Object, Resource, marks};
 use crate::plan::disown::{self, Disowning, Lineage, Mentions};
 use crate::plan::{Input, Policy, Purpose, Request};
 use crate::problem::{Problem, Result};
-use crate::state::{Lock, Unavailable};
+use crate::state::{Ending, Lock, Unavailable};
 use crate::survey;
 
 const MAX_CONFLICTS: u32 = 8;
@@ -68,7 +68,7 @@ impl Session {
         if session.has_run_to_fence(lock) {
             session.fence(&Work::Fixed(Arc::new(self.whole_tag(&lock.home.tag))), lock).await?;
             if let Some(state) = &mut session.state {
-                let settled = state.history.settle(&lock.cluster, Status::Abandoned, None).await;
+                let settled = state.history.settle(&lock.cluster, Status::Abandoned, &Ending::default()).await;
                 settled.map_err(|error| error.during("cannot close the abandoned revision"))?;
             }
         }

@@ -9,7 +9,7 @@ use crate::object::Object;
 use crate::plan::{Plan, Request};
 use crate::problem::Result;
 use crate::schema::Schemas;
-use crate::state::Lock;
+use crate::state::{Ending, Lock};
 use crate::survey;
 
 impl Session {
@@ -23,18 +23,18 @@ impl Session {
         };
         let open = async {
             history.forbidden.clone().map_or(Ok(()), Err)?;
-            history.settle(&self.cluster, Status::Abandoned, None).await?;
+            history.settle(&self.cluster, Status::Abandoned, &Ending::default()).await?;
             if !owned.is_empty() {
                 let (summary, content) = plan.baseline(&owned, &schemas);
                 self.store((summary, content.clone()), &mut history, lock).await?;
                 history.keep_values(&self.cluster, || content).await;
-                history.settle(&self.cluster, Status::Succeeded, None).await?;
+                history.settle(&self.cluster, Status::Succeeded, &Ending::default()).await?;
             }
             if is_release { self.record(plan, &mut history, lock).await } else { Ok(()) }
         };
         let Err(error) = open.await else { return Ok(Some(history)) };
         // A revision that lacks a part must not look usable.
-        let _ = history.settle(&self.cluster, Status::Failed, None).await;
+        let _ = history.settle(&self.cluster, Status::Failed, &Ending::default()).await;
         if error.code() != 403 && !error.is_denial() {
             return Err(error.during("cannot record the release").into());
         }
@@ -74,7 +74,8 @@ impl Session {
         outcome.revision = history.open().map(|it| it.number);
         history.keep_values(&self.cluster, || plan.content()).await.into_iter().for_each(|it| self.events.warn(it));
         let status = if outcome.problems.is_empty() { Status::Succeeded } else { Status::Failed };
-        history.settle(&self.cluster, status, outcome.reason().as_deref()).await?;
+        let owed_jobs = plan.owed_jobs(history, |id| outcome.has_written(id), |id| outcome.blames(id));
+        history.settle(&self.cluster, status, &Ending { failure: outcome.reason(), owed_jobs }).await?;
         match outcome.revision.is_some() && self.cluster.stop_reason().is_none() {
             true => history.prune(&self.cluster, options.retention).await,
             false => Ok(()),

@@ -10,6 +10,7 @@ mod values;
 
 pub use directory::Directory;
 pub use lock::{Lock, Unavailable};
+pub use revisions::Ending;
 
 use crate::cluster::{Cluster, Query, Reader};
 use crate::history::{History, Home};

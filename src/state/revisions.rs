@@ -4,11 +4,20 @@ use futures::future::try_join_all;
 
 use crate::cluster::{Cluster, Deletion, Error, Mode, Patch, Query, Reader, Stop};
 use crate::history::{Adoptions, Content, History, Home, Retention, Revision, Sealed, Status, Summary, expired};
-use crate::history::{DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, STATUS_LABEL};
+use crate::history::{
+    DISOWNED_ANNOTATION, FAILURE_ANNOTATION, FINISHED_ANNOTATION, OWED_JOBS_ANNOTATION, STATUS_LABEL,
+};
 use crate::object::{Id, Object, Packed, kinds, marks};
 use crate::problem::Problem;
 
 const MAX_CONFLICTS: u32 = 5;
+
+/// What a revision says of its run that is known only at the end.
+#[derive(Default)]
+pub struct Ending {
+    pub failure: Option<String>,
+    pub owed_jobs: Option<Vec<Id>>,
+}
 
 impl History {
     pub async fn read(cluster: &Cluster, home: &Home) -> Result<Self, Problem> {
@@ -150,7 +159,7 @@ impl History {
             // A head went through the write fence after them, which shows that they are not a successor's.
             let store_rest = async {
                 for late in late.iter_mut().filter(|late| late.status == Status::InProgress) {
-                    close(cluster, late, Status::Abandoned, None).await?;
+                    close(cluster, late, Status::Abandoned, &Ending::default()).await?;
                 }
                 for part in rest {
                     match create(cluster, part).await? {
@@ -166,10 +175,10 @@ impl History {
         }
     }
 
-    /// Gives every revision that is in progress this status, and says why if it has failed. The caller holds the lock.
-    pub async fn settle(&mut self, cluster: &Cluster, status: Status, failure: Option<&str>) -> Result<(), Error> {
+    /// Gives every revision that is in progress this status. The caller holds the lock.
+    pub async fn settle(&mut self, cluster: &Cluster, status: Status, ending: &Ending) -> Result<(), Error> {
         for revision in self.revisions.iter_mut().filter(|revision| revision.status == Status::InProgress) {
-            close(cluster, revision, status, failure).await?;
+            close(cluster, revision, status, ending).await?;
             if revision.status == Status::Abandoned && status != Status::Abandoned {
                 return Err(Error::Stopped(Stop::LockLost));
             }
@@ -215,7 +224,7 @@ pub(super) async fn create(cluster: &Cluster, part: &Object) -> Result<Stored, E
 }
 
 /// Ends a revision that is in progress. If another run has ended it first, that run's word stands.
-async fn close(cluster: &Cluster, revision: &mut Revision, status: Status, failure: Option<&str>) -> Result<(), Error> {
+async fn close(cluster: &Cluster, revision: &mut Revision, status: Status, ending: &Ending) -> Result<(), Error> {
     let (resource, mut conflicts) = (kinds::secrets(), 0);
     while revision.status == Status::InProgress && conflicts <= MAX_CONFLICTS {
         let (head, mut change) = (&revision.secrets[0], Object::default());
@@ -223,7 +232,9 @@ async fn close(cluster: &Cluster, revision: &mut Revision, status: Status, failu
         change.set(&["metadata", "labels", STATUS_LABEL], status.to_string());
         if status != Status::Abandoned {
             change.set_annotation(FINISHED_ANNOTATION, format!("{:.0}", cluster.now()));
-            failure.into_iter().for_each(|failure| change.set_annotation(FAILURE_ANNOTATION, failure));
+            ending.failure.iter().for_each(|failure| change.set_annotation(FAILURE_ANNOTATION, failure.as_str()));
+            let owed = ending.owed_jobs.iter().map(|ids| serde_json::json!(ids).to_string());
+            owed.for_each(|owed| change.set_annotation(OWED_JOBS_ANNOTATION, owed));
         }
         let written = match cluster.patch(&resource, head, &Patch::Merge(change.0.clone()), Mode::ALWAYS).await {
             // The account may only update.

@@ -10,4 +10,5 @@ mod process;
 mod readiness;
 mod recovery;
 mod rollback;
+mod swept_jobs;
 mod values;

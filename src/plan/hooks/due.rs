@@ -41,7 +41,9 @@ fn values_of<'a>(release: Option<&'a Loaded>) -> HashMap<Id, &'a Object> {
 impl Draft {
     /// The revisions that the input is compared with, the newest first.
     pub fn releases_to_compare<'a>(&self, history: Option<&'a History>) -> Vec<&'a Revision> {
-        let is_needed = |history: &&History| self.has_hooks() || self.edited_secrets(history).next().is_some();
+        let is_needed = |history: &&History| {
+            self.has_hooks() || self.missing_jobs().chain(self.edited_secrets(history)).next().is_some()
+        };
         let history = history.filter(|_| matches!(self.facts.purpose(), Purpose::Deploy { .. })).filter(is_needed);
         let revisions = back_to_complete(history.map_or(&[], |history| &history.revisions));
         revisions
