@@ -10,4 +10,4 @@ mod snapshot;
 pub use decrypt::{Decrypter, Decryption};
 pub use location::{Location, extension, is_data, is_jsonnet, is_url, normalize};
 pub use reader::{Reader, read_file};
-pub use snapshot::{Snapshot, git_head, git_is_dirty};
+pub use snapshot::{Snapshot, git_ancestors, git_head, git_is_ancestor, git_is_dirty};

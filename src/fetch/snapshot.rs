@@ -1,5 +1,6 @@
 //! A git repository's files as they were at a commit, unpacked beside the work tree without touching it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -84,6 +85,20 @@ impl Snapshot {
 /// HEAD of the repository that holds `path`.
 pub fn git_head(path: &Path) -> Option<String> {
     run(git(nearest_directory(path)).args(["rev-parse", "--verify", "--quiet", "HEAD"])).ok()
+}
+
+/// The first digits of up to 50 commits before `commit`. A shallow clone knows at least its parents.
+pub fn git_ancestors(path: &Path, commit: &str) -> Vec<String> {
+    let ask = |arguments: &[&str]| run(git(nearest_directory(path)).args(arguments).args(["--end-of-options", commit]));
+    let (header, listed) = (ask(&["cat-file", "commit"]), ask(&["rev-list", "--skip=1", "--max-count=50"]));
+    let (header, listed) = (header.unwrap_or_default(), listed.unwrap_or_default());
+    let parents = header.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("parent "));
+    BTreeSet::from_iter(parents.chain(listed.lines()).map(|id| format!("{id:.12}"))).into_iter().collect()
+}
+
+/// False too if the repository lacks either commit.
+pub fn git_is_ancestor(path: &Path, earlier: &str, later: &str) -> bool {
+    run(git(nearest_directory(path)).args(["merge-base", "--is-ancestor", "--end-of-options", earlier, later])).is_ok()
 }
 
 /// Whether a tracked file differs from HEAD, or an untracked one could be an input. Logs and plans cannot.

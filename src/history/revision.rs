@@ -55,6 +55,9 @@ pub struct Summary {
     pub who: String,
     pub started: String,
     pub commit: Option<String>,
+    /// The first digits of the nearest commits before that one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<String>,
     /// The work tree had changes that the commit lacks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dirty: bool,

@@ -24,6 +24,7 @@ pub mod helm;
 pub mod hindsight;
 pub mod hooks;
 mod input;
+pub mod lineage;
 pub mod offline;
 pub mod order;
 pub mod other_tools;

@@ -117,6 +117,8 @@ impl Plan {
         if let Purpose::Rollback(undoing) = &request.purpose {
             (summary.rollback_from, summary.rollback_to) = (Some(undoing.from), Some(undoing.to));
             summary.reason.clone_from(&undoing.reason);
+            let target = history.revisions.iter().find(|it| it.number == undoing.to);
+            summary.ancestors = target.map(|it| it.summary.ancestors.clone()).unwrap_or_default();
             // The message of a run that rolls itself back describes the release that failed.
             summary.message.take_if(|_| undoing.reason.is_some());
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::approval::Approval;
 use super::clean::Sweep;
+use super::lineage::Start;
 use super::rollback::Undoing;
 use super::{Basis, DeleteOptions, DeployOptions, Desired, Input, Policy, Role, Spared};
 use crate::object::{Id, Selector};
@@ -26,6 +27,7 @@ pub struct Request {
     pub commit: Option<String>,
     /// The work tree had changes that the commit lacks.
     pub is_dirty: bool,
+    pub start: Start,
     pub warnings: Vec<Problem>,
 }
 

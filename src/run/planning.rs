@@ -48,6 +48,8 @@ impl<'a, R: Reader> Planning<'a, R> {
         let instances = self.schedule_hooks(&mut draft).await?;
         self.guard_scale_downs(&mut draft, &instances).await?;
         Box::pin(self.take_over(&mut draft, &instances)).await?;
+        let repository = draft.facts.request.start.repository.clone().unwrap_or_default();
+        draft.compare_commits(self.history, |ours, theirs| crate::fetch::git_is_ancestor(&repository, ours, theirs));
         draft.finish()
     }
 

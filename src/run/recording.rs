@@ -44,7 +44,10 @@ impl Session {
     async fn record(&self, plan: &Plan, history: &mut History, lock: &Lock) -> Result<(), Error> {
         let (adoptions, found_failing) =
             futures::join!(history.adoptions(&self.cluster), Box::pin(history.failing(&self.cluster, plan)));
-        let (summary, content) = plan.revision(history, &adoptions);
+        let (mut summary, content) = plan.revision(history, &adoptions);
+        if let Some((repository, commit)) = plan.facts.request.start.repository.as_ref().zip(summary.commit.as_ref()) {
+            summary.ancestors = crate::fetch::git_ancestors(repository, commit);
+        }
         self.store((Summary { found_failing, ..summary }, content), history, lock).await
     }
 

@@ -6,6 +6,7 @@ use super::loading::{self, Loaded};
 use super::{Intent, Release, Session};
 use crate::object::hook::Moment;
 use crate::object::{Id, Manifest};
+use crate::plan::lineage::Start;
 use crate::plan::{DeleteOptions, DeployOptions, Input, Policy, Purpose, Request, clean};
 use crate::problem::{Failure, Problem, Result};
 
@@ -73,7 +74,10 @@ impl Session {
             }
             Intent::Clean(options) => clean::request(options, policy, &self.catalog, namespace)?,
         };
-        Ok(Work::Fixed(Arc::new(request)))
+        let repository = release.input.as_ref().and_then(|source| source.first_local_path());
+        let start =
+            Start::new(repository.or_else(|| std::env::current_dir().ok()).unwrap_or_default(), self.history().ok());
+        Ok(Work::Fixed(Arc::new(Request { start, ..request })))
     }
 
     pub(super) async fn look_up(&self, lookup: &Lookup, policy: Policy) -> Result<Request> {

@@ -174,7 +174,7 @@ impl Source {
         }
     }
 
-    fn first_local_path(&self) -> Option<PathBuf> {
+    pub fn first_local_path(&self) -> Option<PathBuf> {
         let chart =
             self.chart.iter().flat_map(|it| it.repo.is_none().then_some(&it.reference).into_iter().chain(&it.values));
         self.paths.iter().chain(chart).find_map(|path| self.local(path))

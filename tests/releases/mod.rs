@@ -6,6 +6,7 @@ mod fencing;
 mod history;
 mod locking;
 mod ordering;
+mod overtaking;
 mod process;
 mod readiness;
 mod recovery;
