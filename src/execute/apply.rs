@@ -1,6 +1,8 @@
 //! Writes one object, and decides again whenever the cluster has moved on.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -15,6 +17,7 @@ use crate::event::Event;
 use crate::object::{Id, Object, Packed, Resource, entries};
 use crate::plan::approval::fingerprint;
 use crate::plan::change::{self, Change};
+use crate::plan::hooks::aftermath;
 use crate::plan::reconsider::{self, Remedy};
 use crate::plan::trial::{Answers, Trial, Verdict};
 use crate::plan::{Action, Apply, Desired, unread};
@@ -52,9 +55,15 @@ struct Manner {
 
 impl<'a> Executor<'a> {
     /// `None` if it is too early for the object, which a patient attempt never says.
-    pub(super) async fn attempt(&self, apply: &'a Apply, pace: Pace) -> Result<Option<Applied>, Problem> {
+    /// One that `has_moved` is merged again although the plan leaves it unchanged.
+    pub(super) async fn attempt(
+        &self,
+        apply: &'a Apply,
+        has_moved: bool,
+        pace: Pace,
+    ) -> Result<Option<Applied>, Problem> {
         let desired = &*apply.desired;
-        if apply.change.action == Action::Unchanged {
+        if apply.change.action == Action::Unchanged && !has_moved {
             let object = apply.live.clone();
             return Ok(Some(Applied { action: Action::Unchanged, resource: apply.resource.clone(), object }));
         }
@@ -73,6 +82,22 @@ impl<'a> Executor<'a> {
             }
             Err(Setback::Request(error)) => Err(desired.own(error.during("cannot update it"))),
         }
+    }
+
+    /// Those of `applies` that the plan leaves unchanged, and that have changed since, if a hook has run.
+    pub(super) async fn moved_by_hooks(&self, applies: &[&'a Apply]) -> Result<HashSet<&'a Id>, Problem> {
+        if !self.has_run_hook.load(Ordering::Relaxed) {
+            return Ok(HashSet::new());
+        }
+        let again: Vec<&'a Apply> =
+            applies.iter().copied().filter(|it| aftermath::is_read_again(it, &self.plan.facts)).collect();
+        let reading =
+            survey::read(self.cluster, again.iter().filter_map(|it| Some((it.resource.as_deref()?, &it.desired.id))));
+        let reading = self.cluster.unless_stopped(reading).await.map_err(Problem::new)??;
+        let has_moved = |it: &&Apply| {
+            !reading.forbidden.contains(&it.desired.id) && aftermath::has_moved(it, reading.live.get(&it.desired.id))
+        };
+        Ok(again.into_iter().filter(has_moved).map(|it| &it.desired.id).collect())
     }
 
     /// Reads an object again. One that the plan could not read is given time, since this run may be repairing it.
@@ -100,7 +125,8 @@ impl<'a> Executor<'a> {
         let (mut setbacks, mut status_conflicts) = (0, 0);
         // A version that this run adds could not be read while planning.
         let mut must_read = apply.live.as_ref().is_some_and(|live| live.api_version() != resource.api_version)
-            || self.plan.facts.unread.contains_key(&desired.id);
+            || self.plan.facts.unread.contains_key(&desired.id)
+            || apply.change.action == Action::Unchanged;
         loop {
             if must_read {
                 let before = current.0.as_deref().map(fingerprint);
@@ -115,8 +141,10 @@ impl<'a> Executor<'a> {
                 match live {
                     // Most likely our own write, whose reply was lost.
                     Some(live) if change.action == Action::Unchanged => {
+                        let written =
+                            if apply.change.action == Action::Unchanged { &current.1 } else { &apply.change }.action;
                         let is_ours = setbacks > 0 && change.held_by.is_none();
-                        return Ok((if is_ours { apply.change.action } else { Action::Unchanged }, live));
+                        return Ok((if is_ours { written } else { Action::Unchanged }, live));
                     }
                     _ => current = (live.map(Packed::from), change),
                 }
@@ -227,6 +255,8 @@ impl<'a> Executor<'a> {
         is_status_only: bool,
     ) -> Result<Change, Setback> {
         let facts = &self.plan.facts;
+        let replanned = self.has_run_hook.load(Ordering::Relaxed).then(|| aftermath::replanned(apply, live));
+        let apply = replanned.as_ref().unwrap_or(apply);
         let desired = &*unread::desired(apply, live, facts);
         live.into_iter().for_each(|live| self.events.send(Event::Secret(live)));
         let mut change = change::decide(desired, live, facts);

@@ -84,7 +84,7 @@ impl<'a> Executor<'a> {
         if hook::runs_to_an_end(&apply.desired.id) {
             self.events.send(Event::Note(format!("running {} hook {}", run.moment, apply.desired.id)));
         }
-        let applied = self.attempt(&apply, Pace::Patient).await?;
+        let applied = self.attempt(&apply, false, Pace::Patient).await?;
         Ok(applied.and_then(|it| it.object).map(Packed::into_object).unwrap_or_default())
     }
 

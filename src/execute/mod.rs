@@ -17,6 +17,7 @@ mod wait;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -47,6 +48,7 @@ struct Executor<'a> {
     /// The Endpoints that the current step has put back, as create requests.
     restored: Mutex<Vec<Object>>,
     memory: wait::Memory<'a>,
+    has_run_hook: AtomicBool,
 }
 
 /// What the steps so far have left for the later ones.
@@ -72,6 +74,7 @@ pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Eve
         events,
         restored: Mutex::default(),
         memory: wait::Memory::new(cluster, events),
+        has_run_hook: AtomicBool::default(),
     };
     let waits = plan.steps.iter().flat_map(|step| if let Step::Wait(waits) = step { &waits[..] } else { &[] });
     let mut progress = Progress {
@@ -119,6 +122,7 @@ impl<'a> Executor<'a> {
                 Step::Hook(run) => self.hook_step(run, progress).await,
                 Step::CleanUp(hooks) => self.clean_up(hooks, progress).await,
             }
+            self.has_run_hook.fetch_or(matches!(step, Step::Hook(_)), Ordering::Relaxed);
             if has_failed(progress) {
                 return;
             }
@@ -128,7 +132,12 @@ impl<'a> Executor<'a> {
 
     async fn apply_step(&self, mut applies: Vec<&'a Apply>, pace: Pace, progress: &mut Progress<'a>) {
         let mut held: Vec<_> = applies.extract_if(.., |it| pace == Pace::Eager && progress.held.blocks(it)).collect();
-        let start = async |apply: &'a Apply| (apply, self.attempt(apply, pace).await);
+        let moved = match Box::pin(self.moved_by_hooks(&applies)).await {
+            Ok(moved) => moved,
+            Err(problem) => return progress.outcome.problems.push(problem),
+        };
+        let start =
+            async |apply: &'a Apply| (apply, self.attempt(apply, moved.contains(&apply.desired.id), pace).await);
         let mut results = stream::iter(applies).map(start).buffer_unordered(self.cluster.concurrency);
         let mut awaited = Vec::new();
         while let Some((apply, result)) = results.next().await {
@@ -144,8 +153,8 @@ impl<'a> Executor<'a> {
                     continue;
                 }
             };
-            if apply.change.action != Action::Unchanged {
-                progress.outcome.done(id, applied.action);
+            if apply.change.action != Action::Unchanged || applied.action != Action::Unchanged {
+                progress.outcome.applied(apply, applied.action);
                 self.events.send(Event::Done(id, applied.action));
             }
             if id.is_crd()

@@ -7,7 +7,7 @@ use crate::object::hook::Moment;
 use crate::object::{Id, Object};
 use crate::plan::guards::Reason;
 use crate::plan::hooks::HookRun;
-use crate::plan::{Action, Candidate, Plan, Spared, Step};
+use crate::plan::{Action, Apply, Candidate, Plan, Spared, Step};
 use crate::problem::Problem;
 
 #[derive(Default)]
@@ -101,6 +101,15 @@ impl Outcome {
         if let Some(entry) = self.entry(id) {
             (entry.action, entry.status) = (action, Status::Done);
         }
+    }
+
+    /// An object that the plan left unchanged gets an entry once a hook has made it need a write.
+    pub(super) fn applied(&mut self, apply: &Apply, action: Action) {
+        if apply.change.action == Action::Unchanged {
+            self.unchanged = self.unchanged.saturating_sub(1);
+            self.put(Entry::new(&apply.desired.id, &apply.desired.config, action));
+        }
+        self.done(&apply.desired.id, action);
     }
 
     /// Once the run is stopped, that is the one problem worth telling.

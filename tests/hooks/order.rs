@@ -113,3 +113,34 @@ fn tests_run_only_when_asked_and_record_nothing() {
     });
     assert_eq!((started(&site).as_str(), site.history().as_str()), ("a b a b", "1 Succeeded, 2 Succeeded"));
 }
+
+#[test]
+fn what_a_hook_has_changed_is_merged_again_after_it() {
+    for is_saved in [false, true] {
+        let site = Site::with_workloads();
+        let app = |name, tag| with(&deployment_of(name, image(tag)), json!({"spec": {"replicas": 2}}));
+        let (same, removed, migrate) =
+            (app("same", "1"), config_map("removed"), hook("migrate", "pre-upgrade", "hold"));
+        site.update(&[&same, &app("changed", "1"), &removed, &settings(1), &migrate]);
+        let input = [&same, &app("changed", "2"), &removed, &settings(1), &migrate];
+        site.with("diff --save-plan plan", &input).exits(10);
+        let line = if is_saved { "update --plan plan".to_owned() } else { site.tagged_line("update", &input) };
+        let run = std::thread::scope(|scope| {
+            let run = scope.spawn(|| site.run(&format!("{line} --wait --timeout 60s -o json")));
+            site.pods().await_running("migrate");
+            input[..2].iter().for_each(|app| drop(site.edit(app, json!({"spec": {"replicas": 0}}))));
+            site.remove(&removed);
+            site.edit(&settings(1), json!({"data": {"theirs": "1"}}));
+            site.pods().release("migrate");
+            run.join().unwrap().ok()
+        });
+        let expected =
+            ["create ConfigMap removed", "hook Job migrate", "update Deployment changed", "update Deployment same"];
+        assert_eq!(
+            (run.changes(), &run.json()["summary"]["unchanged"]),
+            (expected.map(String::from).into(), &json!(1))
+        );
+        assert_eq!(site.live(&same)["status"]["readyReplicas"], 2);
+        site.assert_settled(&input);
+    }
+}

@@ -1,5 +1,6 @@
 //! Hooks as steps of a plan: whether they are due, in what order they run, and how each one starts.
 
+pub mod aftermath;
 mod due;
 mod leftovers;
 mod schedule;
