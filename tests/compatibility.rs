@@ -174,3 +174,16 @@ fn a_revision_of_format_1_without_values_rolls_back_all_but_its_secrets() {
     site.on_tag("rollback -o json").ok().reports("values-not-restored");
     site.assert_settled(&[&config_map_of("a", json!({"release": "1"})), &today]);
 }
+
+fn expiring_jobs() -> [Value; 2] {
+    ["done", "failed"]
+        .map(|name| with(&job(name, "example.test/app:1"), json!({"spec": {"ttlSecondsAfterFinished": 60}})))
+}
+
+#[test]
+fn revisions_of_format_1_still_tell_which_jobs_are_owed_and_what_was_found_failing() {
+    let site = site_of("stored-jobs");
+    sample("revision-1-jobs.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    assert_eq!(site.with("diff -o json", &expiring_jobs().each_ref()).exits(10).changes(), ["create Job failed"]);
+    site.on_tag("history").ok().says("found failing");
+}
