@@ -94,6 +94,10 @@ impl Error {
         self.says("strict decoding error")
     }
 
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.is_forbidden() && self.says("because it is being terminated")
+    }
+
     /// A new namespace gets its default ServiceAccount a moment late.
     pub fn lacks_default_account(&self) -> bool {
         self.says("error looking up service account") && self.says("\"default\" not found")

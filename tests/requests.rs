@@ -55,7 +55,7 @@ fn a_run_costs_a_list_for_each_kind_and_a_write_for_each_change() {
     assert_eq!(cost(&site, "update", &fleet(&home, 40, 0)), expect(state, 0, 0));
     assert!(3 + kinds + state < 100);
     assert_eq!(cost(&site, "diff", &fleet(&home, 40, 1)), expect(state, 8, 0));
-    assert_eq!(cost(&site, "update", &fleet(&home, 40, 1)), expect(state, 0, 8 + release));
+    assert_eq!(cost(&site, "update", &fleet(&home, 40, 1)), expect(state, 8, 8 + release));
     // Besides: the pods and the accounts' tokens, when planning and again before deleting, and the revision that a
     // rollback would need, with its values. Also the claims that the deleted objects may own, and the list of other tags' revisions.
     assert_eq!(cost(&site, "update", &fleet(&home, 20, 1)), expect(state + 4 + 2 + 2, 0, 100 + release));

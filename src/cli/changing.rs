@@ -50,9 +50,11 @@ pub async fn change(rollout: Result<Rollout>, choice: &EnvArgs, output: &Output,
 /// Ends the problems of each release that has failed with the command that rolls it back.
 fn add_ways_back(report: &mut Report, choice: &EnvArgs, connection: &cluster::Settings) {
     for entry in &mut report.entries {
-        let Ending::Ran { outcome, .. } = &mut entry.ending else { continue };
+        let Ending::Ran(outcome) = &mut entry.ending else { continue };
         let (Some(number), Some(last)) = (outcome.rollback_target, outcome.problems.last_mut()) else { continue };
-        let (release, cluster) = (release_flags(&entry.subject, choice), connection_flags(connection));
+        let state_namespace = connection.state_namespace.clone().or(outcome.other_home.clone());
+        let connection = cluster::Settings { state_namespace, ..connection.clone() };
+        let (release, cluster) = (release_flags(&entry.subject, choice), connection_flags(&connection));
         let way_back = format!("to roll back, run: deploy rollback {number}{release} --wait{cluster}");
         last.details.extend(last.hint.replace(way_back).map(|hint| format!("hint: {hint}")));
     }

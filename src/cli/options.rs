@@ -36,6 +36,7 @@ impl Options {
         policy.skip_validation = is_off(self.validate);
         policy.history_secrets = !is_off(self.history_secrets);
         policy.wait = is_on(self.wait) || is_on(self.rollback_on_failure);
+        policy.skips_gates = is_off(self.wait);
         policy.hooks = match self.hooks {
             None | Some(Hooks::Run) => HookMode::Run,
             Some(Hooks::Skip) => HookMode::Skip,
@@ -44,9 +45,10 @@ impl Options {
         let [succeeded, failed] = [self.keep_succeeded, self.keep_failed].map(|it| it.unwrap_or(REVISIONS_KEPT).0);
         release.options = run::Options {
             timeout: self.timeout.map_or(TIMEOUT, |it| it.0),
-            preflight: is_on(self.preflight),
+            preflight: self.preflight,
             hides_logs: is_off(self.logs),
-            require_lock: is_on(self.require_lock),
+            require_lock: self.require_lock.unwrap_or(release.policy.tag.is_some()),
+            has_chosen_state_namespace: self.state_namespace.is_some(),
             rollback_on_failure: is_on(self.rollback_on_failure),
             retention: Retention { succeeded, failed },
         };

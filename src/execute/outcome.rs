@@ -24,6 +24,10 @@ pub struct Outcome {
     pub rollback_target: Option<u64>,
     /// The revision that the run went back to after it failed, and how that went.
     pub rollback: Option<(u64, Box<Outcome>)>,
+    /// Those that were created for the release, and belong to no tag.
+    pub created_namespaces: Vec<String>,
+    /// The namespace of the tag's lock and history, if that is not the one in which a run looks first.
+    pub other_home: Option<String>,
     /// A hook can run at several moments.
     positions: HashMap<(Id, Option<Moment>), usize>,
 }

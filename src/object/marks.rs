@@ -25,7 +25,8 @@ pub const FENCED_BY: &str = "deploy.gitops/fenced-by";
 pub const STARTED_FOR: &str = "deploy.gitops/started-for";
 
 pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
-pub const CREATION_PHASES: [&str; 2] = ["kots.io/creation-phase", "argocd.argoproj.io/sync-wave"];
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+pub const CREATION_PHASES: [&str; 2] = ["kots.io/creation-phase", SYNC_WAVE];
 pub const DELETION_PHASE: &str = "kots.io/deletion-phase";
 pub const WAIT_FOR_READY: &str = "kots.io/wait-for-ready";
 pub const WAIT_FOR_PROPERTIES: &str = "kots.io/wait-for-properties";

@@ -8,7 +8,7 @@ impl Draft {
     /// The deletions to put to the server, those of replacements included.
     pub fn deletions_to_try(&self) -> Vec<Candidate> {
         match self.depth {
-            Depth::Run => Vec::new(),
+            Depth::Run | Depth::PreflightIfUpdating => Vec::new(),
             Depth::Preflight | Depth::Preview => self.deletions().cloned().chain(self.replacements()).collect(),
         }
     }

@@ -22,6 +22,8 @@ pub enum Depth {
     /// Only what decides an action.
     #[default]
     Run,
+    /// A preflight if an existing object changes, and else a plain run. The first trials settle which.
+    PreflightIfUpdating,
     /// Every change, so that a rejection stops the run before its first write.
     Preflight,
     /// Every change, for someone to read.

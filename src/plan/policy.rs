@@ -29,6 +29,10 @@ pub struct Policy {
     pub message: Option<String>,
     /// Wait until every object is ready, and every deleted one is gone.
     pub wait: bool,
+    /// The last wait for readiness comes after the `post-` hooks, which the pods may need.
+    pub waits_after_hooks: bool,
+    /// Without `wait`, neither a later stage nor a later sync wave waits for readiness.
+    pub skips_gates: bool,
     pub hooks: HookMode,
     /// Set for a release of an environment.
     pub membership: Option<Membership>,
@@ -40,6 +44,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Makes the release end only once it is ready, since another one starts then.
+    pub fn wait_for_followers(&mut self) {
+        (self.waits_after_hooks, self.wait) = (self.waits_after_hooks || !self.wait, true);
+    }
+
     /// What has chosen the release's namespace, for a hint.
     pub fn aim(&self) -> &'static str {
         if self.membership.is_some() { "the release's namespace in the deployfile" } else { "-n and the context" }

@@ -1,9 +1,10 @@
 //! Turns waves of changes and of deletions into one list of steps, with the waits between them.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 
 use super::hooks::{HookRun, Schedule};
-use super::{Action, Apply, Candidate, Facts, Plan, change, order};
+use super::{Action, Apply, Candidate, Desired, Facts, Plan, change, order};
 use crate::health::{self, Health};
 use crate::object::{Id, Object, kinds, marks};
 
@@ -52,7 +53,13 @@ pub(super) fn arrange(
     facts: &Facts,
 ) -> Vec<Step> {
     let mut steps = vec![Step::Wait(std::mem::take(&mut hooks.stragglers))];
-    steps.extend(applying(interleave(waves, hooks.before, hooks.with), facts));
+    let gates = gates(&waves, &hooks.with, facts);
+    let mut phased = interleave(waves, hooks.before, hooks.with);
+    if facts.policy().waits_after_hooks {
+        let last_phase = phased.last().and_then(|(phase, _)| *phase);
+        phased.extend(hooks.after.drain(..).map(|step| (last_phase, step)));
+    }
+    steps.extend(applying(phased, &gates, facts));
     steps.extend(hooks.after.into_iter().chain([Step::Wait(leaving)]));
     let is_needed = |candidate: &mut Candidate| hooks.needed_last.contains(&candidate.id);
     let last = removals.iter_mut().map(|wave| wave.extract_if(.., is_needed).collect()).collect();
@@ -65,6 +72,17 @@ pub(super) fn arrange(
         Step::Namespaces(_) | Step::Hook(_) | Step::CleanUp(_) => true,
     });
     steps
+}
+
+/// The objects that a later sync wave waits for, as it does under Argo CD. One that writes nothing need not wait.
+fn gates(waves: &[Wave], hooks: &[(i64, Step)], facts: &Facts) -> HashSet<Id> {
+    let writing = waves.iter().filter(|wave| wave.applies.iter().any(|it| it.change.action != Action::Unchanged));
+    let last = writing.map(|wave| wave.phase).chain(hooks.iter().map(|(phase, _)| *phase)).max();
+    let earlier = waves.iter().filter(|wave| Some(wave.phase) < last && !facts.policy().skips_gates);
+    let mut earlier = earlier.flat_map(|wave| &wave.applies).map(|apply| apply.desired.id.clone()).peekable();
+    let has_sync_wave = |desired: &Arc<Desired>| desired.config.open().annotation(marks::SYNC_WAVE).is_some();
+    let is_gated = earlier.peek().is_some() && facts.request.input.selected().any(has_sync_wave);
+    if is_gated { earlier.collect() } else { HashSet::new() }
 }
 
 /// Puts hooks among the waves, each step with its phase. What goes ahead of all phases for a hook's sake has none.
@@ -115,7 +133,7 @@ pub(super) fn hooks_around<'a>(id: &Id, waves: &[Wave], hooks: &'a Schedule) -> 
 }
 
 /// Adds the waits for readiness.
-fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
+fn applying(phased: Vec<(Option<i64>, Step)>, gates: &HashSet<Id>, facts: &Facts) -> Vec<Step> {
     let configs = facts.request.input.selected().map(|desired| &desired.config).filter(|_| facts.policy().wait);
     let depended_on: HashSet<Id> = configs.flat_map(|it| Vec::from_iter(order::dependencies(&it.open()))).collect();
     let mut steps = Vec::new();
@@ -139,7 +157,7 @@ fn applying(phased: Vec<(Option<i64>, Step)>, facts: &Facts) -> Vec<Step> {
                 barrier.push(wait(Until::Ready));
             } else if id.is_crd() && !depended_on.contains(id) {
                 last.extend(facts.policy().wait.then(|| wait(Until::Ready)));
-            } else if facts.policy().wait {
+            } else if facts.policy().wait || gates.contains(id) {
                 deferred.push((wait(Until::Ready), config["spec"]["ttlSecondsAfterFinished"].is_number()));
             }
         }

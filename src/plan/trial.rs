@@ -197,6 +197,10 @@ pub struct Due {
 impl Draft {
     /// Picks the changes to put to the server, and marks as unchecked those that it cannot try yet.
     pub fn due_trials(&mut self) -> Vec<Due> {
+        if self.depth == Depth::PreflightIfUpdating {
+            let is_updating = self.changes().any(|apply| apply.change.action != Action::Create);
+            self.depth = if is_updating { Depth::Preflight } else { Depth::Run };
+        }
         let upcoming: HashMap<Id, Action> =
             self.changes().map(|it| (it.desired.id.clone(), it.change.action)).collect();
         let admission_rule = upcoming.keys().filter(|id| kinds::steers_admission(id)).min();

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 pub use values::{Hooks, ImageErrorAction, ImageResolver, NamespaceName, Retained, Scan, Size, Span};
 
+use crate::object::text;
 use crate::plan::{DeletionLimit, TakeOver};
 
 /// The program itself, whose flags every command takes.
@@ -130,12 +131,14 @@ options! {
         #[arg(help_heading = "Applying")]
         validate => PLANNING;
 
-        /// Wait until every object is ready before deleting any, and until the deleted ones are gone
+        /// Wait until every object is ready before deleting any, and until the deleted ones are gone; if false, not even
+        /// before a later stage or sync wave
         #[arg(help_heading = "Running")]
         wait => &["update", "diff", "rollback", "delete", "clean", "test"];
         /// Put every change to the server as a dry run first, so that a rejection stops the run before any write
+        /// [default: if an existing object changes]
         #[arg(help_heading = "Running")]
-        preflight => &["update"];
+        preflight => RECORDING;
         /// If the release fails, go back to the last good one and wait for that; implies --wait
         #[arg(help_heading = "Running")]
         rollback_on_failure => DEPLOYING;
@@ -143,9 +146,9 @@ options! {
         #[arg(help_heading = "Running")]
         logs => &["update", "rollback", "delete", "clean", "test", "status"];
 
-        /// Refuse to run without the tag's lock and history
+        /// Refuse to run without the tag's lock and history [default: true]
         #[arg(help_heading = "History")]
-        require_lock => &["update", "rollback", "disown"];
+        require_lock => &["update", "rollback", "delete", "test", "disown"];
         /// Keep the values of Secrets in history, each in its own namespace, so that a rollback restores them [default: true]
         #[arg(help_heading = "History")]
         history_secrets => RECORDING;
@@ -235,6 +238,9 @@ impl Options {
     pub fn schema() -> Value {
         let settings = SchemaSettings::draft07().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
         let mut schema = settings.into_generator().into_root_schema_for::<Self>().to_value();
+        for (_, option) in schema["properties"].as_object_mut().into_iter().flatten() {
+            option["description"] = text(&option["description"]).replace('\n', " ").into();
+        }
         schema["description"] = "Flags in camelCase. A command heeds those that it has.".into();
         schema
     }

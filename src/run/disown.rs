@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::requests::Work;
-use super::{Options, Release, Session};
+use super::{Release, Session};
 use crate::cluster::{Error, Mode, Reader};
 use crate::event::Event;
 use crate::history::Status;
@@ -14,7 +14,7 @@ use crate::object::{Id, Object, Resource, marks};
 use crate::plan::disown::{self, Disowning, Lineage, Mentions};
 use crate::plan::{Input, Policy, Purpose, Request};
 use crate::problem::{Problem, Result};
-use crate::state::{Ending, Lock, Unavailable};
+use crate::state::{Ending, Lock};
 use crate::survey;
 
 const MAX_CONFLICTS: u32 = 8;
@@ -51,16 +51,6 @@ impl Session {
             self.events.warn(error.during("the tag's lock was not released, and will expire by itself"));
         }
         disowned
-    }
-
-    fn do_without_lock(&self, why: Unavailable, options: Options) -> Result<()> {
-        let home = &self.tag_state()?.home;
-        let what = format!("tag {:?} runs without a lock", home.tag);
-        let problem = match why {
-            Unavailable::Forbidden(error) => error.during(what),
-            Unavailable::NoNamespace => Problem::new(format!("{what}: Namespace {} does not exist", home.namespace)),
-        };
-        self.tolerate(problem, options)
     }
 
     async fn disown_with_lock(&self, release: &Release, lock: &Lock) -> Result<Disowned> {

@@ -14,7 +14,11 @@ use crate::state::{Lock, Unavailable};
 
 impl Options {
     pub(super) fn depth(self) -> Depth {
-        if self.preflight { Depth::Preflight } else { Depth::Run }
+        match self.preflight {
+            Some(true) => Depth::Preflight,
+            Some(false) => Depth::Run,
+            None => Depth::PreflightIfUpdating,
+        }
     }
 }
 
@@ -34,10 +38,29 @@ impl Session {
             free_later(plan);
             return outcome;
         };
+        let early = match early {
+            None if !state.is_claimed() => {
+                Some(self.with_namespaces(self.plan(work, options.depth()).await?, Vec::new()))
+            }
+            early => early,
+        };
+        let created = match &early {
+            Some(plan) => execute::create_namespaces(&self.cluster, plan, options.timeout, &self.events).await?,
+            None => Vec::new(),
+        };
         // While another run is at work, what is read means nothing.
-        let early = if state.is_claimed() { None } else { Some(self.plan_unless(early, work, options).await?) };
-        let needs_no_lock = |plan: &&Plan| !plan.needs_lock(&state.history, state.lease.is_some());
-        if let Some(plan) = early.as_ref().filter(needs_no_lock) {
+        let mut outcome = self.under_lock(work, early.filter(|_| !state.is_claimed()), options).await?;
+        outcome.created_namespaces.extend(created);
+        if self.cluster.state_namespace != self.cluster.namespace && !options.has_chosen_state_namespace {
+            outcome.other_home = Some(self.cluster.state_namespace.clone());
+        }
+        Ok(outcome)
+    }
+
+    /// A plan that writes nothing takes no lock.
+    async fn under_lock(&self, work: &Work, early: Option<Plan>, options: Options) -> Result<Outcome> {
+        let state = self.tag_state()?;
+        if let Some(plan) = early.as_ref().filter(|plan| !self.needs_lock(plan)) {
             let mut outcome = self.run_unrecorded(plan, options).await?;
             recovery::explain_if_unchanged(plan, &mut outcome, options);
             free_later(early);
@@ -45,7 +68,7 @@ impl Session {
         }
         let lock = match Lock::acquire(&self.cluster, state, &self.who(), options.timeout, &self.events).await? {
             Ok(lock) => lock,
-            Err(why) => return self.without_lock(&self.plan_unless(early, work, options).await?, options, why).await,
+            Err(why) => return Box::pin(self.without_lock(work, early, options, why)).await,
         };
         let outcome = self.with_lock(work, early.filter(|_| lock.was_undisturbed), options, &lock).await;
         let is_uninstalled = outcome.as_ref().is_ok_and(|outcome| outcome.is_uninstall);
@@ -143,27 +166,23 @@ impl Session {
         outcome
     }
 
-    async fn without_lock(&self, plan: &Plan, options: Options, why: Unavailable) -> Result<Outcome> {
-        let home = &self.tag_state()?.home;
-        let what = format!("tag {:?} runs without a lock or history", home.tag);
-        let problem = match why {
-            Unavailable::Forbidden(error) => error.during(what),
-            Unavailable::NoNamespace => Problem::new(format!("{what}: Namespace {} does not exist", home.namespace)),
-        };
-        self.tolerate(problem, options)?;
-        self.run_unrecorded(plan, options).await
-    }
-
-    /// Lock and history are extras, unless the user requires them.
-    pub(super) fn tolerate(&self, problem: Problem, options: Options) -> Result<()> {
-        let flag = if options.require_lock { "--require-lock" } else { "--rollback-on-failure" };
-        if options.require_lock || options.rollback_on_failure {
-            return Err(problem
-                .hint(format!("see to that, choose another --state-namespace, or leave out {flag}"))
-                .into());
+    async fn without_lock(
+        &self,
+        work: &Work,
+        early: Option<Plan>,
+        options: Options,
+        why: Unavailable,
+    ) -> Result<Outcome> {
+        if let Some(moved) = self.in_other_home(work, options).await? {
+            return Box::pin(moved.carry_out(work, None, options)).await;
         }
-        self.events.warn(problem);
-        Ok(())
+        let plan = self.plan_unless(early, work, options).await?;
+        // A deletion that has taken the tag's Namespace along must be able to finish.
+        let is_homeless = matches!((&why, plan.facts.purpose()), (Unavailable::NoNamespace, Purpose::Delete { .. }));
+        if !is_homeless {
+            self.do_without_lock(why, options)?;
+        }
+        self.run_unrecorded(&plan, options).await
     }
 
     /// The person behind the run, as far as the environment tells, and the account.

@@ -3,6 +3,7 @@
 mod disown;
 mod environment;
 mod fencing;
+mod home;
 mod loading;
 mod locked;
 mod looking;

@@ -38,7 +38,7 @@ impl Session {
         if error.code() != 403 && !error.is_denial() {
             return Err(error.during("cannot record the release").into());
         }
-        self.tolerate(error.during(format!("tag {:?} runs without history", lock.home.tag)), options).map(|()| None)
+        self.do_without(error.during("cannot keep the tag's history"), options).map(|()| None)
     }
 
     async fn record(&self, plan: &Plan, history: &mut History, lock: &Lock) -> Result<(), Error> {

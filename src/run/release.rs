@@ -28,11 +28,14 @@ pub struct Release {
 pub struct Options {
     /// The limit of each wait.
     pub timeout: Duration,
-    /// Put every change to the server as a dry run before the first write.
-    pub preflight: bool,
+    /// Put every change to the server as a dry run before the first write. By default that is done if an existing
+    /// object changes.
+    pub preflight: Option<bool>,
     /// Read no container's log.
     pub hides_logs: bool,
     pub require_lock: bool,
+    /// The user has said where the lock and history go, so no other namespace will do.
+    pub has_chosen_state_namespace: bool,
     /// If an update fails, go back to the last good revision.
     pub rollback_on_failure: bool,
     pub retention: Retention,
@@ -55,6 +58,13 @@ pub enum Intent {
     Test,
     /// Only looks at the tag.
     Inspect,
+}
+
+impl Intent {
+    /// Whether it wants objects, and records a revision.
+    pub(super) fn is_release(&self) -> bool {
+        matches!(self, Self::Deploy { .. } | Self::Rollback(_) | Self::RunPlan(_))
+    }
 }
 
 /// Where the manifests of the release before are.

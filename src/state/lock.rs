@@ -207,7 +207,9 @@ async fn claim(cluster: &Cluster, home: &Home, existing: Option<&Object>, me: &s
     let lease = match written {
         Ok(written) => written.object,
         Err(error) if error.is_conflict() || (error.is_not_found() && existing.is_some()) => return Ok(Claim::Lost),
-        Err(error) if error.is_not_found() => return Ok(Claim::Unavailable(Unavailable::NoNamespace)),
+        Err(error) if error.is_not_found() || error.is_namespace_terminating() => {
+            return Ok(Claim::Unavailable(Unavailable::NoNamespace));
+        }
         Err(error) if error.code() == 403 => return Ok(Claim::Unavailable(Unavailable::Forbidden(error))),
         Err(error) => return Err(error.during("cannot take the tag's lock")),
     };

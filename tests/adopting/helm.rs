@@ -117,7 +117,7 @@ fn helm_keeps_the_release_until_a_whole_run_has_succeeded() {
 
     site.with("update --from-helm app -t ConfigMap/other", &[&settings, &other]).ok().says("Helm keeps it");
     let invalid = with(&deployment("a"), json!({"spec": {"replicas": -1}}));
-    site.with("update --from-helm app", &[&settings, &other, &invalid]).exits(1);
+    site.with("update --from-helm app --preflight=false", &[&settings, &other, &invalid]).exits(1);
     assert!(is_visible(&site, 1));
     assert_eq!(site.live(&settings)["data"], json!({"key": "value"}));
 
@@ -231,7 +231,11 @@ fn after_a_failed_takeover_helm_rolls_back_by_forcing_conflicts() {
     let settings = config_map("settings");
     release(&site, &[&settings]);
     let invalid = with(&deployment("a"), json!({"spec": {"replicas": -1}}));
-    site.with("update --from-helm app", &[&config_map_of("settings", json!({"key": "new"})), &invalid]).exits(1);
+    site.with(
+        "update --from-helm app --preflight=false",
+        &[&config_map_of("settings", json!({"key": "new"})), &invalid],
+    )
+    .exits(1);
     assert_eq!(site.live(&settings)["data"]["key"], "new");
     helm(&site, "rollback app 1").exits(1).says("conflict");
     helm(&site, "rollback app 1 --force-conflicts").ok();

@@ -10,16 +10,16 @@ use crate::support::{Site, eventually};
 fn an_account_for_config_maps_in_one_namespace_deploys_and_collects_them() {
     let site = Site::new();
     let limited = site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
-    let run = limited.update(&[&config_map("a"), &config_map("b")]);
+    let run = limited.with("update --require-lock=false", &[&config_map("a"), &config_map("b")]).ok();
     assert_eq!(
-        (run.stderr.matches("could not be searched").count(), run.stderr.matches("without a lock").count()),
+        (run.stderr.matches("could not be searched").count(), run.stderr.matches("no revision records it").count()),
         (1, 1)
     );
     site.sorts(&[&config_map("a")], &[&config_map("b")], || {
-        limited.update(&[&config_map("a")]).says("pods cannot be listed")
+        limited.with("update --require-lock=false", &[&config_map("a")]).ok().says("pods cannot be listed")
     });
     limited.assert_settled(&[&config_map("a")]);
-    site.sorts(&[], &[&config_map("a")], || limited.on_tag("delete").ok());
+    site.sorts(&[], &[&config_map("a")], || limited.on_tag("delete --require-lock=false").ok());
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_restricted_search_also_covers_the_namespaces_of_stored_revisions() {
     site.create_namespace(&away);
     Site { name: away.clone(), ..site.clone() }.restricted(rules);
     let far = inside(&config_map("far"), &away);
-    limited.update(&[&config_map("a"), &far]).never_says("without a lock");
+    limited.update(&[&config_map("a"), &far]);
     site.sorts(&[], &[&far], || limited.update(&[&config_map("a")]));
     assert_eq!(limited.history(), "1 Succeeded, 2 Succeeded");
 }

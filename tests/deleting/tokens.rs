@@ -109,6 +109,7 @@ fn a_run_that_may_not_list_tokens_says_so_and_deletes_the_account() {
     let (site, [account, _]) = (Site::new(), account_and_token("robot"));
     let limited =
         site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps", "serviceaccounts"], "verbs": ["*"]}]));
-    limited.update(&[&account, &config_map("a")]);
-    site.sorts(&[], &[&account], || limited.update(&[&config_map("a")])).says("whether any tokens go along");
+    let update = |objects: &[&_]| limited.with("update --require-lock=false", objects).ok();
+    update(&[&account, &config_map("a")]);
+    site.sorts(&[], &[&account], || update(&[&config_map("a")])).says("whether any tokens go along");
 }

@@ -64,7 +64,7 @@ fn nothing_is_pruned_after_a_failure_or_where_another_environment_has_the_tag_no
     repo.declare_with(&[("a", &[&a]), ("b", &[&b])], json!({"environments": moved}));
     repo.without_writes("update --env prod --prune-releases").ok();
     repo.declare(&[("a", &[&a, &with(&deployment("web"), json!({"spec": {"replicas": -1}}))])]);
-    let run = repo.eu.sorts(&[&b], &[], || repo.prod("update --prune-releases -o json").exits(1));
+    let run = repo.eu.sorts(&[&b], &[], || repo.prod("update --prune-releases --preflight=false -o json").exits(1));
     assert_eq!(results(&run), ["eu/a failed", "eu/b not started"]);
 }
 

@@ -5,6 +5,7 @@ mod approving;
 mod bad_input;
 mod concurrent;
 mod example;
+mod gates;
 mod inputs;
 mod leaving;
 mod looking;

@@ -159,7 +159,7 @@ fn a_preflight_holds_back_an_object_that_waits_for_a_role_and_a_diff_hides_no_de
     site.update(&[&dropped]);
     let input = [&config_map("a"), &role];
     limited.with("diff", &input).exits(10).says("1 to delete");
-    site.sorts(&[&dropped], &[], || limited.with("update --preflight", &input).ok());
+    site.sorts(&[&dropped], &[], || limited.with("update --preflight --require-lock=false", &input).ok());
     assert!(site.uid(&config_map("a")).is_some());
 }
 

@@ -78,7 +78,8 @@ fn an_account_that_may_update_but_not_patch_sends_a_put() {
     let site = Site::new();
     let limited = site
         .restricted(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "update"]}]));
-    limited.update(&[&config_map("a")]);
-    limited.update(&[&config_map_of("a", json!({"new": "1"}))]);
+    for map in [config_map("a"), config_map_of("a", json!({"new": "1"}))] {
+        limited.with("update --require-lock=false", &[&map]).ok();
+    }
     assert_eq!(site.live(&config_map("a"))["data"], json!({"new": "1"}));
 }

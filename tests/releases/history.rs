@@ -38,7 +38,10 @@ fn retention_keeps_successes_and_failures_apart() {
     (1..=7).for_each(|number| drop(site.update(&[&release(number)])));
     assert_eq!(site.history(), "3 Succeeded, 4 Succeeded, 5 Succeeded, 6 Succeeded, 7 Succeeded");
     (8..=9).for_each(|number| {
-        drop(site.with("update --keep-succeeded -1 --keep-failed 1", &[&release(number), &invalid()]).exits(1))
+        drop(
+            site.with("update --preflight=false --keep-succeeded -1 --keep-failed 1", &[&release(number), &invalid()])
+                .exits(1),
+        )
     });
     assert!(site.history().ends_with("6 Succeeded, 7 Succeeded, 9 Failed"));
     site.with("update --skip-gc --keep-succeeded 1 --keep-failed 0", &[&release(10)]).ok();

@@ -140,14 +140,62 @@ fn a_run_that_loses_the_lock_stops_writing() {
 }
 
 #[test]
-fn the_lock_is_an_extra_unless_it_is_required() {
+fn a_run_that_cannot_have_its_lock_and_history_is_refused_unless_it_is_told_to_go_on() {
+    let (site, a) = (Site::new(), config_map("a"));
+    let rule = |group: &str, resources: Value| json!({"apiGroups": [group], "resources": resources, "verbs": ["*"]});
+    let limited = site.restricted(json!([rule("", json!(["configmaps"]))]));
+    let refused = limited.without_writes(|| limited.with("update -o json", &[&a])).exits(1).reports("no-lock");
+    site.with("update --state-namespace missing -o json", &[&a]).exits(1).reports("no-lock");
+    let other = Site::new();
+    let without_leases = other.restricted(json!([rule("", json!(["configmaps", "secrets"]))]));
+    without_leases.with("update -o json", &[&a]).exits(1).reports("no-lock");
+    assert!(site.live(&a).is_null() && other.live(&a).is_null());
+    limited.with("update --require-lock=false -o json", &[&a]).ok().reports("unrecorded");
+    limited.with("update", &[&a]).ok();
+
+    // The Role that the refusal prints is enough.
+    let role = refused.stderr.lines().skip_while(|line| !line.contains("apiVersion:"));
+    site.write("role.yaml", &role.take_while(|line| !line.contains("hint:")).collect::<Vec<_>>().join("\n"));
+    site.kubectl("create -f role.yaml").ok();
+    site.kubectl(&format!("create rolebinding state --role deploy-state --user {}", limited.account)).ok();
+    eventually("the binding is in force", || limited.kubectl("auth can-i create leases").code == Some(0));
+    limited.with("update", &[&a, &config_map("b")]).ok();
+    assert!(limited.history().ends_with("Succeeded"));
+}
+
+#[test]
+fn the_inputs_only_namespace_has_the_state_if_the_default_one_is_forbidden_or_missing() {
     let site = Site::new();
-    let limited = site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
-    limited.with("update --require-lock", &[&config_map("a")]).exits(1).says("--require-lock");
-    site.with("update --require-lock --state-namespace missing", &[&config_map("a")]).exits(1).says("does not exist");
-    assert!(site.live(&config_map("a")).is_null());
-    let run = site.with("update --state-namespace missing", &[&config_map("a")]).ok();
-    assert_eq!(run.stderr.matches("runs without a lock or history").count(), 1);
+    let admin = site.bound_to("ClusterRole", "cluster-admin");
+    let version = |number: &str| inside(&config_map_of("a", json!({"version": number})), &site.name);
+    admin.with("update -n default --state-namespace default -o json", &[&version("1")]).exits(1).reports("no-lock");
+    for number in ["1", "2"] {
+        admin.with("update -n default", &[&version(number)]).ok();
+    }
+    assert_eq!(admin.history(), "1 Succeeded, 2 Succeeded");
+
+    let (other, own) = (site.with_tag("other"), site.unique("own"));
+    other.with("update -n missing", &[&namespace(&own), &inside(&config_map("a"), &own)]).ok();
+    assert_eq!(
+        (other.history().as_str(), &other.state("Lease")[0]["metadata"]["namespace"]),
+        ("1 Succeeded", &json!(own))
+    );
+}
+
+#[test]
+fn an_install_that_creates_its_own_namespace_and_is_cancelled_is_an_install_again() {
+    let site = Site::new();
+    let own = site.unique("own");
+    let (space, hook) = (namespace(&own), annotated(&config_map("seed"), "helm.sh/hook", "post-install"));
+    let (line, input) = (format!("update -n {own}"), [&space, &deployment("a"), &hook]);
+    let run = site.start(&format!("{line} --wait"), &input);
+    site.await_object(&inside(&deployment("a"), &own));
+    assert!(holder(&site).is_string());
+    Run::of(Command::new("sh").args(["-c", &format!("kill -TERM {}", run.id())])).ok();
+    Run::of_child(run).exits(130);
+    site.with(&line, &input).ok();
+    assert!(site.uid(&inside(&hook, &own)).is_some());
+    assert_eq!(site.history(), "1 Failed, 2 Succeeded");
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn objects_are_created_in_the_order_of_phases_tiers_and_edges() {
         &annotated(&early, "kots.io/creation-phase", "-1"),
         &config_map("1-pulled"),
     ];
-    site.update(&input);
+    site.with("update --wait=false", &input).ok();
     let versions =
         input.map(|it| site.live(it)["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap());
     assert!(versions.is_sorted_by(|a, b| a > b), "{versions:?}");

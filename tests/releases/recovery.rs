@@ -80,9 +80,9 @@ fn a_failed_first_install_is_left_for_inspection() {
     let limited =
         site.with_tag("limited").restricted(json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]));
     limited
-        .with(UPDATE, &[&config_map("a")])
+        .with(&format!("{UPDATE} --require-lock=false -o json"), &[&config_map("a")])
         .exits(1)
-        .says("leave out --rollback-on-failure")
+        .reports("no-lock")
         .says("Nothing was changed");
 }
 

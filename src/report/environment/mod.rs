@@ -52,11 +52,7 @@ pub enum Ending {
         errors: Vec<Problem>,
         removes_history: bool,
     },
-    Ran {
-        outcome: Box<Outcome>,
-        /// Those that were created for the release, and belong to no tag.
-        namespaces: Vec<String>,
-    },
+    Ran(Box<Outcome>),
     /// None of its objects was touched.
     Refused(Vec<Problem>),
     NotStarted(String),
@@ -104,13 +100,13 @@ impl Entry {
     fn problems(&self) -> &[Problem] {
         match &self.ending {
             Ending::Planned { errors, .. } | Ending::Refused(errors) => errors,
-            Ending::Ran { outcome, .. } => &outcome.problems,
+            Ending::Ran(outcome) => &outcome.problems,
             Ending::NotStarted(_) => &[],
         }
     }
 
     pub fn has_succeeded(&self) -> bool {
-        self.problems().is_empty() && matches!(self.ending, Ending::Planned { .. } | Ending::Ran { .. })
+        self.problems().is_empty() && matches!(self.ending, Ending::Planned { .. } | Ending::Ran(_))
     }
 
     fn removes_history(&self) -> bool {
@@ -120,7 +116,7 @@ impl Entry {
     fn created_namespaces(&self) -> Option<Vec<String>> {
         match &self.ending {
             Ending::Planned { plan, .. } => Some(plan.undeclared_namespaces()),
-            Ending::Ran { namespaces, .. } => Some(namespaces.clone()),
+            Ending::Ran(outcome) => Some(outcome.created_namespaces.clone()),
             Ending::Refused(_) | Ending::NotStarted(_) => None,
         }
     }
@@ -136,8 +132,8 @@ impl Entry {
     fn result(&self) -> &'static str {
         match self.ending {
             Ending::Planned { .. } if self.has_succeeded() => "planned",
-            Ending::Ran { .. } if self.has_succeeded() => "succeeded",
-            Ending::Ran { .. } => "failed",
+            Ending::Ran(_) if self.has_succeeded() => "succeeded",
+            Ending::Ran(_) => "failed",
             Ending::Planned { .. } | Ending::Refused(_) => "refused",
             Ending::NotStarted(_) => "not started",
         }
@@ -162,7 +158,7 @@ impl Report {
 
     /// Whether any release has got as far as its first step.
     pub fn has_run(&self) -> bool {
-        self.entries.iter().any(|entry| matches!(entry.ending, Ending::Ran { .. }))
+        self.entries.iter().any(|entry| matches!(entry.ending, Ending::Ran(_)))
     }
 
     /// Whether there is nothing to print but its problems.
@@ -229,7 +225,7 @@ impl Report {
     pub fn print_outcomes(&self, format: outcome::Format, labeller: &Labeller) -> Result<()> {
         if format == outcome::Format::Json {
             let document = |entry: &Entry| match &entry.ending {
-                Ending::Ran { outcome, .. } => outcome::document(outcome),
+                Ending::Ran(outcome) => outcome::document(outcome),
                 Ending::NotStarted(why) => json!({"reason": why}),
                 _ => json!({}),
             };
@@ -237,7 +233,7 @@ impl Report {
         }
         match &self.entries[..] {
             _ if self.is_only_problems() => Ok(()),
-            [Entry { subject, ending: Ending::Ran { outcome, .. } }] if subject.is_alone() => {
+            [Entry { subject, ending: Ending::Ran(outcome) }] if subject.is_alone() => {
                 outcome::print_text(outcome, labeller.console())
             }
             _ => self.print_table(labeller),
@@ -249,7 +245,7 @@ impl Report {
         let mut rows = vec![["RELEASE", "CLUSTER", "RESULT", "DETAILS"].map(str::to_owned)];
         for entry @ Entry { subject, ending } in &self.entries {
             let details = match ending {
-                Ending::Ran { outcome, .. } => {
+                Ending::Ran(outcome) => {
                     let rollback = outcome.rollback.as_ref();
                     let all = [outcome].into_iter().chain(rollback.map(|(_, rollback)| rollback));
                     text.extend(all.map(|it| outcome::leftovers(it, &format!("[{}] ", subject.label), colour)));
@@ -262,10 +258,8 @@ impl Report {
             };
             rows.push([subject.release.clone(), subject.cluster.clone(), entry.result().to_owned(), details]);
         }
-        let has_lines = self
-            .entries
-            .iter()
-            .any(|it| matches!(&it.ending, Ending::Ran { outcome, .. } if !outcome.entries.is_empty()));
+        let has_lines =
+            self.entries.iter().any(|it| matches!(&it.ending, Ending::Ran(outcome) if !outcome.entries.is_empty()));
         labeller.console().print(&format!("{text}{}{}", if has_lines { "\n" } else { "" }, table(&rows)))
     }
 

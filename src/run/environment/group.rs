@@ -109,6 +109,21 @@ impl Grouping<'_> {
         }
         Failure::check(problems)?;
         order::link(&mut runs, members, &needs);
+        let has_later_stage = self
+            .rollout
+            .targets
+            .iter()
+            .any(|other| other.stage > self.target.stage && other.members.iter().any(|member| member.is_selected));
+        for (run, member) in runs.iter_mut().zip(members.iter().filter(|member| member.is_selected)) {
+            if has_later_stage && member.intent.is_release() && !member.release.policy.skips_gates {
+                run.work.policy_mut().wait_for_followers();
+            }
+            if run.session.state.as_ref().is_some_and(|state| state.history.forbidden.is_some())
+                && let Some(moved) = Box::pin(run.session.in_other_home(&run.work, run.options)).await?
+            {
+                run.session = moved;
+            }
+        }
         let left = self.add_removals(&session, former.releases, &mut runs)?;
         let roster = self.rollout.environment.as_ref().map(|_| Arc::new(Roster::new(siblings, former.tags)));
         // A saved plan has been through this check, and has since lost the values of Secrets that it does not write.

@@ -39,6 +39,7 @@ pub(super) async fn open(rollout: &mut Rollout, control: &Control) -> Result<Vec
     let (loads, connections) = opened?;
     check_distinct(&rollout.targets, &connections).await?;
     from_history::select(rollout, &connections, &control.events)?;
+    preflight_together(rollout, &connections);
 
     let (rollout, (commit, is_dirty)) = (&*rollout, commit.await?.unzip());
     let group = |((target, connected), loads)| {
@@ -57,6 +58,17 @@ fn enrol(rollout: &mut Rollout) {
         let (project, environment, release) = (project.clone(), name.clone(), member.name.clone());
         member.release.policy.membership =
             Some(Membership { project, environment, release, rollout: rollout.id.clone() });
+    }
+}
+
+/// What the server would reject of one release must not be found after another has changed what was running.
+fn preflight_together(rollout: &mut Rollout, connections: &[Connected]) {
+    let mut states = connections.iter().flat_map(|connected| connected.states.iter().flatten());
+    if rollout.selected().nth(1).is_some() && states.any(|state| !state.history.revisions.is_empty()) {
+        let members = rollout.targets.iter_mut().flat_map(|target| &mut target.members);
+        for member in members.filter(|member| member.intent.is_release()) {
+            member.release.options.preflight.get_or_insert(true);
+        }
     }
 }
 

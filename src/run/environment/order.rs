@@ -29,7 +29,7 @@ pub(super) fn link(runs: &mut [Run], members: &[Member], needs: &[Vec<usize>]) {
                 Intent::Rollback(_) | Intent::Delete(_) => (user, needed),
                 Intent::Clean(_) | Intent::Test | Intent::Inspect => continue,
             };
-            runs[first].work.policy_mut().wait = true;
+            runs[first].work.policy_mut().wait_for_followers();
             runs[second].after.push(first);
         }
         stand_ins.push([user].into());

@@ -133,7 +133,7 @@ impl Group {
                 session.plan(&Work::Fixed(requests[at].clone()), depth.unwrap_or(run.options.depth())).await
             };
             for (&at, plan) in level.iter().zip(join_all(level.iter().map(plan)).await) {
-                self.runs[at].take_plan(plan);
+                self.runs[at].take_plan(plan, depth.is_none());
             }
         }
     }
@@ -159,18 +159,20 @@ impl Run {
         true
     }
 
-    fn take_plan(&mut self, plan: Result<Plan>) {
-        self.plan = plan.map_or_else(PlanState::Failed, |plan| PlanState::Planned(Box::new(plan)));
-        let takes_lock = self.takes_lock();
-        if let Some((plan, state)) = self.plan.get_mut().zip(self.session.state.as_ref()).filter(|_| takes_lock) {
-            plan.create_namespaces_first(self.namespaces.clone(), &state.home.namespace, state.lease.is_some());
-        }
+    /// A plan that is only shown may be run by another account.
+    fn take_plan(&mut self, plan: Result<Plan>, is_to_run: bool) {
+        self.plan = match plan {
+            Ok(mut plan) => {
+                plan.refusals.extend(self.session.missing_history(&plan, self.options).filter(|_| is_to_run));
+                PlanState::Planned(Box::new(self.session.with_namespaces(plan, self.namespaces.clone())))
+            }
+            Err(failure) => PlanState::Failed(failure),
+        };
     }
 
     /// Whether it writes anything, to its objects or to its tag's state.
     pub(super) fn takes_lock(&self) -> bool {
-        let known = self.plan.get().zip(self.session.state.as_ref());
-        known.is_some_and(|(plan, state)| plan.needs_lock(&state.history, state.lease.is_some()))
+        self.plan.get().is_some_and(|plan| self.session.needs_lock(plan))
     }
 
     async fn request(&self) -> Result<Arc<Request>> {

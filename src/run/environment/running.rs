@@ -11,7 +11,6 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::Semaphore;
 
 use super::group::{Group, PlanState, Run};
-use crate::execute;
 use crate::plan::{Approved, Request};
 use crate::problem::Result;
 use crate::report::environment::{Ending, Entry};
@@ -109,18 +108,14 @@ impl Run {
         let is_in_doubt = (is_later || !self.after.is_empty()) && !self.takes_lock();
         let Self { mut session, mut work, options, plan, has_left, .. } = self;
         let mut plan = if let PlanState::Planned(plan) = plan { Some(*plan) } else { None };
-        let mut namespaces = Vec::new();
-        if let Some(plan) = &plan {
-            namespaces = execute::create_namespaces(&session.cluster, plan, options.timeout, &session.events).await?;
-            // Should another run release it meanwhile, a prune still deletes no more than was held to the limits.
-            if has_left {
-                let mut request = Request::clone(&plan.facts.request);
-                if request.approved.is_none() {
-                    let approval = session.approval(plan).await?;
-                    request = request.limited_to(Approved { approval, spared: plan.spared.clone() });
-                }
-                work = Work::Fixed(Arc::new(request));
+        // Should another run release it meanwhile, a prune still deletes no more than was held to the limits.
+        if let Some(plan) = plan.as_ref().filter(|_| has_left) {
+            let mut request = Request::clone(&plan.facts.request);
+            if request.approved.is_none() {
+                let approval = session.approval(plan).await?;
+                request = request.limited_to(Approved { approval, spared: plan.spared.clone() });
             }
+            work = Work::Fixed(Arc::new(request));
         }
         if let Some(state) = session.state.as_ref().filter(|_| is_in_doubt)
             && session.reading(async { Ok(state.has_moved(&session.cluster).await?) }).await?
@@ -130,6 +125,6 @@ impl Run {
         }
         let outcome = Box::pin(session.carry_out(&work, plan, options)).await;
         free_later(work);
-        Ok(Ending::Ran { outcome: Box::new(outcome?), namespaces })
+        Ok(Ending::Ran(Box::new(outcome?)))
     }
 }

@@ -1,0 +1,105 @@
+//! Where a tag's lock and history go, and what follows if a run cannot have them.
+
+use std::collections::BTreeSet;
+
+use super::requests::Work;
+use super::{Options, Session};
+use crate::event::Event;
+use crate::object::Object;
+use crate::plan::Plan;
+use crate::problem::{Problem, Result};
+use crate::state::{State, Unavailable};
+
+impl Session {
+    /// Whether the plan writes anything, to its objects or to the tag's state.
+    pub(super) fn needs_lock(&self, plan: &Plan) -> bool {
+        self.state.as_ref().is_some_and(|state| plan.needs_lock(&state.history, state.lease.is_some()))
+    }
+
+    /// Has the plan create `missing` before it takes the lock, and the lock's own Namespace if the input brings it.
+    pub(super) fn with_namespaces(&self, mut plan: Plan, missing: Vec<Object>) -> Plan {
+        if let Some(state) = self.state.as_ref().filter(|_| self.needs_lock(&plan)) {
+            plan.create_namespaces_first(missing, &state.home.namespace, state.lease.is_some());
+        }
+        plan
+    }
+
+    /// For when the default namespace will not do: the session with its state in the input's only namespace.
+    pub(super) async fn in_other_home(&self, work: &Work, options: Options) -> Result<Option<Self>> {
+        let Some((state, input)) = self.state.as_ref().zip(work.wanted()) else { return Ok(None) };
+        let is_default = !options.has_chosen_state_namespace && state.home.namespace == input.default_namespace;
+        let is_settled = state.lease.is_some() || !state.history.revisions.is_empty();
+        let mut namespaces: BTreeSet<&String> = input.objects.iter().map(|desired| &desired.id.namespace).collect();
+        namespaces.retain(|namespace| !namespace.is_empty());
+        let only = namespaces.first().filter(|it| namespaces.len() == 1 && ***it != state.home.namespace);
+        let Some(&only) = only.filter(|_| is_default && !is_settled) else { return Ok(None) };
+
+        let mut moved = Self { shared: None, ..self.clone() };
+        moved.cluster.state_namespace.clone_from(only);
+        moved.state = Some(self.reading(async { Ok(State::read(&self.cluster, &state.home.tag, only).await?) }).await?);
+        let default = &state.home.namespace;
+        self.events.send(Event::Note(format!(
+            "the tag's lock and history cannot be in Namespace {default}, so {only} has them"
+        )));
+        Ok(Some(moved))
+    }
+
+    /// The refusal of a plan that has to be recorded, by an account that may not even read the history.
+    pub(super) fn missing_history(&self, plan: &Plan, options: Options) -> Option<Problem> {
+        let error = self.state.as_ref().filter(|_| self.needs_lock(plan))?.history.forbidden.as_ref()?;
+        options.needs_state().then(|| self.refusal(error.during("cannot read the tag's history"), options))
+    }
+
+    /// Fails, unless the user has let the run go on without its lock.
+    pub(super) fn do_without_lock(&self, why: Unavailable, options: Options) -> Result<()> {
+        let what = "cannot take the tag's lock";
+        match why {
+            Unavailable::Forbidden(error) => self.do_without(error.during(what), options),
+            Unavailable::NoNamespace => {
+                let namespace = &self.tag_state()?.home.namespace;
+                let problem =
+                    Problem::new(format!("{what}: Namespace {namespace} does not exist, or is being deleted"));
+                if !options.needs_state() {
+                    return self.do_without(problem, options);
+                }
+                Err(problem
+                    .code("no-lock")
+                    .hint("create it, add it to the input, or name another with --state-namespace")
+                    .into())
+            }
+        }
+    }
+
+    /// `problem` says what the run cannot have of its tag's lock and history.
+    pub(super) fn do_without(&self, problem: Problem, options: Options) -> Result<()> {
+        if options.needs_state() {
+            return Err(self.refusal(problem, options).into());
+        }
+        self.events.warn(problem.code("unrecorded").detail("the run goes on, and no revision records it"));
+        Ok(())
+    }
+
+    fn refusal(&self, problem: Problem, options: Options) -> Problem {
+        let namespace = self.state.as_ref().map_or("", |state| &state.home.namespace);
+        let role = format!(
+            "a run needs this Role for the tag's lock and history:
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata: {{name: deploy-state, namespace: {namespace}}}
+  rules:
+    - {{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, patch, delete]}}
+    - {{apiGroups: [\"\"], resources: [secrets], verbs: [get, list, create, patch, delete]}}"
+        );
+        let without = if options.rollback_on_failure { "" } else { "; --require-lock=false goes on without them" };
+        problem
+            .code("no-lock")
+            .detail(role)
+            .hint(format!("bind it to this account, or name another --state-namespace{without}"))
+    }
+}
+
+impl Options {
+    fn needs_state(self) -> bool {
+        self.require_lock || self.rollback_on_failure
+    }
+}
