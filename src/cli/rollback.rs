@@ -7,11 +7,12 @@ use super::flags::{Releasing, parse_tag};
 use super::parse::usage_error;
 use crate::plan::Policy;
 use crate::problem::Result;
-use crate::run::Intent;
+use crate::run::{Intent, Rollout};
 
 /// Go back to an earlier revision of a tag
 ///
-/// A rollback is an ordinary plan, with guards and pruning, and is recorded as a new revision.
+/// A rollback is an ordinary plan, with guards and pruning, and is recorded as a new revision. With --all-releases it
+/// undoes the environment's last rollout.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy rollback --env production --release api
@@ -40,5 +41,6 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let policy = Policy { tag: args.gc_tag, message: args.releasing.message(), ..Policy::default() };
     let asked = (context.release(policy), Intent::Rollback(args.revision));
     let rollout = choice.rollout(Ok(asked), Scope::reading(Inputs::None), context).await;
+    let rollout = rollout.map(|rollout| Rollout { undoes_the_last: args.all.all_releases, ..rollout });
     change(rollout, choice, &args.releasing.output, context).await
 }

@@ -13,6 +13,10 @@ pub struct Membership {
     pub release: String,
     /// The same in every revision that one command wrote, on any cluster.
     pub rollout: String,
+    /// Higher for a later rollout: the milliseconds since 1970, or more if an earlier one had a clock that was ahead.
+    pub sequence: u64,
+    /// How many releases the rollout set out to change, counted on each cluster.
+    pub size: usize,
 }
 
 impl History {
@@ -31,7 +35,7 @@ impl History {
     pub fn release_in(&self, project: &str, environment: &str, prefix: &str) -> Option<&str> {
         match self.membership() {
             Some(it) => (it.project == project && it.environment == environment).then_some(&it.release),
-            None => self.home.tag.strip_prefix(prefix).filter(|_| !self.revisions.is_empty()),
+            None => self.home.tag.strip_prefix(prefix),
         }
     }
 

@@ -4,6 +4,7 @@ mod adoptions;
 mod choose;
 mod membership;
 mod revision;
+pub mod rollouts;
 mod values;
 
 pub use adoptions::Adoptions;

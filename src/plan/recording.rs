@@ -13,12 +13,19 @@ impl Plan {
         self.facts.purpose().is_release()
             && (self.has_writes()
                 || history.is_unsettled()
+                || self.undoes_a_rollout()
                 || self.novelty.has_new_hooks
                 || self.novelty.has_new_values
                 || self.steps_back(history)
                 || self.finds_failed_job(history)
                 || self.has_other_members(history)
                 || self.facts.policy().membership.as_ref().is_some_and(|ours| history.other_membership(ours).is_some()))
+    }
+
+    /// Only its revision tells the next rollback of the environment that this release has gone back.
+    fn undoes_a_rollout(&self) -> bool {
+        self.facts.policy().membership.is_some()
+            && matches!(self.facts.purpose(), Purpose::Rollback(it) if it.from != it.to)
     }
 
     /// Adding or dropping an object that another tag owns writes nothing, but that tag's guards go by our revision.

@@ -1,8 +1,10 @@
 //! Whether, and to what, a release that has failed is rolled back.
 
-use super::{Action, Apply, Plan, Policy, change};
+use std::collections::BTreeMap;
+
+use super::{Action, Apply, Input, Plan, Policy, Purpose, Request, Role, TakeOver, change};
 use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Object, entries, marks, secret};
+use crate::object::{Id, Manifest, Object, Origin, entries, marks, secret};
 
 const FIRST_RELEASE: &str = "there is no earlier release to go back to, so its objects are left for inspection";
 
@@ -23,6 +25,39 @@ impl Plan {
     /// The policy of the rollback. Nobody has looked at its plan, so it destroys no data, whatever the update could.
     pub fn recovery_policy(&self) -> Policy {
         Policy { keep_data: true, allow_cascade: false, max_deletions: None, wait: true, ..self.facts.policy().clone() }
+    }
+
+    /// The requests that hand back, as they were, those of the objects that this plan takes from other tags which it has
+    /// `reached`. No revision of its own tag has them, so a rollback alone would leave them as the failed run made them.
+    pub fn returns(&self, reached: impl Fn(&Id) -> bool) -> Vec<Request> {
+        let ours = self.facts.policy().tag.clone().unwrap_or_default();
+        let mut by_tag: BTreeMap<&str, Vec<Manifest>> = BTreeMap::new();
+        // A rollback runs no Job again, and leaves CRDs as they are.
+        let goes_back = |id: &Id| reached(id) && !id.is_job() && !id.is_crd();
+        for apply in self.changes().filter(|it| it.change.action != Action::Create && goes_back(&it.desired.id)) {
+            let Some(live) = apply.live.as_deref() else { continue };
+            let Some(tag) = marks::tag(live).filter(|tag| *tag != ours) else { continue };
+            let object = change::recorded_config(live, self.facts.schemas.of(live));
+            by_tag.entry(tag).or_default().push(Manifest { object, origin: Origin::new("its last-applied record") });
+        }
+        let request = |(tag, mut manifests): (&str, Vec<Manifest>)| {
+            let (filter, siblings, take_fields) = Default::default();
+            let (tag, take_over) = (Some(tag.to_owned()), TakeOver::From(ours.clone()));
+            let policy = Policy {
+                tag,
+                take_over,
+                skip_gc: true,
+                from_helm: None,
+                filter,
+                siblings,
+                take_fields,
+                ..self.recovery_policy()
+            };
+            let namespace = &self.facts.request.input.default_namespace;
+            Input::scope(&mut manifests, &self.facts.catalog, namespace);
+            Request::new(Purpose::default(), Input::new(manifests, namespace, &policy, |_| Role::Applied), policy)
+        };
+        by_tag.into_iter().map(request).collect()
     }
 
     /// The configs that bring back the Secrets and secret fields which this plan changes. History need not hold them.

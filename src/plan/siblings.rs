@@ -33,7 +33,7 @@ pub struct Roster {
 /// Objects of the inputs, each with the position of its release.
 type Declarations = Vec<(usize, Arc<Desired>)>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sibling {
     pub name: String,
     pub tag: String,
@@ -47,6 +47,8 @@ pub struct Sibling {
 pub struct FormerTags {
     /// Those that still have a history.
     pub left: BTreeSet<String>,
+    /// Those of them whose install has succeeded. A release that takes their objects over is an upgrade.
+    pub released: BTreeSet<String>,
     /// A tag without a history is known only by its start.
     pub prefix: Option<String>,
     pub with_history: HashSet<String>,
@@ -132,7 +134,7 @@ impl Siblings {
 
     /// Whether `owner` is a tag of the environment that no longer wants the object.
     pub fn has_let_go(&self, owner: &str, id: &Id) -> bool {
-        let FormerTags { left, prefix, with_history } = &self.roster.former;
+        let FormerTags { left, prefix, with_history, .. } = &self.roster.former;
         match self.others().find(|release| release.tag == owner) {
             Some(release) => release.input.is_some() && self.declaring(id).all(|it| it.tag != owner),
             None if with_history.contains(owner) => left.contains(owner),

@@ -9,12 +9,11 @@ use super::requests::Work;
 use super::{Release, Session};
 use crate::cluster::{Error, Mode, Reader};
 use crate::event::Event;
-use crate::history::Status;
 use crate::object::{Id, Object, Resource, marks};
 use crate::plan::disown::{self, Disowning, Lineage, Mentions};
 use crate::plan::{Input, Policy, Purpose, Request};
 use crate::problem::{Problem, Result};
-use crate::state::{Ending, Lock};
+use crate::state::Lock;
 use crate::survey;
 
 const MAX_CONFLICTS: u32 = 8;
@@ -55,13 +54,7 @@ impl Session {
 
     async fn disown_with_lock(&self, release: &Release, lock: &Lock) -> Result<Disowned> {
         let mut session = Self::read(lock.cluster.clone(), Some(&lock.home.tag), self.events.clone()).await?;
-        if session.has_run_to_fence(lock) {
-            session.fence(&Work::Fixed(Arc::new(self.whole_tag(&lock.home.tag))), lock).await?;
-            if let Some(state) = &mut session.state {
-                let settled = state.history.settle(&lock.cluster, Status::Abandoned, &Ending::default()).await;
-                settled.map_err(|error| error.during("cannot close the abandoned revision"))?;
-            }
-        }
+        session.take_over(&Work::Fixed(Arc::new(self.whole_tag(&lock.home.tag))), lock).await?;
         let plan = session.plan_disowning(release).await?;
         Ok(session.let_go(plan, Mode::default(), &lock.home.tag).await)
     }

@@ -6,17 +6,20 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::Session;
 use super::requests::Work;
+use super::{Options, Session};
 use crate::cluster::{Error, Mode, Patch};
 use crate::event::Event;
+use crate::history::Status;
 use crate::object::{Id, Object, Resource, marks};
 use crate::plan::fencing::{self, Wanted};
 use crate::plan::{Facts, Input, Plan, Policy, Purpose, Request};
 use crate::problem::{Problem, Result, some_of};
-use crate::state::{Lock, State};
+use crate::state::{Ending, Lock, State};
 use crate::survey;
 
+/// Objects before and after they were fenced.
+type Touched = Vec<(Object, Object)>;
 type Targets = BTreeMap<Id, (Arc<Resource>, Object)>;
 
 impl Session {
@@ -26,8 +29,47 @@ impl Session {
         lock.abandoned_by.is_some() || history.is_some_and(|history| fencing::open_revision(history, None).is_some())
     }
 
-    /// Touches all that the abandoned run may have meant to write. Returns the work, to be planned only now.
+    /// Fences the abandoned run. Returns the work, to be planned only now.
     pub(super) async fn fence(&mut self, work: &Work, lock: &Lock) -> Result<Work> {
+        let touched = self.touch_all(work, lock).await?;
+        Ok(match work {
+            Work::Fixed(request) => Work::Fixed(Arc::new(fencing::carry_approval_over(request, &touched))),
+            Work::FromHistory(..) => work.clone(),
+        })
+    }
+
+    /// Fences an abandoned run if there is one, and closes its revision, for a caller that opens none of its own.
+    pub(super) async fn take_over(&mut self, work: &Work, lock: &Lock) -> Result<Touched> {
+        if !self.has_run_to_fence(lock) {
+            return Ok(Vec::new());
+        }
+        let touched = self.touch_all(work, lock).await?;
+        if let Some(state) = &mut self.state {
+            let settled = state.history.settle(&lock.cluster, Status::Abandoned, &Ending::default()).await;
+            settled.map_err(|error| error.during("cannot close the abandoned revision"))?;
+        }
+        Ok(touched)
+    }
+
+    /// Holds the lock only to take over from an abandoned run, and then reads the tag's state again.
+    pub(super) async fn fence_only(&mut self, work: &Work, options: Options) -> Result<Touched> {
+        let acquired =
+            Lock::acquire(&self.cluster, self.tag_state()?, &self.who(), options.timeout, &self.events).await?;
+        // The run itself says what follows from that.
+        let Ok(lock) = acquired else { return Ok(Vec::new()) };
+        let home = lock.home.clone();
+        let take_over = async {
+            Self::read(lock.cluster.clone(), Some(&home.tag), self.events.clone()).await?.take_over(work, &lock).await
+        };
+        let touched = take_over.await;
+        lock.release().await.map_err(|error| error.during("cannot release the tag's lock"))?;
+        self.state =
+            Some(self.reading(async { Ok(State::read(&self.cluster, &home.tag, &home.namespace).await?) }).await?);
+        touched
+    }
+
+    /// Touches all that the abandoned run may have meant to write.
+    async fn touch_all(&mut self, work: &Work, lock: &Lock) -> Result<Touched> {
         let targets = self.reading(self.fencing_targets(work, lock)).await?;
         let touch = async |(id, (resource, live)): (Id, (Arc<Resource>, Object))| {
             let result = self.touch(&resource, &live, &lock.holder).await;
@@ -60,10 +102,7 @@ impl Session {
         self.state = Some(
             self.reading(async { Ok(State::read(&self.cluster, &lock.home.tag, &lock.home.namespace).await?) }).await?,
         );
-        Ok(match work {
-            Work::Fixed(request) => Work::Fixed(Arc::new(fencing::carry_approval_over(request, &touched))),
-            Work::FromHistory(..) => work.clone(),
-        })
+        Ok(touched)
     }
 
     async fn fencing_targets(&self, work: &Work, lock: &Lock) -> Result<Targets> {

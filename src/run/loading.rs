@@ -1,5 +1,6 @@
 //! Reads a release's input.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -23,12 +24,13 @@ pub struct Loaded {
 }
 
 /// The release's input. Only a chart makes use of `session`, which must have read the state of the release's tag,
-/// and of the CRDs that other releases have `brought` by then.
+/// and of the CRDs that other releases have `brought` by then. With the objects of one of `former_tags` it is an upgrade.
 pub async fn load(
     session: &Session,
     release: &Release,
     intent: &Intent,
     brought: &[Arc<Desired>],
+    former_tags: &BTreeSet<String>,
     control: &Control,
 ) -> Result<Loaded> {
     let mut source = release.input.clone();
@@ -59,6 +61,12 @@ pub async fn load(
                 destination.occasion =
                     Box::pin(session.occasion(&Policy { from_helm: None, ..policy.clone() })).await?;
             }
+        }
+        if matches!(destination.occasion, Occasion::Install) && !former_tags.is_empty() {
+            let tags = former_tags.clone();
+            let is_inherited =
+                move |live: &Object| !live.id().is_namespace() && marks::tag(live).is_some_and(|it| tags.contains(it));
+            destination.occasion = session.upgrade_if(is_inherited);
         }
     }
     load_source(source, release, intent, control).await
@@ -91,12 +99,8 @@ impl Session {
             return Ok(Occasion::Upgrade);
         }
         let Some(history) = self.state.as_ref().map(|state| &state.history) else {
-            let (session, runtime) = (self.clone(), tokio::runtime::Handle::current());
-            let is_deployed = move |objects| {
-                let answer = runtime.block_on(session.reading(session.has_deployed(objects)));
-                answer.map_err(|failure| failure.0.into_iter().next().unwrap_or_default())
-            };
-            return Ok(Occasion::UpgradeIf(Arc::new(is_deployed)));
+            // Without a tag, only a last-applied record tells of an earlier run.
+            return Ok(self.upgrade_if(|live| live.annotation(marks::RECORD).is_some()));
         };
         let is_install = match history.awaits_install() {
             Some(is_install) => is_install,
@@ -110,14 +114,22 @@ impl Session {
         Ok(if is_install { Occasion::Install } else { Occasion::Upgrade })
     }
 
-    /// Without a tag, only a last-applied record tells of an earlier run.
-    async fn has_deployed(&self, objects: Vec<Object>) -> Result<bool> {
+    /// An upgrade if one of the chart's objects is live, and a sign of an earlier release.
+    fn upgrade_if(&self, is_sign: impl Fn(&Object) -> bool + Send + Sync + 'static) -> Occasion {
+        let (session, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        Occasion::UpgradeIf(Arc::new(move |objects| {
+            let live = runtime.block_on(session.reading(session.read_live(objects)));
+            Ok(live.map_err(|failure| failure.0.into_iter().next().unwrap_or_default())?.iter().any(&is_sign))
+        }))
+    }
+
+    async fn read_live(&self, objects: Vec<Object>) -> Result<Vec<Object>> {
         let ordinary = objects.into_iter().filter(|it| Role::of(it, false) == Role::Applied && !it.name().is_empty());
         let mut manifests: Vec<_> = ordinary.map(|object| Manifest { object, origin: Origin::new("") }).collect();
         Input::scope(&mut manifests, &self.catalog, &self.cluster.namespace);
         let ids: Vec<_> = manifests.iter().map(|manifest| manifest.object.id()).collect();
         let reading = survey::read_served(&self.cluster, &self.catalog, &ids).await?;
-        Ok(reading.live.values().any(|live| live.annotation(marks::RECORD).is_some()))
+        Ok(reading.live.into_values().collect())
     }
 }
 

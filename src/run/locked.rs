@@ -116,6 +116,11 @@ impl Session {
         }
         let mut outcome = self.execute(plan, options).await;
         if let Some(mut history) = history {
+            if let Some(membership) = history.membership().filter(|_| outcome.is_uninstall && !deletes_home)
+                && let Err(error) = lock.note_membership(membership).await
+            {
+                self.events.warn(error.during("cannot note the tag's environment in its lock"));
+            }
             if let (Err(error), false) =
                 (self.close_revision(plan, &mut history, &mut outcome, options).await, deletes_home)
             {
@@ -126,7 +131,7 @@ impl Session {
         Ok(outcome)
     }
 
-    async fn run_unrecorded(&self, plan: &Plan, options: Options) -> Result<Outcome> {
+    pub(super) async fn run_unrecorded(&self, plan: &Plan, options: Options) -> Result<Outcome> {
         self.admit(plan)?;
         Ok(self.execute(plan, options).await)
     }

@@ -15,7 +15,14 @@ impl Session {
     /// What the user may have meant, if the session's tag has no history and other tags have.
     async fn tag_suggestion(&self) -> Option<String> {
         let history = self.history().ok().filter(|history| history.revisions.is_empty())?;
-        let tags: Vec<String> = self.directory().await.ok()?.states().map(|state| state.home.tag).collect();
+        let tags: Vec<String> = self
+            .directory()
+            .await
+            .ok()?
+            .states()
+            .filter(|it| !it.history.revisions.is_empty())
+            .map(|state| state.home.tag)
+            .collect();
         let tags: Vec<&str> = tags.iter().map(String::as_str).filter(|tag| *tag != history.home.tag).collect();
         (!tags.is_empty()).then(|| suggestion(&history.home.tag, &tags))
     }

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use super::requests::Work;
 use super::{Options, Session};
+use crate::cluster::Stop;
 use crate::event::Event;
 use crate::execute::{Outcome, Status};
 use crate::history::{Revision, rollback_target};
+use crate::object::Id;
 use crate::plan::rollback::Earlier;
-use crate::plan::{Action, Depth, Plan, Purpose, recovery};
+use crate::plan::{Action, Depth, Plan, Purpose, Request, recovery};
 use crate::problem::{Problem, Result, some_of};
 use crate::state::Lock;
 
 fn not_rolled_back(why: &str) -> Problem {
-    Problem::new(format!("the release was not rolled back: {why}"))
+    Problem::new(format!("the release was not rolled back: {why}")).code("not-rolled-back")
 }
 
 /// For an update that has recorded no revision, so that there is none to undo.
@@ -34,24 +36,43 @@ impl Session {
         let last_good = recovery::last_good(&state.history, has_deleted);
         let fallback = last_good.as_ref().ok().and_then(|good| good.first().copied());
         outcome.rollback_target = rollback_target(&state.history.revisions).or(fallback).map(|it| it.number);
-        // Whoever sends a signal wants the run to stop, and a run that has lost its lock may not write.
-        if !options.rollback_on_failure || self.cluster.stop_reason().is_some() {
-            return;
+        match self.cluster.stop_reason() {
+            _ if !options.rollback_on_failure => return,
+            // Whoever sends a signal wants the run to stop.
+            Some(Stop::Interrupted) => return,
+            Some(Stop::LockLost) => {
+                let why = "this run has lost the tag's lock, since the cluster did not answer or another run took it";
+                return outcome.problems.push(not_rolled_back(why));
+            }
+            None => {}
         }
+        let reached = |id: &Id| outcome.entries.iter().any(|it| it.id == *id && it.status != Status::Skipped);
+        let returns = plan.returns(|id| reached(id) && !has_deleted);
         let good = match last_good {
             Ok(good) => good,
-            Err(why) => return outcome.problems.push(not_rolled_back(why)),
+            Err(why) => {
+                let returned = Box::pin(self.hand_back(&returns, true, options)).await;
+                return outcome.problems.extend(returned.problems.into_iter().chain([not_rolled_back(why)]));
+            }
         };
         let (to, reason) = (good[0].number, outcome.reason().unwrap_or_default());
         self.events.send(Event::Note(format!("revision {failed} has failed: {reason}")));
+        // They go first, since they may name what the rollback deletes, and are awaited last, since they may need it.
+        let returned = Box::pin(self.hand_back(&returns, false, options)).await;
         let mut verdict = match self.roll_back(plan, good, reason, options, lock).await {
             Err(failure) => {
+                outcome.problems.extend(returned.problems);
                 outcome.problems.extend(failure.0);
                 not_rolled_back(&format!(
                     "the rollback to revision {to} could not start, so revision {failed} is left as it is"
                 ))
             }
             Ok(mut rollback) => {
+                rollback.absorb(returned);
+                if rollback.problems.is_empty() {
+                    rollback.absorb(Box::pin(self.hand_back(&returns, true, options)).await);
+                }
+                let code = if rollback.problems.is_empty() { "rolled-back" } else { "rollback-failed" };
                 let what = match rollback.problems.is_empty() {
                     true => {
                         format!("revision {failed} failed and was rolled back: revision {to} runs again, and is ready")
@@ -70,7 +91,7 @@ impl Session {
                     "the Secrets that an earlier failed release changed are not restored, unless history holds values";
                 Problem {
                     details: (failed != to + 1).then(|| caveat.to_owned()).into_iter().chain(further).collect(),
-                    ..Problem::new(what)
+                    ..Problem::new(what).code(code)
                 }
             }
         };
@@ -78,6 +99,20 @@ impl Session {
         let ran = some_of(ran.map(|entry| &entry.id));
         verdict.details.extend((!ran.is_empty()).then(|| format!("these hooks have run, and are not undone: {ran}")));
         outcome.problems.push(verdict);
+    }
+
+    /// Gives objects that the failed release took over back to their tags, whose histories have them already.
+    async fn hand_back(&self, returns: &[Request], waits: bool, options: Options) -> Outcome {
+        let (session, mut all) = (Self { state: None, shared: None, ..self.clone() }, Outcome::default());
+        for mut request in returns.iter().cloned() {
+            request.policy.wait = waits;
+            let work = Work::Fixed(Arc::new(request));
+            match async { session.run_unrecorded(&session.plan(&work, Depth::Run).await?, options).await }.await {
+                Ok(outcome) => all.absorb(outcome),
+                Err(failure) => all.problems.extend(failure.0),
+            }
+        }
+        all
     }
 
     async fn roll_back(

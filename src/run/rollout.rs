@@ -20,6 +20,8 @@ pub struct Rollout {
     pub prune: Prune,
     /// The user has named the clusters.
     pub has_chosen_clusters: bool,
+    /// Of its releases, only those that the environment's last rollout changed are rolled back.
+    pub undoes_the_last: bool,
 }
 
 /// The environment of a deployfile that a rollout belongs to.
@@ -71,7 +73,7 @@ pub enum Prune {
 impl Rollout {
     pub fn new(environment: Option<Environment>, targets: Vec<Target>) -> Self {
         let id = format!("{:016x}", fastrand::u64(..));
-        Self { id, environment, targets, prune: Prune::Nothing, has_chosen_clusters: false }
+        Self { id, environment, targets, prune: Prune::Nothing, has_chosen_clusters: false, undoes_the_last: false }
     }
 
     pub fn of_one(release: Release, intent: Intent) -> Self {

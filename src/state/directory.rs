@@ -30,9 +30,10 @@ impl Directory {
         Ok(Self { leases, secrets, is_complete: all_leases && all_secrets })
     }
 
-    /// Every tag that has a revision.
+    /// Every tag that has a revision or a Lease.
     pub fn states(&self) -> impl Iterator<Item = State> {
-        self.secrets.iter().filter_map(|(tag, secrets)| Some(self.state(tag, secrets.first()?.namespace())))
+        let all: BTreeMap<&String, &Vec<Object>> = self.leases.iter().chain(&self.secrets).collect();
+        all.into_iter().filter_map(|(tag, objects)| Some(self.state(tag, objects.first()?.namespace())))
     }
 
     /// `fallback` is the namespace to use if the tag has no Lease yet.

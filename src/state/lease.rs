@@ -16,6 +16,8 @@ pub const DURATION: Duration = Duration::from_secs(15);
 pub const UNFENCED: &str = "deploy.gitops/unfenced";
 /// What a holder deletes that a search for the tag would not find: a JSON list of identities, gzipped, in base64.
 pub const DELETING: &str = "deploy.gitops/deleting";
+/// The membership of a tag whose history is being removed, as JSON.
+pub const MEMBERSHIP: &str = "deploy.gitops/membership";
 const MAX_DELETING_BYTES: u64 = 16 << 20;
 
 pub fn holder(lease: &Object) -> Option<&str> {

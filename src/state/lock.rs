@@ -14,7 +14,7 @@ use super::renewal::{renew, trusted};
 use super::{State, find_leases, leases};
 use crate::cluster::{Cluster, Deletion, Error, Mode, Reader, Stop, WriteFence, backoff};
 use crate::event::{Event, Events};
-use crate::history::Home;
+use crate::history::{Home, Membership};
 use crate::object::{Id, Object, marks};
 use crate::problem::Problem;
 
@@ -132,6 +132,12 @@ impl Lock {
         let noted = rewrite(&self.cluster, self.lease.clone(), &self.holder, |lease| lease::set_deleting(lease, ids));
         let noted = self.cluster.unless_stopped(noted).await.map_err(Error::Stopped)??;
         noted.map(drop).ok_or(Error::Stopped(Stop::LockLost))
+    }
+
+    /// Lets a successor tell whose Lease this is, should it be all that is left of the tag.
+    pub async fn note_membership(&self, membership: &Membership) -> Result<(), Error> {
+        let note = |lease: &mut Object| lease.set_annotation(lease::MEMBERSHIP, json!(membership).to_string());
+        rewrite(&self.cluster, self.lease.clone(), &self.holder, note).await.map(drop)
     }
 
     /// What the abandoned run gave to [`Self::note_deletions`].

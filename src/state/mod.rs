@@ -13,7 +13,7 @@ pub use lock::{Lock, Unavailable};
 pub use revisions::Ending;
 
 use crate::cluster::{Cluster, Query, Reader};
-use crate::history::{History, Home};
+use crate::history::{History, Home, Membership};
 use crate::object::{Object, Resource};
 use crate::problem::Problem;
 
@@ -45,6 +45,12 @@ impl State {
             Err(error) if error.is_forbidden() => Ok(false),
             Err(error) => Err(error.during("cannot read the tag's lock")),
         }
+    }
+
+    /// The environment of a tag of which only the Lease is left, since its removal was cut short.
+    pub fn last_membership(&self) -> Option<Membership> {
+        let lease = self.lease.as_ref().filter(|_| self.history.revisions.is_empty())?;
+        serde_json::from_str(lease.annotation(lease::MEMBERSHIP)?).ok()
     }
 
     /// Whether the Lease names a run that has not finished, be it alive or not.

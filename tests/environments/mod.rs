@@ -9,15 +9,20 @@ mod gates;
 mod inputs;
 mod leaving;
 mod looking;
+mod model;
 mod moving;
 mod order;
+mod undoing;
 
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::support::http::Request;
 use crate::support::objects::*;
-use crate::support::{Run, Site, TAG};
+use crate::support::proxy::{Fault, Hold, Proxy};
+use crate::support::{Run, Site, TAG, eventually};
 
 /// A project's folder, and a kubeconfig with the contexts `eu` and `us`. Only `eu` runs pods.
 struct Repo {
@@ -113,11 +118,52 @@ impl Repo {
         self.eu.live(object)["metadata"]["labels"][TAG].take()
     }
 
+    /// Runs `line`, and kills it when it sends the first write that `is_last`, which the server never sees. Returns
+    /// whether it came to that.
+    fn kill_at(&self, line: &str, is_last: impl Fn(&Request) -> bool + Send + Sync + 'static) -> bool {
+        let (hold, is_last) = (Hold::default(), Arc::new(is_last));
+        let proxies = [&self.eu, &self.us].map(|site| {
+            let (hold, is_last) = (hold.clone(), is_last.clone());
+            Proxy::new(site, move |request| {
+                hold.pass(request, is_write(request) && is_last(request));
+                if hold.has_begun() { Fault::Drop } else { Fault::None }
+            })
+        });
+        self.write_kubeconfig(&proxies[0].site, &proxies[1].site);
+        let mut child = self.start(line);
+        eventually("the run has got that far", || hold.has_begun() || child.try_wait().unwrap().is_some());
+        child.kill().unwrap();
+        let run = Run::of_child(child);
+        hold.end();
+        proxies.iter().for_each(Proxy::await_writes);
+        self.write_kubeconfig(&self.eu, &self.us);
+        self.hasten_expiry();
+        if !hold.has_begun() {
+            run.ok();
+        }
+        hold.has_begun()
+    }
+
+    /// Spares the test the wait for a dead run's locks.
+    fn hasten_expiry(&self) {
+        for site in [&self.eu, &self.us] {
+            let leases = site.lab.api.get(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", site.name));
+            for lease in leases["items"].as_array().unwrap() {
+                let lease = with(lease, json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}));
+                site.edit(&lease, json!({"spec": {"leaseDurationSeconds": 1}}));
+            }
+        }
+    }
+
     /// The output with this test's names and ports taken out.
     fn normalized(&self, text: &str) -> String {
         let text = text.replace(&self.eu.lab.server(), "EU").replace(&self.us.lab.server(), "US");
         text.replace(&self.eu.name, "shop")
     }
+}
+
+fn is_write(request: &Request) -> bool {
+    request.method != "GET" && !request.target.contains("dryRun")
 }
 
 /// A patch that puts `prod` on `eu`, and then on `us`.

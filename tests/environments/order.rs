@@ -136,7 +136,7 @@ fn rollback_and_test_reach_the_chosen_releases_on_every_cluster() {
     repo.prod("test").ok().says("[eu/new] it has no history").says("[us/app] ConfigMap").says("/check  run");
     // A rollback must work when the manifests do not.
     std::fs::remove_file(repo.eu.folder.path().join("app.json")).unwrap();
-    let run = repo.prod("rollback --all-releases -o json").ok().says("[eu/base] it has no earlier revision");
+    let run = repo.prod("rollback --release app,base -o json").ok().reports("nothing-to-do");
     assert_eq!(results(&run), ["eu/app succeeded", "us/app succeeded"]);
     assert_eq!([&repo.eu, &repo.us].map(|site| site.live(&settings(1))["data"]["version"].take()), ["1", "1"]);
 }

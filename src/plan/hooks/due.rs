@@ -105,7 +105,12 @@ impl Draft {
         if let Some(hooks) = self.facts.request.approved.as_ref().and_then(|it| it.approval.hooks) {
             return hooks.install;
         }
-        if self.facts.takes_over_from_helm() {
+        let released = &self.facts.siblings().roster.former.released;
+        let is_inherited = |it: &Apply| {
+            !it.desired.id.is_namespace()
+                && it.live.as_ref().and_then(Packed::tag).is_some_and(|tag| released.contains(tag))
+        };
+        if self.facts.takes_over_from_helm() || (!released.is_empty() && self.applies().any(is_inherited)) {
             return false;
         }
         let is_untagged_upgrade = self.facts.request.tags.is_empty()

@@ -37,6 +37,8 @@ fn is_ours(live: &Object, facts: &Facts) -> bool {
     match marks::tag(live) {
         None if facts.helm.as_ref().is_some_and(|release| release.has_left(live)) => true,
         None if facts.policy().tag.is_none() => matches!(Record::of(live), Record::Own(_)),
+        // The hook has moved here from another release of the environment, as after a rename.
+        Some(tag) if facts.siblings().has_let_go(tag, &live.id()) && live.controller().is_none() => true,
         _ => ownership(live, Basis::Tag, &facts.rules) == Ownership::Ours,
     }
 }

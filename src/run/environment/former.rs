@@ -31,11 +31,17 @@ impl Grouping<'_> {
             let tag = state.home.tag.clone();
             former.tags.with_history.insert(tag.clone());
             let is_taken = self.target.foreign_tags.contains(&tag) || current.contains(tag.as_str());
-            let name = state.history.release_in(project, environment, tag_prefix).filter(|_| !is_taken);
+            let noted = state.last_membership();
+            let name = match &noted {
+                Some(it) => (it.project == *project && it.environment == *environment).then_some(it.release.as_str()),
+                None => state.history.release_in(project, environment, tag_prefix),
+            };
+            let name = name.filter(|_| !is_taken);
             let Some(mut subject) = name.map(|name| self.subject(session, name, &tag)) else { continue };
             if members.iter().any(|member| member.name == subject.release) {
                 subject.label = format!("{} ({tag})", subject.label);
             }
+            former.tags.released.extend((state.history.awaits_install() == Some(false)).then(|| tag.clone()));
             former.tags.left.insert(tag);
             former.releases.push((subject, state));
         }
@@ -71,7 +77,9 @@ impl Grouping<'_> {
             Prune::All => None,
             Prune::Named(names) if names.contains(&subject.release) => None,
             Prune::Approved(all) => match all.iter().find(|it| (&it.0, &it.1) == (&subject.cluster, &subject.tag)) {
-                Some((.., saved)) if saved.approval.revision == state.history.newest_number() => Some(saved.clone()),
+                Some((.., saved)) if [0, saved.approval.revision].contains(&state.history.newest_number()) => {
+                    Some(saved.clone())
+                }
                 Some(_) => {
                     let problem = Problem::new("it has been released since the plan to remove it was made");
                     return Err(

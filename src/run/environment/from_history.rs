@@ -1,13 +1,20 @@
 //! Which releases take part in a command that goes by their histories: a rollback, a test, or a saved plan.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
+use super::group::Group;
 use super::opening::Connected;
 use crate::event::{Event, Events};
+use crate::history::rollouts::{self, Trail};
 use crate::history::{History, rollback_target};
+use crate::object::{Manifest, Origin};
+use crate::plan::{Input, Policy, Role};
 use crate::problem::{Failure, Problem, Result};
-use crate::run::{Intent, Member, Rollout};
+use crate::run::{Intent, Member, Rollout, Session};
 use crate::state::State;
+
+const NO_EARLIER_REVISION: &str = "it has no earlier revision, so it stays as it is";
 
 /// A selected release on one cluster.
 struct Candidate<'a> {
@@ -17,9 +24,9 @@ struct Candidate<'a> {
     events: Events,
 }
 
-/// Leaves out the releases that have nothing to do.
-pub(super) fn select(rollout: &mut Rollout, connections: &[Connected], events: &Events) -> Result<()> {
-    let Some(environment) = &rollout.environment else { return Ok(()) };
+/// Leaves out the releases that have nothing to do. Returns the rollout that this one undoes, if it does.
+pub(super) fn select(rollout: &mut Rollout, connections: &[Connected], events: &Events) -> Result<Option<String>> {
+    let Some(environment) = &rollout.environment else { return Ok(None) };
     let mut candidates = Vec::new();
     for (target, connected) in rollout.targets.iter_mut().zip(connections) {
         for (member, state) in target.members.iter_mut().zip(&connected.states).filter(|(it, _)| it.is_selected) {
@@ -33,11 +40,71 @@ pub(super) fn select(rollout: &mut Rollout, connections: &[Connected], events: &
             events.send(Event::Note("the plan has been carried out already".to_owned()));
         }
     }
+    if rollout.undoes_the_last {
+        return undo_the_last(candidates, &environment.name).map(Some);
+    }
     if !rollout.has_chosen_clusters {
         check_in_step(&candidates, &environment.name)?;
     }
     leave_out_idle(candidates);
-    Ok(())
+    Ok(None)
+}
+
+fn trail(state: &State) -> Trail<'_> {
+    Trail { history: &state.history, is_cut_short: state.is_claimed() }
+}
+
+/// Each release gets its revision by number, so that no other run can make it go further back.
+fn undo_the_last(candidates: Vec<Candidate>, environment: &str) -> Result<String> {
+    candidates.iter().try_for_each(|it| it.state.history.readable().map(drop))?;
+    let trails: Vec<Trail> = candidates.iter().map(|it| trail(it.state)).collect();
+    let Some(last) = rollouts::last(&trails).filter(|last| trails.iter().any(|it| it.before(last).is_some())) else {
+        let what = format!("no release has an earlier revision than the last rollout of environment {environment}");
+        return Err(Problem::new(what)
+            .code("nothing-to-undo")
+            .hint("`deploy delete` removes what it has installed")
+            .into());
+    };
+    for (Candidate { member, events, .. }, trail) in candidates.into_iter().zip(&trails) {
+        let number = trail.before(last).map(|revision| revision.number);
+        (member.intent, member.is_selected) = (Intent::Rollback(number), number.is_some());
+        if number.is_none() && trail.is_at(last) {
+            events.warn(Problem::new(NO_EARLIER_REVISION).code("nothing-to-do"));
+        }
+    }
+    Ok(last.to_owned())
+}
+
+/// Notes in the revisions how many releases the rollout changes. An update that is repeated after a failure or a kill
+/// joins the rollout that it finishes, so that one rollback undoes both.
+pub(super) fn join_unfinished(groups: &mut [Group], rollout: &Rollout) {
+    let runs = || groups.iter().flat_map(|group| &group.runs).filter(|run| !run.has_left);
+    let trails: Vec<(Trail, bool)> =
+        runs().filter_map(|run| Some((trail(run.session.state.as_ref()?), run.takes_lock()))).collect();
+    // A saved plan knows by its own rollout what it has done already.
+    let is_update = rollout.selected().all(|(_, member)| matches!(member.intent, Intent::Deploy { .. }));
+    let own = (rollout.id.as_str(), trails.iter().filter(|(_, changes)| *changes).count());
+    let (id, size) = rollouts::resumed(&trails).filter(|_| is_update).unwrap_or(own);
+    let id = id.to_owned();
+    for run in groups.iter_mut().flat_map(|group| &mut group.runs).filter(|run| run.work.policy().membership.is_some())
+    {
+        let planned = run.plan.get_mut().map(|plan| &mut Arc::make_mut(&mut plan.facts.request).policy);
+        for membership in planned.into_iter().chain([run.work.policy_mut()]).flat_map(|policy| &mut policy.membership) {
+            (membership.rollout, membership.size) = (id.clone(), size);
+        }
+    }
+}
+
+/// What a release holds on to while others undo `rollout`: its latest objects, unless that rollout has installed it.
+pub(super) async fn held(session: &Session, rollout: &str) -> Result<Input> {
+    let state = session.tag_state()?;
+    let Some(latest) = state.history.revisions.last().filter(|_| !trail(state).is_at(rollout)) else {
+        return Ok(Input::default());
+    };
+    let objects = session.reading(async { Ok(state.history.load(&session.cluster, latest).await?) }).await?;
+    let origin = Origin::new(&format!("revision {}", latest.number));
+    let manifests = objects.into_iter().map(|object| Manifest { object, origin: origin.clone() }).collect();
+    Ok(Input::new(manifests, "", &Policy::default(), |object| Role::of(object, false)))
 }
 
 impl Candidate<'_> {
@@ -45,9 +112,7 @@ impl Candidate<'_> {
     fn why_idle(&self) -> Option<&'static str> {
         let revisions = &self.state.history.readable().ok()?.revisions;
         match self.member.intent {
-            Intent::Rollback(None) if rollback_target(revisions).is_none() => {
-                Some("it has no earlier revision, so it stays as it is")
-            }
+            Intent::Rollback(None) if rollback_target(revisions).is_none() => Some(NO_EARLIER_REVISION),
             Intent::Test if revisions.is_empty() => Some("it has no history, so it has no tests"),
             _ => None,
         }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::opening::{Connected, Preloaded};
-use super::{loads_at_once, order};
+use super::{from_history, loads_at_once, order};
 use crate::history::Status;
 use crate::object::Object;
 use crate::plan::siblings::{self, Roster, Sibling};
@@ -27,6 +28,8 @@ pub(super) struct Group {
     pub runs: Vec<Run>,
     /// `None` for a release on its own.
     pub roster: Option<Arc<Roster>>,
+    /// While a rollout is undone, the releases that do not go back.
+    pub bystanders: Vec<Sibling>,
     /// The releases that have left the file, and stay.
     pub left: Vec<Subject>,
 }
@@ -68,6 +71,8 @@ pub(super) struct Grouping<'a> {
     pub rollout: &'a Rollout,
     pub target: &'a Target,
     pub control: &'a Control,
+    /// The rollout that this one undoes.
+    pub undone: Option<&'a str>,
     /// That of the deployfile.
     pub commit: &'a Option<String>,
     pub is_dirty: bool,
@@ -88,7 +93,8 @@ impl Grouping<'_> {
             sessions[0].warn_of_unknown_tag().await;
         }
         let (needs, former) = (order::direct_needs(members), self.find_former(&session, directory.as_ref()));
-        let works = self.works(&session, &sessions, loads, &needs).await?;
+        let works = self.works(&session, &sessions, loads, &needs, &former.tags.released).await?;
+        let bystanders = self.bystanders(&sessions).await;
         let (mut siblings, mut runs, mut problems) = (Vec::new(), Vec::new(), Vec::new());
         for ((member, own), work) in members.iter().zip(sessions).zip(works) {
             let (name, tag, is_running) = (member.name.clone(), member.tag().to_owned(), member.is_selected);
@@ -130,11 +136,20 @@ impl Grouping<'_> {
         if members.iter().any(|it| it.is_selected && matches!(it.intent, Intent::Deploy { .. })) {
             Failure::check(roster.iter().flat_map(|roster| roster.conflicts()).collect())?;
         }
-        Ok(Group { stage: self.target.stage, session, runs, roster, left })
+        Ok(Group { stage: self.target.stage, session, runs, roster, bystanders, left })
     }
 
     pub(super) fn subject(&self, session: &Session, release: &str, tag: &str) -> Subject {
         Subject { server: Some(session.cluster.server.clone()), ..self.target.subject(release, tag) }
+    }
+
+    async fn bystanders(&self, sessions: &[Session]) -> Vec<Sibling> {
+        let Some(undone) = self.undone else { return Vec::new() };
+        let sibling = async |(member, session): (&Member, &Session)| {
+            let input = Box::pin(from_history::held(session, undone)).await.ok();
+            Sibling { name: member.name.clone(), tag: member.tag().to_owned(), input, is_running: false }
+        };
+        join_all(self.target.members.iter().zip(sessions).filter(|(member, _)| !member.is_selected).map(sibling)).await
     }
 
     /// Each member's work. It comes after that of what it needs, whose CRDs tell a chart what the cluster will
@@ -145,6 +160,7 @@ impl Grouping<'_> {
         sessions: &[Session],
         loads: Vec<Preloaded>,
         needs: &[Vec<usize>],
+        former_tags: &BTreeSet<String>,
     ) -> Result<Vec<Result<Work>>> {
         let (members, shared) = (&self.target.members, survey_for_charts(session, sessions, &loads).await?);
         let (mut works, mut loads) = (Vec::<Result<Work>>::new(), loads.into_iter());
@@ -168,7 +184,7 @@ impl Grouping<'_> {
                 self.check_tanka(&members[at], &session.cluster.server).await?;
                 let loaded = match loaded {
                     Some(loaded) => loaded?,
-                    None => Box::pin(loading::load(&own, release, intent, &brought, self.control)).await?,
+                    None => Box::pin(loading::load(&own, release, intent, &brought, former_tags, self.control)).await?,
                 };
                 let own = Session { catalog: siblings::with_kinds(&own.catalog, &definitions(at, false)), ..own };
                 let loaded = match self.commit {

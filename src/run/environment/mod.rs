@@ -64,6 +64,12 @@ pub async fn run(mut rollout: Rollout, mode: Mode<'_>, control: &Control) -> Res
         }
         Mode::Ask(_) | Mode::Execute => {}
     }
+    if !is_refused(&groups, depth)
+        && all(join_all(groups.iter_mut().map(Group::fence_for_approved_plans)).await)?.contains(&true)
+    {
+        plan(&mut groups, depth).await?;
+    }
+    from_history::join_unfinished(&mut groups, &rollout);
     let mut report = new_report(&rollout, &groups);
     report.entries = match is_refused(&groups, depth) {
         true => groups.into_iter().flat_map(Group::refused).collect(),

@@ -38,12 +38,20 @@ pub(super) async fn open(rollout: &mut Rollout, control: &Control) -> Result<Vec
     }
     let (loads, connections) = opened?;
     check_distinct(&rollout.targets, &connections).await?;
-    from_history::select(rollout, &connections, &control.events)?;
+    put_in_sequence(rollout, &connections);
+    let undone = from_history::select(rollout, &connections, &control.events)?;
     preflight_together(rollout, &connections);
 
     let (rollout, (commit, is_dirty)) = (&*rollout, commit.await?.unzip());
     let group = |((target, connected), loads)| {
-        let grouping = Grouping { rollout, target, control, commit: &commit, is_dirty: is_dirty == Some(true) };
+        let grouping = Grouping {
+            rollout,
+            target,
+            control,
+            undone: undone.as_deref(),
+            commit: &commit,
+            is_dirty: is_dirty == Some(true),
+        };
         Box::pin(grouping.group(connected, loads))
     };
     let groups = all(join_all(rollout.targets.iter().zip(connections).zip(loads).map(group)).await)?;
@@ -57,8 +65,17 @@ fn enrol(rollout: &mut Rollout) {
     for member in rollout.targets.iter_mut().flat_map(|target| &mut target.members) {
         let (project, environment, release) = (project.clone(), name.clone(), member.name.clone());
         member.release.policy.membership =
-            Some(Membership { project, environment, release, rollout: rollout.id.clone() });
+            Some(Membership { project, environment, release, rollout: rollout.id.clone(), ..Membership::default() });
     }
+}
+
+/// Makes the rollout come after all that its releases have seen, whatever the clocks say.
+fn put_in_sequence(rollout: &mut Rollout, connections: &[Connected]) {
+    let states = connections.iter().flat_map(|connected| connected.states.iter().flatten());
+    let next = states.flat_map(|state| &state.history.revisions).map(|it| it.sequence().saturating_add(1)).max();
+    let sequence = next.max(jiff::Timestamp::now().as_millisecond().try_into().ok()).unwrap_or_default();
+    let members = rollout.targets.iter_mut().flat_map(|target| &mut target.members);
+    members.flat_map(|member| &mut member.release.policy.membership).for_each(|it| it.sequence = sequence);
 }
 
 /// What the server would reject of one release must not be found after another has changed what was running.

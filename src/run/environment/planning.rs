@@ -9,11 +9,12 @@ use super::group::{Group, PlanState, Run};
 use super::{all, order};
 use crate::object::{Id, Object, marks};
 use crate::plan::siblings::{self, Ahead, FormerTags, Roster, Sibling, Siblings};
-use crate::plan::{Action, Approved, Depth, Plan, Purpose, Request, change};
+use crate::plan::{Action, Approved, Depth, Plan, Purpose, Request, change, fencing};
 use crate::problem::Result;
 use crate::run::Session;
 use crate::run::requests::Work;
 use crate::schema::Schemas;
+use crate::state::State;
 use crate::survey::{self, Shared};
 
 impl Group {
@@ -34,7 +35,7 @@ impl Group {
                 let (name, tag) = (run.subject.release.clone(), run.subject.tag.clone());
                 Sibling { name, tag, input: Some(request.input.clone()), is_running: true }
             };
-            let siblings = self.runs.iter().zip(&requests).map(sibling).collect();
+            let siblings = self.runs.iter().zip(&requests).map(sibling).chain(self.bystanders.clone()).collect();
             *roster = Arc::new(Roster::new(siblings, FormerTags::default()));
         }
         let shared = self.survey(&requests).await?;
@@ -136,6 +137,25 @@ impl Group {
                 self.runs[at].take_plan(plan, depth.is_none());
             }
         }
+    }
+
+    /// A dead run's objects are fenced by a write, which would make an approved plan stale if they are Secrets that
+    /// another release takes over. So that is done for all releases first. Returns whether to plan again.
+    pub(super) async fn fence_for_approved_plans(&mut self) -> Result<bool> {
+        let is_approved = self.runs.iter().filter_map(|run| run.plan.get()).any(|plan| plan.facts.is_approved());
+        let is_claimed = |run: &Run| run.session.state.as_ref().is_some_and(State::is_claimed);
+        if self.runs.len() < 2 || !is_approved || !self.runs.iter().any(is_claimed) {
+            return Ok(false);
+        }
+        let fence = async |run: &mut Run| {
+            Box::pin(run.session.fence_only(&run.work, run.options)).await.map_err(|failure| run.subject.own(failure))
+        };
+        let touched = all(join_all(self.runs.iter_mut().filter(|run| is_claimed(run)).map(fence)).await)?.concat();
+        for run in &mut self.runs {
+            let Some(plan) = run.plan.get() else { continue };
+            run.work = Work::Fixed(Arc::new(fencing::carry_approval_over(&plan.facts.request, &touched)));
+        }
+        Ok(true)
     }
 
     /// From here on, no run may do more than its plan says.

@@ -1,0 +1,154 @@
+//! Going back in an environment, and going on after a kill.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use super::*;
+use crate::lab::programs::program;
+
+fn versioned(name: &str, version: u32) -> Value {
+    config_map_of(name, json!({"version": version.to_string()}))
+}
+
+fn version(site: &Site, name: &str) -> Value {
+    site.live(&config_map(name))["data"]["version"].take()
+}
+
+#[test]
+fn all_releases_undoes_the_last_rollout_on_the_clusters_that_it_reached() {
+    let repo = Repo::new();
+    let update = |a: u32, b: u32, flags: &str| {
+        repo.declare_with(&[("a", &[&versioned("a", a)]), ("b", &[&versioned("b", b)])], in_two_stages());
+        repo.prod(&format!("update {flags}")).ok();
+    };
+    let undo = || results(&repo.prod("rollback --all-releases -o json").ok());
+    update(1, 1, "");
+    repo.without_writes("rollback --env prod --all-releases -o json").exits(1).reports("nothing-to-undo");
+    update(2, 1, "");
+    update(2, 2, "");
+    update(3, 3, "--only-cluster eu");
+    assert_eq!(undo(), ["eu/a succeeded", "eu/b succeeded"]);
+    assert_eq!(undo(), ["eu/b succeeded", "us/b succeeded"]);
+    for site in [&repo.eu, &repo.us] {
+        assert_eq!([version(site, "a"), version(site, "b")], ["2", "1"]);
+    }
+}
+
+#[test]
+fn a_rollback_that_was_cut_short_is_finished_with_what_has_moved() {
+    let (repo, key) = (Repo::new(), secret("key", json!({"password": "value"})));
+    let [a, b] = ["a", "b"].map(|name| [1, 2, 3].map(|version| versioned(name, version)));
+    let moving = [1, 2].map(|version| versioned("moving", version));
+    let rollouts: [[&[&Value]; 2]; 3] =
+        [[&[&a[0]], &[&b[0]]], [&[&a[1], &moving[0]], &[&b[1], &key]], [&[&a[2]], &[&b[2], &key, &moving[1]]]];
+    for [a, b] in rollouts {
+        repo.declare_with(&[("a", a), ("b", b)], needs("b", &["a"]));
+        repo.prod("update").ok();
+    }
+    repo.eu.sorts(&[&key, &moving[0]], &[], || {
+        assert!(repo.kill_at("rollback --all-releases", |request| request.target.contains("/configmaps/a")));
+        assert_eq!([version(&repo.eu, "a"), version(&repo.eu, "b")], ["3", "2"]);
+        // This one has done everything but give its lock back.
+        let frees_lock = |request: &Request| String::from_utf8_lossy(&request.body).contains("\"holderIdentity\":null");
+        assert!(repo.kill_at("rollback --all-releases", frees_lock));
+        repo.prod("rollback --all-releases").ok();
+    });
+    assert_eq!(["a", "b", "moving"].map(|name| version(&repo.eu, name)), ["2", "2", "1"]);
+    assert_eq!(repo.owner(&moving[0]), repo.tag("a"));
+}
+
+#[test]
+fn a_workload_that_moves_with_a_crashing_image_runs_the_old_one_again() {
+    for is_new in [false, true] {
+        let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+        let [good, bad] = ["1", "crash"].map(|tag| deployment_of("app", image(tag)));
+        let doomed = with(&job("doomed", "example.test/app:crash"), json!({"spec": {"backoffLimit": 0}}));
+        let options = json!({"options": {"rollbackOnFailure": true}});
+        let before: [(&str, &[&Value]); 2] = [("a", &[&a, &good]), ("b", &[&b])];
+        repo.declare_with(&before[..if is_new { 1 } else { 2 }], options.clone());
+        repo.prod("update").ok();
+        repo.declare_with(&[("a", &[&a]), ("b", &[&b, &bad, &doomed])], options);
+        let run = repo.eu.sorts(&[&good], &[], || repo.prod("update -o json").exits(1));
+        run.reports(if is_new { "not-rolled-back" } else { "rolled-back" });
+        let live = repo.eu.live(&good);
+        assert_eq!(live["spec"]["template"]["spec"]["containers"][0]["image"], "example.test/app:1");
+        assert_eq!([&live["status"]["replicas"], &live["status"]["availableReplicas"]], [1, 1]);
+        assert_eq!(repo.owner(&good), repo.tag("a"));
+    }
+}
+
+#[test]
+fn a_run_that_loses_its_cluster_or_its_lock_says_that_it_has_rolled_nothing_back() {
+    for loses_lock in [false, true] {
+        let site = Site::new();
+        site.update(&[&settings(1)]);
+        let is_down = Arc::new(AtomicBool::new(false));
+        let seen = is_down.clone();
+        // Unlike a lost connection, this answer is not retried for most of a minute.
+        let proxy =
+            Proxy::new(&site, move |_| if seen.load(Ordering::SeqCst) { Fault::Answer(401) } else { Fault::None });
+        let timeout = if loses_lock { 60 } else { 3 };
+        let line = format!("update --rollback-on-failure --timeout {timeout} -o json");
+        let run = proxy.site.start(&line, &[&settings(2), &deployment("app")]);
+        site.await_object(&deployment("app"));
+        match loses_lock {
+            true => drop(site.edit(&site.state("Lease")[0], json!({"spec": {"holderIdentity": "someone else"}}))),
+            false => is_down.store(true, Ordering::SeqCst),
+        }
+        Run::of_child(run).exits(1).reports("not-rolled-back");
+    }
+}
+
+#[test]
+fn a_lease_that_a_killed_removal_has_left_goes_with_the_next_one() {
+    for tag in [None, Some("given")] {
+        let (repo, [a, b]) = (Repo::new(), ["a", "b"].map(config_map));
+        let old = Site { tag: tag.map_or(repo.tag("old"), |tag| repo.eu.unique(tag)), ..repo.eu.clone() };
+        repo.declare_with(&[("a", &[&a]), ("old", &[&b])], json!({"releases": {"old": {"tag": old.tag}}}));
+        repo.prod("update").ok();
+        repo.declare(&[("a", &[&a])]);
+        assert!(repo.kill_at("update --prune-releases", |it| it.method == "DELETE" && it.target.contains("/leases/")));
+        assert_eq!([old.state("Lease").len(), old.state("Secret").len()], [1, 0]);
+        repo.prod("update --prune-releases").ok();
+        assert_eq!(old.state("Lease").len(), 0);
+    }
+}
+
+#[test]
+fn a_fresh_plan_runs_after_a_kill_while_a_secret_was_moving() {
+    let (repo, key) = (Repo::new(), secret("key", json!({"password": "value"})));
+    let [b, old, new] = [config_map("b"), versioned("a", 1), versioned("a", 2)];
+    repo.declare(&[("a", &[&old, &key]), ("b", &[&b])]);
+    repo.prod("update").ok();
+    repo.declare_with(&[("a", &[&new]), ("b", &[&b, &key])], needs("b", &["a"]));
+    assert!(repo.kill_at("update", |request| request.target.contains("/configmaps/a")));
+    repo.prod("diff --save-plan plan --plan-secrets").exits(10);
+    repo.eu.sorts(&[&key], &[], || repo.prod("update --plan plan").ok());
+    assert_eq!(repo.owner(&key), repo.tag("b"));
+    repo.assert_settled();
+}
+
+#[test]
+fn a_renamed_release_is_an_upgrade() {
+    let repo = Repo::new();
+    let template =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata: {upgrade: '{{ .Release.IsUpgrade }}'}";
+    repo.eu.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    repo.eu.write("chart/templates/all.yaml", template);
+    let hook = |name, moments| annotated(&job(name, "example.test/app:1"), "helm.sh/hook", moments);
+    let (seed, migrate) = (hook("seed", "pre-install"), hook("migrate", "pre-install,pre-upgrade"));
+    let update = |name: &str| {
+        repo.declare_with(&[(name, &[&seed, &migrate])], json!({"releases": {name: {"chart": {"ref": "chart"}}}}));
+        let mut command = repo.command("update --env prod -o json");
+        let run = Run::of(command.env("PATH", program("helm").parent().unwrap())).ok();
+        let changes = run.json()["releases"][0]["changes"].take();
+        let hooks = changes.as_array().unwrap().iter().filter(|it| it["action"] == "hook");
+        (
+            hooks.map(|it| it["name"].clone()).collect::<Value>(),
+            repo.eu.live(&config_map("web"))["data"]["upgrade"].take(),
+        )
+    };
+    assert_eq!(update("old"), (json!(["migrate", "seed"]), json!("false")));
+    assert_eq!(update("new"), (json!(["migrate"]), json!("true")));
+}
