@@ -21,7 +21,12 @@ pub async fn run(Args { inspection }: Args, context: &Context) -> Result<()> {
             session.warn_of_unknown_tag().await;
         }
         let history = session.history()?;
-        Ok(Finding { json: releases::history_json(history), text: releases::history_text(history), faults: Vec::new() })
+        Ok(Finding {
+            json: releases::history_json(history),
+            text: releases::history_text(history),
+            line: None,
+            faults: Vec::new(),
+        })
     };
     print_each(&inspection, false, look, context).await
 }

@@ -1,9 +1,12 @@
 //! `deploy status`: what a tag owns, and how it is doing.
 
+use serde_json::Value;
+
 use super::context::Context;
 use super::environment::looking::{Finding, print_each};
 use super::flags::Inspection;
 use crate::problem::Result;
+use crate::report::outcome::Format;
 use crate::report::releases::Status;
 use crate::run::Session;
 
@@ -26,8 +29,11 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
             session.warn_of_unknown_tag().await;
         }
         let status = Status { history: &state.history, holder: state.holder(&session.cluster), standings: &standings };
-        let faults = if args.check { status.faults() } else { Vec::new() };
-        Ok(Finding { json: status.json(&context.console), text: status.text(&context.console), faults })
+        let mut faults = status.faults();
+        let line = faults.is_empty().then(|| status.summary());
+        faults.retain(|_| args.check);
+        let json = if args.inspection.output == Format::Json { status.json(&context.console) } else { Value::Null };
+        Ok(Finding { json, text: status.text(&context.console), line, faults })
     };
     print_each(&args.inspection, true, look, context).await
 }

@@ -146,8 +146,21 @@ impl Status<'_> {
         })
     }
 
-    pub fn text(&self, console: &Console) -> String {
+    /// The last line of the text, without its end.
+    pub fn summary(&self) -> String {
         let (Self { history, holder, standings }, [ready, drifted, differing]) = (self, self.counts());
+        let mut text = match standings.len() {
+            0 => format!("tag {:?}: nothing is deployed", history.home.tag),
+            all => format!("tag {:?}: {ready} of {all} ready, {drifted} drifted", history.home.tag),
+        };
+        text.extend((differing > 0).then(|| format!(", {differing} changed outside a release")));
+        text.extend(history.revisions.last().map(|it| format!("; revision {} is {}", it.number, it.status)));
+        text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
+        text
+    }
+
+    pub fn text(&self, console: &Console) -> String {
+        let standings = self.standings;
         let row = |standing: &Standing| {
             let (status, reason) = state(standing, console);
             let differs = standing.differs_from.map(|number| format!("differs from revision {number}"));
@@ -157,13 +170,7 @@ impl Status<'_> {
             [standing.id.to_string(), status.to_owned(), drifted.to_owned(), inert(&reason)]
         };
         let header = ["OBJECT", "STATUS", "DRIFTED", "REASON"].map(str::to_owned);
-        let mut text = match standings.len() {
-            0 => format!("tag {:?}: nothing is deployed", history.home.tag),
-            all => format!("tag {:?}: {ready} of {all} ready, {drifted} drifted", history.home.tag),
-        };
-        text.extend((differing > 0).then(|| format!(", {differing} changed outside a release")));
-        text.extend(history.revisions.last().map(|it| format!("; revision {} is {}", it.number, it.status)));
-        text.extend(holder.map(|holder| format!("; locked by {}", escape_control(holder, false))));
+        let text = self.summary();
         let rows: Vec<_> = [header].into_iter().chain(standings.iter().map(row)).collect();
         let explain = |standing: &Standing| {
             let lines: String = details(standing).iter().map(|line| format!("  {line}\n")).collect();

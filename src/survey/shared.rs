@@ -81,7 +81,10 @@ impl Shared {
             self.asked.get(&it.id).is_some_and(|a| a.config.api_version() == it.config.api_version())
         };
         let was_searched = !request.searches() || request.tags.is_subset(&self.tags);
-        if self.is_whole || !can_share(request) || !was_searched || !ordinary().all(was_asked) {
+        if self.is_whole {
+            return self.share_of_whole(request);
+        }
+        if !can_share(request) || !was_searched || !ordinary().all(was_asked) {
             return None;
         }
         let reading = self.reading.of(ordinary().map(|desired| &desired.id));
@@ -92,6 +95,19 @@ impl Shared {
             |live: &Object| Some((catalog.exact(live.api_version(), live.kind())?.clone(), live.clone()));
         found.objects.extend(others.filter_map(|live| with_resource(&live.open())));
         Some((super::with_own_crds(self.schemas.clone(), &request.input), (reading, found)))
+    }
+
+    /// For `status`, whose input is made of the records of what the search has found.
+    fn share_of_whole(&self, request: &Request) -> Option<(Schemas, (Reading<Packed>, Found))> {
+        let found = request.tags.iter().filter_map(|tag| self.found.get(tag)).flatten();
+        let found: HashMap<Id, &Object> = found.map(|(_, object)| (object.id(), object)).collect();
+        let live = |desired: &Arc<Desired>| {
+            let live = found.get(&desired.id).filter(|live| live.api_version() == desired.config.api_version())?;
+            Some((desired.id.clone(), Packed::from(Object::clone(live))))
+        };
+        let live = request.input.objects.iter().filter(|it| it.role.is_ordinary()).map(live).collect::<Option<_>>()?;
+        let schemas = super::with_own_crds(self.schemas.clone(), &request.input);
+        (!request.searches()).then(|| (schemas, (Reading { live, ..Reading::default() }, Found::default())))
     }
 
     /// The whole objects that carry one of `tags`, and their schemas, if those were read.

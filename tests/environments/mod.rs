@@ -6,6 +6,7 @@ mod bad_input;
 mod concurrent;
 mod example;
 mod gates;
+mod growth;
 mod inputs;
 mod leaving;
 mod looking;

@@ -1,6 +1,6 @@
 //! The commands that only look.
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{Inputs, Scope};
@@ -17,12 +17,16 @@ use crate::report::{self, export};
 use crate::run::{self, Intent, Release, Session, offline};
 use crate::source::Source;
 
+/// Each holds its release's objects several times over.
+const LOOKS_AT_ONCE: usize = 32;
 const OFFLINE: Scope = Scope { inputs: Inputs::Selected, needs_cluster: false, prunes: false };
 
 /// What is found of one release.
 pub struct Finding {
     pub json: Value,
     pub text: String,
+    /// What is enough to say among many releases, without a line's end.
+    pub line: Option<String>,
     /// What makes the command fail once all is printed.
     pub faults: Vec<Problem>,
 }
@@ -38,7 +42,7 @@ pub async fn print_each(
     let rollout = environment.rollout(Ok(asked), Scope::reading(Inputs::Deployed), context).await?;
     let (report, sessions) = Box::pin(run::sessions(rollout, surveys, &context.control)).await?;
     let look = async |(subject, session): &(Subject, Session)| look(session).await.map_err(|it| subject.own(it));
-    let found = try_join_all(sessions.iter().map(look)).await?;
+    let found: Vec<Finding> = stream::iter(&sessions).map(look).buffered(LOOKS_AT_ONCE).try_collect().await?;
     let found: Vec<(&Subject, Finding)> = sessions.iter().map(|(subject, _)| subject).zip(found).collect();
     let faults: Vec<Problem> =
         found.iter().flat_map(|(subject, it)| subject.own(Failure(it.faults.clone())).0).collect();
@@ -47,7 +51,9 @@ pub async fn print_each(
             found.into_iter().map(|(subject, it)| context.labeller.release_json(subject, it.json, &it.faults));
         report.print_json(documents.collect(), &faults, &context.labeller)?;
     } else {
-        Report::print_sections(found.into_iter().map(|(subject, it)| (subject, it.text)).collect(), &context.labeller)?;
+        let is_brief = found.len() > 1 && environment.release.is_empty();
+        let texts = found.into_iter().map(|(subject, it)| (subject, it.line.filter(|_| is_brief).unwrap_or(it.text)));
+        Report::print_sections(texts.collect(), &context.labeller)?;
     }
     Failure::check(faults)
 }

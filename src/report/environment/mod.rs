@@ -289,13 +289,20 @@ impl Report {
         labeller.console().print(&labeller.console().json_with_problems(document, errors))
     }
 
-    /// The text of each release under its title.
+    /// The text of each release under its title. One that does not end a line is put beside it.
     pub fn print_sections(sections: Vec<(&Subject, String)>, labeller: &Labeller) -> Result<()> {
         let colour = labeller.console().colours_stdout();
-        let section = |(subject, body): (&Subject, String)| match subject.is_alone() {
-            true => body,
-            false => text::Line::heading('=', inert(&subject.title())).render(colour) + &body,
-        };
-        labeller.console().print(&sections.into_iter().map(section).collect::<Vec<_>>().join("\n"))
+        let (mut text, mut follows_section) = (String::new(), false);
+        for (subject, body) in sections {
+            let (title, is_section) = (inert(&subject.title()), body.ends_with('\n'));
+            text.extend((follows_section || (is_section && !text.is_empty())).then_some('\n'));
+            follows_section = is_section;
+            text += &match is_section {
+                _ if subject.is_alone() => body,
+                true => text::Line::heading('=', title).render(colour) + &body,
+                false => text::Line::new('=', format!("{title}: {body}")).render(colour),
+            };
+        }
+        labeller.console().print(&text)
     }
 }
