@@ -187,3 +187,16 @@ fn revisions_of_format_1_still_tell_which_jobs_are_owed_and_what_was_found_faili
     assert_eq!(site.with("diff -o json", &expiring_jobs().each_ref()).exits(10).changes(), ["create Job failed"]);
     site.on_tag("history").ok().says("found failing");
 }
+
+#[test]
+fn revisions_of_format_1_tell_which_rollout_was_the_last() {
+    let site = site_of("stored-sequence");
+    let map = |name, release: &str| config_map_of(name, json!({"release": release}));
+    let release = |name: &str| json!({"namespace": site.name, "paths": [format!("{name}.json")]});
+    let (releases, clusters) = (json!({"a": release("a"), "b": release("b")}), json!([{"context": "lab"}]));
+    let deployfile = json!({"version": 1, "name": "sequence", "releases": releases, "environments": {"prod": {"clusters": clusters}}});
+    site.write("deployfile.yaml", &deployfile.to_string());
+    sample("revision-1-rollouts.json").as_array().unwrap().iter().for_each(|object| drop(site.create(object)));
+    site.run("rollback --env prod --all-releases").ok();
+    assert_eq!((site.uid(&map("a", "")), site.live(&map("b", ""))["data"]["release"].take()), (None, json!("1")));
+}
