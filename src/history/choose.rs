@@ -21,6 +21,11 @@ pub fn found_failing(revisions: &[Revision]) -> impl Iterator<Item = &Revision> 
     })
 }
 
+/// Whether the content of `revision` has been found failing.
+pub(super) fn has_failed(revisions: &[Revision], revision: &Revision) -> bool {
+    found_failing(revisions).any(|bad| bad.number == revision.number || bad.has_content_of(revision))
+}
+
 /// The newest complete revision before the current one that was not rolled back from. If there is a choice, it is none
 /// that would bring back what is being left, and none that was found failing.
 pub fn rollback_target(revisions: &[Revision]) -> Option<&Revision> {
@@ -39,9 +44,7 @@ pub fn rollback_target(revisions: &[Revision]) -> Option<&Revision> {
         // A run that failed may have been a repair or a rollback, and its content is still the one to reach.
         later.any(|other| other.status == Status::Succeeded && other.has_content_of(it))
     };
-    let has_failed =
-        |it: &Revision| found_failing(revisions).any(|bad| bad.number == it.number || bad.has_content_of(it));
-    candidates().find(|it| !is_left_later(it) && !has_failed(it)).or_else(|| candidates().next())
+    candidates().find(|it| !is_left_later(it) && !has_failed(revisions, it)).or_else(|| candidates().next())
 }
 
 /// The revisions that describe the tag today, the newest first: the latest complete one, and all since.

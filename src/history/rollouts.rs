@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::choose::has_failed;
 use super::{History, Revision, Status};
 
 /// One release on one cluster.
@@ -27,16 +28,23 @@ impl Revision {
 }
 
 impl<'a> Trail<'a> {
-    /// The latest update that no rollback has undone.
+    /// The latest update that no rollback has undone, and that did more than repair the one before it.
     fn in_effect(self) -> Option<&'a Revision> {
+        let has_succeeded = |it: &Revision| it.status == Status::Succeeded;
         let mut revisions = &self.history.revisions[..];
         loop {
             let (last, earlier) = revisions.split_last()?;
-            let Some(to) = last.summary.rollback_to else { return Some(last) };
+            let is_repair = || earlier.last().is_some_and(|it| has_succeeded(it) && it.has_content_of(last));
             let is_unfinished = self.is_cut_short && last.number == self.history.newest_number();
-            revisions = match last.status == Status::Succeeded && !is_unfinished {
-                true => &earlier[..=earlier.iter().position(|it| it.number == to)?],
-                false => earlier,
+            revisions = match last.summary.rollback_to {
+                None if has_succeeded(last) && is_repair() => earlier,
+                None => return Some(last),
+                Some(to) if has_succeeded(last) && !is_unfinished => {
+                    // If that was a repair, it may have expired before its original.
+                    let is_target = |it: &Revision| it.number == to || (it.number < to && has_succeeded(it));
+                    &earlier[..=earlier.iter().rposition(is_target)?]
+                }
+                Some(_) => earlier,
             };
         }
     }
@@ -46,13 +54,13 @@ impl<'a> Trail<'a> {
         self.in_effect().and_then(Revision::rollout) == Some(rollout)
     }
 
-    /// The revision that undoes `rollout`. There is none if that has not changed the release, or has installed it.
+    /// The revision that undoes `rollout`, if possible none that was found failing. There is none if that rollout has
+    /// not changed the release, or has installed it.
     pub fn before(self, rollout: &str) -> Option<&'a Revision> {
-        let made = self.in_effect().filter(|_| self.is_at(rollout))?;
-        self.history
-            .revisions
-            .iter()
-            .rfind(|it| it.number < made.number && it.is_complete() && it.rollout() != Some(rollout))
+        let (made, revisions) = (self.in_effect().filter(|_| self.is_at(rollout))?, &self.history.revisions);
+        let is_earlier = |it: &&Revision| it.number < made.number && it.is_complete() && it.rollout() != Some(rollout);
+        let earlier = || revisions.iter().rev().filter(is_earlier);
+        earlier().find(|it| !has_failed(revisions, it)).or_else(|| earlier().next())
     }
 }
 
@@ -73,9 +81,8 @@ pub fn last<'a>(trails: &[Trail<'a>]) -> Option<&'a str> {
 /// that it has succeeded with, and as many as it has left to do. Each trail comes with whether the update changes it.
 pub fn resumed<'a>(trails: &[(Trail<'a>, bool)]) -> Option<(&'a str, usize)> {
     let rollout = last(&Vec::from_iter(trails.iter().map(|(trail, _)| *trail)))?;
-    let made = trails.iter().filter(|(trail, _)| trail.is_at(rollout));
-    let made: Vec<(&Revision, bool)> =
-        made.filter_map(|(trail, changes)| Some((trail.in_effect()?, *changes))).collect();
+    let latest = trails.iter().filter_map(|(trail, changes)| Some((trail.history.revisions.last()?, *changes)));
+    let made: Vec<(&Revision, bool)> = latest.filter(|(revision, _)| revision.rollout() == Some(rollout)).collect();
     let size = made.first()?.0.summary.membership.as_ref()?.size;
     let done = || made.iter().filter(|(revision, _)| revision.status == Status::Succeeded);
     let changing = trails.iter().filter(|(_, changes)| *changes).count();
@@ -88,14 +95,17 @@ mod tests {
     use crate::history::{Home, Membership, Summary};
 
     /// `a` is an update of the rollout of that letter, and `>2` a rollback to 2. After either, `!` says that it failed.
+    /// `b=` only repairs the revision before it, and `b?` finds that one failing.
     fn history(spec: &str) -> History {
         let revision = |(word, number): (&str, u64)| {
             let status = if word.ends_with('!') { Status::Failed } else { Status::Succeeded };
-            let word = word.trim_end_matches('!');
+            let digest = Some((number - u64::from(word.ends_with('='))).to_string());
+            let found_failing = word.ends_with('?').then(|| number - 1);
+            let word = word.trim_end_matches(['!', '=', '?']);
             let sequence = word.as_bytes()[0].into();
             let membership = Some(Membership { rollout: word.to_owned(), sequence, size: 2, ..Membership::default() });
             let rollback_to = word.strip_prefix('>').map(|to| to.parse().unwrap());
-            let summary = Summary { membership, rollback_to, ..Summary::default() };
+            let summary = Summary { membership, rollback_to, digest, found_failing, ..Summary::default() };
             Revision { number, status, summary, finished: None, secrets: Vec::new() }
         };
         let home = Home { tag: String::new(), namespace: String::new() };
@@ -139,6 +149,8 @@ mod tests {
             (["a b >1 c", "a"], "c", [3, 0]),
             (["a b >1 c >3", "a"], "a", [0, 0]),
             (["a b", "c"], "c", [0, 0]),
+            (["a b c=", "a b"], "b", [1, 1]),
+            (["a b c?", "a"], "c", [1, 0]),
             (["a b c >2", "c"], "b", [1, 0]),
         ] {
             assert_eq!(undo(specs, false), Some((rollout.to_owned(), targets)), "{specs:?}");

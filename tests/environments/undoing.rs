@@ -29,6 +29,8 @@ fn all_releases_undoes_the_last_rollout_on_the_clusters_that_it_reached() {
     update(2, 2, "");
     update(3, 3, "--only-cluster eu");
     assert_eq!(undo(), ["eu/a succeeded", "eu/b succeeded"]);
+    repo.us.remove(&config_map("a"));
+    update(2, 2, "");
     assert_eq!(undo(), ["eu/b succeeded", "us/b succeeded"]);
     for site in [&repo.eu, &repo.us] {
         assert_eq!([version(site, "a"), version(site, "b")], ["2", "1"]);

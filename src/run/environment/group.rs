@@ -10,6 +10,7 @@ use super::opening::{Connected, Preloaded};
 use super::{from_history, loads_at_once, order};
 use crate::history::Status;
 use crate::object::Object;
+use crate::plan::lineage::Start;
 use crate::plan::siblings::{self, Roster, Sibling};
 use crate::plan::{Desired, Input, Plan, TakeOver};
 use crate::problem::{Failure, Problem, Result};
@@ -127,6 +128,10 @@ impl Grouping<'_> {
             if run.session.state.as_ref().is_some_and(|state| state.history.forbidden.is_some())
                 && let Some(moved) = Box::pin(run.session.in_other_home(&run.work, run.options)).await?
             {
+                if let Work::Fixed(request) = &mut run.work {
+                    let start = &mut Arc::make_mut(request).start;
+                    *start = Start::new(start.repository.take().unwrap_or_default(), moved.history().ok());
+                }
                 run.session = moved;
             }
         }
