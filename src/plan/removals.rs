@@ -210,6 +210,7 @@ impl Draft {
     /// Warns of what the deletions do and do not do. `left_claims` are those of [`Self::add_claims`].
     pub fn note_consequences(&mut self, left_claims: Vec<Candidate>, around: &Surroundings, history: Option<&History>) {
         self.warnings.extend(consequences::of_removals(left_claims, &self.fates, around));
+        self.failures.extend(around.failures.iter().cloned());
         self.warnings.extend(consequences::of_blind_spots(self, around));
         let is_release = self.facts.purpose().is_release();
         let terminating = some_of(self.going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));

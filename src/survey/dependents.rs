@@ -40,7 +40,8 @@ pub async fn dependents(
         // First, since a copy from another list does not say that it is a token.
         around.dependents.splice(..0, tokens);
         around.unseen_tokens.extend(unseen_tokens);
-        for (objects, unseen_claims) in listed? {
+        for (objects, unseen_claims, failure) in listed? {
+            around.failures.extend(failure);
             around.dependents.extend(objects);
             around.unseen_claims.extend(unseen_claims);
         }
@@ -83,21 +84,23 @@ fn listed_kinds(catalog: &Catalog) -> impl Iterator<Item = &Resource> {
     catalog.collectable().map(|kind| &**kind).filter(|kind| kind.full_name() != "events")
 }
 
-/// Also returns where claims may not be listed. Any other kind that fails is passed over, so that one broken API
-/// does not stop every deletion.
+/// Also returns where claims may not be listed. For any other kind that fails, it returns that failure.
 async fn list(
     cluster: &impl Reader,
     kind: &Resource,
     namespaces: &BTreeSet<String>,
     is_claims: bool,
-) -> Result<(Vec<Object>, Vec<String>), Problem> {
+) -> Result<(Vec<Object>, Vec<String>, Option<Problem>), Problem> {
     let patience = if is_claims { Patience::Full } else { Patience::Brief };
     let query = Query { patience, ..Query::default().for_guards(kind) };
     let namespaces = namespaces.iter().filter(|namespace| kind.namespaced || namespace.is_empty());
     match list_in_each(cluster, kind, namespaces, query, Dependents::can_include).await {
-        Ok((objects, forbidden)) => Ok((objects, forbidden.into_iter().filter(|_| is_claims).cloned().collect())),
+        Ok((objects, forbidden)) => Ok((objects, forbidden.into_iter().filter(|_| is_claims).cloned().collect(), None)),
         Err(error) if is_claims => Err(error.during(format!("cannot list {}", kind.full_name()))),
-        Err(_) => Ok(Default::default()),
+        Err(error) if error.is_not_found() => Ok(Default::default()),
+        Err(error) => {
+            Ok((Vec::new(), Vec::new(), Some(error.during(format!("cannot list {}", kind.full_name())).code("unread"))))
+        }
     }
 }
 

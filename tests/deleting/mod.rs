@@ -17,6 +17,7 @@ mod scale_downs;
 mod slips;
 mod tokens;
 mod uninstall;
+mod unread;
 mod used_dependents;
 mod volumes;
 mod warnings;

@@ -193,6 +193,8 @@ pub struct Surroundings {
     /// The same for token Secrets.
     pub unseen_tokens: BTreeSet<String>,
     pub declared: Declared,
+    /// The lists of dependents that failed.
+    pub failures: Vec<crate::problem::Problem>,
     /// What each Namespace and CRD holds.
     pub contents: HashMap<Id, Contents>,
 }
@@ -273,6 +275,9 @@ impl Fates {
             let dependents = dependents::Guard::new(self, facts, around);
             let cascade = cascade::Guard::new(self, facts, around);
             let check = |it: &Candidate| {
+                if let Some(failure) = around.failures.first() {
+                    return Some(Reason::unasked(format!("what goes with it is not known: {}", failure.what)));
+                }
                 // A replaced object is back a moment later, so only what goes with it is lost.
                 if it.basis == Basis::Replacement {
                     let by_dependent = dependents.check(it, &in_use).or_else(|| data::check_unseen(it, facts, around));
