@@ -29,7 +29,7 @@ impl Options {
         policy.skip_gc = is_on(self.skip_gc);
         policy.max_deletions = self.max_deletions;
         policy.keep_namespaces = self.keep_namespace.clone().unwrap_or_default();
-        policy.keep_data = is_on(self.keep_pvcs);
+        policy.keep_data = !is_off(self.keep_pvcs);
         policy.allow_cascade = is_on(self.allow_cascade);
         policy.take_over = self.take_over.clone().unwrap_or_default();
         policy.take_fields = self.take_fields.clone().unwrap_or_default();

@@ -114,7 +114,7 @@ options! {
         /// Delete nothing
         #[arg(help_heading = "Deleting")]
         skip_gc => PLANNING;
-        /// Never delete a bound PVC or a volume with the policy Delete, nor what would take one with it
+        /// Keep bound PVCs and volumes with the policy Delete; if false, any of them may be destroyed [default: true]
         #[arg(help_heading = "Deleting")]
         keep_pvcs => DELETING;
         /// Delete a Namespace or CRD although it holds objects that no tag owns

@@ -152,7 +152,6 @@ impl Assembly<'_> {
     fn place(&self, placement: &Placement, cluster: &Settings) -> (Release, Intent) {
         let (mut release, intent) = self.asked.clone();
         let (invocation, mut own) = (&self.context.invocation, placement.options());
-        own.keep_pvcs.get_or_insert(true);
         if invocation.has("plan") {
             // A saved plan has also settled which data goes.
             own = own.only(|id| !update::SETTLED_BY_A_PLAN.contains(&id) && id != "keep_pvcs");
