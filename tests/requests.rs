@@ -56,9 +56,12 @@ fn a_run_costs_a_list_for_each_kind_and_a_write_for_each_change() {
     assert!(3 + kinds + state < 100);
     assert_eq!(cost(&site, "diff", &fleet(&home, 40, 1)), expect(state, 8, 0));
     assert_eq!(cost(&site, "update", &fleet(&home, 40, 1)), expect(state, 8, 8 + release));
-    // Besides: the pods and the accounts' tokens, when planning and again before deleting, and the revision that a
-    // rollback would need, with its values. Also the claims that the deleted objects may own, and the list of other tags' revisions.
-    assert_eq!(cost(&site, "update", &fleet(&home, 20, 1)), expect(state + 4 + 2 + 2, 0, 100 + release));
+    // The plan lists each kind in the namespace but Events, the Deployments once more, the accounts' tokens and other
+    // tags' revisions. It reads the last revision and its values twice. The run lists the claims before each of two
+    // waves, and once the tokens and 8 kinds of users.
+    let namespaced = site.kubectl("api-resources --namespaced --verbs list,delete -o name").ok().stdout.lines().count();
+    let reads = state + (namespaced - 2 + 3) + 4 + (2 + 1 + 8);
+    assert_eq!(cost(&site, "update", &fleet(&home, 20, 1)), expect(reads, 0, 100 + release));
 
     (0..5).for_each(|n| drop(site.create(&widget_crd(&format!("foreign-{n}"), json!({})))));
     eventually("the CRDs are served", || site.kubectl("api-resources -o name").stdout.matches("widgets.").count() == 5);

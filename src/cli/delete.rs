@@ -13,7 +13,7 @@ use crate::run::{Intent, Release};
 
 /// Delete the input's objects, or with no input, all that a tag owns
 ///
-/// Exits 1 if it has to leave something that is not marked or asked to be kept.
+/// Data stays unless --delete-data names it. Exits 1 if it has to leave anything else that is not marked or asked to be kept.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   deploy delete --env staging --all-releases
@@ -24,7 +24,7 @@ pub struct Args {
     /// With no input, delete all that this tag owns, and its history; with one, spare what other tags own
     #[arg(long, value_name = "TAG", value_parser = parse_tag, help_heading = "Deleting")]
     gc_tag: Option<String>,
-    /// Also delete the claims that the deleted workloads mount or made, unless something else uses them
+    /// Also delete the PVCs, and those that the deleted workloads mount or made, unless something else uses them
     #[arg(long, help_heading = "Deleting")]
     delete_pvcs: bool,
     /// Leave what a Velero backup will not bring back

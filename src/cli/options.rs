@@ -29,7 +29,8 @@ impl Options {
         policy.skip_gc = is_on(self.skip_gc);
         policy.max_deletions = self.max_deletions;
         policy.keep_namespaces = self.keep_namespace.clone().unwrap_or_default();
-        policy.keep_data = !is_off(self.keep_pvcs);
+        policy.consent.targets = self.delete_data.clone().unwrap_or_default();
+        policy.consent.volumes = self.keep_pvcs.map(|keeps| !keeps);
         policy.allow_cascade = is_on(self.allow_cascade);
         policy.take_over = self.take_over.clone().unwrap_or_default();
         policy.take_fields = self.take_fields.clone().unwrap_or_default();
@@ -69,7 +70,6 @@ impl Options {
             }
             Intent::Delete(options) => {
                 options.grace_seconds = self.grace_period.and_then(|seconds| seconds.try_into().ok());
-                release.policy.keep_data &= !options.delete_claims;
             }
             _ => {}
         }

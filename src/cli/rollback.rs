@@ -11,7 +11,7 @@ use crate::run::{Intent, Rollout};
 
 /// Go back to an earlier revision of a tag
 ///
-/// A rollback is an ordinary plan, with guards and pruning, and is recorded as a new revision. With --all-releases it
+/// A rollback is an ordinary plan, with pruning, and is recorded as a new revision. With --all-releases it
 /// undoes the environment's last rollout.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

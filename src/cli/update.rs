@@ -12,7 +12,8 @@ use crate::run::saved::SavedPlan;
 use crate::run::{Intent, Release, Rollout};
 
 /// The ids of the flags and options that a saved plan has settled.
-pub const SETTLED_BY_A_PLAN: [&str; 18] = [
+pub const SETTLED_BY_A_PLAN: [&str; 19] = [
+    "delete_data",
     "skip_gc",
     "gc_tags_from_input",
     "gc_all_namespaces",

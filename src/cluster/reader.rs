@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use serde_json::Value;
 
 use super::{Error, Patience, Written};
-use crate::object::{Id, Object, Resource, kinds};
+use crate::object::{Id, Object, Resource, data};
 use crate::schema::Schemas;
 
 /// Planning sees a cluster only through this, so it cannot write, and its tests can answer from memory.
@@ -90,9 +90,9 @@ impl<'a> Query<'a> {
         Self { labels, ..self }
     }
 
-    /// As much of each object as the deletion guards need.
-    pub fn for_guards(self, resource: &Resource) -> Self {
-        Self { metadata_only: !kinds::can_hold_data(resource.group(), &resource.kind), ..self }
+    /// As much of each object as the laws of deleting need.
+    pub fn for_deleting(self, resource: &Resource) -> Self {
+        Self { metadata_only: !data::is_data_kind(resource.group(), &resource.kind), ..self }
     }
 
     pub fn metadata(self) -> Self {

@@ -207,6 +207,9 @@ impl<'a> Executor<'a> {
                 return Err(Setback::Final(problem));
             }
         }
+        if let Some(live) = live.filter(|live| !live.is_terminating() && id.is("apps", "StatefulSet")) {
+            Box::pin(self.judge_scale_down(apply, live, change)).await.map_err(Setback::Final)?;
+        }
         let written = match (live.filter(|live| !live.is_terminating()), change.renewal) {
             (Some(live), Some(_)) => {
                 // The plan's dry runs may be minutes old, and the old object must not go for one that cannot be made.

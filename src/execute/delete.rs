@@ -5,11 +5,14 @@ use futures::{StreamExt, stream};
 use super::Executor;
 use super::apply::STATUS_CONFLICTS;
 use crate::cluster::{Deletion, Error, Mode, Reader};
+use crate::object::Object;
 use crate::plan::approval::fingerprint;
-use crate::plan::guards::{Fates, Look, Reason};
-use crate::plan::{Basis, Candidate, consequences, reconsider};
+use crate::plan::change::Change;
+use crate::plan::delete::{Case, Fates, Look, Reason, Sight};
+use crate::plan::scale_down::{self, ScaleDown};
+use crate::plan::{Apply, Basis, Candidate, reconsider};
 use crate::problem::Problem;
-use crate::survey;
+use crate::survey::{self, Memory};
 
 const MAX_CONFLICTS: u32 = 8;
 
@@ -21,7 +24,30 @@ pub enum Removal {
 }
 
 impl Executor<'_> {
-    /// Guards go stale, so `candidates` pass them again on fresh reads. Those that stay are noted in `fates`, and
+    /// Reads afresh what the laws need in order to judge `candidates`.
+    async fn look(&self, case: &Case<'_>, candidates: &[Candidate], fates: &Fates) -> Result<Sight, Problem> {
+        let (memory, mut sight) = (Memory::default(), Sight { known: self.plan.gone.clone(), ..Sight::default() });
+        sight.know(candidates.iter().filter(|candidate| !candidate.basis.is_for_good()));
+        let look = survey::look(self.cluster, &memory, case, (candidates, fates), &mut sight);
+        self.cluster.unless_stopped(look).await.map_err(Problem::new)??;
+        Ok(sight)
+    }
+
+    /// Fails if `change` scales a StatefulSet down and a claim that would go has to stay.
+    pub(super) async fn judge_scale_down(&self, apply: &Apply, live: &Object, change: &Change) -> Result<(), Problem> {
+        let (facts, ids) = (&self.plan.facts, scale_down::lost_claims(&apply.desired.id, Some(live), change));
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let claims = survey::try_read_served(self.cluster, &facts.catalog, &ids).await?;
+        let mut scale_down =
+            ScaleDown::new(&apply.desired, live.uid(), ids, &claims, self.plan.fates()).excusing_hooks(facts);
+        let case = Case { excused: scale_down.excused.clone(), ..facts.case(self.plan.applies(), Look::Again) };
+        let sight = self.look(&case, &scale_down.claims, &scale_down.fates).await?;
+        scale_down.judge(&case, &sight)
+    }
+
+    /// A verdict goes stale, so `candidates` are judged again on fresh reads. Those that stay are noted in `fates`, and
     /// each of the others goes to `note` with its result.
     pub(super) async fn delete<'c>(
         &self,
@@ -29,14 +55,24 @@ impl Executor<'_> {
         fates: &mut Fates,
         mut note: impl FnMut(&'c Candidate, Result<Removal, Error>),
     ) -> Result<(), Problem> {
-        let facts = &self.plan.facts;
-        let around = survey::surroundings(self.cluster, facts, candidates, fates, Look::Again);
-        let around = self.cluster.unless_stopped(around).await.map_err(Problem::new)??;
-        fates.guard(candidates.to_vec(), facts, &around);
+        let look = match candidates.first() {
+            None => return Ok(()),
+            // The plan may not have seen a hook's object, or known of a replacement.
+            Some(first) if !first.basis.is_for_good() => Look::First,
+            Some(_) if self.plan.facts.policy().wait => Look::AfterWaiting,
+            Some(_) => Look::Again,
+        };
+        let (facts, mut open) = (&self.plan.facts, Vec::new());
+        for candidate in candidates.iter().cloned() {
+            match facts.objection(&candidate).filter(|_| look == Look::First && !candidate.object.is_terminating()) {
+                Some(reason) => fates.spare(candidate, reason),
+                None => open.push(candidate),
+            }
+        }
+        let case = facts.case(self.plan.applies(), look);
+        let sight = Box::pin(self.look(&case, &open, fates)).await?;
+        case.judge(open, fates, &sight);
         let going: Vec<&Candidate> = candidates.iter().filter(|it| fates.is_going(it.object.uid())).collect();
-        // The plan has warned of the others.
-        let hooks = going.iter().copied().filter(|it| it.basis == Basis::Hook);
-        consequences::of_unseen_claims(hooks, &around).into_iter().for_each(|warning| self.events.warn(warning));
         let start = async |candidate: &'c Candidate| (candidate, self.send_deletion(candidate).await);
         let mut results = stream::iter(going).map(start).buffer_unordered(self.cluster.concurrency);
         while let Some((candidate, result)) = results.next().await {
@@ -49,7 +85,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// The inner error is why the object stays, having changed since the guards saw it.
+    /// The inner error is why the object stays, having changed since it was judged.
     async fn send_deletion(&self, planned: &Candidate) -> Result<Result<Removal, Reason>, Error> {
         let facts = &self.plan.facts;
         let is_for_good = planned.basis != Basis::Replacement;

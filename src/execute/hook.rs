@@ -9,7 +9,6 @@ use super::{Executor, Progress, Status};
 use crate::cluster::Error;
 use crate::event::Event;
 use crate::object::{Id, Object, Packed, Resource, hook};
-use crate::plan::guards::Fates;
 use crate::plan::hooks::{self, HookRun};
 use crate::plan::{Action, Basis, Candidate, Spared, Wait};
 use crate::problem::{Failure, Problem, Result};
@@ -67,14 +66,14 @@ impl<'a> Executor<'a> {
     async fn start_hook(&self, run: &HookRun, resource: &Arc<Resource>, mut instances: Vec<Object>) -> Result<Object> {
         let leftovers = hooks::leftovers(run, resource, &instances);
         let spared = self.remove_hooks(&leftovers).await?;
-        for Spared { candidate: Candidate { id, object, .. }, reason } in &spared {
-            let what = match *id == run.desired.id {
-                // Such a hook is merged into, which its operator may not take for a new run.
-                true if !hook::runs_to_an_end(id) => "is not created afresh",
-                false if hooks::objection(object, &self.plan.facts).is_none() => "of an earlier run is not deleted",
-                _ => continue,
-            };
-            self.events.warn(Problem::new(format!("hook {id} {what}: {}", reason.text)));
+        for it in &spared {
+            let has_same_name = it.candidate.id == run.desired.id;
+            let is_foreign = hooks::objection(&it.candidate.object, &self.plan.facts).is_some();
+            match (has_same_name && hook::runs_to_an_end(&it.candidate.id), is_foreign) {
+                (true, false) => return Err(hooks::held(&run.desired, &it.reason).into()),
+                (false, _) if has_same_name || !is_foreign => self.events.warn(hooks::not_afresh(it, has_same_name)),
+                _ => {}
+            }
         }
         let has_gone = |live: &Object| {
             leftovers.iter().any(|it| it.id == live.id()) && spared.iter().all(|it| it.candidate.id != live.id())
@@ -88,9 +87,9 @@ impl<'a> Executor<'a> {
         Ok(applied.and_then(|it| it.object).map(Packed::into_object).unwrap_or_default())
     }
 
-    /// Deletes what hooks have created, and waits until that is gone. Returns what a guard has spared.
+    /// Deletes what hooks have created, and waits until that is gone. Returns what a law has spared.
     async fn remove_hooks(&self, candidates: &[Candidate]) -> Result<Vec<Spared>> {
-        let (mut fates, mut problems, mut lingering) = (Fates::new(candidates, Vec::new()), Vec::new(), Vec::new());
+        let (mut fates, mut problems, mut lingering) = (self.plan.fates().aside(candidates), Vec::new(), Vec::new());
         let note = |it: &Candidate, result: Result<Removal, Error>| match result {
             Ok(Removal::Lingering) => lingering.push(it.clone()),
             Ok(Removal::Gone) => {}
@@ -103,7 +102,9 @@ impl<'a> Executor<'a> {
             goal: Goal::Gone(it.object.uid().to_owned()),
         });
         problems.extend(self.wait_for("deletion", targets.collect()).await);
-        Failure::check(problems).map(|()| fates.spared)
+        let spared = fates.spared.split_off(self.plan.spared.len());
+        self.failures.borrow_mut().extend(Spared::failures(&spared));
+        Failure::check(problems).map(|()| spared)
     }
 
     /// A hook that has done its work does not fail the release by being hard to remove.
@@ -112,8 +113,9 @@ impl<'a> Executor<'a> {
         // An account may go only after the pods that ran as it.
         let (runs, others): (Vec<_>, Vec<_>) = created.partition(|candidate| hook::runs_to_an_end(&candidate.id));
         for candidates in [runs, others] {
-            let stays =
-                |it: Spared| Problem::new(format!("hook {} is not deleted: {}", it.candidate.id, it.reason.text));
+            let stays = |it: Spared| {
+                it.reason.explain(Problem::new(format!("hook {} is not deleted: {}", it.candidate.id, it.reason.text)))
+            };
             let warnings =
                 self.remove_hooks(&candidates).await.map_or_else(|it| it.0, |it| it.into_iter().map(stays).collect());
             warnings.into_iter().for_each(|warning| self.events.warn(warning));

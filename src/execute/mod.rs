@@ -10,11 +10,13 @@ mod held;
 mod helm;
 mod hook;
 mod namespaces;
+mod notes;
 mod outcome;
 mod relay;
 mod replace;
 mod wait;
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -36,8 +38,9 @@ use wait::{Goal, Target};
 use crate::cluster::{Cluster, Error, backoff};
 use crate::event::{Event, Events};
 use crate::object::{Id, Object, Packed, Resource, kinds};
-use crate::plan::guards::Fates;
-use crate::plan::{Action, Apply, Candidate, Plan, Step, Until, Wait, steps};
+use crate::plan::delete::Fates;
+use crate::plan::{Action, Apply, Candidate, Plan, Spared, Step, Until, Wait, steps};
+use crate::problem::Problem;
 
 struct Executor<'a> {
     cluster: &'a Cluster,
@@ -49,6 +52,8 @@ struct Executor<'a> {
     restored: Mutex<Vec<Object>>,
     memory: wait::Memory<'a>,
     has_run_hook: AtomicBool,
+    /// The failed reads that have kept a hook's object. The run goes on, and fails at its end.
+    failures: RefCell<Vec<Problem>>,
 }
 
 /// What the steps so far have left for the later ones.
@@ -75,11 +80,12 @@ pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Eve
         restored: Mutex::default(),
         memory: wait::Memory::new(cluster, events),
         has_run_hook: AtomicBool::default(),
+        failures: RefCell::default(),
     };
     let waits = plan.steps.iter().flat_map(|step| if let Step::Wait(waits) = step { &waits[..] } else { &[] });
     let mut progress = Progress {
         outcome: Outcome::before(plan),
-        fates: Fates::new(plan.removals(), plan.spared.clone()),
+        fates: plan.fates(),
         awaited: waits.map(|wait| &wait.id).collect(),
         applied: HashMap::new(),
         lingering: HashMap::new(),
@@ -88,15 +94,19 @@ pub async fn run(cluster: &Cluster, plan: &Plan, timeout: Duration, events: &Eve
     };
     let changes = plan.changes().count() + plan.helm_records.len();
     events.send(Event::Started(changes + plan.deletions().count() + plan.hooks().count()));
-    executor.take_steps(&plan.steps, &mut progress).await;
+    progress.outcome.problems = Box::pin(executor.write_notes()).await;
+    if progress.outcome.problems.is_empty() {
+        executor.take_steps(&plan.steps, &mut progress).await;
+    }
     if !progress.outcome.problems.is_empty() && cluster.stop_reason().is_none() {
         progress.held = Held::default();
         executor.take_steps(&plan.on_failure, &mut progress).await;
     }
     let Progress { mut outcome, fates, .. } = progress;
     fates.spared[plan.spared.len()..].iter().for_each(|spared| outcome.spare(spared));
+    outcome.problems.extend(executor.failures.take());
     outcome.problems.dedup();
-    outcome.problems.extend(plan.failures.iter().cloned());
+    outcome.problems.extend(plan.failures.iter().cloned().chain(Spared::failures(&fates.spared[plan.spared.len()..])));
     if let Some(release) =
         plan.facts.helm.as_ref().filter(|_| outcome.problems.is_empty() && !plan.helm_records.is_empty())
     {
@@ -199,7 +209,7 @@ impl<'a> Executor<'a> {
                     progress.applied.get(id).filter(|(_, is_ready)| !is_ready).map(|it| (&it.0, Goal::Ready))?
                 }
                 Until::Properties => {
-                    (&progress.applied.get(id)?.0, Goal::Properties(&self.plan.facts.rules.wanted.get(id)?.config))
+                    (&progress.applied.get(id)?.0, Goal::Properties(&self.plan.facts.wanted.get(id)?.config))
                 }
             };
             Some(Target { id, resource: resource.clone(), goal })

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::cluster::Stop;
 use crate::object::hook::Moment;
 use crate::object::{Id, Object};
-use crate::plan::guards::Reason;
+use crate::plan::delete::Reason;
 use crate::plan::hooks::HookRun;
 use crate::plan::{Action, Apply, Candidate, Plan, Spared, Step};
 use crate::problem::Problem;
@@ -159,6 +159,9 @@ impl Outcome {
 
     /// What was spared without the user having marked it or asked to keep it.
     pub fn left_unasked(&self) -> impl Iterator<Item = &Id> {
-        self.entries.iter().filter(|entry| entry.reason.as_ref().is_some_and(|it| !it.asked)).map(|entry| &entry.id)
+        self.entries
+            .iter()
+            .filter(|entry| entry.reason.as_ref().is_some_and(|it| !it.kept_on_request))
+            .map(|entry| &entry.id)
     }
 }

@@ -12,7 +12,6 @@ use super::delete::Removal;
 use super::wait::{Goal, Target};
 use crate::cluster::{Error, Mode, Reader};
 use crate::object::{Object, Resource, kinds, marks};
-use crate::plan::guards::Fates;
 use crate::plan::{Apply, Basis, Candidate, replace};
 use crate::problem::Problem;
 
@@ -69,7 +68,7 @@ impl<'a> Executor<'a> {
 
     async fn delete_old(&self, apply: &'a Apply, old: Candidate) -> Result<(), Setback> {
         let (desired, mut result) = (&*apply.desired, Ok(Removal::Gone));
-        let mut fates = Fates::new([&old], self.plan.spared.clone());
+        let mut fates = self.plan.fates().aside(std::slice::from_ref(&old));
         self.delete(std::slice::from_ref(&old), &mut fates, |_, it| result = it).await.map_err(Setback::Final)?;
         if let Some(spared) = fates.spared.get(self.plan.spared.len()) {
             return Err(Setback::Final(replace::refusal(desired, &spared.reason)));

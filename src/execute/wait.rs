@@ -182,7 +182,7 @@ impl<'a> Executor<'a> {
     }
 
     pub(super) async fn binds_on_first_use(&self, claim: &Object) -> bool {
-        let planned = |id: &Id| self.plan.facts.rules.wanted.get(id).map(|class| &*class.config);
+        let planned = |id: &Id| self.plan.facts.wanted.get(id).map(|class| &*class.config);
         self.memory.classes.binds_on_first_use(claim, planned, self.cluster, self.events).await
     }
 }

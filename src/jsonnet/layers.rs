@@ -1,12 +1,12 @@
-//! Reads the source of the input modules, and fails if their files import each other in a circle.
+//! Reads the source of the input modules and of the laws of deleting, and fails if their files import each other in a circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use regex::Regex;
 
-/// Every file of these modules is a node of the graph. `source` is one node, above them all.
-const MODULES: [&str; 4] = ["jsonnet", "fetch", "external", "decode"];
+/// Every file of these modules is a node of the graph. `source` and `plan` are one node each, above them.
+const MODULES: [&str; 5] = ["jsonnet", "fetch", "external", "decode", "plan/delete"];
 
 /// For each module, such as `jsonnet::stdlib`, the modules that it declares or names by a path.
 type Graph = BTreeMap<String, BTreeSet<String>>;
@@ -20,7 +20,8 @@ fn sources() -> BTreeMap<String, String> {
         let text = std::fs::read_to_string(file.path()).unwrap();
         Some((name.replace('/', "::"), text.split("mod tests {").next()?.to_owned()))
     };
-    files.filter_map(read).chain([("source".to_owned(), "use crate::jsonnet;".to_owned())]).collect()
+    let above = [("source", "use crate::jsonnet;"), ("plan", "")];
+    files.filter_map(read).chain(above.map(|(module, text)| (module.to_owned(), text.to_owned()))).collect()
 }
 
 fn graph(sources: &BTreeMap<String, String>) -> Graph {

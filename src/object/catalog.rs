@@ -91,6 +91,11 @@ impl Catalog {
         self.all().filter(|resource| resource.collectable)
     }
 
+    /// The dead versions that may store objects. A metrics API only reports on others.
+    pub fn dead_stores(&self) -> impl Iterator<Item = &String> {
+        self.dead.iter().filter(|version| !format!(".{}", group_of(version)).ends_with(".metrics.k8s.io"))
+    }
+
     /// The kinds that a user means by `name`: a kind, plural or short name, perhaps with `.group`.
     pub fn named(&self, name: &str) -> Vec<&Arc<Resource>> {
         let name = name.to_lowercase();

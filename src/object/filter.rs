@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::{Object, Selector};
+use super::{Id, Object, Selector};
 use crate::problem::Problem;
 
 /// Matches an object that fits any target and the selector. The default matches everything.
@@ -40,6 +40,10 @@ pub struct Target {
 impl Target {
     pub fn matches(&self, object: &Object) -> bool {
         self.kind.is_match(object.kind()) && self.name.is_match(object.name())
+    }
+
+    pub fn names(&self, id: &Id) -> bool {
+        self.kind.is_match(&id.kind) && self.name.is_match(&id.name)
     }
 }
 

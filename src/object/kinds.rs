@@ -93,10 +93,6 @@ pub fn is_workload(id: &Id) -> bool {
     WORKLOADS.iter().any(|(api_version, kind, _)| id.is(super::group_of(api_version), kind))
 }
 
-pub fn makes_pods(id: &Id) -> bool {
-    is_workload(id) && !id.is("", "Pod")
-}
-
 pub fn workloads() -> impl Iterator<Item = Resource> {
     WORKLOADS.into_iter().map(|(api_version, kind, plural)| Resource::namespaced(api_version, kind, plural))
 }
@@ -120,14 +116,4 @@ pub fn endpoints() -> Resource {
 /// The Endpoints that the server deletes with a Service, although no owner reference ties them to it.
 pub fn endpoints_of(service: &Id) -> Option<Id> {
     service.is("", "Service").then(|| Id { kind: "Endpoints".to_owned(), ..service.clone() })
-}
-
-/// Whether objects of this kind can be data. Their metadata does not tell if they are, so they are always read whole.
-pub fn can_hold_data(group: &str, kind: &str) -> bool {
-    group.is_empty() && matches!(kind, "PersistentVolumeClaim" | "PersistentVolume")
-}
-
-/// Whether a controller may make claims for an object of this kind, and have it own them.
-pub fn may_make_claims(id: &Id) -> bool {
-    id.is("apps", "StatefulSet") || !is_built_in(&id.group)
 }

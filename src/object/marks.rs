@@ -20,6 +20,12 @@ pub const VALUES_OF: &str = "deploy.gitops/values-of-revision";
 pub const DISOWNED_BY: &str = "deploy.gitops/disowned-by";
 /// Set on an object only to change its resourceVersion, so that an abandoned run's writes fail. It names the new run.
 pub const FENCED_BY: &str = "deploy.gitops/fenced-by";
+/// `true` makes any object data, and `false` makes it disposable.
+pub const DATA: &str = "deploy.gitops/data";
+/// On data that has outlived a workload: JSON with the names of that workload's Secrets.
+pub const USES_SECRETS: &str = "deploy.gitops/uses-secrets";
+/// The tag whose deletion, or whose deleted StatefulSet, has left the object behind.
+pub const LEFT_BY: &str = "deploy.gitops/left-by";
 
 /// On a hook's Job or Pod: a digest of the input that it was started for.
 pub const STARTED_FOR: &str = "deploy.gitops/started-for";
@@ -92,7 +98,8 @@ pub fn keep_mark(object: &Object, occasions: &[Occasion]) -> Option<String> {
 /// The fields of `object` that stand between it and its deletion.
 pub fn protective_fields(object: &Object) -> impl Iterator<Item = [&'static str; 3]> {
     let strategy = strategy_mark(object).map(|_| ["metadata", "annotations", STRATEGY]);
-    keep_marks(object).map(|mark| ["metadata", mark.place, mark.key]).chain(strategy)
+    let data = has(object, DATA, "true").then_some(["metadata", "annotations", DATA]);
+    keep_marks(object).map(|mark| ["metadata", mark.place, mark.key]).chain(strategy).chain(data)
 }
 
 /// kubecfg's annotation that takes `object` out of garbage collection, as `key: value`.
@@ -119,6 +126,11 @@ pub fn list<'a>(object: &'a Object, key: &str) -> impl Iterator<Item = &'a str> 
 /// The tag in the annotation. A label alone proves nothing, since controllers copy labels.
 pub fn tag(object: &Object) -> Option<&str> {
     object.annotation(TAG).filter(|tag| !tag.is_empty())
+}
+
+/// Whether `tag` has let the object go, and has not adopted it since.
+pub fn is_disowned(live: &Object, tag: &str) -> bool {
+    list(live, DISOWNED_BY).any(|it| it == tag) && self::tag(live) != Some(tag)
 }
 
 pub fn set_tag(object: &mut Object, tag: &str) {

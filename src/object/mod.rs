@@ -1,6 +1,7 @@
 //! Kubernetes objects as JSON, and what can be read from one without a cluster.
 
 mod catalog;
+pub mod data;
 mod filter;
 pub mod hook;
 mod id;
@@ -25,7 +26,7 @@ pub use filter::{Filter, Target};
 pub use id::Id;
 pub use manifest::{Manifest, Origin};
 pub use packed::Packed;
-pub use references::references;
+pub use references::{is_user_kind, references};
 pub use selector::{Selector, is_label_key, is_label_value};
 
 /// Any object. Accessors read a missing or mistyped field as empty, since files and clusters can send anything.
@@ -81,10 +82,6 @@ impl Object {
         items(&self.0["metadata"]["ownerReferences"])
     }
 
-    pub fn owner_uids(&self) -> impl Iterator<Item = &str> {
-        self.owners().iter().map(|owner| text(&owner["uid"]))
-    }
-
     /// The reference to the owner that manages this object.
     pub fn controller(&self) -> Option<&Value> {
         self.owners().iter().find(|owner| owner["controller"] == true)
@@ -100,14 +97,6 @@ impl Object {
     /// The entry of `status.conditions` of this type; null if there is none.
     pub fn condition(&self, name: &str) -> &Value {
         items(&self.0["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
-    }
-
-    /// Whether deleting this object destroys data: it is a bound claim, or a volume that is deleted with its storage.
-    pub fn is_data(&self) -> bool {
-        let spec = &self.0["spec"];
-        let is_bound = self.0["status"]["phase"] == "Bound" || !text(&spec["volumeName"]).is_empty();
-        (self.is("", "PersistentVolumeClaim") && is_bound)
-            || (self.is("", "PersistentVolume") && spec["persistentVolumeReclaimPolicy"] == "Delete")
     }
 
     /// Drops all but the type and the metadata.

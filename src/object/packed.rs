@@ -29,6 +29,7 @@ struct Text {
     is_terminating: bool,
     has_record: bool,
     has_replicas: bool,
+    is_left_behind: bool,
     lists_secret_fields: bool,
     may_hold_values: bool,
 }
@@ -53,6 +54,7 @@ impl Packed {
                 is_terminating: self.is_terminating(),
                 has_record: self.has_record(),
                 has_replicas: self.has_replicas(),
+                is_left_behind: self.is_left_behind(),
                 lists_secret_fields: self.lists_secret_fields(),
                 may_hold_values: self.may_hold_values(),
             }));
@@ -99,6 +101,10 @@ impl Packed {
     /// Whether it has the last-applied annotation, whatever that holds.
     pub fn has_record(&self) -> bool {
         self.text.as_ref().map_or_else(|| self.annotation(marks::RECORD).is_some(), |text| text.has_record)
+    }
+
+    pub fn is_left_behind(&self) -> bool {
+        self.text.as_ref().map_or_else(|| self.annotation(marks::LEFT_BY).is_some(), |text| text.is_left_behind)
     }
 
     pub fn has_replicas(&self) -> bool {

@@ -103,12 +103,6 @@ pub fn has_ended(pod: &Object) -> bool {
     matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
 }
 
-/// The pod that controls `object`, if one does.
-pub fn controlling(object: &Object) -> Option<Id> {
-    let owner = object.controller().filter(|owner| owner["kind"] == "Pod")?;
-    Some(Id::new("", "Pod", object.namespace(), text(&owner["name"])))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -81,8 +81,13 @@ impl Approval {
             basis: *basis,
             before: fingerprint(whole),
         });
-        let data =
-            plan.facts.rules.doomed_data.as_ref().map(|data| BTreeSet::from_iter(data).into_iter().cloned().collect());
+        let data = plan
+            .facts
+            .rules
+            .consent
+            .shown
+            .as_ref()
+            .map(|data| BTreeSet::from_iter(data).into_iter().cloned().collect());
         Ok(Self {
             revision,
             changes: plan.changes().map(ApprovedChange::of).collect(),
@@ -103,7 +108,7 @@ impl Approval {
     }
 
     /// Where `applies`, decided afresh for the same objects, are not what was approved. `found` is what is live of
-    /// the approved deletions, before any guard has sorted it out.
+    /// the approved deletions, before any law has sorted it out.
     pub fn breaches<'a>(&self, applies: impl Iterator<Item = &'a Apply>, found: &[Candidate]) -> Vec<Problem> {
         let applies: HashMap<&Id, &Apply> = applies.map(|apply| (&apply.desired.id, apply)).collect();
         let found: HashMap<&Id, &Object> = found.iter().map(|candidate| (&candidate.id, &candidate.object)).collect();
@@ -201,7 +206,7 @@ impl ApprovedChange {
     }
 }
 
-/// Changes whenever the object does, its status and a fencing touch aside.
+/// Changes whenever the object does, its status, a fencing touch and the notes of a deletion aside.
 pub fn fingerprint(live: &Object) -> String {
     // A digest of a Secret's values would let a reader of the plan test guesses. Secrets have no status.
     let content = match secret::is_secret(live) {
@@ -213,8 +218,10 @@ pub fn fingerprint(live: &Object) -> String {
 
 fn content(object: &Object) -> Object {
     let mut content = object.clone().without_server_fields();
-    if content.annotation(marks::FENCED_BY).is_some() {
-        content.remove_annotation(marks::FENCED_BY);
+    for key in [marks::FENCED_BY, marks::USES_SECRETS, marks::LEFT_BY] {
+        if content.annotation(key).is_some() {
+            content.remove_annotation(key);
+        }
     }
     content
 }

@@ -15,7 +15,12 @@ pub struct Sweep {
     pub keeps_claims: bool,
 }
 
-pub fn request(options: &CleanOptions, policy: Policy, catalog: &Catalog, namespace: &str) -> Result<Request, Problem> {
+pub fn request(
+    options: &CleanOptions,
+    mut policy: Policy,
+    catalog: &Catalog,
+    namespace: &str,
+) -> Result<Request, Problem> {
     let mut warnings = Vec::new();
     let mut excepted = options.except_kinds.iter().flat_map(|name| catalog.named(name));
     let sweep = Sweep {
@@ -23,6 +28,11 @@ pub fn request(options: &CleanOptions, policy: Policy, catalog: &Catalog, namesp
         namespace: if options.all_namespaces { String::new() } else { namespace.to_owned() },
         keeps_claims: excepted.any(|kind| kind.full_name() == "persistentvolumeclaims"),
     };
+    // Naming a kind is consent to destroy its data.
+    let named = sweep.kinds.iter().filter(|_| !options.kinds.is_empty()).map(|it| format!("{}/*", it.kind));
+    let is_kept = |target: &String| target.starts_with("PersistentVolume") && policy.consent.volumes == Some(false);
+    let named = Vec::from_iter(named.filter(|target| !is_kept(target)).filter_map(|target| target.parse().ok()));
+    policy.consent.targets.extend(named);
     Ok(Request { warnings, ..Request::new(Purpose::Clean(sweep), Input::empty(namespace), policy) })
 }
 

@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::change::Change;
-use super::guards::Reason;
-use super::{
-    Action, Apply, Basis, Candidate, Check, Desired, Facts, Plan, Policy, Request, Role, SideEffects, Spared, Step,
-};
+use super::delete::{Code, Reason};
+use super::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Plan, Policy, Request, Role, Spared, Step};
 use crate::history::{Revision, Status};
-use crate::object::marks::{self, Occasion};
-use crate::object::{Id, Object, Origin, Resource, secret};
+use crate::object::{Id, Object, Origin, Resource, data, secret};
 use crate::problem::{Problem, some_of};
 
 /// A revision with its objects and hooks.
@@ -56,19 +53,23 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
     // What a partial revision lacks may only have been left out.
     let dropped = before.into_values().filter(|_| !to.summary.partial).map(candidate);
     let disowned = from.disowned();
-    let (disowned, deleted): (Vec<_>, Vec<_>) = dropped.partition(|it| disowned.contains(&it.id));
-    let spare = |candidate| Spared { candidate, reason: Reason::asked("it was disowned") };
-    let lost = deleted.iter().filter(|it| is_lost_data(it));
-    let in_doubt = some_of(lost.clone().map(|it| &it.id));
-    let side_effects =
-        lost.map(|it| (it.id.clone(), SideEffects { data: vec![it.id.clone()], ..SideEffects::default() })).collect();
+    let (mut deleted, mut spared) = (Vec::new(), Vec::new());
+    for candidate in dropped {
+        // A revision does not say whether a claim was bound, so it is taken for bound.
+        let is_data =
+            data::declared(&candidate.object).unwrap_or(candidate.id.is_claim()) || data::is_data(&candidate.object);
+        let reason = match () {
+            () if disowned.contains(&candidate.id) => Reason::new(Code::Disowned, "it was disowned"),
+            () if is_data => Reason::new(Code::NeedsConsent, "it holds data, and went only if that run had consent"),
+            () => {
+                deleted.push(candidate);
+                continue;
+            }
+        };
+        spared.push(Spared { candidate, reason });
+    }
 
     let mut warnings: Vec<Problem> = [from, to].into_iter().flat_map(caveats).collect();
-    if !in_doubt.is_empty() {
-        let problem =
-            Problem::new(format!("history does not say what a run has spared, so {in_doubt} may still exist"));
-        warnings.push(problem.hint("`deploy status` lists what the tag has now"));
-    }
     if !uncompared.is_empty() {
         let problem = Problem::new(format!("the secret values of {} are not compared", some_of(uncompared)));
         warnings
@@ -78,18 +79,11 @@ pub fn plan((from, before): Stored, (to, after): Stored, policy: Policy) -> Plan
     }
     Plan {
         steps: vec![Step::Apply(applies), Step::Delete(deleted)],
-        spared: disowned.into_iter().map(spare).collect(),
-        side_effects,
+        spared,
         warnings,
         facts: Facts { request: Arc::new(Request { policy, ..Request::default() }), ..Facts::default() },
         ..Plan::default()
     }
-}
-
-/// A revision does not say whether a claim was bound, so it is taken for bound.
-fn is_lost_data(Candidate { id, object, .. }: &Candidate) -> bool {
-    let is_kept = marks::keep_mark(object, &[Occasion::Prune]).or_else(|| marks::strategy_mark(object)).is_some();
-    (id.is_claim() || object.is_data()) && !is_kept
 }
 
 /// Why a revision may not be what the cluster had at the time.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Draft, Reading, change};
 use crate::history::Revision;
+use crate::object::marks::is_disowned;
 use crate::object::record::{self, Record};
 use crate::object::{Catalog, Id, Object, Resource, Target, group_of, hook, marks, text};
 use crate::problem::{Failure, Problem, Result, some_of, suggestion};
@@ -82,15 +83,15 @@ fn refusal(live: &Object) -> Option<Problem> {
     Some(Problem::new(format!("{} cannot be disowned: {why}", live.id())))
 }
 
-/// The guards look for an owner's dependents only among PVCs and the tag's objects. So they would not see that
-/// deleting one of `staying` takes a disowned object along, unless every link between the two is of those sorts.
+/// A deletion is sure to see an owner's dependents only among PVCs and the tag's objects, since other kinds may be
+/// forbidden. So one of `staying` could take a disowned object along, unless every link between them is of those sorts.
 fn bond(id: &Id, lineage: &Lineage, staying: &BTreeSet<Id>) -> Option<Problem> {
     let (mut ancestors, mut open) = (BTreeSet::new(), vec![id]);
     while let Some(child) = open.pop() {
         open.extend(lineage.get(child).into_iter().flatten().filter(|parent| ancestors.insert(*parent)));
     }
-    let is_guarded = id.is_claim() && ancestors.iter().all(|it| it.is_claim() || staying.contains(it));
-    let holder = ancestors.into_iter().find(|it| staying.contains(it)).filter(|_| !is_guarded)?;
+    let is_seen = id.is_claim() && ancestors.iter().all(|it| it.is_claim() || staying.contains(it));
+    let holder = ancestors.into_iter().find(|it| staying.contains(it)).filter(|_| !is_seen)?;
     let what = format!("{id} cannot be disowned alone: Kubernetes would delete it with {holder}, which the tag keeps");
     let is_implicit = matches!((&*holder.kind, &*id.kind), ("Service", "Endpoints") | ("ServiceAccount", "Secret"));
     let otherwise = if is_implicit { "" } else { ", or remove the owner reference" };
@@ -115,11 +116,6 @@ pub fn without_tag(live: &Object, tag: &str) -> Object {
     let tags: BTreeSet<&str> = marks::list(live, marks::DISOWNED_BY).chain([tag]).collect();
     body.set_annotation(marks::DISOWNED_BY, Vec::from_iter(tags).join(","));
     body
-}
-
-/// Whether `tag` has let the object go, and has not adopted it since.
-pub fn is_disowned(live: &Object, tag: &str) -> bool {
-    marks::list(live, marks::DISOWNED_BY).any(|it| it == tag) && marks::tag(live) != Some(tag)
 }
 
 impl Draft {

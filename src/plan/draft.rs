@@ -6,12 +6,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::change::{self, Change};
+use super::delete::{Fates, Node, Note};
 use super::doubts::Doubts;
-use super::guards::Fates;
 use super::hooks::{Novelty, Schedule};
 use super::order::{self, Entry, Graph};
 use super::steps::{self, Wave};
-use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects, Wait};
+use super::{Action, Apply, Candidate, Check, Facts, Input, Plan, Reading, Role, SideEffects, Spared, Wait};
 use crate::object::{Catalog, Id, Object, Packed, Resource};
 use crate::parallel;
 use crate::problem::{Problem, Result};
@@ -38,16 +38,16 @@ pub struct Draft {
     /// What the schemas object to, until the server has had its say.
     pub doubts: Doubts,
     pub(super) helm_records: Vec<Apply>,
-    /// The candidates that no guard has spared so far.
+    /// The candidates that no law has spared so far.
     pub(super) going: Vec<Candidate>,
     pub(super) fates: Fates,
-    /// The candidates that are spared only until a rollout is done.
-    pub(super) postponed: Vec<Id>,
+    pub(super) notes: Vec<Note>,
+    pub(super) gone: Vec<Arc<Node>>,
     /// The pods that the deletions wait for.
     pub(super) leaving: Vec<Wait>,
     pub(super) checks: HashMap<Id, Check>,
-    /// How many objects the tag owns, those that a filter leaves out included.
-    pub(super) tag_size: usize,
+    /// What earlier releases have left in the cluster, be it wanted or not.
+    pub(super) earlier: HashSet<Id>,
     /// What each object of the input needs directly. It is filled in only for an input with hooks.
     pub(super) prerequisites: HashMap<Id, Vec<Id>>,
     /// The Jobs and Pods that the tag's hooks have left, also those that the input no longer has.
@@ -77,10 +77,9 @@ impl Draft {
     /// A draft that changes nothing yet.
     pub(super) fn new(facts: Facts, depth: Depth) -> Self {
         let request = facts.request.clone();
-        let fates = Fates::new(
-            &request.policy.siblings.ahead.deletions,
-            request.approved.iter().flat_map(|it| it.spared.clone()).collect(),
-        );
+        let mut fates = Fates::default();
+        fates.doom(&request.policy.siblings.ahead.deletions);
+        fates.spared.extend(request.approved.iter().flat_map(|it| it.spared.clone()));
         Self {
             facts,
             depth,
@@ -173,11 +172,8 @@ impl Draft {
         }
         let mut spared = self.fates.spared;
         spared.sort_by(|a, b| a.candidate.id.cmp(&b.candidate.id));
-        // From here on the guards go by what is, and no other data may be lost than the plan shows.
-        self.facts.rules.expects_rollouts = false;
-        self.facts.rules.superseded.clear();
-        let lost = self.side_effects.iter().filter(|(id, _)| !self.postponed.contains(id)).flat_map(|(_, it)| &it.data);
-        self.facts.rules.doomed_data = Some(lost.cloned().collect());
+        self.failures.extend(Spared::failures(&spared));
+        self.facts.close_rules(self.side_effects.values().flat_map(|effects| effects.data.clone()).collect());
         let phased = self.waves.iter().filter(|wave| wave.phase != 0);
         let phases =
             phased.flat_map(|wave| wave.applies.iter().map(|it| (it.desired.id.clone(), wave.phase))).collect();
@@ -188,6 +184,8 @@ impl Draft {
             novelty: self.novelty,
             steps: steps::arrange(self.waves, self.schedule, self.leaving, order::deletion(self.going)?, &self.facts),
             spared,
+            notes: self.notes,
+            gone: self.gone,
             side_effects: self.side_effects,
             checks: self.checks,
             warnings: self.warnings,

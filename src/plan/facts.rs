@@ -1,14 +1,15 @@
 //! What a plan is decided on. The survey gathers it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::adoption::Inherited;
-use super::guards::Rules;
+use super::candidates::Gap;
+use super::delete::{Neighbours, Rules, Wanted};
 use super::helm::HelmRelease;
 use super::other_tools::OtherTools;
 use super::siblings::Siblings;
-use super::{Policy, Purpose, Request};
+use super::{Desired, Policy, Purpose, Request};
 use crate::api::Error;
 use crate::object::{Catalog, Id, Object, Resource};
 use crate::problem::{Problem, some_of};
@@ -23,6 +24,9 @@ pub struct Facts {
     /// Objects whose replica count belongs to an autoscaler.
     pub autoscaled: HashSet<Id>,
     pub rules: Rules,
+    /// The objects of a release's input.
+    pub wanted: HashMap<Id, Arc<Desired>>,
+    pub graph_of_input: OnceLock<Wanted>,
     /// The objects of the input that could not be read, and that the run tries again when their turn comes.
     pub unread: BTreeMap<Id, Problem>,
     /// The release that the run takes over.
@@ -106,22 +110,29 @@ impl<T: Clone + Default> Reading<T> {
 #[derive(Clone, Default)]
 pub struct Found<T = Object> {
     pub objects: Vec<(Arc<Resource>, T)>,
-    /// Kinds, by why they were not fully searched.
-    pub gaps: BTreeMap<String, Vec<String>>,
+    pub gaps: Vec<Gap>,
 }
 
 impl Found {
-    pub fn has_gap(&self, resource: &Resource) -> bool {
-        self.gaps.values().any(|kinds| kinds.contains(&resource.full_name()))
+    pub fn gap_at(&self, id: &Id) -> Option<&Gap> {
+        self.gaps.iter().find(|gap| gap.covers(id))
     }
 
-    /// One warning for all that could not be searched.
+    /// One warning for all that should have been searched. An account is not meant to see what is forbidden to it.
     pub fn warning(&self) -> Option<Problem> {
+        let mut kinds: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for gap in self.gaps.iter().filter(|gap| !gap.error.as_ref().is_some_and(Error::is_forbidden)) {
+            let why = match gap.error.as_ref().map_or(0, Error::code) {
+                0 => "not answering".to_owned(),
+                code => format!("failing with HTTP {code}"),
+            };
+            kinds
+                .entry(why)
+                .or_default()
+                .push(gap.kind.as_ref().map_or_else(|| gap.group.clone(), |it| it.full_name()));
+        }
         let problem = Problem::new("some kinds could not be searched, so objects of the tag may be left there");
-        let add = |problem: Problem, (why, kinds): (&String, &Vec<String>)| {
-            tracing::info!("search {why}: {}", kinds.join(", "));
-            problem.detail(format!("{why}: {}", some_of(kinds)))
-        };
-        (!self.gaps.is_empty()).then(|| self.gaps.iter().fold(problem, add))
+        let add = |problem: Problem, (why, kinds)| problem.detail(format!("{why}: {}", some_of(kinds)));
+        (!kinds.is_empty()).then(|| kinds.iter().fold(problem.code("kinds-not-searched"), add))
     }
 }

@@ -275,6 +275,8 @@ fn mark_faults(object: &Object) -> Vec<Problem> {
     }
     let is_boolean = ["true", "false"].iter().any(|it| marks::has(object, marks::CREATE_ONLY, it));
     expect(marks::CREATE_ONLY, is_boolean, "\"true\" or \"false\"");
+    let is_boolean = ["true", "false"].iter().any(|it| marks::has(object, marks::DATA, it));
+    expect(marks::DATA, is_boolean, "\"true\" or \"false\"");
     expect(marks::TAG, is_label_value(object.annotation(marks::TAG).unwrap_or_default()), "a valid label value");
     let are_pointers = marks::list(object, marks::IGNORE_FIELDS).all(|pointer| pointer.starts_with('/'));
     expect(marks::IGNORE_FIELDS, are_pointers, "JSON pointers separated by commas, like /spec/replicas");

@@ -7,11 +7,13 @@ pub mod addresses;
 pub mod adoption;
 pub mod approval;
 pub mod autoscaling;
+pub mod candidates;
 pub mod change;
-pub mod claims;
 pub mod clean;
 pub mod comparison;
 pub mod consequences;
+pub mod delete;
+mod deleting;
 mod deletion_trial;
 pub mod disown;
 pub mod divergence;
@@ -19,12 +21,12 @@ pub mod doubts;
 mod draft;
 mod facts;
 pub mod fencing;
-pub mod guards;
 pub mod helm;
 pub mod hindsight;
 pub mod hooks;
 mod input;
 pub mod lineage;
+mod mistakes;
 pub mod offline;
 pub mod order;
 pub mod other_tools;
@@ -37,9 +39,9 @@ pub mod removals;
 pub mod replace;
 mod request;
 pub mod rollback;
-mod scale_down;
+mod rollback_needs;
+pub mod scale_down;
 pub mod siblings;
-mod slips;
 pub mod steps;
 mod swept_jobs;
 #[cfg(test)]
@@ -54,6 +56,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use delete::{Basis, Candidate, Spared};
 pub use draft::{Depth, Draft};
 pub use facts::{Facts, Found, Reading};
 pub use input::{Desired, Input, Role};
@@ -61,7 +64,7 @@ pub use policy::{CleanOptions, DeleteOptions, DeletionLimit, DeployOptions, Hook
 pub use request::{Approved, Purpose, Request};
 pub use steps::{Step, Until, Wait};
 
-use crate::object::{Id, Object, Packed, Resource};
+use crate::object::{Id, Packed, Resource};
 use crate::problem::Problem;
 
 /// Everything that a run will do. A preview prints it and the executor carries it out.
@@ -78,6 +81,10 @@ pub struct Plan {
     /// What this release is to its tag, as far as hooks go.
     pub novelty: hooks::Novelty,
     pub spared: Vec<Spared>,
+    /// Written on objects that stay, before the first step.
+    pub notes: Vec<delete::Note>,
+    /// What the deletions remove, with all that goes along.
+    pub gone: Vec<Arc<delete::Node>>,
     /// By the object that is deleted or replaced.
     pub side_effects: HashMap<Id, SideEffects>,
     /// What the server says to each deletion and each hook, if it was asked.
@@ -97,11 +104,11 @@ pub struct Plan {
 /// What else happens when an object is deleted or replaced.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SideEffects {
-    /// What Kubernetes deletes along with a replaced object.
+    /// What Kubernetes deletes along with a replaced object, or the claims without data that go with a deleted one.
     pub dependents: Vec<Id>,
     /// The Endpoints that the server deletes with a replaced Service, and that the run puts back.
     pub restored: Option<Id>,
-    /// The bound claims and volumes that are lost. For a spared object, those that `--wait` or a later run would lose.
+    /// The data that is destroyed.
     pub data: Vec<Id>,
 }
 
@@ -158,51 +165,6 @@ pub enum Action {
     Unchanged,
 }
 
-/// A live object that may be deleted.
-#[derive(Clone, Debug)]
-pub struct Candidate {
-    pub id: Id,
-    pub resource: Arc<Resource>,
-    /// At least its metadata.
-    pub object: Object,
-    pub basis: Basis,
-}
-
-impl Candidate {
-    pub fn new(resource: &Arc<Resource>, object: Object, basis: Basis) -> Self {
-        Self { id: object.id(), resource: resource.clone(), object, basis }
-    }
-}
-
-/// How a candidate was found. Each way has its own idea of ownership.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Basis {
-    /// The tag search found it, which alone proves nothing.
-    Tag,
-    /// The previous manifests had it.
-    Previous,
-    /// The paths of `delete` name it.
-    Named,
-    /// The selector of `clean` matches it.
-    Selector,
-    /// A workload that is being deleted uses this claim.
-    Claim,
-    /// It is deleted in order to be created again. No saved plan can ask for that by name.
-    #[serde(skip)]
-    Replacement,
-    /// A hook created it, and the hook's delete policy or its next run removes it.
-    #[serde(skip)]
-    Hook,
-}
-
-/// A candidate that stays.
-#[derive(Clone, Debug)]
-pub struct Spared {
-    pub candidate: Candidate,
-    pub reason: guards::Reason,
-}
-
 impl Plan {
     pub fn applies(&self) -> impl Iterator<Item = &Apply> {
         self.steps.iter().flat_map(|step| if let Step::Apply(applies) = step { &applies[..] } else { &[] })
@@ -228,6 +190,14 @@ impl Plan {
     /// The removals that need a request. Those already on their way out are only waited for.
     pub fn deletions(&self) -> impl Iterator<Item = &Candidate> {
         self.removals().filter(|candidate| !candidate.object.is_terminating())
+    }
+
+    /// What the executor starts from when it asks the laws again.
+    pub fn fates(&self) -> delete::Fates {
+        let mut fates = delete::Fates::default();
+        fates.doom(self.removals().chain(&self.facts.siblings().ahead.deletions));
+        fates.spared.clone_from(&self.spared);
+        fates
     }
 
     /// Why a run of this plan would not succeed.

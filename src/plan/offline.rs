@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::change::Change;
-use super::guards::{Contents, Surroundings};
+use super::delete::Sight;
 use super::steps::Wave;
 use super::{Action, Apply, Basis, Candidate, Check, Depth, Draft, Facts, Found, Input, Plan, Request, Role, order};
 use crate::object::{Id, Object, Resource, marks};
@@ -47,9 +47,8 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
         draft.waves.push(Wave { phase, applies: applies.collect() });
     }
 
-    let mut around = Surroundings::default();
     let mut candidates = Vec::new();
-    // Guards tell objects apart by UID.
+    // The laws tell objects apart by UID.
     let stand_in = |object: &Object| {
         let mut object = object.clone();
         let uid = format!("{:?}", object.id());
@@ -61,18 +60,11 @@ pub fn plan(request: Request, previous: &Input) -> Result<Plan> {
     for old in previous.objects.iter().filter(|_| !request.policy.skip_gc) {
         let resource = Arc::new(Resource::namespaced(old.config.api_version(), &old.id.kind, ""));
         candidates.push(Candidate::new(&resource, stand_in(&old.config), Basis::Previous));
-        if old.id.is_namespace() || old.id.is_crd() {
-            let is_inside = |id: &Id| match old.id.is_namespace() {
-                true => id.namespace == old.id.name,
-                false => catalog.preferred(id).is_some_and(|resource| resource.full_name() == old.id.name),
-            };
-            let objects = previous.objects.iter().filter(|it| is_inside(&it.id)).map(|it| stand_in(&it.config));
-            around.contents.insert(old.id.clone(), Contents { objects: objects.collect(), unlisted: Vec::new() });
-        }
     }
-    draft.screen(candidates, Vec::new(), Found::default());
-    draft.guard(&around);
-    draft.guard_old_pods(&around);
+    let mut sight = Sight::default();
+    sight.know(&candidates);
+    draft.take_candidates(candidates, Vec::new(), Found::default());
+    draft.settle_deletions(&sight, None);
     draft.owned = previous.objects.len();
     draft.finish()
 }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::delete::Consent;
 use super::siblings::Siblings;
 use crate::history::Membership;
 use crate::object::{Filter, Selector};
@@ -21,8 +22,7 @@ pub struct Policy {
     pub take_over: TakeOver,
     pub max_deletions: Option<DeletionLimit>,
     pub keep_namespaces: Vec<String>,
-    /// Spare all data, and whatever would take it along.
-    pub keep_data: bool,
+    pub consent: Consent,
     /// Revisions hold the values of Secrets.
     pub history_secrets: bool,
     /// What the revision says of the release.

@@ -2,10 +2,10 @@
 
 use super::approval::{breach, fingerprint};
 use super::change::Change;
-use super::guards::{self, Reason};
+use super::delete::{Code, Ownership, Reason, ownership};
 use super::trial::Verdict;
-use super::{Action, Apply, Basis, Candidate, Facts, hooks, other_tools, refusal, unread};
-use crate::object::{Id, Object, kinds};
+use super::{Action, Apply, Candidate, Facts, other_tools, refusal};
+use crate::object::{Id, Object, data};
 use crate::problem::Problem;
 
 /// Whether `change`, which was merged afresh with `live`, may stand in for the planned one. Returns a warning.
@@ -20,7 +20,6 @@ pub fn change(
     if let Some(Verdict::Unchanged) = verdict {
         change.action = Action::Unchanged;
     }
-    unread::permit(&planned.desired, live, change, facts)?;
     let mut warning = refusal::permit(&planned.desired, change, facts)?;
     let is_as_planned = match (&planned.live, live) {
         (Some(old), Some(new)) if old.api_version() != new.api_version() => {
@@ -66,22 +65,26 @@ pub fn remedy(planned: &Apply, verdict: Verdict, facts: &Facts) -> Result<Remedy
 
 /// Why a candidate stays after all, now that it has changed to `latest`.
 pub fn deletion(latest: &Candidate, is_status_only: bool, facts: &Facts) -> Option<Reason> {
-    if latest.basis == Basis::Hook {
-        return hooks::objection(&latest.object, facts);
+    let (Candidate { id, object, basis, .. }, rules) = (latest, &facts.rules);
+    if object.is_terminating() {
+        return None;
     }
-    match guards::judge(latest, facts) {
-        _ if latest.object.is_terminating() || (latest.basis == Basis::Replacement && is_status_only) => None,
-        guards::Verdict::Stays(reason) => Some(reason),
-        guards::Verdict::Goes if facts.is_approved() && !is_status_only => {
-            Some(Reason::unasked("it has changed since the plan was made"))
-        }
-        guards::Verdict::Goes if facts.policy().filter.matches(&latest.object) => None,
-        _ => Some(Reason::unasked("it changed during the run, and is no longer this run's to delete")),
+    let changed = |text: &str| Some(Reason::new(Code::Changed, text));
+    let is_unforeseen = data::is_data(object) && !rules.consent.covers(id);
+    let reason =
+        rules.keeps(object, *basis).or_else(|| rules.not_restorable(object)).or_else(|| facts.objection(latest));
+    let reason = reason.or_else(|| is_unforeseen.then(|| rules.without_consent(*basis, "it holds data", [id])));
+    match ownership(object, *basis, rules) {
+        _ if reason.is_some() || !basis.is_for_good() => reason,
+        Ownership::Unproven(reason) => Some(reason),
+        Ownership::Ours if facts.is_approved() && !is_status_only => changed("it has changed since the plan was made"),
+        Ownership::Ours if facts.policy().filter.matches(object) => None,
+        _ => changed("it changed during the run, and is no longer this run's to delete"),
     }
 }
 
 /// Whether a deletion may do without its resourceVersion. The next run cannot stop such a request of a paused one, so
 /// it is never sent for data, or for what is made to hold data.
 pub fn may_ignore_status(id: &Id) -> bool {
-    !id.is_namespace() && !id.is_crd() && !kinds::can_hold_data(&id.group, &id.kind)
+    !id.is_namespace() && !id.is_crd() && !data::is_data_kind(&id.group, &id.kind)
 }

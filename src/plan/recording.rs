@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Action, Apply, Plan, Purpose, Role, change};
 use crate::history::{Adoptions, Content, History, Summary, members_digest};
-use crate::object::{Id, Object, Packed, entries, record, secret};
+use crate::object::{Id, Object, Packed, data, entries, record, secret};
 use crate::schema::Schemas;
 
 impl Plan {
@@ -28,7 +28,7 @@ impl Plan {
             && matches!(self.facts.purpose(), Purpose::Rollback(it) if it.from != it.to)
     }
 
-    /// Adding or dropping an object that another tag owns writes nothing, but that tag's guards go by our revision.
+    /// Adding or dropping an object that another tag owns writes nothing, but that tag's pruning goes by our revision.
     fn has_other_members(&self, history: &History) -> bool {
         let latest =
             history.revisions.last().filter(|it| it.is_complete() && !self.is_partial && !self.facts.is_approved());
@@ -36,7 +36,9 @@ impl Plan {
         let wanted = || self.facts.request.input.objects.iter().map(|desired| &desired.id);
         let spared = self.spared.iter().map(|spared| &spared.candidate.id);
         let spared = spared.filter(|id| self.facts.siblings().declaring(id).next().is_none());
-        members_digest(wanted()) != *members && members_digest(wanted().chain(spared)) != *members
+        // The signs of a mistake are counted against the revision, so a run that waives them has to replace it.
+        let is_waived = self.facts.purpose().deploy_options().allow_data_loss;
+        members_digest(wanted()) != *members && (is_waived || members_digest(wanted().chain(spared)) != *members)
     }
 
     /// A rollback that has nothing to write, since it leaves Jobs and CRDs alone, is still a step: the next goes further.
@@ -152,7 +154,8 @@ impl Plan {
         // Nothing proves that a release has created what could not be read.
         adopted.extend(self.facts.unread.keys());
         // Data that outlives the release that dropped it is not the work of a later one that has it again.
-        adopted.extend(self.spared.iter().map(|it| &it.candidate).filter(|it| it.object.is_data()).map(|it| &it.id));
+        adopted
+            .extend(self.spared.iter().map(|it| &it.candidate).filter(|it| data::is_data(&it.object)).map(|it| &it.id));
         adopted.into_iter().cloned().collect()
     }
 }

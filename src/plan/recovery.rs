@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::delete::Consent;
 use super::{Action, Apply, Input, Plan, Policy, Purpose, Request, Role, TakeOver, change};
 use crate::history::{History, Revision, Status, back_to_complete};
 use crate::object::{Id, Manifest, Object, Origin, entries, marks, secret};
@@ -24,7 +25,8 @@ pub fn last_good(history: &History, has_deleted: bool) -> Result<Vec<&Revision>,
 impl Plan {
     /// The policy of the rollback. Nobody has looked at its plan, so it destroys no data, whatever the update could.
     pub fn recovery_policy(&self) -> Policy {
-        Policy { keep_data: true, allow_cascade: false, max_deletions: None, wait: true, ..self.facts.policy().clone() }
+        let consent = Consent::default();
+        Policy { consent, allow_cascade: false, max_deletions: None, wait: true, ..self.facts.policy().clone() }
     }
 
     /// The requests that hand back, as they were, those of the objects that this plan takes from other tags which it has

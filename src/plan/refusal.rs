@@ -58,7 +58,6 @@ impl Draft {
         // The limits were checked against the plan that was approved.
         if !self.facts.is_approved() {
             self.check_limits();
-            self.refusals.extend(self.slip());
         }
     }
 
@@ -75,12 +74,15 @@ impl Draft {
                 self.warnings.push(Problem::new("the input holds no objects"));
             } else {
                 let problem = Problem::new(format!("the input is empty, so the run would delete {deletions}"));
-                self.refusals.push(problem.hint("check the paths, or pass --allow-empty if that is intended"));
+                self.refusals.push(
+                    problem.hint("check the paths, or pass --allow-empty if that is intended").code("empty-input"),
+                );
             }
         }
         if let Some(allowed) = policy.max_deletions.map(|limit| limit.allowed(self.owned)).filter(|it| count > *it) {
             let what = format!("the run would delete {count} of {} objects, and the limit is {allowed}", self.owned);
-            self.refusals.push(Problem::new(what).detail(deletions).hint("raise --max-deletions if that is intended"));
+            let problem = Problem::new(what).detail(deletions).code("too-many-deletions");
+            self.refusals.push(problem.hint("raise --max-deletions if that is intended"));
         }
     }
 }

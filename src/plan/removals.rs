@@ -1,227 +1,167 @@
-//! The second half of planning: takes in the candidates, and passes them and the replacements through the guards.
+//! Puts a plan's deletions and replacements to the laws of [`super::delete`], and takes in what follows.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::guards::{self, Dependents, Fates, Surroundings, User};
+use super::delete::{Case, Code, Fates, LeftClaim, Look, Note, Read, Ruling, Sight, Wanted};
 use super::steps::Wave;
-use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, Reading, SideEffects, Until, Wait};
-use super::{claims, consequences, replace};
-use crate::api::Error;
-use crate::history::{History, Revision, Status, back_to_complete};
-use crate::object::{Id, Object, Packed, Resource, group_of, hook, kinds, marks};
+use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, SideEffects, Spared, Until, Wait, replace};
+use crate::history::{History, Revision};
+use crate::object::{Id, Object, kinds, marks, pod};
 use crate::problem::{Problem, some_of};
-
-/// The claims of some namespaces, and the pods and workloads there that use any.
-#[derive(Default)]
-pub struct ClaimsInUse {
-    pub claims: Vec<Object>,
-    pub users: Vec<User>,
-    /// The namespaces whose claims may not be listed.
-    pub forbidden: BTreeSet<String>,
-}
 
 /// An earlier release's objects, or why they cannot be read.
 pub type Loaded<'a> = (&'a Revision, Result<Vec<Object>, Problem>);
 
-/// What the selector of `clean` matches of one kind.
-pub type Swept<'a> = (&'a Arc<Resource>, Result<Vec<Object>, Error>);
-
 impl Draft {
-    /// Where the search could not look, `delete` goes by this revision.
-    pub fn stands_in_for_search<'a>(&self, found: &Found, history: Option<&'a History>) -> Option<&'a Revision> {
-        let is_needed = matches!(self.facts.purpose(), Purpose::Delete { .. }) && !found.gaps.is_empty();
-        history.filter(|_| is_needed)?.revisions.last()
+    pub(super) fn wanted(&self) -> &Wanted {
+        self.facts.graph_of_input(self.applies())
     }
 
-    /// The candidates that have to be read by name.
-    pub fn names(&mut self, found: &Found, stand_in: Option<Loaded>) -> Vec<(Id, Basis)> {
-        let mut named = self.facts.request.named();
-        named.extend(self.dropped_from_helm().map(|id| (id.clone(), Basis::Previous)));
-        match stand_in.map(|(_, objects)| objects) {
-            Some(Ok(objects)) => {
-                let seen: HashSet<Id> = found.objects.iter().map(|(_, object)| object.id()).collect();
-                let is_unsearched = |id: &Id| self.facts.catalog.preferred(id).is_some_and(|it| found.has_gap(it));
-                let missed = objects.iter().map(Object::id).filter(|id| !seen.contains(id) && is_unsearched(id));
-                named.extend(missed.map(|id| (id, Basis::Tag)));
-            }
-            Some(Err(problem)) => self.warnings.push(problem),
-            None => {}
-        }
-        self.warnings.extend(found.warning());
-        named
+    /// The plan's question to the laws.
+    pub fn case(&self) -> Case<'_> {
+        Case { outwaits_old_pods: true, ..self.facts.case(self.applies(), Look::First) }
     }
 
-    pub fn named_candidates(&mut self, named: Vec<(Id, Basis)>, mut reading: Reading) -> Vec<Candidate> {
-        let mut candidates = Vec::new();
-        for (id, basis) in named {
-            let resource = self.facts.catalog.preferred(&id);
-            let is_down = resource.is_none() && self.facts.catalog.dead.iter().any(|it| group_of(it) == id.group);
-            if reading.forbidden.contains(&id) || reading.failed.contains_key(&id) || is_down {
-                self.failures.push(Problem::new(format!("{id} cannot be read, so it is not deleted")));
-            } else if resource.is_none() && basis == Basis::Named {
-                let what = format!("{id}: the server does not serve its kind in the group {:?}", id.group);
-                self.warnings.push(Problem::new(what));
-            }
-            candidates.extend(resource.zip(reading.live.remove(&id)).map(|(it, live)| Candidate::new(it, live, basis)));
-        }
-        candidates
-    }
-
-    /// Applies the guards that need only the object. `swept` is what `clean` listed.
-    pub fn screen(&mut self, named: Vec<Candidate>, swept: Vec<Swept>, found: Found) {
-        // An object that is both named and tagged is judged as named, which needs no proof from a record.
-        let mut candidates = named;
-        for (resource, listed) in swept {
-            match listed {
-                Ok(listed) => {
-                    candidates.extend(listed.into_iter().map(|it| Candidate::new(resource, it, Basis::Selector)))
-                }
-                Err(error) => self.failures.push(error.during(format!("cannot list {}", resource.full_name()))),
-            }
-        }
-        let tagged =
-            found.objects.into_iter().map(|(resource, it)| Candidate::new(&resource, for_guards(it), Basis::Tag));
-        candidates.extend(tagged);
-        self.facts.rules = guards::Rules::new(&self.facts.request, self.applies(), &candidates);
-        let is_ours = |tag: Option<&str>| tag.is_some_and(|tag| self.facts.rules.tags.contains(tag));
-        let is_tagged = |object: &Object| is_ours(marks::tag(object));
-        let by_name = matches!(self.facts.purpose(), Purpose::Deploy { previous, .. } if !previous.is_empty())
-            || self.facts.takes_over_from_helm();
-        let live =
-            self.applies().filter(|apply| apply.live.as_ref().is_some_and(|live| by_name || is_ours(live.tag())));
-        let mut ours: HashSet<Id> = live.map(|apply| apply.desired.id.clone()).collect();
-        let found = candidates.iter().filter(|it| is_tagged(&it.object) && it.object.controller().is_none());
-        ours.extend(found.filter(|it| !self.facts.policy().filter.matches(&it.object)).map(|it| it.id.clone()));
-        let leftovers = candidates.iter().filter(|it| hook::runs_to_an_end(&it.id) && hook::is_hook(&it.object));
-        self.hook_leftovers = leftovers.filter(|it| is_tagged(&it.object)).map(|it| it.id.clone()).collect();
-        self.going = self.fates.screen(candidates, &self.facts);
-        self.tag_size = ours.len() + self.deletions().count() + self.fates.spared.len();
-        let applied = self.applies().filter(|apply| apply.live.is_some()).count();
-        self.owned = applied + self.going.len() + self.fates.spared.len();
-        // A run creates Namespaces before it takes a lock, so they are no sign of an earlier release.
-        if self.tag_size == ours.len() && ours.iter().all(Id::is_namespace) {
-            (self.tag_size, self.owned) = (0, self.owned - ours.len().min(self.owned));
-        }
-    }
-
-    /// Where `delete` has to look for the claims of its workloads, while those are still there.
-    pub fn namespaces_with_workloads(&self) -> BTreeSet<String> {
-        let is_due = matches!(self.facts.purpose(), Purpose::Delete { .. }) && !self.facts.is_approved();
-        let runs_pods =
-            |id: &&Id| !id.namespace.is_empty() && (kinds::is_workload(id) || !kinds::is_built_in(&id.group));
-        let owners = self.going.iter().map(|candidate| &candidate.id).filter(runs_pods);
-        owners.filter(|_| is_due).map(|id| id.namespace.clone()).collect()
-    }
-
-    /// Under `--delete-pvcs` the workloads' claims become candidates. Otherwise they are returned.
-    pub fn add_claims(&mut self, ClaimsInUse { claims, users, forbidden }: ClaimsInUse) -> Vec<Candidate> {
-        let resource = Arc::new(kinds::claims());
-        let is_open =
-            |claim: &Object| self.fates.spared.iter().all(|spared| spared.candidate.object.uid() != claim.uid());
-        let claims = claims::of_deleted_workloads(claims, &users, &self.fates).into_iter().filter(is_open);
-        let claims = claims.map(|claim| Candidate::new(&resource, claim, Basis::Claim)).collect();
-        if !self.facts.purpose().delete_options().is_some_and(|options| options.delete_claims) {
-            return claims;
-        }
-        if !forbidden.is_empty() {
-            let what = format!("--delete-pvcs needs to list the claims in {}", some_of(forbidden));
-            self.refusals.push(Problem::new(what));
-        }
-        self.going.extend(self.fates.screen(claims, &self.facts));
-        Vec::new()
-    }
-
-    /// What the survey needs in order to look around the candidates.
     pub fn going(&self) -> (&[Candidate], &Fates) {
         (&self.going, &self.fates)
     }
 
-    /// Applies the guards that look at other objects.
-    pub fn guard(&mut self, around: &Surroundings) {
-        self.going = self.fates.guard(std::mem::take(&mut self.going), &self.facts, around);
+    /// Has `rule` spare what it objects to among the deletions.
+    fn sift(&mut self, rule: impl FnOnce(Case, Vec<Candidate>, &mut Fates) -> Vec<Candidate>) {
+        if !self.going.is_empty() {
+            let (going, mut fates) = (std::mem::take(&mut self.going), std::mem::take(&mut self.fates));
+            (self.going, self.fates) = (rule(self.case(), going, &mut fates), fates);
+        }
     }
 
-    /// The releases that a rollback of this one would go back to, if a Secret that they may need is about to go.
-    pub fn predecessors<'a>(&self, history: Option<&'a History>) -> Option<Vec<&'a Revision>> {
-        let deletes_secret = self.going.iter().any(|it| it.id.is_secret()) && !self.facts.rules.wanted.is_empty();
-        let history = history.filter(|history| deletes_secret && history.forbidden.is_none())?;
-        let mut revisions: Vec<&Revision> = back_to_complete(&history.revisions).collect();
-        // A run with nothing else to write is no new release, so the one before the latest is still its predecessor.
-        let only_tidies = self.going.iter().all(|it| it.id.is_secret() || it.id.is_namespace());
-        if only_tidies && self.changes().next().is_none() && !history.is_unsettled() {
-            revisions.extend(back_to_complete(&history.revisions[..history.revisions.len() - revisions.len()]));
-        }
-        revisions.retain(|revision| revision.status == Status::Succeeded && !revision.summary.secret_values);
-        Some(revisions)
+    /// Spares what needs no read to be spared.
+    pub fn screen(&mut self, sight: &mut Sight) {
+        self.fates.expect(&self.replacements());
+        let spared = self.fates.spared.iter().map(|it| &it.candidate).filter(|_| !self.going.is_empty());
+        let ahead = self.facts.siblings().ahead.deletions.iter().filter(|_| !self.going.is_empty());
+        sight.know(self.going.iter().chain(spared).chain(ahead));
+        self.sift(|case, going, fates| case.screen(going, fates, sight));
     }
 
-    /// Spares the Secrets that a rollback to one of `predecessors` would need.
-    pub fn guard_rollback(&mut self, predecessors: Vec<Loaded>, history: Option<&History>, around: &Surroundings) {
-        let mut needs = guards::RollbackNeeds::default();
-        let live = || self.applies().filter_map(|apply| apply.live.as_ref());
-        let candidates = self.going.iter().chain(self.fates.spared.iter().map(|it| &it.candidate));
-        let tags = || live().filter_map(Packed::tag).chain(candidates.filter_map(|it| marks::tag(&it.object)));
-        let has_objects = tags().any(|tag| self.facts.rules.tags.contains(tag));
-        if has_objects && history.is_some_and(|history| history.revisions.is_empty()) {
-            // A tag that has objects and no history gets a baseline, which holds the live workloads.
-            needs.add(live().map(|live| &**live), &self.facts.rules);
-        }
-        for (revision, objects) in predecessors {
-            match objects {
-                Ok(objects) => needs.add(&objects, &self.facts.rules),
-                Err(problem) => {
-                    needs.unreadable = Some(revision.number);
-                    self.warnings.push(problem);
-                }
-            }
-        }
-        self.facts.rules.for_rollback = needs;
-        self.guard(around);
+    /// Applies the laws as if every rollout were done.
+    pub fn judge(&mut self, sight: &Sight) {
+        self.sift(|case, going, fates| case.judge(going, fates, sight));
     }
 
-    /// Notes the data that each deletion destroys. What an old pod names is then waited for, or else spared.
-    pub fn guard_old_pods(&mut self, around: &Surroundings) {
-        let dependents = Dependents::new(around, &self.facts.rules.dependents);
-        let effects = self
-            .deletions()
-            .map(|it| (it.id.clone(), SideEffects { data: dependents.data(&it.object), ..SideEffects::default() }));
-        self.side_effects = effects.filter(|(_, effects)| !effects.data.is_empty()).collect();
-        // An ephemeral volume is not among the dependents until it is marked, which may yet happen.
-        let of_pods = guards::claims_of_pods(&Vec::from_iter(self.deletions()), &dependents, around);
-        let owners = self.deletions().filter(|it| {
-            dependents.usable(&it.object).iter().any(|it| it.id().is_claim())
-                || of_pods.iter().any(|claim| guards::may_go_with(claim, &it.object))
+    fn asks_for_all_claims(&self) -> bool {
+        self.facts.purpose().delete_options().is_some_and(|options| options.delete_claims)
+    }
+
+    fn asks_for_claims(&self) -> bool {
+        !self.facts.is_approved()
+            && !self.facts.policy().skip_gc
+            && self.facts.request.sweep().is_none()
+            && (self.asks_for_all_claims() || !self.facts.rules.consent.targets.is_empty())
+    }
+
+    /// The claims that matter although no deletion leads to them: those that a changed workload stops using, and
+    /// those that earlier runs have left, if the command asks for any.
+    pub fn claims_to_read(&self, history: Option<&History>) -> BTreeSet<Read> {
+        let changed = self.changes().filter(|it| kinds::is_workload(&it.desired.id));
+        let unmounted = changed.filter_map(|it| Some((it.live.as_ref()?, &it.change.body))).flat_map(|(live, body)| {
+            let (before, after) = (pod::references(&live.open()), pod::references(&body.open()));
+            before.into_iter().filter(move |it| it.id.is_claim() && !after.contains(it)).map(|it| Read::Get(it.id))
         });
-        self.facts.rules.claim_owners = owners.map(|it| it.id.clone()).collect();
-        self.facts.rules.ephemeral.clone_from(&around.ephemeral);
-        if self.facts.policy().wait {
-            let pods = guards::leaving_pods(&self.going, &self.fates, &self.facts, around).into_iter();
-            self.leaving =
-                pods.map(|pod| Wait { id: pod.id(), until: Until::Replaced(pod.uid().to_owned()) }).collect();
-        } else {
-            let before = self.fates.spared.len();
-            self.facts.rules.expects_rollouts = false;
-            self.guard(around);
-            self.postponed = self.fates.spared[before..].iter().map(|it| it.candidate.id.clone()).collect();
+        let mut namespaces = BTreeSet::new();
+        if self.asks_for_claims() && self.facts.request.searches() {
+            let spared = self.fates.spared.iter().map(|it| it.candidate.id.namespace.clone());
+            let held = self.fates.spared.iter().map(|it| &it.candidate.id).filter(|id| id.is_namespace());
+            namespaces.extend(spared.chain(held.map(|id| id.name.clone())).chain(self.facts.rules.home.clone()));
+            namespaces.extend(history.map(History::namespaces).unwrap_or_default());
+        }
+        let list = |namespace| Read::List { namespace, kind: Arc::new(kinds::claims()) };
+        unmounted.chain(namespaces.into_iter().filter(|it| !it.is_empty()).map(list)).collect()
+    }
+
+    /// Makes candidates of the claims that workloads leave behind, if the command asks for any. Returns whether it does.
+    pub fn add_claims(&mut self, sight: &Sight) -> bool {
+        if !self.asks_for_claims() {
+            return false;
+        }
+        let (resource, consent) = (Arc::new(kinds::claims()), &self.facts.rules.consent);
+        let is_asked_for =
+            |it: &LeftClaim| self.asks_for_all_claims() || (it.is_made && consent.names(&it.object.id()));
+        let claims = self.case().left_claims(&self.fates, sight).into_iter().filter(is_asked_for);
+        self.admit(claims.map(|it| Candidate::new(&resource, it.object, Basis::Claim)).collect(), &Found::default());
+        true
+    }
+
+    /// Spares what an old pod uses, unless the run waits for that pod, and takes in what the deletions entail.
+    pub fn settle_deletions(&mut self, sight: &Sight, history: Option<&History>) {
+        let waits = self.facts.policy().wait;
+        self.sift(|case, going, fates| Case { outwaits_old_pods: waits, ..case }.judge(going, fates, sight));
+        self.warn_of_deletions(sight, history);
+        self.refuse_wrong_namespace(history);
+        if !self.going.is_empty() || !sight.answers.is_empty() {
+            let Ruling { losses, old_pods, notes, gone } = self.case().ruling(&self.going, &self.fates, sight);
+            let effects = losses.into_iter().filter(|(_, loss)| !loss.data.is_empty() || !loss.claims.is_empty());
+            let effects =
+                effects.map(|(id, it)| (id, SideEffects { data: it.data, dependents: it.claims, restored: None }));
+            self.side_effects.extend(effects);
+            self.leaving = old_pods.into_iter().map(|(id, uid)| Wait { id, until: Until::Replaced(uid) }).collect();
+            (self.notes, self.gone) = (notes, gone);
+        }
+        // The history goes, so only these notes can tell the next update that it is an install.
+        if let Some(tag) = self.facts.policy().tag.as_deref().filter(|_| self.facts.request.uninstalls()) {
+            let stays = |it: &&Spared| it.reason.kept_on_request && it.reason.code != Code::Moved;
+            let left = self.fates.spared.iter().filter(stays).map(|it| &it.candidate);
+            let left = left.filter(|it| marks::tag(&it.object) == Some(tag));
+            let left = left.filter(|it| it.object.annotation(marks::LEFT_BY) != Some(tag));
+            self.notes.extend(left.map(|it| Note::left_by(&it.id, tag)));
         }
     }
 
-    /// Warns of what the deletions do and do not do. `left_claims` are those of [`Self::add_claims`].
-    pub fn note_consequences(&mut self, left_claims: Vec<Candidate>, around: &Surroundings, history: Option<&History>) {
-        self.warnings.extend(consequences::of_removals(left_claims, &self.fates, around));
-        self.failures.extend(around.failures.iter().cloned());
-        self.warnings.extend(consequences::of_blind_spots(self, around));
+    fn warn_of_deletions(&mut self, sight: &Sight, history: Option<&History>) {
         let is_release = self.facts.purpose().is_release();
+        if self.facts.purpose().delete_options().is_some() && !self.asks_for_all_claims() && !self.going.is_empty() {
+            let left = self.case().left_claims(&self.fates, sight).into_iter().map(|it| it.object.id());
+            let left = some_of(left.filter(|id| !self.deletes_namespace(&id.namespace)));
+            let problem = Problem::new(format!("these claims of the deleted workloads stay: {left}"));
+            let problem = problem.hint("--delete-pvcs deletes them along with their workloads").code("claims-stay");
+            self.warnings.extend((!left.is_empty()).then_some(problem));
+        }
         let terminating = some_of(self.going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));
         if !terminating.is_empty() && !is_release {
-            let problem = Problem::new(format!("still being deleted: {terminating}"));
+            let problem = Problem::new(format!("still being deleted: {terminating}")).code("still-terminating");
             self.warnings.push(problem.hint("--wait waits for them, and says what holds them"));
         }
         let home = history.filter(|history| is_release && !history.revisions.is_empty()).map(|it| &it.home.namespace);
-        if let Some(home) = home.filter(|home| self.fates.deletes_namespace(home)) {
+        if let Some(home) = home.filter(|home| self.deletes_namespace(home)) {
             let what = format!("Namespace {home} holds the tag's lock and history, so no rollback will be possible");
-            self.warnings.push(Problem::new(what).hint(format!("--keep-namespace {home} spares it")));
+            let problem = Problem::new(what).code("history-goes");
+            self.warnings.push(problem.hint(format!("--keep-namespace {home} spares it")));
+        }
+    }
+
+    fn deletes_namespace(&self, name: &str) -> bool {
+        self.going.iter().any(|it| it.id.is_namespace() && it.id.name == name)
+    }
+
+    /// `-n` does not bound the deletion of a tag, and a user may take it for a bound.
+    fn refuse_wrong_namespace(&mut self, history: Option<&History>) {
+        let Purpose::Delete { options, named: None } = self.facts.purpose() else { return };
+        let home = &self.facts.request.input.default_namespace;
+        let is_there = |id: &&Id| id.namespace == *home || **id == Id::of_namespace(home);
+        let elsewhere = some_of(self.deletions().map(|it| &it.id).filter(|id| !is_there(id)));
+        if !options.names_namespace || elsewhere.is_empty() || self.facts.is_approved() {
+            return;
+        }
+        let mut owned = self.going.iter().chain(self.fates.spared.iter().map(|it| &it.candidate)).map(|it| &it.id);
+        let has_history_there = history.is_some_and(|it| it.home.namespace == *home && !it.revisions.is_empty());
+        if has_history_there || owned.any(|id| is_there(&id)) {
+            let what = format!("-n {home} does not limit the deletion of a tag, which also takes {elsewhere}");
+            let hint = "to delete a part of the tag, name its files, or use -t or -l";
+            self.warnings.push(Problem::new(what).hint(hint).code("deletes-beyond-namespace"));
+        } else {
+            let what = format!("the tag has nothing in the namespace {home}, and deleting it would take {elsewhere}");
+            let hint = "check the tag and the context. To delete the tag wherever it is, leave out -n";
+            self.refusals.push(Problem::new(what).hint(hint).code("wrong-namespace"));
         }
     }
 
@@ -235,35 +175,36 @@ impl Draft {
             .collect()
     }
 
-    /// Rejects each replacement that a guard objects to, and notes what the others take with them.
-    pub fn guard_replacements(&mut self, replacements: Vec<Candidate>, around: &Surroundings) {
-        let mut fates = Fates::new(&replacements, self.fates.spared.clone());
-        let passed = fates.guard(replacements, &self.facts, around);
-        for spared in &fates.spared[self.fates.spared.len()..] {
-            let mut applies = self.waves.iter_mut().flat_map(|wave| &mut wave.applies);
-            if let Some(apply) = applies.find(|apply| apply.desired.id == spared.candidate.id) {
-                apply.check = Check::Rejected;
-                self.refusals.push(replace::refusal(&apply.desired, &spared.reason));
+    /// Rejects each replacement that a law objects to, and notes what the others take with them.
+    pub fn judge_replacements(&mut self, replacements: Vec<Candidate>, mut fates: Fates, sight: &Sight) {
+        let case = self.case();
+        let passed = case.judge(replacements, &mut fates, sight);
+        let mut losses = case.ruling(&passed, &fates, sight).losses;
+        let mut refused = fates.spared.split_off(self.fates.spared.len());
+        for candidate in passed {
+            let (id, loss) = (&candidate.id, losses.remove(&candidate.id).unwrap_or_default());
+            let mut taken: BTreeSet<Id> =
+                loss.dependents.into_iter().chain(loss.claims).chain(loss.data.clone()).collect();
+            taken.remove(id);
+            let endpoints = kinds::endpoints_of(id).and_then(|endpoints| taken.take(&endpoints));
+            let restored = endpoints.filter(|_| replace::restores_endpoints(&candidate.object, &self.facts));
+            let objection = restored.as_ref().and_then(|it| replace::risk_to(it, &candidate.object, &self.facts));
+            if let Some(reason) = objection.or_else(|| self.facts.objection(&candidate)) {
+                refused.push(Spared { candidate, reason });
+                continue;
             }
+            restored.iter().for_each(|endpoints| apply_first(&mut self.waves, endpoints, id));
+            let effects = SideEffects { dependents: taken.into_iter().collect(), restored, data: loss.data };
+            self.side_effects.insert(candidate.id, effects);
         }
-        let dependents = Dependents::new(around, []);
-        for Candidate { id, object, .. } in passed {
-            let mut taken: BTreeSet<Id> = dependents.direct(&object).into_iter().map(Object::id).collect();
-            let endpoints = kinds::endpoints_of(&id).and_then(|endpoints| taken.take(&endpoints));
-            let restored = endpoints.filter(|_| replace::restores_endpoints(&object, &self.facts));
-            taken.extend(dependents.all(&object).into_iter().map(Object::id).filter(Id::is_claim));
-            if let Some(endpoints) = &restored {
-                apply_first(&mut self.waves, endpoints, &id);
+        for Spared { candidate, reason } in refused {
+            let mut applies = self.waves.iter_mut().flat_map(|wave| &mut wave.applies);
+            if let Some(apply) = applies.find(|apply| apply.desired.id == candidate.id) {
+                apply.check = Check::Rejected;
+                self.refusals.push(replace::refusal(&apply.desired, &reason));
             }
-            self.warnings.extend(consequences::of_claims_going_along(taken.iter().filter(|id| id.is_claim())));
-            let data = dependents.data(&object);
-            self.side_effects.insert(id, SideEffects { dependents: taken.into_iter().collect(), restored, data });
         }
     }
-}
-
-fn for_guards(object: Object) -> Object {
-    if kinds::can_hold_data(object.group(), object.kind()) { object } else { object.into_metadata() }
 }
 
 /// Moves the change to `endpoints` ahead of the replacement of `service`, which puts back what it finds.

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::guards::Reason;
+use super::delete::{Code, Reason};
 use super::{Desired, Facts};
-use crate::object::{Object, entries, hook, items, kinds, marks, text};
+use crate::object::{Id, Object, entries, hook, items, kinds, marks, text};
 use crate::problem::Problem;
 use crate::schema::Schemas;
 
@@ -61,16 +61,24 @@ pub fn objection(desired: &Desired, live: &Object, cause: Cause) -> Option<Probl
     Some(desired.problem(cause.describe()).hint(hint))
 }
 
-/// The refusal of a replacement that a deletion guard objects to.
+/// The refusal of a replacement that a law of deleting objects to.
 pub fn refusal(desired: &Desired, reason: &Reason) -> Problem {
     let problem = desired.problem(format!("it cannot be replaced, since {}", reason.text));
-    problem.hint("undo the change, or see to that first. Kubernetes leaves a dependent alone once its owner reference is removed")
+    let hint = "undo the change, or see to that first. Kubernetes leaves a dependent alone once its owner reference is removed";
+    reason.explain(problem.hint(hint))
+}
+
+/// A run that ends while a finalizer holds the Service cannot put its `endpoints` back, and the next does not know them.
+pub fn risk_to(endpoints: &Id, service: &Object, facts: &Facts) -> Option<Reason> {
+    let is_slow = !items(&service["metadata"]["finalizers"]).is_empty();
+    let text = format!("it has a finalizer, so {endpoints} could be lost unless it is in the input");
+    (is_slow && !facts.wanted.contains_key(endpoints)).then(|| Reason::new(Code::Protected, text))
 }
 
 /// Whether the run puts back the Endpoints of a replaced Service. With a selector, a controller makes new ones.
 pub fn restores_endpoints(service: &Object, facts: &Facts) -> bool {
     let has_selector = entries(&service["spec"]["selector"]).next().is_some();
-    kinds::endpoints_of(&service.id()).is_some_and(|id| !has_selector || facts.rules.wanted.contains_key(&id))
+    kinds::endpoints_of(&service.id()).is_some_and(|id| !has_selector || facts.wanted.contains_key(&id))
 }
 
 /// The cluster IPs and node ports that a Service holds, or pins in its config.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, disown, scale_down};
+use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, scale_down};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
 use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, marks, references, secret};
@@ -82,7 +82,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     let untouched: HashSet<Id> = earlier.whole_secrets().filter(|it| is_foreign(it)).map(Object::id).collect();
     // A revision can still have a disowned object, as when a plan from before the `disown` recorded it.
     let is_disowned = |object: &Object| match live.live.get(&object.id()) {
-        Some(live) => tag.as_deref().is_some_and(|tag| disown::is_disowned(live, tag)),
+        Some(live) => tag.as_deref().is_some_and(|tag| marks::is_disowned(live, tag)),
         None => earlier.releases.iter().any(|(_, content)| content.in_doubt.contains(&object.id())),
     };
     let (mut manifests, roles): (Vec<_>, Vec<_>) = earlier

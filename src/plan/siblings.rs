@@ -6,8 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use super::claims::has_made;
-use super::guards::Reason;
+use super::delete::{Neighbours, has_made};
 use super::{Action, Candidate, Desired, Input, Plan, Role};
 use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, references};
 use crate::problem::Problem;
@@ -132,49 +131,8 @@ impl Siblings {
         declarations.map(|(at, _)| &self.roster.releases[*at]).filter(|release| release.tag != self.own_tag)
     }
 
-    /// Whether `owner` is a tag of the environment that no longer wants the object.
-    pub fn has_let_go(&self, owner: &str, id: &Id) -> bool {
-        let FormerTags { left, prefix, with_history, .. } = &self.roster.former;
-        match self.others().find(|release| release.tag == owner) {
-            Some(release) => release.input.is_some() && self.declaring(id).all(|it| it.tag != owner),
-            None if with_history.contains(owner) => left.contains(owner),
-            None => prefix.as_ref().is_some_and(|prefix| owner.starts_with(prefix)),
-        }
-    }
-
-    /// An object of another release that uses `object`, as a message calls it.
-    pub fn user(&self, id: &Id, object: &Object) -> Option<String> {
-        let Roster { releases, named, .. } = &*self.roster;
-        let names = |desired: &Desired| {
-            let config = desired.config.open();
-            references(&config).into_iter().map(|it| it.id).chain(config.implied_owner()).collect()
-        };
-        let users = named.get_or_init(|| index(releases, names)).get(id).into_iter().flatten();
-        let mut users = users.map(|(at, user)| (&releases[*at], user));
-        let maker = || {
-            let mut objects = self.others().flat_map(|release| release.objects().map(move |it| (release, it)));
-            objects.find(|(_, it)| it.id.is("apps", "StatefulSet") && has_made(&it.config, object))
-        };
-        let named = users.rfind(|(release, _)| release.tag != self.own_tag);
-        let (release, user) = named.or_else(|| id.is_claim().then(maker)?)?;
-        Some(format!("{} of release {}", user.id, release.name))
-    }
-
-    /// Why another release keeps the candidate. `holds` says whether deleting it would take an object along.
-    pub fn objection(&self, Candidate { id, object, .. }: &Candidate, holds: impl Fn(&Id) -> bool) -> Option<Reason> {
-        if let Some(release) = self.declaring(id).next() {
-            return Some(Reason::asked(format!("release {} has it now, and takes it over", release.name)));
-        }
-        for release in self.others() {
-            let mut objects = release.objects().filter(|_| id.is_namespace() || id.is_crd());
-            if let Some(inside) = objects.find(|desired| holds(&desired.id)) {
-                return Some(Reason::asked(format!("holds {}, which release {} has", inside.id, release.name)));
-            }
-        }
-        if let Some(unknown) = self.others().find(|release| release.input.is_none()) {
-            return Some(Reason::unasked(format!("release {} cannot be loaded, and may have it now", unknown.name)));
-        }
-        Some(Reason::unasked(format!("{} still names it", self.user(id, object)?)))
+    pub fn unloaded(&self) -> Option<&Sibling> {
+        self.others().find(|release| release.input.is_none())
     }
 
     /// A delete hook cleans up after a release that is gone. `stored` has such hooks, and the release's other objects.
@@ -184,7 +142,7 @@ impl Siblings {
         let objects = || stored.objects.iter().filter(|it| !it.id.is_namespace() && !hook::is_hook(&it.config));
         let heir = |desired: &Arc<Desired>| self.declaring(&desired.id).next();
         let known = objects().find_map(|it| Some(format!("release {} has {} now", heir(it)?.name, it.id)));
-        let unknown = self.others().find(|release| release.input.is_none() && objects().next().is_some());
+        let unknown = self.unloaded().filter(|_| objects().next().is_some());
         let Some(why) = known.or(unknown.map(|release| format!("release {} cannot be loaded", release.name))) else {
             return Ok(None);
         };
@@ -205,6 +163,45 @@ impl Siblings {
             true => format!("release {name} brings its CRD, so add {name} to this release's needs"),
             false => format!("release {name} brings its CRD, so add --release {name}"),
         })
+    }
+}
+
+impl Neighbours for Siblings {
+    fn declarer(&self, id: &Id) -> Option<&str> {
+        self.declaring(id).next().map(|release| release.name.as_str())
+    }
+
+    fn find(&self, is_inside: &dyn Fn(&Id) -> bool) -> Option<(&Id, &str)> {
+        self.others().find_map(|release| Some((&release.objects().find(|it| is_inside(&it.id))?.id, &*release.name)))
+    }
+
+    fn has_let_go(&self, owner: &str, id: &Id) -> bool {
+        let FormerTags { left, prefix, with_history, .. } = &self.roster.former;
+        match self.others().find(|release| release.tag == owner) {
+            Some(release) => release.input.is_some() && self.declaring(id).all(|it| it.tag != owner),
+            None if with_history.contains(owner) => left.contains(owner),
+            None => prefix.as_ref().is_some_and(|prefix| owner.starts_with(prefix)),
+        }
+    }
+
+    fn user(&self, id: &Id, object: &Object) -> Option<String> {
+        let Roster { releases, named, .. } = &*self.roster;
+        self.others().next()?;
+        let names = |desired: &Desired| {
+            let config = desired.config.open();
+            references(&config).into_iter().map(|it| it.id).chain(config.implied_owner()).collect()
+        };
+        let (named, anywhere) =
+            (named.get_or_init(|| index(releases, names)), Id { namespace: String::new(), ..id.clone() });
+        let users = [id, &anywhere].into_iter().filter_map(|id| named.get(id)).flatten();
+        let mut users = users.map(|(at, user)| (&releases[*at], user));
+        let maker = || {
+            let mut objects = self.others().flat_map(|release| release.objects().map(move |it| (release, it)));
+            objects.find(|(_, it)| it.id.is("apps", "StatefulSet") && has_made(&it.config, object))
+        };
+        let named = users.rfind(|(release, _)| release.tag != self.own_tag);
+        let (release, user) = named.or_else(|| id.is_claim().then(maker)?)?;
+        Some(format!("{} of release {}", user.id, release.name))
     }
 }
 

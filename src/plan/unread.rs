@@ -1,13 +1,13 @@
 //! Objects of the input that cannot be read, as behind a dead conversion webhook or APIService.
 //!
 //! The same run may bring the repair, so the executor reads and merges such an object once its turn has come. The
-//! guards know nothing of what it names or owns, so the run deletes nothing.
+//! graph knows nothing of what it names or owns, so the run deletes nothing.
 
 use std::borrow::Cow;
 
-use super::change::{self, Change};
-use super::guards::Reason;
-use super::{Apply, Basis, Candidate, Check, Depth, Desired, Draft, Facts, Purpose, scale_down};
+use super::change;
+use super::delete::{Code, Reason};
+use super::{Apply, Basis, Candidate, Check, Depth, Desired, Draft, Facts, Purpose};
 use crate::object::{Object, marks};
 use crate::problem::Problem;
 
@@ -40,14 +40,14 @@ fn forbidden_read(desired: &Desired) -> Problem {
     desired.problem("this account may not read it").hint("grant get on its kind, to merge into it")
 }
 
-/// The guard. A replaced object comes back, so it only matters whether it could own what is unread.
+/// The fifth law for such objects. A replaced object comes back, so it only matters whether it could own what is unread.
 pub(super) fn check(candidate: &Candidate, facts: &Facts) -> Option<Reason> {
     let namespace = &candidate.id.namespace;
     let (id, _) = facts.unread.iter().find(|(id, _)| match candidate.basis {
         Basis::Replacement => namespace.is_empty() || *namespace == id.namespace,
         _ => true,
     })?;
-    Some(Reason::unasked(format!("{id} cannot be read, and may need it")))
+    Some(Reason::new(Code::Unread, format!("{id} cannot be read, and may need it")))
 }
 
 /// What is wanted of `live`. A rollback keeps an object's keep marks, and could not see those of an unread one.
@@ -60,13 +60,4 @@ pub fn desired<'a>(planned: &'a Apply, live: Option<&Object>, facts: &Facts) -> 
         }
     }
     desired
-}
-
-/// Refuses a change to a formerly unread object that the guards would have had to see.
-pub(super) fn permit(desired: &Desired, live: Option<&Object>, change: &Change, facts: &Facts) -> Result<(), Problem> {
-    if facts.unread.contains_key(&desired.id) && !scale_down::lost_claims(&desired.id, live, change).is_empty() {
-        let problem = desired.problem("scaling it down deletes PVCs, and it could not be read when the plan was made");
-        return Err(problem.hint("run this again"));
-    }
-    Ok(())
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use values::{Hooks, ImageErrorAction, ImageResolver, NamespaceName, Retained, Scan, Size, Span};
 
-use crate::object::text;
+use crate::object::{Target, text};
 use crate::plan::{DeletionLimit, TakeOver};
 
 /// The program itself, whose flags every command takes.
@@ -108,7 +108,7 @@ options! {
         /// Go on although the input is empty and everything would be deleted
         #[arg(help_heading = "Deleting")]
         allow_empty => DEPLOYING;
-        /// Go on although the update destroys data and looks like a mistake
+        /// Go on although the update looks like a mistake; data still needs --delete-data
         #[arg(help_heading = "Deleting")]
         allow_data_loss => DEPLOYING;
         /// Delete nothing
@@ -204,6 +204,9 @@ options! {
         jsonnet_memory: Size => READING;
     }
     lists {
+        /// Let the run destroy this data, such as PersistentVolumeClaim/db; each part may be a glob (repeatable)
+        #[arg(value_name = "KIND/NAME", help_heading = "Deleting")]
+        delete_data: Target => DELETING;
         /// Never delete this Namespace (repeatable)
         #[arg(value_name = "NAME", help_heading = "Deleting")]
         keep_namespace: String => DELETING;

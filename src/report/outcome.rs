@@ -104,7 +104,7 @@ fn entry_json(entry: &Entry) -> Value {
         change["hook"] = json!(moment);
     }
     if let Some(reason) = &entry.reason {
-        change["reason"] = json!(reason.text);
+        (change["reason"], change["code"]) = (json!(reason.text), json!(reason.code.name()));
     }
     change
 }

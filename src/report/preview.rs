@@ -22,6 +22,7 @@ use super::{Console, JSON_VERSION, Tally, hunks, identify, secrets, sign};
 use crate::merge::Difference;
 use crate::object::hook::Moment;
 use crate::object::{Id, Object, Packed};
+use crate::plan::delete::Code;
 use crate::plan::hooks::HookRun;
 use crate::plan::view::{self, Hunk};
 use crate::plan::{Action, Apply, Check, Plan, SideEffects, Step};
@@ -76,6 +77,8 @@ struct Item<'a> {
     /// Not masked, so nothing of it is printed.
     apply: Option<&'a Apply>,
     reason: Option<String>,
+    /// Why it is spared.
+    code: Option<Code>,
     unchecked: Option<String>,
     is_rejected: bool,
     side_effects: SideEffects,
@@ -103,7 +106,7 @@ impl<'a> Preview<'a> {
         let unchanged = plan.applies().count() - plan.changes().count() + hidden;
         for spared in &plan.spared {
             let item = Item::new(&spared.candidate.id, spared.candidate.object.api_version(), Action::Spare, plan);
-            items.push(Item { reason: Some(spared.reason.text.clone()), ..item });
+            items.push(Item { reason: Some(spared.reason.text.clone()), code: Some(spared.reason.code), ..item });
         }
         let counted = items.iter().filter(|item| item.moment != Some(Moment::SyncFail));
         let tally = Tally::of(counted.map(|item| item.action), unchanged);
@@ -155,8 +158,9 @@ fn summary(releases: &[Release]) -> String {
     let items = releases.iter().flat_map(|release| &release.preview.items);
     let unchecked = items.filter(|item| item.unchecked.is_some()).count();
     let unchecked = if unchecked > 0 { format!(" ({unchecked} unchecked)") } else { String::new() };
-    let lost: usize = releases.iter().map(|release| lost_data(&release.preview.items).len()).sum();
-    let lost = if lost > 0 { format!("; DESTROYS DATA in {}", counted(lost, "volume")) } else { String::new() };
+    let lost: Vec<&Id> = releases.iter().flat_map(|release| lost_data(&release.preview.items)).collect();
+    let count = counted(lost.len(), noun_for_data(lost.iter().copied()));
+    let lost = if lost.is_empty() { String::new() } else { format!("; DESTROYS DATA in {count}") };
     let tally = releases.iter().fold(Tally::default(), |sum, release| sum.plus(&release.preview.tally));
     let would_fail = releases.iter().any(|release| !release.errors.is_empty());
     format!("{}{unchecked}{lost}{}", tally.sentence(false), if would_fail { "; the run would fail" } else { "" })
@@ -164,6 +168,10 @@ fn summary(releases: &[Release]) -> String {
 
 fn lost_data<'a>(items: impl IntoIterator<Item = &'a Item<'a>>) -> BTreeSet<&'a Id> {
     items.into_iter().filter(|item| item.destroys_data()).flat_map(|item| &item.side_effects.data).collect()
+}
+
+fn noun_for_data<'a>(mut data: impl Iterator<Item = &'a Id>) -> &'static str {
+    if data.all(|id| id.is_claim() || id.is_volume()) { "volume" } else { "object" }
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -190,6 +198,7 @@ impl<'a> Item<'a> {
             whole: None,
             apply: None,
             reason: None,
+            code: None,
             unchecked: None,
             is_rejected: false,
             side_effects,
@@ -217,8 +226,7 @@ impl<'a> Item<'a> {
     fn data_note(&self) -> Option<String> {
         let data = &self.side_effects.data;
         let others = if data[..] == [self.id.clone()] { String::new() } else { format!(": {}", some_of(data)) };
-        let verb = if self.action == Action::Spare { "that DESTROYS DATA" } else { "DESTROYS DATA" };
-        (!data.is_empty()).then(|| format!("({verb}{others})"))
+        self.destroys_data().then(|| format!("(DESTROYS DATA{others})"))
     }
 
     fn of_step(step: &'a Step, plan: &Plan, options: Options) -> Vec<Self> {
@@ -239,7 +247,8 @@ impl<'a> Item<'a> {
 
     fn of_hook(run: &'a HookRun, plan: &Plan, options: Options) -> Self {
         let mut item = Self::new(&run.desired.id, run.desired.config.api_version(), Action::Hook, plan);
-        (item.moment, item.side_effects) = (Some(run.moment), SideEffects::default());
+        (item.moment, item.side_effects) =
+            (Some(run.moment), SideEffects { data: item.side_effects.data, ..SideEffects::default() });
         item.reason = run.resumes.as_ref().map(|_| "an earlier run started it, so it is only waited for".to_owned());
         item.hunks = view::of_hook(run, &plan.facts);
         item.keep_whole(run.previous.as_ref(), &run.desired.config);
@@ -334,7 +343,8 @@ impl<'a> Item<'a> {
         if let Some(moment) = self.moment {
             item["hook"] = json!(moment);
         }
-        if self.action == Action::Spare {
+        if let Some(code) = self.code {
+            item["code"] = json!(code.name());
             return item;
         }
         if matches!(self.action, Action::Delete | Action::Replace) || self.destroys_data() {

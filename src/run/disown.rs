@@ -140,7 +140,7 @@ impl Session {
             conflicts += 1;
             live = match self.cluster.get_by_id(resource, &live.id()).await?.filter(|it| it.uid() == live.uid()) {
                 // The reply to our own write was lost.
-                Some(latest) if disown::is_disowned(&latest, tag) => return Ok(()),
+                Some(latest) if crate::object::marks::is_disowned(&latest, tag) => return Ok(()),
                 Some(latest) if marks::tag(&latest) == marks::tag(&live) => latest,
                 _ => return Err(conflict),
             };

@@ -107,8 +107,10 @@ impl Session {
             None => {
                 let purpose = Purpose::Deploy { options: DeployOptions::default(), previous: Vec::new() };
                 let request = Request::new(purpose, Input::empty(&self.cluster.namespace), policy.clone());
-                // A run creates Namespaces before it takes a lock, so they are no sign of an earlier release.
-                self.owned(&request).await?.0.iter().all(|live| live.id().is_namespace())
+                // A run creates Namespaces before it takes a lock, so they are no sign of an earlier release. Nor is
+                // what a `delete` has left.
+                let is_no_sign = |live: &Object| live.id().is_namespace() || live.annotation(marks::LEFT_BY).is_some();
+                self.owned(&request).await?.0.iter().all(is_no_sign)
             }
         };
         Ok(if is_install { Occasion::Install } else { Occasion::Upgrade })

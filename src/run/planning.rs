@@ -13,8 +13,8 @@ use crate::object::hook::Moment;
 use crate::object::{Catalog, Id, Object, Resource, kinds};
 use crate::parallel;
 use crate::plan::adoption::{self, Inherited};
+use crate::plan::delete::{Case, Sight};
 use crate::plan::doubts::Doubts;
-use crate::plan::guards::{Fates, Look};
 use crate::plan::helm::HelmRelease;
 use crate::plan::hooks::stored;
 use crate::plan::other_tools;
@@ -25,9 +25,12 @@ use crate::plan::{
     Apply, Depth, Desired, Draft, Facts, Found, HookMode, Input, Plan, Policy, Request, autoscaling, validation,
 };
 use crate::problem::{Failure, Problem, Result};
-use crate::survey;
+use crate::survey::{self, Memory};
 
 const TRIALS_AT_ONCE: usize = 500;
+
+/// What is live of each hook.
+type Instances = HashMap<Id, Vec<Object>>;
 
 pub struct Planning<'a, R> {
     pub cluster: &'a R,
@@ -42,11 +45,14 @@ impl<'a, R: Reader> Planning<'a, R> {
         let (mut draft, found) = self.merge(request, depth).await?;
         self.try_changes(&mut draft).await?;
         self.gather_candidates(&mut draft, found).await?;
-        self.guard_deletions(&mut draft).await?;
-        self.guard_replacements(&mut draft).await?;
+        let (own_memory, sight) = (Memory::default(), &mut Sight::default());
+        let memory = self.shared.map_or(&own_memory, |shared| &shared.memory);
+        Box::pin(self.judge_deletions(&mut draft, memory, sight)).await?;
+        Box::pin(self.judge_replacements(&mut draft, memory, sight)).await?;
         self.try_deletions(&mut draft).await;
         let instances = self.schedule_hooks(&mut draft).await?;
-        self.guard_scale_downs(&mut draft, &instances).await?;
+        Box::pin(self.judge_leftovers(&mut draft, &instances, memory, sight)).await?;
+        Box::pin(self.judge_scale_downs(&mut draft, &instances, memory, sight)).await?;
         Box::pin(self.take_over(&mut draft, &instances)).await?;
         let repository = draft.facts.request.start.repository.clone().unwrap_or_default();
         draft.compare_commits(self.history, |ours, theirs| crate::fetch::git_is_ancestor(&repository, ours, theirs));
@@ -164,43 +170,80 @@ impl<'a, R: Reader> Planning<'a, R> {
     }
 
     async fn gather_candidates(&self, draft: &mut Draft, found: Found) -> Result<()> {
-        let stand_in = self.load(draft.stands_in_for_search(&found, self.history)).await.pop();
-        let names = draft.names(&found, stand_in);
+        let stand_ins = self.load(draft.stand_ins_for_search(&found, self.history)).await;
+        let names = draft.names(&found, stand_ins);
         let reading = survey::try_read_served(self.cluster, self.catalog, names.iter().map(|(id, _)| id)).await?;
         let named = draft.named_candidates(names, reading);
         let newer = self.load(draft.newer_releases(self.history, &named)).await;
         draft.check_approval(self.history, &named, newer);
         let request = draft.facts.request.clone();
-        draft.screen(named, survey::sweep(self.cluster, &request).await, found);
+        draft.take_candidates(named, survey::sweep(self.cluster, &request).await, found);
         Ok(())
     }
 
-    async fn guard_deletions(&self, draft: &mut Draft) -> Result<()> {
-        let claims = survey::claims_in_use(self.cluster, self.catalog, &draft.namespaces_with_workloads()).await?;
-        let left_claims = draft.add_claims(claims);
-        let (going, fates) = draft.going();
-        let around = survey::surroundings(self.cluster, &draft.facts, going, fates, Look::First).await?;
-        draft.guard(&around);
-        if let Some(predecessors) = draft.predecessors(self.history) {
-            draft.guard_rollback(self.load(predecessors).await, self.history, &around);
+    async fn judge_deletions(&self, draft: &mut Draft, memory: &Memory, sight: &mut Sight) -> Result<()> {
+        draft.screen(sight);
+        let claims = draft.claims_to_read(self.history);
+        if !claims.is_empty() || !draft.going().0.is_empty() {
+            survey::answer(self.cluster, memory, &draft.case(), claims, sight).await?;
+            survey::look(self.cluster, memory, &draft.case(), draft.going(), sight).await?;
+            if draft.add_claims(sight) {
+                survey::look(self.cluster, memory, &draft.case(), draft.going(), sight).await?;
+            }
         }
-        draft.guard_old_pods(&around);
-        draft.note_consequences(left_claims, &around, self.history);
+        draft.judge(sight);
+        if let Some(predecessors) = draft.predecessors(self.history) {
+            draft.spare_for_rollback(self.load(predecessors).await, self.history);
+        }
+        draft.settle_deletions(sight, self.history);
+        if let Some(last) = draft.release_to_count_against(self.history) {
+            draft.refuse_likely_mistake(self.load(last).await.pop());
+        }
         Ok(())
     }
 
-    async fn guard_replacements(&self, draft: &mut Draft) -> Result<()> {
+    async fn judge_replacements(&self, draft: &mut Draft, memory: &Memory, sight: &mut Sight) -> Result<()> {
         let replacements = draft.replacements();
-        let around =
-            survey::surroundings(self.cluster, &draft.facts, &replacements, draft.going().1, Look::First).await?;
-        draft.guard_replacements(replacements, &around);
+        if !replacements.is_empty() {
+            let fates = draft.going().1.aside(&replacements);
+            sight.know(&replacements);
+            survey::look(self.cluster, memory, &draft.case(), (&replacements, &fates), sight).await?;
+            draft.judge_replacements(replacements, fates, sight);
+        }
         Ok(())
     }
 
-    async fn guard_scale_downs(&self, draft: &mut Draft, instances: &HashMap<Id, Vec<Object>>) -> Result<()> {
-        let claims = survey::read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?;
-        let around = survey::around_claims(self.cluster, self.catalog, &claims.live).await?;
-        draft.guard_scale_downs(&claims, &around, instances);
+    async fn judge_leftovers(
+        &self,
+        draft: &mut Draft,
+        hooks: &Instances,
+        memory: &Memory,
+        sight: &mut Sight,
+    ) -> Result<()> {
+        let leftovers = draft.leftovers_in_the_way(hooks);
+        if !leftovers.is_empty() {
+            let fates = draft.going().1.aside(&leftovers);
+            sight.know(&leftovers);
+            survey::look(self.cluster, memory, &draft.case(), (&leftovers, &fates), sight).await?;
+            draft.judge_leftovers(leftovers, fates, sight);
+        }
+        Ok(())
+    }
+
+    async fn judge_scale_downs(
+        &self,
+        draft: &mut Draft,
+        hooks: &Instances,
+        memory: &Memory,
+        sight: &mut Sight,
+    ) -> Result<()> {
+        let claims = survey::try_read_served(self.cluster, self.catalog, &draft.scaled_down_claims()).await?;
+        for scale_down in draft.scale_downs(&claims, hooks) {
+            let case = Case { excused: scale_down.excused.clone(), ..draft.case() };
+            sight.know(&scale_down.claims);
+            survey::look(self.cluster, memory, &case, (&scale_down.claims, &scale_down.fates), sight).await?;
+            draft.judge_scale_down(scale_down, sight);
+        }
         Ok(())
     }
 
@@ -212,8 +255,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         }
     }
 
-    /// Returns what is live of the hooks.
-    async fn schedule_hooks(&self, draft: &mut Draft) -> Result<HashMap<Id, Vec<Object>>> {
+    async fn schedule_hooks(&self, draft: &mut Draft) -> Result<Instances> {
         let hooks = draft
             .hooks_in_question(self.history)
             .into_iter()
@@ -231,13 +273,9 @@ impl<'a, R: Reader> Planning<'a, R> {
         };
         let (instances, past) =
             futures::join!(try_join_all(hooks.map(read)), self.load(draft.releases_to_compare(self.history)));
-        let instances: HashMap<Id, Vec<Object>> = instances?.into_iter().collect();
+        let instances: Instances = instances?.into_iter().collect();
         instances.values().flatten().for_each(|live| self.events.send(Event::Secret(live)));
         draft.schedule_hooks(self.history, &past, &instances);
-        let leftovers = draft.leftovers_in_the_way(&instances);
-        let fates = Fates::new(&leftovers, Vec::new());
-        let around = survey::surroundings(self.cluster, &draft.facts, &leftovers, &fates, Look::Again).await?;
-        draft.guard_leftovers(leftovers, fates, &around);
         let creations = draft.hooks_to_try();
         let is_strict = !draft.facts.policy().skip_validation;
         let trials =

@@ -9,6 +9,7 @@ use crate::event::Event;
 use crate::execute::{Outcome, Status};
 use crate::history::{Revision, rollback_target};
 use crate::object::Id;
+use crate::plan::delete::Code;
 use crate::plan::rollback::Earlier;
 use crate::plan::{Action, Depth, Plan, Purpose, Request, recovery};
 use crate::problem::{Problem, Result, some_of};
@@ -33,9 +34,12 @@ impl Session {
             return explain_if_unchanged(plan, outcome, options);
         };
         let has_deleted = outcome.entries.iter().any(|it| it.action == Action::Delete && it.status != Status::Skipped);
-        let last_good = recovery::last_good(&state.history, has_deleted);
+        let has_only_spared = outcome.problems.iter().all(|it| it.code == Some(Code::Unread.name()));
+        let was_applied = has_deleted || has_only_spared;
+        let last_good = recovery::last_good(&state.history, was_applied);
         let fallback = last_good.as_ref().ok().and_then(|good| good.first().copied());
-        outcome.rollback_target = rollback_target(&state.history.revisions).or(fallback).map(|it| it.number);
+        let target = rollback_target(&state.history.revisions).or(fallback);
+        outcome.rollback_target = target.filter(|_| !has_only_spared).map(|it| it.number);
         match self.cluster.stop_reason() {
             _ if !options.rollback_on_failure => return,
             // Whoever sends a signal wants the run to stop.
@@ -47,7 +51,7 @@ impl Session {
             None => {}
         }
         let reached = |id: &Id| outcome.entries.iter().any(|it| it.id == *id && it.status != Status::Skipped);
-        let returns = plan.returns(|id| reached(id) && !has_deleted);
+        let returns = plan.returns(|id| reached(id) && !was_applied);
         let good = match last_good {
             Ok(good) => good,
             Err(why) => {

@@ -63,7 +63,7 @@ impl Decrypted {
     pub fn mark(&self, manifests: &mut [Manifest], altered: &[Manifest], findings: &mut Findings) -> bool {
         let altered = twins(manifests, altered);
         let is_complete = manifests.iter().all(|it| altered.contains_key(&it.object.id()));
-        // A generated name changes with the values, but reports print every name, and guards follow it.
+        // A generated name changes with the values, but reports print every name, and pruning goes by it.
         let names: HashSet<String> = manifests.iter().map(|it| it.object.name().to_owned()).collect();
         for Manifest { object, .. } in manifests {
             let twin = altered.get(&object.id());

@@ -43,8 +43,8 @@ enum Kind {
 #[derive(Debug)]
 pub struct Loaded {
     pub manifests: Vec<Manifest>,
-    /// Each path argument that gave no objects, as it was typed. A URL has no credentials, `-` reads `stdin`, and
-    /// inline code reads `--exec`.
+    /// Each path argument that gave no objects, as it was typed, and each blank file of a directory. A URL has no
+    /// credentials, `-` reads `stdin`, and inline code reads `--exec`.
     pub empty_paths: Vec<String>,
     pub decrypted: Findings,
 }
@@ -74,15 +74,15 @@ impl Loader {
         let (mut found, mut empty_paths) = (Found::new(self.reader.refuses_ciphertext()), Vec::new());
         let mut decrypted = Findings::default();
         for (path, inputs) in self.inputs()? {
-            let known = found.manifests.len();
+            let (known, mut blank) = (found.manifests.len(), Vec::new());
             for input in inputs {
-                self.search(input, &mut found, &mut decrypted);
+                self.search(input, &mut found, &mut decrypted, &mut blank);
                 if found.problems.len() >= PROBLEMS_SHOWN {
                     found.problems.truncate(PROBLEMS_SHOWN);
                     return Err(Failure(found.problems));
                 }
             }
-            empty_paths.extend((found.manifests.len() == known).then_some(path));
+            empty_paths.extend(if found.manifests.len() == known { vec![path] } else { blank });
         }
         tanka::warn_if_unnoticed(&self.source, &found.manifests, &self.reader);
         Failure::check(found.problems)?;
@@ -94,7 +94,8 @@ impl Loader {
         tanka::bindings(&self.source, &self.reader)
     }
 
-    fn search(&self, input: Input, found: &mut Found, findings: &mut Findings) {
+    /// `blank` gets the name of a file with nothing in it, such as a command leaves that fails behind `>`.
+    fn search(&self, input: Input, found: &mut Found, findings: &mut Findings, blank: &mut Vec<String>) {
         let (known, reads) = (found.manifests.len(), self.reader.decrypter.reads());
         let member = match &input.kind {
             _ if self.source.paths.contains(&input.name) => None,
@@ -107,6 +108,7 @@ impl Loader {
             Err(problem) if found.problems.contains(&problem) => return,
             Err(problem) => return found.problems.push(problem),
         };
+        blank.extend(matches!(&input.kind, Kind::Text(text) if text.trim().is_empty()).then(|| input.name.clone()));
         if member.is_some_and(|path| directory::is_deployfile(&path, values.iter().map(|(value, _)| value))) {
             return;
         }

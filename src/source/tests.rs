@@ -169,7 +169,7 @@ fn stdin_and_devices_cannot_be_read_twice() {
 }
 
 #[test]
-fn each_path_that_gives_no_objects_is_named() {
+fn each_path_that_gives_no_objects_and_each_blank_file_is_named() {
     let repository = Repository::new();
     let empty = [("a.yaml", ""), ("b.yaml", "# a comment"), ("c.json", "[]"), ("d.jsonnet", "{}"), ("e.yaml", "null")];
     empty.iter().for_each(|(name, content)| repository.write(name, content));
@@ -182,7 +182,8 @@ fn each_path_that_gives_no_objects_is_named() {
     source.code = Some("{ hidden:: 1 }".to_owned());
     let loaded = source.load_input().unwrap();
     assert_eq!(loaded.manifests.len(), 1);
-    assert_eq!(loaded.empty_paths, [&source.paths[2..], &["--exec".to_owned()]].concat());
+    let blank = format!("{}/empty.yaml", source.paths[0]);
+    assert_eq!(loaded.empty_paths, [&[blank], &source.paths[2..], &["--exec".to_owned()]].concat());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::search::Search;
 use crate::cluster::Reader;
 use crate::history::History;
 use crate::object::{Catalog, Id, Packed, Resource};
-use crate::plan::guards::{Ownership, Rules, ownership};
+use crate::plan::delete::{Ownership, Rules, ownership};
 use crate::plan::{Basis, Desired, Found, Reading, Request};
 use crate::problem::Problem;
 use crate::schema::Schemas;
@@ -69,7 +69,7 @@ pub async fn owned(
 }
 
 pub fn only_owned(mut found: Found, request: &Request) -> Found {
-    let rules = Rules { tags: request.policy.tag.iter().cloned().collect(), ..Rules::of_owner(request) };
+    let rules = Rules { tags: request.policy.tag.iter().cloned().collect(), ..request.rules() };
     found.objects.retain(|(_, object)| ownership(object, Basis::Tag, &rules) == Ownership::Ours);
     found
 }

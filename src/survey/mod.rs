@@ -1,7 +1,7 @@
 //! Gathers the facts that the planner asks for. It decides nothing, and cannot write.
 
-mod dependents;
 mod dry_run;
+mod graph;
 mod helm;
 mod hooks;
 mod inventory;
@@ -10,26 +10,23 @@ mod managers;
 mod other_tags;
 mod search;
 mod shared;
-mod surroundings;
-mod users;
 
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
 pub use dry_run::{address_holders, put_to_server, try_deletion};
+pub use graph::{Memory, answer, look};
 pub use helm::{helm_records, objects_of_helm};
 pub use hooks::{hook_instances, is_at_work};
 pub use inventory::{inventory, only_owned, owned};
 pub use live::{is_local_failure, read, read_served, try_read_served};
 pub use managers::managed_fields;
 pub use shared::Shared;
-pub use surroundings::{around_claims, surroundings};
-pub use users::claims_in_use;
 
 use crate::cluster::{Error, Patience, Query, Reader};
 use crate::object::{Catalog, Object, Resource};
-use crate::plan::removals::Swept;
+use crate::plan::candidates::Swept;
 use crate::plan::{Input, Request, validation};
 use crate::problem::Problem;
 use crate::schema::Schemas;
@@ -100,6 +97,6 @@ pub async fn sweep<'a>(cluster: &impl Reader, request: &'a Request) -> Vec<Swept
     sweep
         .kinds
         .iter()
-        .zip(join_all(sweep.kinds.iter().map(|kind| cluster.list(kind, query.for_guards(kind)))).await)
+        .zip(join_all(sweep.kinds.iter().map(|kind| cluster.list(kind, query.for_deleting(kind)))).await)
         .collect()
 }

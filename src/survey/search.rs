@@ -1,17 +1,17 @@
 //! The tag search: every kind once, by label, in parallel.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
 
 use crate::cluster::{Error, Patience, Query, Reader};
 use crate::object::record::carried_tag;
-use crate::object::{Catalog, Object, Resource, kinds, marks};
+use crate::object::{Catalog, Object, Resource, group_of, kinds, marks};
+use crate::plan::candidates::Gap;
 use crate::plan::{Found, Request};
-use crate::problem::{Problem, some_of};
+use crate::problem::Problem;
 
-const NOT_ANSWERING: &str = "not answering";
 /// More would make a URL that a proxy may refuse, so then whatever has any tag is listed.
 const MOST_TAGS: usize = 64;
 
@@ -53,61 +53,58 @@ impl<'a> Search<'a> {
             // What backs another kind may be down for good, and must not stall every run.
             let patience = if kinds::is_built_in(preferred.group()) { Patience::Full } else { Patience::Brief };
             let query = Query { labels: &labels, patience, ..Query::default() };
-            let query = if whole.is_some() { query } else { query.for_guards(preferred) };
+            let query = if whole.is_some() { query } else { query.for_deleting(preferred) };
             let resource = whole.unwrap_or_else(|| preferred.clone());
             let listed = self.list(cluster, &resource, query, &hold).await;
             (resource, listed)
         };
-        let mut found = Found { objects: Vec::new(), gaps: BTreeMap::new() };
+        let mut found = Found { objects: Vec::new(), gaps: Vec::new() };
         for (resource, listed) in join_all(catalog.collectable().map(search)).await {
             let (objects, gap) = match listed {
                 Ok(listed) => listed,
                 // Its CRD has been deleted since discovery.
                 Err(error) if error.is_not_found() => continue,
-                Err(error @ Error::Api { code: 402.., .. }) => {
-                    (Vec::new(), Some(format!("failing with HTTP {}", error.code())))
-                }
+                Err(error @ Error::Api { code: 402.., .. }) => (Vec::new(), Some((error, Vec::new()))),
                 // A conversion webhook that hangs takes its kind along.
-                Err(Error::Lost(_)) if !kinds::is_built_in(resource.group()) => {
-                    (Vec::new(), Some(NOT_ANSWERING.to_owned()))
+                Err(error @ Error::Lost(_)) if !kinds::is_built_in(resource.group()) => {
+                    (Vec::new(), Some((error, Vec::new())))
                 }
                 Err(error) => return Err(error.during(format!("cannot list {}", resource.full_name()))),
             };
-            gap.into_iter().for_each(|gap| found.gaps.entry(gap).or_default().push(resource.full_name()));
+            found.gaps.extend(gap.map(|(error, searched)| {
+                tracing::info!("{} could be searched only in {searched:?}", resource.full_name());
+                Gap { group: resource.group().to_owned(), kind: Some(resource.clone()), searched, error: Some(error) }
+            }));
             found.objects.extend(objects.into_iter().map(|object| (resource.clone(), object)));
         }
-        if !catalog.dead.is_empty() {
-            found.gaps.entry(NOT_ANSWERING.to_owned()).or_default().extend(catalog.dead.iter().cloned());
-        }
+        let dead = catalog.dead_stores().map(|version| group_of(version).to_owned());
+        found.gaps.extend(dead.map(|group| Gap { group, kind: None, searched: Vec::new(), error: None }));
         Ok(found)
     }
 
-    /// The objects of one kind, and why they may not be all.
+    /// The objects of one kind, and if they may not be all, why not and where the search could look.
     async fn list<T>(
         &self,
         cluster: &impl Reader,
         resource: &Resource,
         query: Query<'_>,
         hold: impl Fn(Object) -> T,
-    ) -> Result<(Vec<T>, Option<String>), Error> {
+    ) -> Result<(Vec<T>, Option<(Error, Vec<String>)>), Error> {
         let is_tagged = |object: &Object| match self.full_scan {
             true => carried_tag(object).is_some_and(|tag| self.tags.contains(&tag)),
             false => object.label(marks::TAG).is_some_and(|tag| self.tags.contains(tag)),
         };
         let keep = |object| Some(object).filter(is_tagged).map(&hold);
         let namespace = self.only_namespace.unwrap_or_default();
-        match cluster.list_as(resource, Query { namespace, ..query }, keep).await {
-            Err(error) if error.is_forbidden() => {}
+        let refusal = match cluster.list_as(resource, Query { namespace, ..query }, keep).await {
+            Err(error) if error.is_forbidden() => error,
             listed => return Ok((listed?, None)),
-        }
+        };
         let namespaces: Vec<&String> =
             self.fallback.iter().filter(|_| resource.namespaced && namespace.is_empty()).collect();
         let (objects, forbidden) =
             super::list_in_each_as(cluster, resource, namespaces.iter().copied(), query, keep).await?;
-        let gap = match some_of(namespaces.into_iter().filter(|namespace| !forbidden.contains(namespace))) {
-            searched if searched.is_empty() => "forbidden".to_owned(),
-            searched => format!("allowed only in {searched}"),
-        };
-        Ok((objects, Some(gap)))
+        let searched = namespaces.into_iter().filter(|namespace| !forbidden.contains(namespace)).cloned().collect();
+        Ok((objects, Some((refusal, searched))))
     }
 }

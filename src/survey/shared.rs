@@ -25,6 +25,8 @@ pub struct Shared {
     schemas: Schemas,
     /// The search read every kind in full.
     is_whole: bool,
+    /// What the releases have read for their deletions.
+    pub memory: super::Memory,
 }
 
 impl Shared {

@@ -31,9 +31,10 @@ fn a_dropped_namespace_is_spared_for_a_foreign_object_and_goes_once_empty() {
     site.create(&inside(&config_map("kube-root-ca.crt"), &name));
     let foreign = site.create(&inside(&secret("backup-key", json!({})), &name));
 
-    let reason =
-        format!("! Namespace {name}  spared: holds Secret {name}/backup-key, which tag \"{}\" does not own;", site.tag);
-    site.with("diff", &[&config_map("a")]).exits(10).says(&reason);
+    assert_eq!(
+        site.with("diff -o json", &[&config_map("a")]).exits(10).spared(),
+        [format!("Namespace {name}: foreign")]
+    );
     site.remove(&foreign);
     site.sorts(&[], &[&home, &app, &web], || site.update(&[&config_map("a")]));
     site.assert_settled(&[&config_map("a")]);
@@ -86,7 +87,7 @@ fn an_object_that_arrives_during_the_wait_saves_its_namespace() {
     let late = site.create(&inside(&config_map("late"), &site.unique("home")));
     site.sorts(&[&home, &late], &[], || {
         site.make_ready(&deployment("a"));
-        Run::of_child(run).ok().says("spared: holds ConfigMap")
+        Run::of_child(run).ok().says("spared: it holds ConfigMap")
     });
 }
 

@@ -36,7 +36,7 @@ fn the_ephemeral_volume_of_a_hooks_pod_does_not_keep_it_from_running_again() {
     site.update(&[&hook, &config_map("a")]);
     await_bound(&site, &disk);
     let before = site.uid(&hook);
-    site.with("update --keep-pvcs", &[&hook, &config_map("b")]).ok();
+    site.with("update", &[&hook, &config_map("b")]).ok();
     assert_ne!(site.uid(&hook), before);
 }
 
@@ -53,9 +53,15 @@ fn a_custom_resource_hook_is_made_afresh_despite_an_ephemeral_volume_and_warns_i
     assert_ne!(site.uid(&hook), before);
 
     await_bound(&site, &site.create(&owned_by(&claim("disk"), &site.live(&hook))));
-    site.sorts(&[&hook, &claim("disk")], &[], || site.update(&[&crd, &hook, &config_map("c")]))
+    let input = [&crd, &hook, &config_map("c")];
+    site.with("diff -o json", &input).exits(10).reports("needs-consent");
+    site.sorts(&[&hook, &claim("disk")], &[], || site.update(&input))
         .says("is not created afresh")
         .says("/disk, which");
+    let (before, input) = (site.uid(&hook), [&crd, &hook, &config_map("d")]);
+    site.with("diff --delete-data */disk", &input).exits(10).says("DESTROYS DATA");
+    site.with("update --delete-data */disk", &input).ok();
+    assert_ne!(site.uid(&hook), before);
 }
 
 #[test]
@@ -64,8 +70,8 @@ fn what_delete_removes_as_planned_is_not_in_the_way_of_a_hook_that_runs_afterwar
     let hook = annotated(&job("register", "example.test/app:1"), "helm.sh/hook", "post-install,post-delete");
     site.update(&[&hook, &config_map("a")]);
     await_bound(&site, &site.create(&owned_by(&claim("work"), &site.live(&hook))));
-    site.on_tag("delete --dry-run").ok().says("DESTROYS DATA");
-    site.on_tag("delete").ok().says("1 hook run");
+    site.on_tag("delete --dry-run --delete-data */work").ok().says("DESTROYS DATA");
+    site.on_tag("delete --delete-data */work").ok().says("1 hook run");
 }
 
 #[test]
@@ -100,27 +106,13 @@ fn a_custom_resource_hook_with_a_generated_name_is_made_afresh_beside_one_that_o
 }
 
 #[test]
-fn a_custom_resource_hook_whose_claims_are_out_of_sight_stays_under_keep_pvcs_and_else_gets_a_warning() {
-    let site = Site::new();
-    site.with_tag("crd").update(&[&widget_crd(&site.name, json!({}))]);
-    let kinds = ["widgets", "pods", "configmaps", "secrets", "leases"];
-    let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
-    let hook = annotated(&widget(&site.name, "flow", json!({})), "helm.sh/hook", "pre-install,pre-upgrade");
-    limited.update(&[&hook, &config_map("a")]);
-    site.sorts(&[&hook], &[], || limited.with("update --keep-pvcs", &[&hook, &config_map("b")]))
-        .ok()
-        .says("may not list them");
-    limited.update(&[&hook, &config_map("c")]).says("PVCs cannot be listed");
-}
-
-#[test]
 fn a_job_hook_runs_again_only_if_its_pod_owns_nothing_but_an_unmarked_ephemeral_volume() {
     let site = Site::with_workloads();
     let template = json!({"spec": {"template": {"spec": {"volumes": with_scratch()["volumes"]}}}});
     let hook = with(&job("migrate", "example.test/app:1"), template);
     let hook = annotated(&hook, "helm.sh/hook", "pre-install,pre-upgrade");
     site.update(&[&hook, &config_map("a")]);
-    site.with("update --keep-pvcs", &[&hook, &config_map("b")]).ok().says("1 hook run");
+    site.with("update", &[&hook, &config_map("b")]).ok().says("1 hook run");
 
     let pod = only_pod(&site);
     let update = || site.without_writes(|| site.with("update", &[&hook, &config_map("c")])).exits(1);

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::Site;
 use crate::support::objects::*;
+use crate::support::{Run, Site};
 
 #[test]
 fn what_a_wanted_workload_names_is_spared_until_it_no_longer_does() {
@@ -42,15 +42,9 @@ fn a_live_pod_protects_what_it_names_unless_the_run_deletes_its_workload() {
     }
     site.create(&pod("theirs", mounting(&theirs)));
     site.set_status(&site.create(&pod("finished", mounting(&finished))), json!({"phase": "Succeeded"}));
-    site.sorts(&[&theirs, &updated], &[&finished, &deleted], || site.update(&[&deployment("updated")]).says("Pod "));
-}
-
-#[test]
-fn a_spared_workload_keeps_what_it_names() {
-    let site = Site::new();
-    let kept = annotated(&workload("Deployment", "kept", mounting(&config_map("a"))), "kots.io/keep", "true");
-    site.update(&[&kept, &config_map("a")]);
-    site.sorts(&[&kept, &config_map("a")], &[], || site.on_tag("delete").ok());
+    site.sorts(&[&theirs, &updated], &[&finished, &deleted], || {
+        site.with("update --allow-data-loss", &[&deployment("updated")]).ok().says("Pod ")
+    });
 }
 
 #[test]
@@ -106,17 +100,6 @@ fn an_ingress_or_an_account_keeps_the_secret_that_it_names_and_named_a_release_a
 }
 
 #[test]
-fn a_foreign_workload_without_pods_keeps_a_claim_unless_it_has_finished() {
-    let site = Site::new();
-    let [idle, done] = ["idle", "done"].map(claim);
-    site.update(&[&idle, &done]);
-    site.create(&with(&workload("Deployment", "theirs", mounting(&idle)), json!({"spec": {"replicas": 0}})));
-    let backup = site.create(&with(&job("backup", "image"), json!({"spec": {"template": {"spec": mounting(&done)}}})));
-    site.set_status(&backup, job_status(false));
-    site.sorts(&[&idle], &[&done], || site.update(&[&config_map("a")]).says("/theirs still names it"));
-}
-
-#[test]
 fn a_volume_stays_for_as_long_as_its_claim() {
     let site = Site::new();
     let volume = |claim: &str| {
@@ -134,14 +117,36 @@ fn a_volume_stays_for_as_long_as_its_claim() {
 }
 
 #[test]
-fn rollout_history_a_lookalike_and_a_deletion_by_name_are_no_use_of_a_claim() {
+fn a_secret_that_a_chart_makes_only_on_install_stays_for_the_custom_resource_that_names_it() {
     let site = Site::new();
-    let [old, dated, idle] = ["old", "data-db-20240101", "data-db-4"].map(claim);
-    site.update(&[&old, &dated, &idle]);
-    let history = with(&workload("ReplicaSet", "web-old", mounting(&old)), json!({"spec": {"replicas": 0}}));
-    site.create(&owned_by(&history, &site.create(&deployment("web"))));
-    let templates = json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": old["spec"]}]}});
-    site.create(&with(&workload("StatefulSet", "db", running(json!({}))), templates));
-    site.sorts(&[&idle], &[&old, &dated], || site.update(&[&config_map("a")]));
-    site.sorts(&[], &[&idle], || site.run(&format!("delete {}", site.input(&[&idle]))).ok());
+    site.with_tag("crd").update(&[&widget_crd(&site.name, json!({"secretName": {"type": "string"}}))]);
+    let (key, user) = (secret("key", json!({"a": "value"})), widget(&site.name, "db", json!({"secretName": "key"})));
+    site.write("chart/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}");
+    site.write("chart/templates/user.json", &user.to_string());
+    let hook = annotated(&key, "helm.sh/hook", "pre-install");
+    site.write("chart/templates/key.yaml", &format!("{{{{ if .Release.IsInstall }}}}\n{hook}\n{{{{ end }}}}"));
+    let update = || {
+        let mut command = site.command(&format!("update -o json --gc-tag {} --chart chart", site.tag));
+        Run::of(command.env("PATH", crate::lab::programs::path_with(&["helm"]))).ok()
+    };
+    update();
+    assert_eq!(site.sorts(&[&key], &[], update).spared(), ["Secret key: in-use"]);
+    site.write("chart/templates/user.json", &widget(&site.name, "db", json!({})).to_string());
+    site.sorts(&[], &[&key], update);
+}
+
+#[test]
+fn a_gateway_and_a_listener_set_keep_the_certificates_that_they_name() {
+    let site = Site::new();
+    let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let crd = widget_crd(&site.name, json!({"tls": free, "listeners": {"type": "array", "items": free}}));
+    let [client, server] = ["client", "server"].map(|name| secret(name, json!({})));
+    let gateway = json!({"tls": {"backend": {"clientCertificateRef": {"name": "client"}}}});
+    let listeners =
+        json!({"listeners": [{"name": "https", "tls": {"certificateRefs": [{"kind": "Secret", "name": "server"}]}}]});
+    let [gateway, set] = [("gateway", gateway), ("set", listeners)].map(|(name, spec)| widget(&site.name, name, spec));
+    site.update(&[&crd, &gateway, &set, &client, &server]);
+    let run = site.sorts(&[&client, &server], &[], || site.with("update -o json", &[&crd, &gateway, &set])).ok();
+    assert_eq!(run.spared(), ["Secret client: in-use", "Secret server: in-use"]);
+    site.sorts(&[&server], &[&client, &gateway], || site.update(&[&crd, &set, &config_map("a")]));
 }

@@ -1,11 +1,12 @@
 //! Every way to remove things, and what each must leave alone.
 
-mod accounts;
 mod clean;
 mod containers;
+mod data;
 mod hook_dependents;
 mod in_use;
 mod marks;
+mod mistakes;
 mod model;
 mod old_pods;
 mod other_tags;
@@ -14,7 +15,6 @@ mod pod_claims;
 mod previous;
 mod refusals;
 mod scale_downs;
-mod slips;
 mod tokens;
 mod uninstall;
 mod unread;

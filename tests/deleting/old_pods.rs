@@ -20,10 +20,10 @@ fn a_renamed_claim_or_config_map_stays_under_the_old_pod_and_a_rollback_finds_it
         let (site, [old, new]) = (Site::with_workloads(), ["old", "new"].map(source));
         site.with("update --wait", &[&app(&old, "1"), &old]).ok();
         let broken = [&app(&new, "crash"), &new];
-        site.with("diff", &broken).exits(10).says("/old  spared: Pod").says("--wait");
-        site.with("diff --wait", &broken).exits(10).says("1 to delete");
+        site.with("diff --keep-pvcs=false", &broken).exits(10).says("/old  spared: Pod").says("--wait");
+        site.with("diff --keep-pvcs=false --wait", &broken).exits(10).says("1 to delete");
         site.sorts(&[&old], &[], || {
-            site.update(&broken).says("still names it");
+            site.with("update --keep-pvcs=false", &broken).ok().says("still names it");
             site.assert_settled(&broken);
             site.on_tag("rollback --wait").ok()
         });

@@ -67,7 +67,7 @@ fn a_record_that_proves_nothing_spares_the_object() {
     site.sorts(&[&unplaced, &damaged], &[&role], || {
         site.update(&[&config_map("a")]).says("names no namespace").says("does not decode")
     });
-    site.sorts(&[&damaged], &[&unplaced], || site.update(&[&inside(&config_map("a"), &away)]));
+    site.sorts(&[&damaged], &[&unplaced], || site.update(&[&inside(&config_map("b"), &away)]));
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_workload_stays_for_a_marked_claim_of_its_pod_but_not_for_a_plain_ephemeral_
     mark(&site, &disk, Some("keep"));
     site.sorts(&[&app, &disk], &[], || site.update(&[&config_map("a")])).says("-scratch, which");
     mark(&site, &disk, None);
-    site.sorts(&[], &[&app], || site.with("update --keep-pvcs", &[&config_map("a")])).ok();
+    site.sorts(&[], &[&app], || site.with("update", &[&config_map("a")])).ok();
 }
 
 #[test]
@@ -69,39 +69,12 @@ fn an_ephemeral_volume_is_not_data_to_a_replacement_either_unless_it_is_marked()
     site.with("diff", &input).exits(1).says("-scratch, which");
     mark(&site, &disk, None);
     site.with("diff", &input).exits(10).never_says("DESTROYS DATA");
-    site.with("update --keep-pvcs", &input).ok().says("1 replaced");
-}
-
-#[test]
-fn the_reason_names_the_claim_that_keeps_the_workload() {
-    let (site, app) = (Site::with_workloads(), workload("Deployment", "app", with_scratch()));
-    await_bound(&site, &site.create(&owned_by(&claim("disk"), &started(&site, &app))));
-    site.sorts(&[&app], &[], || site.with("update --keep-pvcs", &[&config_map("a")])).ok().says("/disk, which");
-}
-
-#[test]
-fn an_account_that_cannot_follow_a_claim_to_its_workload_goes_by_the_name_of_the_pod() {
-    for readable in ["pods", "replicasets"] {
-        let (site, app) = (Site::with_workloads(), workload("Deployment", "app-db", with_scratch()));
-        let disk = site.create(&owned_by(&claim("disk"), &started(&site, &app)));
-        await_bound(&site, &disk);
-        let kinds = [readable, "deployments", "persistentvolumeclaims", "configmaps", "secrets", "leases"];
-        let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
-        let (other, rest) = (deployment("app"), [&config_map("a")]);
-        limited.update(&[&app, &other, &config_map("a")]);
-
-        limited.with("diff --allow-data-loss", &rest).exits(10).says("DESTROYS DATA").never_says("-scratch");
-        site.sorts(&[&app], &[&other], || limited.with("update --keep-pvcs", &rest)).ok().says("may own");
-        mark(&site, &disk, Some("keep"));
-        site.sorts(&[&app], &[], || limited.update(&rest)).says("/disk, which");
-        site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
-        site.sorts(&[&disk], &[&app], || limited.with("update --keep-pvcs", &rest)).ok();
-    }
+    site.with("update", &input).ok().says("1 replaced");
 }
 
 #[test]
 fn a_namespace_goes_as_planned_after_a_workload_with_an_ephemeral_volume_unless_that_is_marked() {
-    for flags in ["", "--keep-pvcs", "--keep-pvcs --wait"] {
+    for flags in ["", "--wait"] {
         let site = Site::with_workloads();
         let name = site.unique("own");
         let (home, app) = (namespace(&name), inside(&workload("Deployment", "app", with_scratch()), &name));
@@ -118,21 +91,6 @@ fn a_namespace_goes_as_planned_after_a_workload_with_an_ephemeral_volume_unless_
 }
 
 #[test]
-fn a_restricted_account_spares_a_cron_job_for_a_run_that_was_started_by_hand_or_warns_if_no_name_tells() {
-    for (run, says) in [("backup-manual", "may own"), ("once", "whether any go along with CronJob")] {
-        let site = Site::with_workloads();
-        let template = json!({"spec": job("", "example.test/app:1")["spec"]});
-        let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": template});
-        site.update(&[&object("batch/v1", "CronJob", "backup", json!({"spec": spec})), &config_map("a")]);
-        site.kubectl(&format!("create job {run} --from=cronjob/backup")).ok();
-        site.create(&annotated(&owned_by(&claim("disk"), &only_pod(&site)), "helm.sh/resource-policy", "keep"));
-        let kinds = ["cronjobs", "persistentvolumeclaims", "configmaps", "secrets", "leases"];
-        let limited = site.restricted(json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
-        limited.with("diff", &[&config_map("a")]).says(says).says("/disk");
-    }
-}
-
-#[test]
 fn an_ephemeral_volume_that_is_taken_from_its_pod_during_the_run_is_data_from_then_on() {
     let site = Site::with_workloads();
     let name = site.unique("own");
@@ -144,5 +102,5 @@ fn an_ephemeral_volume_that_is_taken_from_its_pod_during_the_run_is_data_from_th
         site.edit(&rescued, json!({"metadata": {"ownerReferences": null}}));
         Fault::None
     });
-    site.sorts(&[&home, &disk], &[&app], || proxy.site.on_tag("delete --keep-pvcs --allow-cascade")).says("holds data");
+    site.sorts(&[&home, &disk], &[&app], || proxy.site.on_tag("delete --allow-cascade")).says("holds data");
 }

@@ -47,9 +47,7 @@ fn two_tags_can_declare_the_same_namespace_and_the_first_keeps_it() {
     other.update(&[&shared, &second]).says("warning: Namespace").says("stays with it");
     assert_eq!(site.live(&shared)["metadata"]["annotations"][TAG], site.tag);
     other.assert_settled(&[&shared, &second]);
-    site.sorts(&[&shared, &second], &[&first], || {
-        site.on_tag("delete --allow-cascade").exits(1).says("belongs to tag")
-    });
+    site.sorts(&[&shared, &second], &[&first], || site.on_tag("delete --allow-cascade").exits(1).says(&other.tag));
     site.sorts(&[&shared], &[&second], || other.with("delete", &[&shared, &second]).exits(1));
 }
 

@@ -17,31 +17,13 @@ fn an_account_stays_for_as_long_as_a_token_that_is_wanted_or_marked() {
         ["wanted", "kept", "dropped"].map(account_and_token);
     let kept = marked(&kept);
     site.update(&[&of_wanted, &of_kept, &of_dropped, &wanted, &kept, &dropped]);
-    site.sorts(&[&of_wanted, &of_kept, &kept], &[&of_dropped, &dropped], || site.update(&[&wanted]))
-        .says("/wanted, which is in the input")
-        .says("/kept, which stays");
+    site.sorts(&[&of_wanted, &of_kept, &kept], &[&of_dropped, &dropped], || {
+        site.with("update --allow-data-loss", &[&wanted]).ok()
+    })
+    .says("/wanted, which is in the input")
+    .says("/kept, which stays");
     site.sorts(&[&of_kept, &kept], &[], || site.with("delete", &[&of_kept]).ok());
     site.sorts(&[&of_kept, &kept], &[&of_wanted, &wanted], || site.on_tag("delete").ok());
-}
-
-#[test]
-fn a_token_outside_the_tag_keeps_its_account_if_it_is_marked_or_another_tags() {
-    let site = Site::new();
-    let [[of_kept, kept], [of_theirs, theirs], [of_plain, plain]] = ["kept", "theirs", "plain"].map(account_and_token);
-    site.update(&[&of_kept, &of_theirs, &of_plain]);
-    site.create(&marked(&kept));
-    site.create(&plain);
-    site.with_tag("other").update(&[&theirs]);
-    site.sorts(&[&of_kept, &of_theirs], &[&of_plain], || site.update(&[&config_map("a")])).says("/theirs, which");
-}
-
-#[test]
-fn a_secret_that_only_names_an_account_does_not_keep_it() {
-    let site = Site::new();
-    let [[of_opaque, opaque], [of_untyped, untyped]] = ["opaque", "untyped"].map(account_and_token);
-    let (opaque, untyped) = (with(&opaque, json!({"type": "Opaque"})), with(&untyped, json!({"type": null})));
-    site.update(&[&of_opaque, &of_untyped, &opaque, &untyped]);
-    site.sorts(&[&opaque, &untyped], &[&of_opaque, &of_untyped], || site.update(&[&opaque, &untyped]));
 }
 
 #[test]
@@ -66,24 +48,6 @@ fn a_token_that_is_marked_after_the_plan_was_made_still_keeps_its_account() {
 }
 
 #[test]
-fn a_token_that_a_workload_of_the_input_mounts_keeps_its_account() {
-    let (site, [account, token]) = (Site::new(), account_and_token("robot"));
-    let user = workload("Deployment", "user", mounting(&token));
-    site.update(&[&account, &user]);
-    site.create(&token);
-    site.sorts(&[&account], &[], || site.update(&[&user])).says("/user still names");
-}
-
-#[test]
-fn a_token_that_a_hook_of_the_input_mounts_keeps_its_account() {
-    let (site, [account, token]) = (Site::new(), account_and_token("robot"));
-    let hook = annotated(&pod("check", mounting(&token)), "helm.sh/hook", "test");
-    site.update(&[&account, &config_map("a")]);
-    site.create(&token);
-    site.sorts(&[&account], &[], || site.update(&[&config_map("a"), &hook])).says("/check still names");
-}
-
-#[test]
 fn a_token_that_only_a_hook_mounts_does_not_hold_against_a_delete_policy() {
     let (site, [account, token]) = (Site::new(), account_and_token("migrator"));
     let account = annotated(&account, "helm.sh/hook", "pre-install");
@@ -102,14 +66,4 @@ fn a_token_that_goes_with_its_account_does_not_keep_their_namespace() {
     site.update(&[&namespace(&home), &account]);
     site.create(&token);
     site.on_tag("delete --dry-run").ok().says("2 to delete").never_says("spared");
-}
-
-#[test]
-fn a_run_that_may_not_list_tokens_says_so_and_deletes_the_account() {
-    let (site, [account, _]) = (Site::new(), account_and_token("robot"));
-    let limited =
-        site.restricted(json!([{"apiGroups": [""], "resources": ["configmaps", "serviceaccounts"], "verbs": ["*"]}]));
-    let update = |objects: &[&_]| limited.with("update --require-lock=false", objects).ok();
-    update(&[&account, &config_map("a")]);
-    site.sorts(&[], &[&account], || update(&[&config_map("a")])).says("whether any tokens go along");
 }

@@ -144,9 +144,7 @@ fn claims_that_kubernetes_deletes_with_their_owner_are_named_and_marked_ones_spa
     site.update(&[&plain, &marked]);
     site.create(&owned_by(&claim("data-plain-0"), &site.live(&plain)));
     let kept = site.create(&owned_by(&annotated(&claim("data-marked-0"), "kots.io/keep", "true"), &site.live(&marked)));
-    site.with("diff", &[&config_map("a")])
-        .says("Kubernetes deletes these claims along with their owners")
-        .says("/data-plain-0");
+    site.with("diff", &[&config_map("a")]).says("(Kubernetes also deletes PersistentVolumeClaim").says("/data-plain-0");
     site.sorts(&[&marked, &kept], &[&plain], || {
         site.on_tag("delete").ok().says("it owns PersistentVolumeClaim").never_says("workloads stay")
     });
@@ -172,7 +170,7 @@ fn an_interactive_delete_takes_only_what_it_showed_and_still_fails_for_what_it_l
 fn history_stays_while_it_names_something_that_could_not_be_searched_for() {
     let site = Site::new();
     site.update(&[&config_map("a"), &service("web", json!({}))]);
-    let rules = json!([{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "secrets", "leases"], "verbs": ["*"]}]);
+    let rules = rights_to_prune(&["configmaps", "secrets", "leases"]);
     site.sorts(&[], &[&config_map("a")], || {
         site.restricted(rules).on_tag("delete").exits(1).says("/web cannot be read")
     });
@@ -206,7 +204,7 @@ fn a_plan_that_takes_the_history_along_or_moves_objects_to_another_namespace_say
     let site = Site::new();
     let [old, new] = ["old", "new"].map(|name| site.unique(name));
     site.with(&format!("update -n {old}"), &[&namespace(&old), &config_map("a")]).ok();
-    let run = site.with(&format!("diff -n {new}"), &[&namespace(&new), &config_map("a")]).exits(10);
+    let run = site.with(&format!("diff --allow-data-loss -n {new}"), &[&namespace(&new), &config_map("a")]).exits(10);
     run.says("holds the tag's lock and history").says(&format!("deleted in {old} and created in {new}"));
 }
 

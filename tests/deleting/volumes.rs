@@ -32,9 +32,14 @@ fn a_claim_stays_if_a_protected_volume_would_go_with_it() {
 
     let staying = [&marked.0, &disowned.0, &wanted.0, &owner];
     site.sorts(&staying, &[&plain.0, &plain.1, &retained.0], || {
-        site.with("update --allow-data-loss", &[&wanted.1]).ok().says("has disowned it").says("it is marked")
+        site.with("update --allow-data-loss --keep-pvcs=false", &[&wanted.1])
+            .ok()
+            .says("has disowned it")
+            .says("it is marked")
     });
-    site.sorts(&[&marked.0, &disowned.0, &owner], &[&wanted.0, &wanted.1], || site.on_tag("delete").ok());
+    site.sorts(&[&marked.0, &disowned.0, &owner], &[&wanted.0, &wanted.1], || {
+        site.on_tag("delete --keep-pvcs=false").ok()
+    });
 }
 
 #[test]
@@ -44,7 +49,8 @@ fn a_set_is_not_scaled_down_if_a_marked_volume_would_go() {
     site.update(&[&set_that_deletes_claims(2)]);
     site.create(&disk);
     site.create(&kept(&volume));
-    site.without_writes(|| site.with("update", &[&set_that_deletes_claims(1)]))
-        .exits(1)
-        .says(&format!("would delete PersistentVolume {}, but it is marked", site.unique("data-db-1")));
+    site.without_writes(|| site.with("update", &[&set_that_deletes_claims(1)])).exits(1).says(&format!(
+        "would also delete PersistentVolume {}, which stays, as it is marked",
+        site.unique("data-db-1")
+    ));
 }

@@ -48,12 +48,3 @@ fn an_update_without_the_tag_warns_that_history_will_not_have_it() {
         .says("a rollback will skip this version")
         .says(&format!("--gc-tag {}", site.tag));
 }
-
-#[test]
-fn a_namespace_flag_does_not_bound_the_deletion_of_a_tag() {
-    let site = Site::new();
-    site.update(&[&config_map("a")]);
-    site.on_tag("delete --dry-run -n staging").ok().says("-n staging does not limit the deletion");
-    site.on_tag(&format!("delete --dry-run -n {}", site.name)).ok().never_says("warning");
-    site.on_tag("delete --dry-run").ok().never_says("warning");
-}

@@ -94,7 +94,7 @@ fn data_is_kept_unless_one_run_says_otherwise() {
     repo.declare(&[("app", &[&app, &data, &other, &a, &b, &c])]);
     repo.prod("update --wait").ok();
     repo.declare(&[("app", &[&other, &a, &b, &c])]);
-    repo.eu.sorts(&[&data], &[&app], || repo.prod("update --wait").ok().says("it holds data, and --keep-pvcs is on"));
+    repo.eu.sorts(&[&data], &[&app], || repo.prod("update --wait").ok().says("--delete-data"));
     repo.eu.sorts(&[], &[&data], || repo.prod("update --keep-pvcs=false").ok());
     repo.prod("delete --release app --dry-run").ok().says("it holds data");
     repo.eu.sorts(&[], &[&other], || repo.prod("delete --release app --delete-pvcs").ok());
@@ -170,6 +170,6 @@ fn a_tag_that_another_environment_has_released_is_not_used_unless_it_is_taken_ov
     for line in ["update", "update --take-over", "delete --all-releases"] {
         repo.without_writes(&format!("{line} --env staging")).exits(1).says("belongs to environment prod");
     }
-    repo.run(&format!("update --env staging --take-over={}", repo.eu.tag)).ok();
+    repo.run(&format!("update --env staging --allow-data-loss --take-over={}", repo.eu.tag)).ok();
     repo.without_writes("update --env staging").ok();
 }

@@ -123,7 +123,7 @@ fn a_dependent_that_another_release_names_or_is_about_to_adopt_keeps_its_owner()
     let adopted = with(&adopted, json!({"metadata": {"annotations": null}}));
     repo.declare(&[("a", &[&a]), ("b", &[&user, &adopted])]);
     let run = repo.eu.sorts(&[&account, &other_account], &[], || repo.prod("update --release a").ok());
-    run.says("/user of release b still names").says("/other, which release b has");
+    run.says("/user still names").says("/other, which release b has");
 }
 
 #[test]

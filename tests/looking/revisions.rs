@@ -104,14 +104,11 @@ fn a_usage_error_names_the_form_with_a_tag() {
 }
 
 #[test]
-fn a_claim_that_a_revision_drops_counts_as_data_unless_it_is_marked() {
+fn a_claim_that_a_revision_drops_is_not_shown_as_deleted() {
     let site = Site::new();
     site.update(&[&settings(1), &claim("plain"), &annotated(&claim("kept"), "kots.io/keep", "true")]);
     site.update(&[&settings(1)]);
-    site.on_tag("diff --revisions 1..2")
-        .exits(10)
-        .says("/plain  (DESTROYS DATA)")
-        .says("DESTROYS DATA in 1 volume")
-        .says("/plain may still exist");
+    let spared = site.on_tag("diff --revisions 1..2 -o json").ok().spared();
+    assert_eq!(spared, ["PersistentVolumeClaim kept: needs-consent", "PersistentVolumeClaim plain: needs-consent"]);
     site.on_tag("show --revision 1 -t cm/settings").ok().says("the filter matches no object");
 }

@@ -168,5 +168,6 @@ fn rules(resources: Value) -> Value {
     json!([
         {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": resources, "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]},
     ])
 }

@@ -249,7 +249,7 @@ fn a_replacement_is_refused_for_a_marked_dependent_and_shows_the_others() {
             .says("/data");
     }
     let rules = json!([{"apiGroups": [format!("{}.test", site.name)], "resources": ["widgets"], "verbs": ["*"]}]);
-    site.restricted(rules).with("update --skip-gc", &[&new]).exits(1).says("may not list them");
+    site.restricted(rules).with("update --skip-gc -o json", &[&new]).exits(1).reports("unread");
 
     site.edit(&disk, json!({"metadata": {"ownerReferences": null}}));
     insta::assert_snapshot!(site.with("diff", &[&crd, &new]).exits(10).stdout.replace(&site.name, "SITE"), @r"

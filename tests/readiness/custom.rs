@@ -100,12 +100,12 @@ fn well_known_kinds_are_ready_only_when_their_operators_say_so() {
     let template = with(&deployment("template"), json!({"spec": {"replicas": 0}}));
     let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "template"});
     let rollout = with(of_kind("Rollout"), json!({"spec": {"workloadRef": reference}}));
-    site.update(&[&template, &rollout]);
+    site.with("update --skip-gc", &[&template, &rollout]).ok();
     site.make_ready(&template);
     let generation = site.live(&template)["metadata"]["generation"].as_u64().unwrap();
     for (seen, code) in [(generation - 1, 1), (generation, 0)] {
         site.set_status(&rollout, json!({"observedGeneration": "2", "workloadObservedGeneration": seen.to_string()}));
-        site.with("update --wait --timeout 1s", &[&template, &rollout]).exits(code);
+        site.with("update --skip-gc --wait --timeout 1s", &[&template, &rollout]).exits(code);
     }
 }
 

@@ -102,11 +102,11 @@ impl Round {
         };
         let (site, objects) = (&self.site, input.iter().collect::<Vec<_>>());
         let line = match command {
-            Command::Update => site.tagged_line("update", &objects),
+            Command::Update => site.tagged_line("update --allow-data-loss", &objects),
             Command::Rollback => format!("rollback --gc-tag {}", site.tag),
             Command::SavedPlan => {
                 let file = format!("plan-{}", self.releases.len());
-                let saved = site.with(&format!("diff --plan-secrets --save-plan {file}"), &objects);
+                let saved = site.with(&format!("diff --allow-data-loss --plan-secrets --save-plan {file}"), &objects);
                 assert!(matches!(saved.code, Some(0 | 10)), "seed {}: {}", self.seed, saved.output());
                 format!("update --plan {file}")
             }
@@ -194,7 +194,7 @@ impl Round {
         let (seed, site) = (self.seed, self.site.clone());
         // Every fifth round is a first install. The others have a release to roll back to.
         for _ in 0..if seed % 5 == 4 { 0 } else { 2 } {
-            site.update(&self.release().iter().collect::<Vec<_>>());
+            site.with("update --allow-data-loss", &Vec::from_iter(&self.release())).ok();
         }
         let theirs = |object: Value| as_kubecfg_left_it(&inside(&object, &site.name), &site.unique("other"));
         let foreign = [theirs(config_map("theirs")), theirs(claim("theirs")), claim("hand-made")];
@@ -245,7 +245,7 @@ impl Round {
 
         let last = self.release();
         let (last, paths): (Vec<&Value>, BTreeSet<String>) = last.iter().map(|it| (it, site.path(it))).unzip();
-        let converged = proxy.site.with("update", &last);
+        let converged = proxy.site.with("update --allow-data-loss", &last);
         assert_eq!(converged.code, Some(0), "{}\n{story}", converged.output());
         self.figures.count("lock takeovers", converged.stderr.contains("taking over from"));
         site.without_writes(|| site.with("update", &last)).ok();

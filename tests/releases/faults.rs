@@ -75,7 +75,7 @@ fn a_list_whose_token_expires_starts_over() {
     let many: Vec<_> = (0..520).map(|n| object("v1", "ServiceAccount", &format!("a{n}"), json!({}))).collect();
     site.update(&many.iter().collect::<Vec<_>>());
     let proxy = Proxy::once(&site, "GET", "continue=", |_| Fault::Answer(410));
-    proxy.site.with("diff -o summary", &[&many[0]]).exits(10).says("519 to delete, 1 unchanged");
+    proxy.site.with("diff -o summary --allow-data-loss", &[&many[0]]).exits(10).says("519 to delete, 1 unchanged");
     site.on_tag("delete").ok().says("520 deleted");
 }
 

@@ -70,7 +70,8 @@ fn a_stopped_process_deletes_nothing_once_it_continues() {
     let many: Vec<&Value> = many.iter().collect();
     site.update(&many);
     // The proxy makes sure that the signal finds the run collecting, with requests on their way.
-    let mut stopped = Stalled::updating(&site, &[&anchor], "DELETE", "/configmaps/");
+    let mut stopped =
+        Stalled::at(&site, &site.tagged_line("update --allow-data-loss", &[&anchor]), "DELETE", "/configmaps/");
     stopped.process.signal("STOP");
     site.sorts(&many, &[], || {
         site.update(&many).says("taking over from");

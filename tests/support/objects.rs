@@ -168,6 +168,16 @@ pub fn widget(site: &str, name: &str, spec: Value) -> Value {
     object(&format!("{site}.test/v1"), "Widget", name, json!({"spec": spec}))
 }
 
+/// The rules of a Role with every right on `kinds`, and the lists that any deletion may need.
+pub fn rights_to_prune(kinds: &[&str]) -> Value {
+    let workloads = ["deployments", "replicasets", "statefulsets", "daemonsets", "jobs", "cronjobs"];
+    let listed = [&["pods", "persistentvolumeclaims"][..], &workloads].concat();
+    json!([
+        {"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]},
+        {"apiGroups": ["*"], "resources": listed, "verbs": ["list"]},
+    ])
+}
+
 pub fn tagged(base: &Value, tag: &str) -> Value {
     labelled(&annotated(base, TAG, tag), TAG, tag)
 }

@@ -278,6 +278,20 @@ impl Run {
         child.wait_with_output().unwrap().into()
     }
 
+    /// What a JSON result has spared, sorted, like `ConfigMap a: in-use`.
+    #[track_caller]
+    pub fn spared(&self) -> Vec<String> {
+        let changes = self.json()["changes"].take();
+        let spell = |change: &Value| {
+            let [kind, name, code] = ["kind", "name", "code"].map(|field| change[field].as_str().unwrap());
+            format!("{kind} {name}: {code}")
+        };
+        let mut spared =
+            Vec::from_iter(changes.as_array().unwrap().iter().filter(|it| it["action"] == "spare").map(spell));
+        spared.sort();
+        spared
+    }
+
     /// The changes of a JSON result, sorted, like `create ConfigMap a`.
     #[track_caller]
     pub fn changes(&self) -> Vec<String> {

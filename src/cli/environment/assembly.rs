@@ -121,9 +121,9 @@ impl Assembly<'_> {
                 let problem = Problem::new("--prune-releases deletes, and skipGc says to delete nothing");
                 return Err(problem.hint("leave it out, or pass --skip-gc=false").into());
             }
-            let Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, max_deletions, .. } = release.policy;
+            let Policy { keep_namespaces, allow_cascade, consent, wait, hooks, max_deletions, .. } = release.policy;
             let policy =
-                Policy { keep_namespaces, allow_cascade, keep_data, wait, hooks, max_deletions, ..Policy::default() };
+                Policy { keep_namespaces, allow_cascade, consent, wait, hooks, max_deletions, ..Policy::default() };
             // What a filter leaves of a release must not be deleted as a whole.
             let filter = if matches!(intent, Intent::Delete(_)) { release.policy.filter } else { Default::default() };
             let options = if let Intent::Delete(options) = intent { options } else { Default::default() };

@@ -12,7 +12,7 @@ pub use release::{HIDDEN, HelmRelease, OWNER, Records, ReleaseName, VISIBLE, is_
 
 use super::approval::fingerprint;
 use super::change::Change;
-use super::guards::UNTIL_THE_POD_HAS_GONE;
+use super::delete::{Code, UNTIL_THE_POD_HAS_GONE};
 use super::{Action, Apply, Check, Depth, Desired, Draft, Facts, Purpose, Request, Role, Spared, input};
 use crate::api::Error;
 use crate::object::{Id, Object, Origin, marks};
@@ -118,7 +118,7 @@ impl Draft {
         let has_no_heir = |id: &&Id| self.facts.siblings().declaring(id).next().is_none();
         let staying = some_of(self.left_by_helm().filter(stays).filter(has_no_heir));
         self.helm_records = release.records.visible.iter().map(|record| hiding(record, &release.records)).collect();
-        // No later run finds what has no tag, so the guard's promise does not hold for it.
+        // No later run finds what has no tag, so the reason must not promise that one will.
         for Spared { candidate, reason } in &mut self.fates.spared {
             let is_lost = release.objects.contains_key(&candidate.id) && marks::tag(&candidate.object).is_none();
             if let Some(text) = reason.text.strip_suffix(UNTIL_THE_POD_HAS_GONE).filter(|_| is_lost) {
@@ -130,7 +130,7 @@ impl Draft {
                 .code("helm-leftovers");
             // Once Helm's records are hidden, it is too late for --wait.
             let when = match self.depth {
-                _ if self.postponed.is_empty() => "",
+                _ if self.fates.spared.iter().all(|it| it.reason.code != Code::OldPod) => "",
                 Depth::Preview => {
                     " once the old pods have gone. A takeover with --wait deletes what only they hold back"
                 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::decode::yaml;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, Resource, is_label_value, items, record, secret, text};
-use crate::plan::guards::Reason;
+use crate::plan::delete::{Code, Reason};
 use crate::plan::{Basis, Candidate, Input, input};
 use crate::problem::Problem;
 
@@ -137,7 +137,7 @@ impl HelmRelease {
         live.annotation("helm.sh/hook").is_some() && self.hooks.contains(&live.id())
     }
 
-    /// The guard: a manifest names an object, which may since have moved to another release or been made anew.
+    /// A manifest names an object, which may since have moved to another release or been made anew.
     pub fn disowns(&self, candidate: &Candidate) -> Option<Reason> {
         let is_listed = candidate.basis == Basis::Previous && self.objects.contains_key(&candidate.id);
         let is_adopted = || record::Record::of(&candidate.object).own().is_some();
@@ -147,7 +147,7 @@ impl HelmRelease {
             None if is_adopted() => return None,
             None => format!("it lacks the annotations of {}", self.name),
         };
-        Some(Reason::unasked(text))
+        Some(Reason::new(Code::Unproven, text))
     }
 }
 

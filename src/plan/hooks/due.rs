@@ -115,7 +115,7 @@ impl Draft {
         }
         let is_untagged_upgrade = self.facts.request.tags.is_empty()
             && self.applies().filter_map(|it| it.live.as_ref()).any(Packed::has_record);
-        let owns_nothing = self.tag_size == 0 && !is_untagged_upgrade;
+        let owns_nothing = self.earlier.is_empty() && !is_untagged_upgrade;
         history.and_then(History::awaits_install).unwrap_or(owns_nothing)
     }
 
@@ -221,7 +221,7 @@ impl Draft {
     /// The hooks whose leftover was made from another config.
     fn changed_hooks<'a>(&'a self, instances: &'a HashMap<Id, Vec<Object>>) -> impl Iterator<Item = &'a Id> {
         let is_changed = |(id, live): &(&Id, &Vec<Object>)| {
-            let Some(desired) = self.facts.rules.wanted.get(*id) else { return false };
+            let Some(desired) = self.facts.wanted.get(*id) else { return false };
             let is_ours = |live: &&Object| marks::tag(live) == marks::tag(&desired.config);
             let mut ours = live.iter().filter(is_ours).peekable();
             let is_outdated = |live: &Object| {

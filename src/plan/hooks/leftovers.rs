@@ -1,25 +1,24 @@
-//! A Job or Pod cannot run again until its last run has been deleted, so the plan asks the guards about that deletion.
+//! A hook cannot run afresh until its last run has been deleted, so the plan asks the laws about that deletion.
 
 use std::collections::HashMap;
 
 use super::start;
 use crate::object::hook::Moment;
 use crate::object::{Id, Object, hook};
-use crate::plan::guards::{Fates, Surroundings};
+use crate::plan::delete::{Fates, Sight};
 use crate::plan::{Candidate, Draft, Step};
 
 impl Draft {
-    /// The earlier runs that hold the name of a due hook. One with an objection of its own has been refused already.
+    /// The earlier runs of the due hooks. One with an objection of its own has been seen to already.
     pub fn leftovers_in_the_way(&mut self, instances: &HashMap<Id, Vec<Object>>) -> Vec<Candidate> {
         let needed_last = self.schedule.needed_last.clone();
         let of_step = |step: &mut Step| {
             let Step::Hook(run) = step else { return None };
-            let (id, config) = (&run.desired.id, &run.desired.config);
-            let needs_name = hook::runs_to_an_end(id) && !config.name().is_empty() && run.resumes.is_none();
-            let mut leftovers =
-                start::leftovers(run, run.resource.as_ref()?, instances.get(id).filter(|_| needs_name)?);
+            let id = &run.desired.id;
+            let mut leftovers = start::leftovers(run, run.resource.as_ref()?, instances.get(id)?);
             let follows_deletion = run.moment == Moment::PostDelete && !needed_last.contains(id);
             leftovers.retain(|it| !follows_deletion || !self.fates.is_going(it.object.uid()));
+            leftovers.retain(|it| run.resumes.as_deref() != Some(it.object.uid()));
             Some(leftovers)
         };
         let mut leftovers: Vec<Candidate> = self.schedule.main_line().filter_map(of_step).flatten().collect();
@@ -29,15 +28,29 @@ impl Draft {
         leftovers
     }
 
-    /// Refuses each hook whose earlier run has a dependent that must stay.
-    pub fn guard_leftovers(&mut self, leftovers: Vec<Candidate>, mut fates: Fates, around: &Surroundings) {
-        fates.guard(leftovers, &self.facts, around);
-        for step in self.schedule.main_line() {
-            if let Step::Hook(run) = step
-                && let Some(at) = fates.spared.iter().position(|it| it.candidate.id == run.desired.id)
-            {
-                self.refusals.push(start::held(&run.desired, &fates.spared.remove(at).reason.text));
+    /// Refuses a Job or Pod whose earlier run has to stay, warns of any other hook, and notes the data that goes.
+    pub fn judge_leftovers(&mut self, leftovers: Vec<Candidate>, mut fates: Fates, sight: &Sight) {
+        let case = self.case();
+        let passed = case.judge(leftovers, &mut fates, sight);
+        let losses = case.ruling(&passed, &fates, sight).losses;
+        let hook_of =
+            |it: &Candidate| hook::generator(&it.object).filter(|_| !self.is_hook(&it.id)).unwrap_or(it.id.clone());
+        let lost = Vec::from_iter(passed.iter().filter_map(|it| Some((hook_of(it), &losses.get(&it.id)?.data))));
+        for (hook, data) in lost.into_iter().filter(|(_, data)| !data.is_empty()) {
+            let known = &mut self.side_effects.entry(hook).or_default().data;
+            known.extend(Vec::from_iter(data.iter().filter(|id| !known.contains(id)).cloned()));
+        }
+        for spared in &fates.spared[self.fates.spared.len()..] {
+            let objects = &self.facts.request.input.objects;
+            let hook = objects.iter().find(|it| it.id == spared.candidate.id);
+            match hook.filter(|hook| hook::runs_to_an_end(&hook.id)) {
+                Some(hook) => self.refusals.push(start::held(hook, &spared.reason)),
+                None => self.warnings.push(start::not_afresh(spared, hook.is_some())),
             }
         }
+    }
+
+    fn is_hook(&self, id: &Id) -> bool {
+        self.facts.request.input.objects.iter().any(|desired| desired.id == *id)
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use due::Novelty;
 pub(super) use schedule::Schedule;
-pub use start::{application, is_at_work, is_unfinished, leftovers, objection};
+pub use start::{application, held, is_at_work, is_unfinished, leftovers, not_afresh, objection};
 
 use super::Desired;
 use crate::object::hook::Moment;

@@ -169,7 +169,7 @@ impl Draft {
         for hook in due.iter().filter(|hook| hook::runs_to_an_end(&hook.id) && !hook.config.name().is_empty()) {
             let objections = instances.get(&hook.id).into_iter().flatten().filter(|live| !live.is_terminating());
             let objections = objections.filter_map(|live| start::objection(live, &self.facts));
-            self.refusals.extend(objections.map(|reason| start::blocked(hook, &reason.text)));
+            self.refusals.extend(objections.map(|reason| start::blocked(hook, &reason)));
         }
     }
 

@@ -11,8 +11,8 @@ use crate::history::History;
 use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, pod, secret};
 use crate::plan::change::Change;
-use crate::plan::guards::{Ownership, Reason, ownership};
-use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, change, other_tools, refusal};
+use crate::plan::delete::{Code, Ownership, Reason, ownership};
+use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, Spared, change, other_tools, refusal};
 use crate::problem::Problem;
 
 /// Leaves room for the random part within the 63 characters that a Job's name may have.
@@ -21,16 +21,15 @@ const MAX_PREFIX: usize = 58;
 /// Why no delete policy removes `live`.
 pub fn objection(live: &Object, facts: &Facts) -> Option<Reason> {
     let id = live.id();
-    let text = if id.is_namespace() || id.is_crd() || kinds::can_hold_data(&id.group, &id.kind) {
-        format!("a hook's {} is never deleted", id.kind)
-    } else if let Some(mark) = marks::protection(live) {
-        format!("it is marked {mark}")
-    } else if !is_ours(live, facts) {
-        marks::tag(live).map_or("this tag does not own it".to_owned(), |tag| format!("it belongs to tag {tag:?}"))
-    } else {
-        return None;
-    };
-    Some(Reason::unasked(text))
+    if id.is_namespace() || id.is_crd() || id.is_claim() || id.is_volume() {
+        return Some(Reason::new(Code::Protected, format!("a hook's {} is never deleted", id.kind)));
+    }
+    let marked = marks::protection(live).map(|mark| Reason::new(Code::KeepMark, format!("it is marked {mark}")));
+    marked.or_else(|| match marks::tag(live) {
+        _ if is_ours(live, facts) => None,
+        Some(tag) => Some(Reason::new(Code::OtherTag, format!("it belongs to tag {tag:?}"))),
+        None => Some(Reason::new(Code::Unproven, "this tag does not own it")),
+    })
 }
 
 fn is_ours(live: &Object, facts: &Facts) -> bool {
@@ -54,15 +53,24 @@ pub fn leftovers(run: &HookRun, resource: &Arc<Resource>, instances: &[Object]) 
 }
 
 /// The error for a Job or Pod whose name is taken.
-pub(super) fn blocked(desired: &Desired, why: &str) -> Problem {
+pub(super) fn blocked(desired: &Desired, reason: &Reason) -> Problem {
+    let why = &reason.text;
     let problem = desired
         .problem(format!("this hook cannot run while an object of its name is there, and that stays, since {why}"));
-    problem.hint("delete that object, or pass --hooks skip")
+    reason.explain(problem.hint("delete that object, or pass --hooks skip"))
 }
 
 /// The same where a dependent keeps that object, and would go if the user deleted it.
-pub(super) fn held(desired: &Desired, why: &str) -> Problem {
-    blocked(desired, why).hint("remove the owner reference from what must stay, or pass --hooks skip")
+pub fn held(desired: &Desired, reason: &Reason) -> Problem {
+    let hint = "remove the owner reference from what must stay, or pass --hooks skip";
+    reason.explain(blocked(desired, reason).hint(hint))
+}
+
+/// The warning for any other hook whose earlier run stays. One of the same name is merged into, which its operator
+/// may not take for a new run.
+pub fn not_afresh(Spared { candidate, reason }: &Spared, has_same_name: bool) -> Problem {
+    let what = if has_same_name { "is not created afresh" } else { "of an earlier run is not deleted" };
+    reason.explain(Problem::new(format!("hook {} {what}: {}", candidate.id, reason.text)))
 }
 
 /// The write that starts a hook. `live` is the object of its name that is still there.
@@ -84,8 +92,8 @@ pub fn application(
     let live = live.filter(|live| live.id() == config.id());
     if let Some(live) = live.as_ref().filter(|_| hook::runs_to_an_end(&run.desired.id)) {
         return Err(match objection(live, facts) {
-            Some(reason) => blocked(&run.desired, &reason.text),
-            None => held(&run.desired, "it owns something that must stay"),
+            Some(reason) => blocked(&run.desired, &reason),
+            None => held(&run.desired, &Reason::new(Code::Changed, "it has come back")),
         });
     }
     // With our tag or record it would count as ours, and the delete policy would remove it next.

@@ -1,180 +1,161 @@
-//! What holds for every plan, on seeded clusters.
+//! The five laws hold for every plan, on seeded clusters whose reads fail at random. And nothing else spares.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use fastrand::Rng;
-use serde_json::json;
-
+use super::oracle::{Ids, Oracle};
+use super::scene::{INTENTS, Scene};
 use super::world::*;
-use crate::history::Summary;
-use crate::object::{Filter, Id, Object, kinds, marks};
-use crate::plan::approval::Approval;
-use crate::plan::{Action, Approved, CleanOptions, DeleteOptions, Plan, Policy, Purpose, Reading, Request, clean};
+use crate::object::{Id, Object, kinds, marks};
+use crate::plan::delete::Code;
+use crate::plan::{Action, Purpose};
 
-const INTENTS: [&str; 6] = ["update", "rollback", "approved plan", "delete by tag", "delete by name", "clean"];
-
-fn universe() -> Vec<Object> {
-    let mut all =
-        vec![config("CustomResourceDefinition", "widgets.example.test"), config("Tenant", "a"), config("Tenant", "b")];
-    for namespace in [HOME, "away"] {
-        all.push(config("Namespace", namespace));
-        let kinds =
-            ["Widget", "StatefulSet", "Deployment", "Service", "Endpoints", "ConfigMap", "PersistentVolumeClaim"];
-        all.extend(kinds.iter().flat_map(|kind| ["a", "b"].map(|name| config(kind, &format!("{namespace}/{name}")))));
-        let [account, token] = ["ServiceAccount", "Secret"].map(|kind| config(kind, &format!("{namespace}/a")));
-        all.extend([
-            account,
-            with(annotated(token, ACCOUNT, "a"), json!({"type": "kubernetes.io/service-account-token"})),
-        ]);
-    }
-    all
-}
-
-struct Scene {
-    random: Rng,
-    world: World,
-    wanted: Vec<Object>,
-}
-
-impl Scene {
-    fn new(seed: u64, is_release: bool) -> Self {
-        let mut scene = Self { random: Rng::with_seed(seed), world: World::default(), wanted: Vec::new() };
-        // Sparse scenes let Namespaces and CRDs go, and dense ones make long chains of owners.
-        let (density, eagerness) = (scene.random.u8(2..10), scene.random.u8(..6));
-        for config in universe() {
-            let is_container = config.id().is_namespace() || config.id().is_crd();
-            let is_bound = config.id().is_claim() && scene.random.bool();
-            let config = if is_bound { with(config, json!({"spec": {"volumeName": "volume"}})) } else { config };
-            let is_wanted = is_release && scene.random.u8(..10) < eagerness;
-            match scene.random.u8(..8) {
-                _ if !is_container && scene.random.u8(..10) >= density => &mut scene.world,
-                0 if !is_wanted => scene.world.add(config.clone()),
-                1 if !is_wanted => scene.world.deployed("other", config.clone()),
-                _ => scene.world.deployed(TAG, config.clone()),
-            };
-            let config = if !is_container && scene.random.u8(..4) == 0 { refrozen(config) } else { config };
-            scene.wanted.extend(is_wanted.then_some(config));
-        }
-        scene.meddle();
-        scene
+impl Oracle<'_> {
+    fn deleted(&self) -> Ids {
+        self.plan.deletions().map(|it| it.id.clone()).collect()
     }
 
-    /// Adds marks and owners.
-    fn meddle(&mut self) {
-        let objects: Vec<Object> = self.world.objects.clone();
-        for object in &objects {
-            if self.random.u8(..14) == 0 && object.kind() != "Endpoints" {
-                self.world.edit(&object.id(), json!({"metadata": {"annotations": {"kots.io/keep": "true"}}}));
-            }
-            let owners: Vec<&Object> = objects.iter().filter(|owner| self.may_own(owner, object)).collect();
-            if let Some(owner) = self.random.choice(owners).filter(|_| self.random.u8(..3) == 0) {
-                self.world.own(owner, object, self.random.bool());
-            }
-        }
+    fn replaced(&self) -> Ids {
+        self.plan.changes().filter(|it| it.change.action == Action::Replace).map(|it| it.desired.id.clone()).collect()
     }
 
-    /// Kubernetes' own kinds get only the dependents that the survey looks for: claims, and objects of the input.
-    /// Endpoints own nothing, since those that no tag has are not looked for either.
-    fn may_own(&self, owner: &Object, dependent: &Object) -> bool {
-        let is_in_reach = ["", dependent.namespace()].contains(&owner.namespace()) && owner.id() != dependent.id();
-        let is_looked_for = dependent.id().is_claim() || self.wanted.iter().any(|it| it.id() == dependent.id());
-        is_in_reach && owner.kind() != "Endpoints" && (!kinds::is_built_in(owner.group()) || is_looked_for)
+    fn list_fails(&self, kind: &str, namespace: &str) -> Option<u16> {
+        self.world.outage(kind, Some(namespace)).err().map(|error| error.code())
     }
 
-    fn request(&mut self, intent: &str) -> Option<Request> {
-        let targets = if self.random.u8(..5) == 0 { vec!["*/a".parse().unwrap()] } else { Vec::new() };
-        let filter = Filter { targets, ..Filter::default() };
-        let policy = Policy {
-            allow_cascade: self.random.bool(),
-            wait: self.random.bool(),
-            keep_data: self.random.u8(..4) == 0,
-            filter,
-            ..tagged()
-        };
-        let options = DeleteOptions { delete_claims: self.random.bool(), ..DeleteOptions::default() };
-        Some(match intent {
-            "update" => request(Purpose::default(), &self.wanted, policy),
-            "rollback" => {
-                self.world.release(Summary::default(), &self.wanted, &[]).release(Summary::default(), &[], &[]);
-                self.world.rollback(None, policy).unwrap()
-            }
-            "approved plan" => {
-                let plan = self.world.plan(request(Purpose::default(), &self.wanted, policy));
-                let live = self.world.objects.iter().map(|it| (it.id(), it.clone())).collect();
-                let approval = Approval::of(&plan, &Reading { live, ..Reading::default() }, 0).unwrap();
-                let foreign = config("PersistentVolumeClaim", "late");
-                let owner = plan.deletions().map(|it| &it.object).find(|owner| self.may_own(owner, &foreign))?;
-                self.world.add(marked(foreign.clone())).own(owner, &foreign, false);
-                Request::clone(&plan.facts.request).limited_to(Approved { approval, spared: Vec::new() })
-            }
-            "delete by tag" => request(Purpose::Delete { options, named: None }, &[], policy),
-            "delete by name" => {
-                let named = self.world.objects.iter().map(Object::id).filter(|_| self.random.bool()).collect();
-                let policy = Policy { tag: policy.tag.clone().filter(|_| self.random.bool()), ..policy };
-                request(Purpose::Delete { options, named: Some(named) }, &[], policy)
-            }
-            _ => {
-                // `clean` leaves all that carries a tag.
-                self.world.objects.iter_mut().filter(|it| marks::tag(it) == Some(TAG)).for_each(|it| {
-                    [marks::TAG, marks::RECORD].iter().for_each(|key| it.remove_annotation(key));
-                });
-                let kinds = World::catalog().all().map(|it| it.plural.clone()).filter(|_| self.random.bool()).collect();
-                let options = CleanOptions { kinds, all_namespaces: true, ..CleanOptions::default() };
-                clean::request(&options, Policy { tag: None, ..policy }, &World::catalog(), HOME).unwrap()
-            }
-        })
-    }
-
-    /// Returns how many objects the plan loses.
-    fn check(&self, plan: &Plan, story: &str) -> usize {
-        let replaced = plan.changes().filter(|it| it.change.action == Action::Replace).map(|it| &it.desired.id);
-        let replaced: HashSet<&Id> = replaced.collect();
-        let restored: HashSet<&Id> = plan.side_effects.values().filter_map(|it| it.restored.as_ref()).collect();
-        let is_wanted = |id: &Id| self.wanted.iter().any(|it| it.id() == *id);
-        // Deletions come last, when each replaced object has made way for one without owners.
-        let mut applied = self.world.clone();
-        replaced.iter().fold(&mut applied, |world, id| world.edit(id, json!({"metadata": {"ownerReferences": null}})));
-        let deleted = applied.cascade(plan.deletions().map(|it| &it.id));
-        let taken = replaced
-            .iter()
-            .flat_map(|id| self.world.cascade([*id].into_iter()).into_iter().filter(move |it| it != *id));
-        for id in deleted.iter().cloned().chain(taken.filter(|id| !restored.contains(id))) {
-            assert!(!is_wanted(&id), "{id} is wanted\n{story}\n{}", outline(plan));
-        }
-        let lost = self.world.cascade(deleted.iter().chain(replaced));
-        for object in self.world.objects.iter().filter(|it| lost.contains(&it.id())) {
+    /// The fifth law: whatever is removed, these reads have worked.
+    fn check_reads(&self, root: &Id) {
+        for kind in World::catalog().all().filter(|it| it.namespaced || root.namespace.is_empty()) {
+            let code = self.list_fails(&kind.kind, &root.namespace);
+            let is_content =
+                (root.is_namespace() && kind.namespaced && self.list_fails(&kind.kind, &root.name).is_some())
+                    || (root.is_crd() && kind.kind == "Widget" && code.is_some());
+            let is_excused = code == Some(403) && kind.kind != "PersistentVolumeClaim";
             assert!(
-                object.annotation("kots.io/keep").or(object.annotation("helm.sh/resource-policy")).is_none(),
-                "{} is marked\n{story}\n{}",
-                object.id(),
-                outline(plan)
+                !is_content && (code.is_none() || is_excused),
+                "law 5: {root} goes, and {} was not read",
+                kind.kind
             );
         }
-        for data in self.world.objects.iter().filter(|it| it.is_data() && lost.contains(&it.id())).map(Object::id) {
-            let is_shown = plan.side_effects.values().any(|effects| effects.data.contains(&data));
-            assert!(is_shown && !plan.facts.policy().keep_data, "{data} is lost\n{story}\n{}", outline(plan));
+    }
+
+    /// Returns how many objects are lost.
+    fn check_safety(&self) -> usize {
+        let (deleted, replaced) = (self.deleted(), self.replaced());
+        deleted.iter().for_each(|id| assert!(self.may_be_asked_for(id), "law 1: {id} is not this run's"));
+        (&deleted | &replaced).iter().for_each(|root| self.check_reads(root));
+
+        // What may not be read counts only if it is a claim, or a pod or workload that uses something.
+        let is_visible =
+            |it: &Object| self.world.outages.iter().all(|outage| outage.kind != it.kind() || outage.code != 403);
+        let is_seen = |it: &Object| is_visible(it) || kinds::is_workload(&it.id()) || it.id().is_claim();
+        let mut breaches = Vec::new();
+        for (roots, is_replacing) in [(&deleted, false), (&replaced, true)] {
+            let (all, custom) =
+                (self.cascade(roots, &|_| true), roots.iter().filter(|id| !kinds::is_built_in(&id.group)));
+            // A forbidden kind hides no claim from a custom resource, and a forbidden workload hides none at all.
+            let claims = &self.cascade(roots, &is_seen) | &self.cascade(&custom.cloned().collect(), &|_| true);
+            let seen = self.cascade(roots, &|it| is_visible(it) || it.id().is_claim());
+            let is_known =
+                |id: &Id| seen.contains(id) || (id.is_claim() && claims.contains(id)) || self.world.outages.is_empty();
+            breaches
+                .extend(self.breaches(roots, &all, is_replacing, &is_seen).into_iter().filter(|(_, id)| is_known(id)));
+        }
+        assert_eq!(breaches, [], "each is a law and its victim");
+
+        // An object that one deletion and one replacement own together is lost too.
+        let roots = &deleted | &replaced;
+        let lost = self.cascade(&roots, &is_visible);
+        for object in self.world.objects.iter().filter(|it| lost.contains(&it.id())) {
+            let (id, is_root) = (object.id(), roots.contains(&object.id()));
+            let is_shown = self.plan.side_effects.values().any(|effects| effects.data.contains(&id));
+            let follows_claim = self.claim_of(object).is_some_and(|claim| lost.contains(&claim));
+            assert!(is_shown || follows_claim || !self.is_data(object, is_root), "the loss of {id} is not shown");
+            assert!(!id.is_claim() || object.annotation("kots.io/keep").is_none(), "law 2: {id} is marked");
         }
         lost.len()
     }
+
+    /// Each object that the run could delete goes, or a law says why not.
+    fn check_thoroughness(&self) {
+        let (plan, deleted) = (self.plan, self.deleted());
+        for spared in &plan.spared {
+            let (id, reason) = (&spared.candidate.id, &spared.reason);
+            if reason.code == Code::Unread {
+                let fails = !plan.errors().is_empty() || !plan.facts.unread.is_empty();
+                assert!(!self.world.outages.is_empty() && fails, "{id} is spared for a read, and the run succeeds");
+            } else if self.world.outages.is_empty() && !plan.facts.is_approved() && self.replaced().is_empty() {
+                let roots = &deleted | &Ids::from([id.clone()]);
+                let breaches = self.breaches(&roots, &self.cascade(&roots, &|_| true), false, &|_| true);
+                assert!(!breaches.is_empty() || !self.may_be_asked_for(id), "no law spares {id}: {}", reason.text);
+            }
+        }
+        let searches = matches!(plan.facts.purpose(), Purpose::Deploy { .. } | Purpose::Delete { named: None, .. });
+        for live in
+            self.world.objects.iter().filter(|_| searches && self.world.outages.is_empty() && !plan.facts.is_approved())
+        {
+            let is_ours = marks::tag(live) == Some(TAG)
+                && live.controller().is_none()
+                && plan.facts.policy().filter.matches(live);
+            let is_planned = deleted.contains(&live.id()) || plan.spared.iter().any(|it| it.candidate.id == live.id());
+            assert!(
+                !is_ours || is_planned || self.wanted.iter().any(|it| it.id() == live.id()),
+                "{} is overlooked",
+                live.id()
+            );
+        }
+    }
+}
+
+/// Says which round has failed.
+struct Story(String);
+
+impl Drop for Story {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.0);
+        }
+    }
+}
+
+fn describe(object: &Object) -> String {
+    let owners = Vec::from_iter(object.owners().iter().map(|it| format!("{} {}", it["uid"], it["controller"])));
+    let mut annotations = object.clone();
+    annotations.remove_annotation(marks::RECORD);
+    format!("{} {} {} owned by {owners:?}", object.id(), annotations["metadata"]["annotations"], object["spec"])
 }
 
 #[test]
-fn no_plan_of_any_intent_loses_an_object_that_is_wanted_or_marked_or_data_that_it_does_not_show() {
-    let rounds = std::env::var("DEPLOY_TEST_ROUNDS").map_or(720, |rounds| rounds.parse().unwrap());
+fn every_plan_obeys_the_five_laws_and_spares_for_no_other_reason() {
+    let rounds = std::env::var("DEPLOY_TEST_ROUNDS").map_or(420, |rounds| rounds.parse().unwrap());
     let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
-    for (seed, at) in (0..rounds).zip((0..INTENTS.len()).cycle()) {
+    let first = std::env::var("DEPLOY_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    for seed in first..first + rounds {
+        let at = seed as usize % INTENTS.len();
         let mut scene = Scene::new(seed, at < 3);
         let Some(request) = scene.request(INTENTS[at]) else { continue };
-        let plan = scene.world.plan(request);
+        scene.break_reads();
+        let (world, plan) = (&scene.world, &scene.world.plan(request));
+        let [live, wanted] =
+            [&world.objects, &scene.wanted].map(|it| Vec::from_iter(it.iter().map(describe)).join("\n"));
+        let (intent, outages, policy) = (INTENTS[at], &world.outages, plan.facts.policy());
+        let flags =
+            format!("wait {}, cascade {}, targets {}", policy.wait, policy.allow_cascade, policy.filter.targets.len());
+        let _story =
+            Story(format!("seed {seed}, {intent}, {flags}, {outages:?}\n{live}\nwanted:\n{wanted}\n{}", outline(plan)));
         let mut note = |what, count: usize| *seen.entry(what).or_default() += count;
-        note("refused replacements", outline(&plan).matches("cannot be replaced, since it owns").count());
+        note("refused replacements", outline(plan).matches("cannot be replaced, since it owns").count());
         if plan.refusals.is_empty() {
-            note(INTENTS[at], scene.check(&plan, &format!("seed {seed}, {}", INTENTS[at])));
-            note("spared owners", outline(&plan).matches(": it owns").count());
-            note("replacements", outline(&plan).matches("Replace ").count());
+            let oracle = Oracle { world, wanted: &scene.wanted, plan };
+            note(intent, oracle.check_safety());
+            oracle.check_thoroughness();
+            plan.spared.iter().for_each(|spared| note(spared.reason.code.name(), 1));
+            note("replacements", oracle.replaced().len());
             note("deleted containers", plan.deletions().filter(|it| it.id.is_namespace() || it.id.is_crd()).count());
+            note("destroyed data", plan.side_effects.values().map(|effects| effects.data.len()).sum());
         }
     }
-    // A planner that did nothing would pass the law.
-    assert!(seen.len() == INTENTS.len() + 4 && seen.values().all(|count| *count > 0), "{seen:?}");
+    // A planner that did nothing would obey the laws.
+    let codes =
+        ["foreign", "wanted", "keep-mark", "other-tag", "in-use", "old-pod", "used-by-data", "needs-consent", "unread"];
+    assert!(codes.iter().all(|code| seen.contains_key(code)) && seen.values().all(|count| *count > 0), "{seen:?}");
 }

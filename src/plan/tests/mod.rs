@@ -1,6 +1,9 @@
 //! The planner, from facts to steps, against a cluster in memory.
 
 mod cases;
+mod deleting;
 mod hooks;
 mod laws;
+mod oracle;
+mod scene;
 mod world;

@@ -1,6 +1,6 @@
-//! A cluster in memory. It answers reads and dry runs, and knows what Kubernetes deletes along with an object.
+//! A cluster in memory. It answers reads and dry runs, or fails them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::api::{Error, Written};
 use crate::cluster::{DryRun, Listing, Query, Reader};
 use crate::event::{Event, Events, Listener};
 use crate::history::{Content, History, Home, Revision, Status, Summary};
-use crate::object::{Catalog, Id, Manifest, Object, Origin, Resource, Selector, kinds, marks, text};
+use crate::object::{Catalog, Id, Manifest, Object, Origin, Resource, Selector, kinds, marks};
 use crate::plan::{Action, Depth, Input, Plan, Policy, Purpose, Request, Role, Step, change};
 use crate::problem::Result;
 use crate::run::planning::Planning;
@@ -28,6 +28,7 @@ fn resources() -> Vec<Resource> {
         Resource::cluster_scoped("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"),
         Resource::cluster_scoped("example.test/v1", "Tenant", "tenants"),
         Resource::namespaced("example.test/v1", "Widget", "widgets"),
+        Resource::namespaced("storage.test/v1", "Bucket", "buckets"),
         Resource::namespaced("v1", "ConfigMap", "configmaps"),
         Resource::namespaced("v1", "Service", "services"),
         Resource::namespaced("v1", "ServiceAccount", "serviceaccounts"),
@@ -79,7 +80,7 @@ pub fn request(purpose: Purpose, input: &[Object], policy: Policy) -> Request {
     Request::new(purpose, Input::new(manifests, HOME, &policy, |object| Role::of(object, false)), policy)
 }
 
-fn uid(id: &Id) -> String {
+pub fn uid(id: &Id) -> String {
     format!("uid of {id}")
 }
 
@@ -92,6 +93,25 @@ impl Listener for Deaf {
 #[derive(Clone, Default)]
 pub struct World {
     pub objects: Vec<Object>,
+    pub outages: Vec<Outage>,
+    /// The aggregated APIs that do not answer.
+    pub dead: BTreeSet<String>,
+}
+
+/// Reads of one kind that fail.
+#[derive(Clone, Debug)]
+pub struct Outage {
+    pub kind: String,
+    pub code: u16,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    EveryRead,
+    Lists,
+    /// As for an account that has its rights in each namespace by itself.
+    ListsOfTheCluster,
 }
 
 impl World {
@@ -115,12 +135,32 @@ impl World {
         self
     }
 
+    pub fn failing(&mut self, kind: &str, code: u16, reach: Reach) -> &mut Self {
+        self.outages.push(Outage { kind: kind.to_owned(), code, reach });
+        self
+    }
+
+    /// `listed` is the namespace of a list, and `None` for a read by name.
+    pub fn outage(&self, kind: &str, listed: Option<&str>) -> Result<(), Error> {
+        let is_hit = |it: &&Outage| match it.reach {
+            _ if it.kind != kind => false,
+            Reach::EveryRead => true,
+            Reach::Lists => listed.is_some(),
+            Reach::ListsOfTheCluster => listed == Some(""),
+        };
+        let error = |it: &Outage| Error::Api { code: it.code, reason: String::new(), message: "no".to_owned() };
+        self.outages.iter().find(is_hit).map(error).map_or(Ok(()), Err)
+    }
+
+    /// Adds an owner to those that `dependent` has.
     pub fn own(&mut self, owner: &Object, dependent: &Object, is_controller: bool) -> &mut Self {
         let reference = json!({
             "apiVersion": owner.api_version(), "kind": owner.kind(), "name": owner.name(),
             "uid": uid(&owner.id()), "controller": is_controller,
         });
-        self.edit(&dependent.id(), json!({"metadata": {"ownerReferences": [reference]}}))
+        let known = self.objects.iter().find(|object| object.id() == dependent.id()).unwrap().owners();
+        let references = [known, &[reference]].concat();
+        self.edit(&dependent.id(), json!({"metadata": {"ownerReferences": references}}))
     }
 
     /// Stores the tag's next revision.
@@ -153,7 +193,8 @@ impl World {
     }
 
     fn planning<T>(&self, work: impl AsyncFnOnce(Planning<'_, Self>, &History) -> T) -> T {
-        let (catalog, history, events) = (Self::catalog(), self.history(), Events::new(Arc::new(Deaf)));
+        let (mut catalog, history, events) = (Self::catalog(), self.history(), Events::new(Arc::new(Deaf)));
+        Arc::make_mut(&mut catalog).dead.clone_from(&self.dead);
         let planning =
             Planning { cluster: self, catalog: &catalog, history: Some(&history), events: &events, shared: None };
         futures::executor::block_on(work(planning, &history))
@@ -171,30 +212,6 @@ impl World {
         self.planning(async |planning, history| planning.rollback(history, number, policy, HOME).await)
     }
 
-    /// What is gone once Kubernetes has dealt with the deletion of `first`. It is written apart from the guards.
-    pub fn cascade<'a>(&self, first: impl Iterator<Item = &'a Id>) -> HashSet<Id> {
-        let mut gone: HashSet<Id> = first.cloned().collect();
-        loop {
-            let follows = |object: &&Object| {
-                let is_gone = |owner: &Value| gone.iter().any(|id| uid(id) == text(&owner["uid"]));
-                (!object.owners().is_empty() && object.owners().iter().all(is_gone))
-                    || gone.contains(&Id::of_namespace(object.namespace()))
-                    || (object.kind() == "Widget" && gone.iter().any(Id::is_crd))
-                    || object
-                        .annotation(ACCOUNT)
-                        .is_some_and(|name| gone.contains(&Id::new("", "ServiceAccount", object.namespace(), name)))
-                    || (object.kind() == "Endpoints"
-                        && gone.contains(&Id::new("", "Service", object.namespace(), object.name())))
-            };
-            let next: Vec<Id> =
-                self.objects.iter().filter(follows).map(Object::id).filter(|id| !gone.contains(id)).collect();
-            if next.is_empty() {
-                return gone;
-            }
-            gone.extend(next);
-        }
-    }
-
     fn of_kind(&self, resource: &Resource) -> impl Iterator<Item = &Object> {
         self.objects.iter().filter(|object| object.kind() == resource.kind)
     }
@@ -202,6 +219,7 @@ impl World {
 
 impl Reader for World {
     async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error> {
+        self.outage(&resource.kind, None)?;
         let is_it = |it: &&Object| it.name() == name && (!resource.namespaced || it.namespace() == namespace);
         Ok(self.of_kind(resource).find(is_it).cloned())
     }
@@ -217,10 +235,12 @@ impl Reader for World {
         keep: impl Fn(Object) -> Option<T>,
         _: impl Fn(usize, Option<usize>) -> ControlFlow<()>,
     ) -> Result<Listing<T>, Error> {
+        self.outage(&resource.kind, Some(query.namespace))?;
         let selector: Selector = query.labels.parse().unwrap();
+        let has_type = |it: &Object| query.fields.strip_prefix("type=").is_none_or(|wanted| it["type"] == wanted);
         let is_within =
             |it: &Object| query.namespace.is_empty() || !resource.namespaced || it.namespace() == query.namespace;
-        let listed = self.of_kind(resource).filter(|it| is_within(it) && selector.matches(it)).cloned();
+        let listed = self.of_kind(resource).filter(|it| is_within(it) && has_type(it) && selector.matches(it)).cloned();
         let objects =
             listed.map(|it| if query.metadata_only { it.into_metadata() } else { it }).filter_map(keep).collect();
         Ok(Listing { objects, resource_version: String::new(), is_complete: true })

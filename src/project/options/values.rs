@@ -10,6 +10,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+use crate::object::Target;
 use crate::plan::{DeletionLimit, TakeOver};
 
 /// What an option can hold.
@@ -50,7 +51,7 @@ macro_rules! spelled {
 }
 
 spelled! {
-    parsed: String, i32, Span, Size, Retained, NamespaceName, DeletionLimit, TakeOver;
+    parsed: String, i32, Span, Size, Retained, NamespaceName, DeletionLimit, TakeOver, Target;
     chosen: Scan, Hooks, ImageResolver, ImageErrorAction;
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::images::{self, ImageChange};
 use super::schemas::SchemaChanges;
-use super::{Item, counted, lost_data, permissions};
+use super::{Item, counted, lost_data, noun_for_data, permissions};
 use crate::merge::{Difference, Step};
 use crate::object::hook::Moment;
 use crate::object::{Id, entries, kinds, text};
@@ -150,7 +150,8 @@ pub fn sections(objects: &[Assessed], is_full: bool) -> Vec<Section> {
     let items = || objects.iter().map(|it| it.item);
 
     let data = lost_data(items());
-    add(Rank::Data, "Destroys the data of", data.len(), "volume", wrapped(data.iter().map(|id| id.to_string())));
+    let noun = noun_for_data(data.iter().copied());
+    add(Rank::Data, "Destroys the data of", data.len(), noun, wrapped(data.iter().map(|id| id.to_string())));
 
     for (rank, verb, action) in
         [(Rank::Deletion, "Deletes", Action::Delete), (Rank::Replacement, "Replaces", Action::Replace)]

@@ -66,7 +66,8 @@ fn before(runs: &[Run], at: usize) -> BTreeSet<usize> {
 pub(super) fn put_holders_last(runs: &mut [Run]) -> bool {
     let held = |run: &Run| {
         let plan = run.plan.get().filter(|plan| plan.facts.request.uninstalls())?;
-        let spared = plan.spared.iter().filter(|spared| !spared.reason.asked).map(|spared| &spared.candidate.id);
+        let spared =
+            plan.spared.iter().filter(|spared| !spared.reason.kept_on_request).map(|spared| &spared.candidate.id);
         spared.map(|id| id.is_namespace() || id.is_crd()).max()
     };
     let mut holders: Vec<(bool, usize)> = runs.iter().zip(0..).filter_map(|(run, at)| Some((held(run)?, at))).collect();

@@ -89,7 +89,7 @@ impl Model {
         let story = self.story.join("\n");
         let run = |flags: &str| match command {
             "delete" => site.on_tag(&format!("delete -o json {flags}")),
-            _ => site.with(&format!("update -o json {flags}"), &input.iter().collect::<Vec<_>>()),
+            _ => site.with(&format!("update -o json --allow-data-loss {flags}"), &input.iter().collect::<Vec<_>>()),
         };
         let before = self.snapshot();
         let (preview, outcome) = (run("--dry-run"), run(""));

@@ -1,9 +1,10 @@
-//! Whether a candidate is this run's to delete.
+//! The first law: whether a candidate is this run's to delete.
 
-use super::{Reason, Rules};
+use super::candidate::Basis;
+use super::reason::{Code, Reason};
+use super::rules::Rules;
 use crate::object::record::{Record, carried_tag};
 use crate::object::{Object, marks, text};
-use crate::plan::Basis;
 
 #[derive(Debug, PartialEq)]
 pub enum Ownership {
@@ -21,13 +22,14 @@ pub fn ownership(object: &Object, basis: Basis, rules: &Rules) -> Ownership {
     let minds_tags = basis != Basis::Named || !rules.tags.is_empty();
     let other_tag = carried_tag(object).filter(|tag| minds_tags && !rules.tags.contains(tag));
     let controller = object.controller().filter(|_| matches!(basis, Basis::Previous | Basis::Selector));
-    let reason = match (controller, other_tag, object.label(marks::RELEASE_OF)) {
-        (Some(owner), ..) => format!("{} {} manages it", text(&owner["kind"]), text(&owner["name"])),
-        (_, Some(tag), _) => format!("it belongs to tag {tag:?}"),
-        (.., Some(tag)) => format!("it is part of the history of tag {tag:?}"),
+    Ownership::Unproven(match (controller, other_tag, object.label(marks::RELEASE_OF)) {
+        (Some(owner), ..) => {
+            Reason::new(Code::Controlled, format!("{} {} manages it", text(&owner["kind"]), text(&owner["name"])))
+        }
+        (_, Some(tag), _) => Reason::new(Code::OtherTag, format!("it belongs to tag {tag:?}")),
+        (.., Some(tag)) => Reason::new(Code::OtherTag, format!("it is part of the history of tag {tag:?}")),
         _ => return Ownership::Ours,
-    };
-    Ownership::Unproven(Reason::unasked(reason))
+    })
 }
 
 fn by_tag(object: &Object, rules: &Rules) -> Ownership {
@@ -50,5 +52,8 @@ fn by_tag(object: &Object, rules: &Rules) -> Ownership {
         }
         _ => return Ownership::Ours,
     };
-    Ownership::Unproven(Reason::unasked(doubt))
+    Ownership::Unproven(Reason::new(Code::Unproven, doubt))
 }
+
+#[cfg(test)]
+mod tests;

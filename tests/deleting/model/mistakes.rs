@@ -1,4 +1,4 @@
-//! Releases and slips on real controllers, with bound claims and running pods. No data goes unless a step asked for that.
+//! Releases and mistakes on real controllers, with bound claims and running pods. No data goes unless a step asked for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -98,8 +98,9 @@ impl Model {
     /// Brings the cluster to the repo's state, with every pod running.
     fn release(&mut self, flags: &str) {
         let input = self.input();
-        self.run(&format!("update {flags}"), Some(&input), false).ok();
-        self.run("update --wait", Some(&input), false).ok();
+        let consent = String::from_iter(self.given_up.iter().map(|name| format!(" --delete-data */{name}")));
+        self.run(&format!("update {flags}{consent}"), Some(&input), false).ok();
+        self.run(&format!("update --wait{consent}"), Some(&input), false).ok();
         eventually("each claim is bound, and owned if a set made it", || {
             let is_settled = |app: &App| {
                 self.site.live(&claim(&app.claim_name()))["metadata"]["ownerReferences"].is_array() == app.is_stateful
@@ -121,7 +122,7 @@ impl Model {
                 self.apps[at].disk += 1;
             }
             3 if number > 0 => {
-                self.run("rollback --keep-pvcs", None, false);
+                self.run("rollback", None, false);
                 return self.release("--allow-data-loss");
             }
             _ => self.apps[at].version += 1,
@@ -129,7 +130,7 @@ impl Model {
         self.release(flags);
     }
 
-    fn slip(&mut self) {
+    fn mistake(&mut self) {
         let (all, mut line) = (self.input(), if self.random.bool() { "update" } else { "update --wait" }.to_owned());
         let kind = self.random.u8(..5);
         let input = match kind {
@@ -144,9 +145,10 @@ impl Model {
             3 => all[..1].to_vec(),
             _ => all,
         };
-        self.story.push(format!("slip {kind}:"));
-        if (1..4).contains(&kind) && self.random.u8(..4) == 0 {
-            self.run("update --keep-pvcs", Some(&input), false).ok();
+        self.story.push(format!("mistake {kind}:"));
+        // A mistake that gets through, as another app of about the same size does, still costs no data.
+        if kind == 1 || ((2..4).contains(&kind) && self.random.u8(..4) == 0) {
+            self.run("update --allow-data-loss", Some(&input), false).ok();
             self.given_up
                 .extend(["staging-a-0", "staging-b-0", "data-staging-a-0", "data-staging-b-0"].map(str::to_owned));
             return self.release("--allow-data-loss");
@@ -169,8 +171,8 @@ fn no_data_goes_unless_the_step_asked_for_that() {
         model.release("--wait");
         for number in 0..5 {
             model.ordinary_step(number);
-            (0..2).for_each(|_| model.slip());
+            (0..2).for_each(|_| model.mistake());
         }
-        assert!(model.refusals > 0, "seed {seed} refused no slip");
+        assert!(model.refusals > 0, "seed {seed} refused no mistake");
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::object::{marks, record};
+use crate::object::record;
 
 fn config_map(namespace: &str, name: &str, tag: Option<&str>) -> Object {
     let metadata = json!({"namespace": namespace, "name": name});

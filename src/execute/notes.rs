@@ -1,0 +1,45 @@
+//! Writes the plan's notes on the objects that stay, before anything else is changed.
+
+use futures::{StreamExt, stream};
+
+use super::Executor;
+use crate::cluster::{Error, Mode, Reader};
+use crate::plan::delete::Note;
+use crate::problem::Problem;
+
+const MAX_CONFLICTS: u32 = 8;
+
+impl Executor<'_> {
+    /// Returns the problems that must stop the run.
+    pub(super) async fn write_notes(&self) -> Vec<Problem> {
+        let writes = stream::iter(&self.plan.notes).map(async |note| (note, self.write_note(note).await));
+        let mut problems = Vec::new();
+        for (note, result) in writes.buffered(self.cluster.concurrency).collect::<Vec<_>>().await {
+            let Err(error) = result else { continue };
+            let what = if note.is_vital() { "which Secrets its data needs" } else { "that this run leaves it behind" };
+            let mut problem = error.during(format!("{}: cannot note on it {what}", note.id)).code("note-not-written");
+            let kind = self.plan.facts.catalog.preferred(&note.id).filter(|_| error.is_forbidden());
+            problem.hint = kind.map(|kind| format!("grant get and patch on {}", kind.full_name()));
+            match self.cluster.stop_reason() {
+                Some(stop) => return vec![Problem::new(stop)],
+                None if note.is_vital() => problems.push(problem),
+                None => self.events.warn(problem),
+            }
+        }
+        problems
+    }
+
+    async fn write_note(&self, note: &Note) -> Result<(), Error> {
+        let Some(resource) = self.plan.facts.catalog.preferred(&note.id) else { return Ok(()) };
+        let mut conflicts = 0;
+        while let Some(live) = self.cluster.get_by_id(resource, &note.id).await?
+            && let Some(noted) = note.written_on(&live)
+        {
+            match self.cluster.update(resource, &live, &noted, Mode::default()).await {
+                Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
+                written => return written.map(drop),
+            }
+        }
+        Ok(())
+    }
+}

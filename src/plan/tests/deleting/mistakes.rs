@@ -1,0 +1,103 @@
+//! An update that looks like a mistake is refused, and ordinary work is not.
+
+use insta::assert_snapshot;
+
+use super::*;
+use crate::history::Summary;
+use crate::plan::Request;
+
+fn maps(namespace: &str, count: usize) -> Vec<Object> {
+    (0..count).map(|at| config("ConfigMap", &format!("{namespace}/{at}"))).collect()
+}
+
+fn released(objects: &[Object]) -> World {
+    let mut world = world(&Vec::from_iter(objects), &[]);
+    world.release(Summary { secret_values: true, ..Summary::default() }, objects, &[]);
+    world
+}
+
+fn is_mistake(plan: &Plan) -> bool {
+    plan.refusals.iter().any(|refusal| refusal.code == Some("likely-mistake"))
+}
+
+#[test]
+fn each_sign_needs_all_of_its_parts() {
+    let (home, away, disk) = (|count| maps(HOME, count), |count| maps("away", count), || vec![bound(claim("disk"))]);
+    for (before, input, expected) in [
+        (home(6), home(1), true),
+        (home(5), home(1), false),
+        (home(10), home(5), false),
+        (home(11), home(5), true),
+        ([home(2), disk()].concat(), home(1), true),
+        ([home(1), disk()].concat(), home(1), false),
+        (home(2), away(2), true),
+        (home(2), [home(1), away(2)].concat(), false),
+        ([home(2), away(2)].concat(), away(2), false),
+        (home(1), vec![config("Secret", "away/0")], false),
+    ] {
+        let (world, story) = (released(&before), format!("{} to {}", before.len(), input.len()));
+        assert_eq!(is_mistake(&world.update(&input)), expected, "{story}");
+        assert!(!is_mistake(&world.prune_with(&Vec::from_iter(&input), tagged())), "{story}");
+        // What the tag owns stands in for a history that it lacks.
+        assert_eq!(is_mistake(&self::world(&Vec::from_iter(&before), &[]).update(&input)), expected, "{story}");
+    }
+}
+
+#[test]
+fn a_path_without_objects_is_a_sign_only_if_a_secret_or_data_is_dropped() {
+    for (dropped, expected) in [(config("Secret", "a"), true), (config("Bucket", "a"), true), (claim("unbound"), false)]
+    {
+        let (rest, empty_paths) = (maps(HOME, 3), vec!["db.yaml".to_owned()]);
+        let world = released(&[&rest[..], &[dropped]].concat());
+        assert!(!is_mistake(&world.update(&rest)));
+        assert_eq!(
+            is_mistake(&world.plan(Request { empty_paths, ..request(Purpose::default(), &rest, tagged()) })),
+            expected
+        );
+    }
+}
+
+#[test]
+fn only_what_the_last_complete_revision_had_counts() {
+    let partial = Summary { partial: true, ..Summary::default() };
+    // Data that earlier releases had to spare is no reason to refuse every later one.
+    let mut leftovers = released(&maps(HOME, 1));
+    (0..6).fold(&mut leftovers, |world, at| world.deployed(TAG, bound(claim(&at.to_string()))));
+    assert!(!is_mistake(&leftovers.update(&[config("Secret", "new")])));
+    // A wrong namespace does not get through in two steps.
+    let mut doubled = released(&maps(HOME, 2));
+    maps("away", 2).into_iter().fold(&mut doubled, |world, it| world.deployed(TAG, it)).release(
+        partial,
+        &maps("away", 2),
+        &[],
+    );
+    assert!(is_mistake(&doubled.update(&maps("away", 2))));
+}
+
+#[test]
+fn allow_empty_means_that_all_may_go_but_data() {
+    let empty = |before: &[Object]| {
+        let options = DeployOptions { allow_empty: true, ..DeployOptions::default() };
+        released(before).plan(request(Purpose::Deploy { options, previous: Vec::new() }, &[], tagged()))
+    };
+    assert!(!is_mistake(&empty(&maps(HOME, 6))) && is_mistake(&empty(&[bound(claim("disk"))])));
+}
+
+#[test]
+fn a_namespace_flag_must_name_one_that_the_tag_is_in() {
+    let options = DeleteOptions { names_namespace: true, ..DeleteOptions::default() };
+    let delete = |objects: &[Object]| codes(&released(objects).uninstall(options.clone(), tagged()));
+    assert_eq!(delete(&maps("away", 1)), "-ConfigMap away/0, refused: wrong-namespace");
+    assert_eq!(delete(&[maps("away", 1), maps(HOME, 1)].concat()), "-ConfigMap away/0, -ConfigMap 0");
+}
+
+#[test]
+fn the_refusal_gives_each_sign_and_the_way_out() {
+    let world = released(&[maps(HOME, 3), vec![bound(claim("disk"))]].concat());
+    assert_snapshot!(world.update(&maps("away", 1)).refusals[0], @r"
+    this update looks like a mistake, and drops PersistentVolumeClaim home/disk, ConfigMap home/0, ConfigMap home/1, ConfigMap home/2
+      it has ConfigMap 0 in the namespace away now, and leaves nothing in home
+      the last release had 4 objects, and the input has 1
+      hint: check -n, the context and the files. If the update is right, pass --allow-data-loss
+    ");
+}
