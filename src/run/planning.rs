@@ -1,6 +1,6 @@
 //! The stages of planning. In each, the planner says what it has to know, the survey reads it, and the planner decides.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
@@ -15,7 +15,7 @@ use crate::parallel;
 use crate::plan::adoption::{self, Inherited};
 use crate::plan::delete::{Case, Sight};
 use crate::plan::doubts::Doubts;
-use crate::plan::helm::HelmRelease;
+use crate::plan::helm::{HelmRelease, ReleaseName};
 use crate::plan::hooks::stored;
 use crate::plan::other_tools;
 use crate::plan::removals::Loaded;
@@ -156,8 +156,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         let in_question = other_tools::with_writers_in_question(&writes);
         draft.facts.other_tools.managed_fields =
             survey::managed_fields(self.cluster, self.catalog, in_question).await?;
-        let releases = other_tools::helm_releases_in_question(&writes, &draft.facts);
-        draft.facts.other_tools.releases = survey::objects_of_helm(self.cluster, self.catalog, releases).await;
+        self.read_helm_releases(other_tools::helm_releases_in_question(&writes, &draft.facts), draft).await;
         draft.judge_marked_writes(&writes);
         draft.warn_of_undone_disowning();
         draft.hand_over();
@@ -167,6 +166,12 @@ impl<'a, R: Reader> Planning<'a, R> {
             draft.take_hiding_error(&error);
         }
         Ok(())
+    }
+
+    async fn read_helm_releases(&self, mut releases: BTreeSet<ReleaseName>, draft: &mut Draft) {
+        let known = &mut draft.facts.other_tools.releases;
+        releases.retain(|release| !known.contains_key(release));
+        known.extend(survey::objects_of_helm(self.cluster, self.catalog, releases).await);
     }
 
     async fn gather_candidates(&self, draft: &mut Draft, found: Found) -> Result<()> {
@@ -183,6 +188,8 @@ impl<'a, R: Reader> Planning<'a, R> {
 
     async fn judge_deletions(&self, draft: &mut Draft, memory: &Memory, sight: &mut Sight) -> Result<()> {
         draft.screen(sight);
+        self.read_helm_releases(draft.helm_releases_of_candidates(), draft).await;
+        draft.spare_for_helm();
         let claims = draft.claims_to_read(self.history);
         if !claims.is_empty() || !draft.going().0.is_empty() {
             survey::answer(self.cluster, memory, &draft.case(), claims, sight).await?;

@@ -108,6 +108,19 @@ fn helm_holds_only_what_its_live_release_has_and_all_that_it_marked_if_that_cann
 }
 
 #[test]
+fn an_adopted_object_is_not_pruned_while_a_helm_release_has_it() {
+    let (site, other) = (Site::new(), config_map("other"));
+    write_as("helm", &site, "theirs");
+    site.with("update -o json", &[&token("theirs"), &other]).ok().reports(SHARED);
+    assert_eq!(site.with("update -o json", &[&other]).ok().spared(), ["Secret token: other-tool"]);
+    let blind = Proxy::new(&site, |it| if it.target.contains("owner") { Fault::Answer(403) } else { Fault::None });
+    assert_eq!(blind.site.with("update -o json", &[&other]).exits(1).spared(), ["Secret token: unread"]);
+    assert_password(&site, "theirs");
+
+    site.sorts(&[&other], &[&token("")], || site.with("update --take-over", &[&other])).ok();
+}
+
+#[test]
 fn a_hook_or_a_replacement_does_not_overwrite_it_either() {
     let site = Site::new();
     write_as("kapp", &site, "theirs");

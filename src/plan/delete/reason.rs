@@ -23,6 +23,8 @@ pub enum Code {
     /// A flag says to keep it.
     KeptByFlag,
     OtherTag,
+    /// A Helm release has it too.
+    OtherTool,
     /// Another release of the environment has it now.
     Moved,
     InUse,
@@ -50,6 +52,7 @@ impl Code {
             Self::Disowned => "disowned",
             Self::KeptByFlag => "kept-by-flag",
             Self::OtherTag => "other-tag",
+            Self::OtherTool => "other-tool",
             Self::Moved => "moved",
             Self::InUse => "in-use",
             Self::OldPod => "old-pod",

@@ -3,6 +3,7 @@
 //!
 //! A tool's marks outlive the tool. So they stop counting once an object is adopted, until that tool writes it again.
 
+mod sparing;
 mod tool;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
