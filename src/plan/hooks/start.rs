@@ -11,7 +11,7 @@ use crate::history::History;
 use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, pod, secret};
 use crate::plan::change::Change;
-use crate::plan::delete::{Code, Ownership, Reason, ownership};
+use crate::plan::delete::{Code, Neighbours, Ownership, Reason, ownership};
 use crate::plan::{Action, Apply, Basis, Candidate, Check, Desired, Facts, Role, Spared, change, other_tools, refusal};
 use crate::problem::Problem;
 
