@@ -23,21 +23,27 @@ impl Draft {
         Some(revisions)
     }
 
-    /// Spares the Secrets that a rollback to one of `predecessors` would need, since those hold no values.
+    /// Spares the Secrets that a rollback to one of `predecessors` would need, where those lack their values.
     pub fn spare_for_rollback(&mut self, predecessors: Vec<Loaded>, history: Option<&History>) {
         let (mut needed, mut unreadable): (HashMap<Id, Id>, _) = (HashMap::new(), None);
-        let mut add = |user: &Object| {
-            let ids = references(user).into_iter().map(|reference| reference.id).filter(Id::is_secret);
+        let mut add = |user: &Object, is_kept: &dyn Fn(&Id) -> bool| {
+            let ids =
+                references(user).into_iter().map(|reference| reference.id).filter(|id| id.is_secret() && !is_kept(id));
             needed.extend(ids.map(|id| (id, user.id())).filter(|(_, user)| self.facts.wanted.contains_key(user)));
         };
         // A tag that has objects and no history gets a baseline, which holds the live workloads.
         let lacks_values = self.owned > 0 && !self.facts.policy().history_secrets;
         if lacks_values && history.is_some_and(|history| history.revisions.is_empty()) {
-            self.applies().filter_map(|apply| apply.live.as_ref()).for_each(|live| add(&live.open()));
+            self.applies().filter_map(|apply| apply.live.as_ref()).for_each(|live| add(&live.open(), &|_| false));
         }
         for (revision, objects) in predecessors {
             match objects {
-                Ok(objects) => objects.iter().for_each(&mut add),
+                Ok(objects) => {
+                    let lacking: Vec<Id> =
+                        objects.iter().filter(|it| !revision.has_values_of(it)).map(Object::id).collect();
+                    let is_kept = |id: &Id| revision.summary.keeps_values_in(&id.namespace) && !lacking.contains(id);
+                    objects.iter().for_each(|user| add(user, &is_kept));
+                }
                 Err(problem) => {
                     unreadable = Some(revision.number);
                     self.warnings.push(problem);

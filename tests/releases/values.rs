@@ -90,15 +90,29 @@ fn values_keep_no_namespace_from_being_deleted() {
     let site = Site::new();
     let (away, anchor) = (site.unique("away"), config_map("anchor"));
     site.update(&[&anchor, &namespace(&away), &key(&away, "1")]);
+    let guest = site.with_tag("guest");
+    guest.update(&[&config_map("guest"), &inside(&secret("guest", json!({"a": "b"})), &away)]);
+    guest.update(&[&config_map("guest")]);
+    assert_eq!(kept_in(&site, &away), "1 1");
     site.sorts(&[], &[&namespace(&away)], || site.with("update --allow-data-loss", &[&anchor]).ok());
+}
+
+#[test]
+fn a_secret_that_a_rollback_needs_goes_at_once_if_its_values_are_kept_in_its_namespace() {
+    let (site, away) = two_namespaces();
+    let [old, new] = ["old", "new"].map(|name| inside(&secret(name, json!({"key": name})), &away));
+    let app = |secret| inside(&workload("Deployment", "app", mounting(secret)), &away);
+    site.update(&[&app(&old), &old]);
+    site.sorts(&[], &[&old], || site.update(&[&app(&new), &new]));
+    site.on_tag("rollback").ok();
+    site.assert_settled(&[&app(&old), &old]);
 }
 
 #[test]
 fn an_account_of_one_namespace_keeps_values_without_a_warning() {
     let site = Site::new().bound_to("ClusterRole", "admin");
     for value in ["good", "bad"] {
-        let run = site.with("update -o json", &[&key(&site.name, value)]).ok();
-        assert!(!run.codes().contains(&"values-not-kept".to_owned()), "{}", run.output());
+        assert_eq!(site.with("update -o json", &[&key(&site.name, value)]).ok().json()["warnings"], json!([]));
     }
     site.on_tag("rollback").ok();
     site.assert_settled(&[&key(&site.name, "good")]);

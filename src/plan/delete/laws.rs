@@ -118,6 +118,8 @@ impl Prospect<'_> {
     fn other_tag(&self, object: &Object) -> Option<String> {
         let rules = self.case.rules;
         let tag = match (Record::of(object), object.label(marks::RELEASE_OF).filter(|_| object.is("", "Secret"))) {
+            // These values are of objects in the same namespace, so they are of no use without it.
+            (_, Some(_)) if object.label(marks::VALUES_OF).is_some() => None,
             (_, Some(tag)) => Some(tag.to_owned()).filter(|tag| rules.superseded.get(tag) != Some(&true)),
             (Record::Own(record), _) => marks::tag(object).or(marks::tag(&record)).map(str::to_owned),
             (Record::Copied, _) => None,
