@@ -24,8 +24,8 @@ fn cost(repo: &Repo, line: &str) -> (Run, usize) {
 }
 
 #[test]
-fn only_so_many_releases_hold_their_locks_and_status_reads_a_revision_for_each() {
-    const RELEASES: usize = 40;
+fn only_so_many_releases_hold_their_locks_and_each_adds_few_requests() {
+    const RELEASES: usize = 100;
     let repo = Repo::new();
     declare(&repo, RELEASES, &["kept", "dropped"]);
     let [held, most] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
@@ -46,6 +46,13 @@ fn only_so_many_releases_hold_their_locks_and_status_reads_a_revision_for_each()
     // Discovery makes three requests, and the locks and histories two.
     let (run, requests) = cost(&repo, "status");
     assert_eq!((run.ok().stdout.lines().count(), requests), (RELEASES, 3 + 2 + RELEASES));
+
+    // The releases share what their deletions have to read.
+    declare(&repo, RELEASES, &["kept"]);
+    let (run, requests) = repo.us.requests(|| repo.prod("diff"));
+    run.exits(10);
+    assert!(requests.len() <= 6 * RELEASES, "{} requests", requests.len());
+
     repo.us.remove(&config_map("r7-kept"));
     repo.prod("status").ok().says("/r7-kept").never_says("/r8-kept");
 }
