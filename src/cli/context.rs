@@ -65,7 +65,7 @@ impl Context {
 
     /// A release on the cluster of the connection flags, without an input.
     pub fn release(&self, policy: Policy) -> Release {
-        Release { target: self.connection.clone(), input: None, policy, options: run::Options::default() }
+        Release { target: self.connection.clone(), input: None, policy, options: run::RunOptions::default() }
     }
 }
 

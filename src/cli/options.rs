@@ -44,7 +44,7 @@ impl Options {
             Some(Hooks::Plain) => HookMode::Plain,
         };
         let [succeeded, failed] = [self.keep_succeeded, self.keep_failed].map(|it| it.unwrap_or(REVISIONS_KEPT).0);
-        release.options = run::Options {
+        release.options = run::RunOptions {
             timeout: self.timeout.map_or(TIMEOUT, |it| it.0),
             preflight: self.preflight,
             hides_logs: is_off(self.logs),

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::requests::Work;
-use super::{Options, Session};
+use super::{RunOptions, Session};
 use crate::cluster::{Error, Mode, Patch};
 use crate::event::Event;
 use crate::history::Status;
@@ -52,7 +52,7 @@ impl Session {
     }
 
     /// Holds the lock only to take over from an abandoned run, and then reads the tag's state again.
-    pub(super) async fn fence_only(&mut self, work: &Work, options: Options) -> Result<Touched> {
+    pub(super) async fn fence_only(&mut self, work: &Work, options: RunOptions) -> Result<Touched> {
         let acquired =
             Lock::acquire(&self.cluster, self.tag_state()?, &self.who(), options.timeout, &self.events).await?;
         // The run itself says what follows from that.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::requests::Work;
-use super::{Options, Session};
+use super::{RunOptions, Session};
 use crate::event::Event;
 use crate::object::Object;
 use crate::plan::Plan;
@@ -25,7 +25,7 @@ impl Session {
     }
 
     /// For when the default namespace will not do: the session with its state in the input's only namespace.
-    pub(super) async fn in_other_home(&self, work: &Work, options: Options) -> Result<Option<Self>> {
+    pub(super) async fn in_other_home(&self, work: &Work, options: RunOptions) -> Result<Option<Self>> {
         let Some((state, input)) = self.state.as_ref().zip(work.wanted()) else { return Ok(None) };
         let is_default = !options.has_chosen_state_namespace && state.home.namespace == input.default_namespace;
         let is_settled = state.lease.is_some() || !state.history.revisions.is_empty();
@@ -45,13 +45,13 @@ impl Session {
     }
 
     /// The refusal of a plan that has to be recorded, by an account that may not even read the history.
-    pub(super) fn missing_history(&self, plan: &Plan, options: Options) -> Option<Problem> {
+    pub(super) fn missing_history(&self, plan: &Plan, options: RunOptions) -> Option<Problem> {
         let error = self.state.as_ref().filter(|_| self.needs_lock(plan))?.history.forbidden.as_ref()?;
         options.needs_state().then(|| self.refusal(error.during("cannot read the tag's history"), options))
     }
 
     /// Fails, unless the user has let the run go on without its lock.
-    pub(super) fn do_without_lock(&self, why: Unavailable, options: Options) -> Result<()> {
+    pub(super) fn do_without_lock(&self, why: Unavailable, options: RunOptions) -> Result<()> {
         let what = "cannot take the tag's lock";
         match why {
             Unavailable::Forbidden(error) => self.do_without(error.during(what), options),
@@ -71,7 +71,7 @@ impl Session {
     }
 
     /// `problem` says what the run cannot have of its tag's lock and history.
-    pub(super) fn do_without(&self, problem: Problem, options: Options) -> Result<()> {
+    pub(super) fn do_without(&self, problem: Problem, options: RunOptions) -> Result<()> {
         if options.needs_state() {
             return Err(self.refusal(problem, options).into());
         }
@@ -79,7 +79,7 @@ impl Session {
         Ok(())
     }
 
-    fn refusal(&self, problem: Problem, options: Options) -> Problem {
+    fn refusal(&self, problem: Problem, options: RunOptions) -> Problem {
         let namespace = self.state.as_ref().map_or("", |state| &state.home.namespace);
         let role = format!(
             "a run needs this Role for the tag's lock and history:
@@ -98,7 +98,7 @@ impl Session {
     }
 }
 
-impl Options {
+impl RunOptions {
     fn needs_state(self) -> bool {
         self.require_lock || self.rollback_on_failure
     }

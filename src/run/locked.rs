@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::requests::Work;
-use super::{Options, Session, free_later, recovery};
+use super::{RunOptions, Session, free_later, recovery};
 use crate::execute::{self, Outcome};
 use crate::object::Id;
 use crate::plan::{Depth, Input, Plan, Purpose, Request};
 use crate::problem::{Failure, Problem, Result, some_of};
 use crate::state::{Lock, Unavailable};
 
-impl Options {
+impl RunOptions {
     pub(super) fn depth(self) -> Depth {
         match self.preflight {
             Some(true) => Depth::Preflight,
@@ -25,7 +25,7 @@ impl Options {
 impl Session {
     /// `early` was planned on this session's state. It is run unless another run has had the lock since. An error means
     /// that none of the release's objects was touched.
-    pub(super) async fn carry_out(&self, work: &Work, early: Option<Plan>, options: Options) -> Result<Outcome> {
+    pub(super) async fn carry_out(&self, work: &Work, early: Option<Plan>, options: RunOptions) -> Result<Outcome> {
         let Some(state) = &self.state else {
             if options.require_lock {
                 return Err(Problem::new("--require-lock needs --gc-tag, since the lock is the tag's").into());
@@ -58,7 +58,7 @@ impl Session {
     }
 
     /// A plan that writes nothing takes no lock.
-    async fn under_lock(&self, work: &Work, early: Option<Plan>, options: Options) -> Result<Outcome> {
+    async fn under_lock(&self, work: &Work, early: Option<Plan>, options: RunOptions) -> Result<Outcome> {
         let state = self.tag_state()?;
         if let Some(plan) = early.as_ref().filter(|plan| !self.needs_lock(plan)) {
             let mut outcome = self.run_unrecorded(plan, options).await?;
@@ -78,7 +78,7 @@ impl Session {
         outcome
     }
 
-    async fn plan_unless(&self, early: Option<Plan>, work: &Work, options: Options) -> Result<Plan> {
+    async fn plan_unless(&self, early: Option<Plan>, work: &Work, options: RunOptions) -> Result<Plan> {
         match early {
             Some(plan) => Ok(plan),
             None => self.plan(work, options.depth()).await,
@@ -86,7 +86,7 @@ impl Session {
     }
 
     /// `early` is a plan that still holds, since no other run has had the lock since its facts were read.
-    async fn with_lock(&self, work: &Work, early: Option<Plan>, options: Options, lock: &Lock) -> Result<Outcome> {
+    async fn with_lock(&self, work: &Work, early: Option<Plan>, options: RunOptions, lock: &Lock) -> Result<Outcome> {
         let mut session = match early {
             Some(_) => Self { cluster: lock.cluster.clone(), ..self.clone() },
             None => Self::read(lock.cluster.clone(), Some(&lock.home.tag), self.events.clone()).await?,
@@ -106,7 +106,7 @@ impl Session {
     }
 
     /// Keeps the session's history up to date, so one hold of the lock can run several plans.
-    pub(super) async fn run_recorded(&mut self, plan: &Plan, options: Options, lock: &Lock) -> Result<Outcome> {
+    pub(super) async fn run_recorded(&mut self, plan: &Plan, options: RunOptions, lock: &Lock) -> Result<Outcome> {
         self.admit(plan)?;
         self.note_deletions(plan, lock).await?;
         let history = self.open_revision(plan, lock, options).await?;
@@ -131,7 +131,7 @@ impl Session {
         Ok(outcome)
     }
 
-    pub(super) async fn run_unrecorded(&self, plan: &Plan, options: Options) -> Result<Outcome> {
+    pub(super) async fn run_unrecorded(&self, plan: &Plan, options: RunOptions) -> Result<Outcome> {
         self.admit(plan)?;
         Ok(self.execute(plan, options).await)
     }
@@ -141,11 +141,11 @@ impl Session {
         Failure::check(plan.refusals.clone())
     }
 
-    async fn take_steps(&self, plan: &Plan, options: Options) -> Outcome {
+    async fn take_steps(&self, plan: &Plan, options: RunOptions) -> Outcome {
         Box::pin(execute::run(&self.cluster, plan, options.timeout, &self.events)).await
     }
 
-    async fn execute(&self, plan: &Plan, options: Options) -> Outcome {
+    async fn execute(&self, plan: &Plan, options: RunOptions) -> Outcome {
         let (request, started) = (&plan.facts.request, Instant::now());
         let mut outcome = self.take_steps(plan, options).await;
         // Controllers and finalizers may bring objects back, or free ones that were in use.
@@ -175,7 +175,7 @@ impl Session {
         &self,
         work: &Work,
         early: Option<Plan>,
-        options: Options,
+        options: RunOptions,
         why: Unavailable,
     ) -> Result<Outcome> {
         if let Some(moved) = self.in_other_home(work, options).await? {

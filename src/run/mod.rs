@@ -22,7 +22,7 @@ mod tests;
 pub use disown::Disowned;
 pub use environment::{Answer, Mode, offline, run, sessions, validate};
 pub use loading::{offline_input, read_input, scoped_input};
-pub use release::{Intent, Options, Previous, Release};
+pub use release::{Intent, Previous, Release, RunOptions};
 pub use rollout::{Environment, Member, Prune, Rollout, Target};
 pub use session::Session;
 

@@ -1,6 +1,6 @@
 //! Opens and closes the revision of a run that holds the lock.
 
-use super::{Options, Session};
+use super::{RunOptions, Session};
 use crate::cluster::Error;
 use crate::event::Event;
 use crate::execute::Outcome;
@@ -14,7 +14,7 @@ use crate::survey;
 
 impl Session {
     /// Opens a revision if the run is a release. `None` if the account may not keep a history.
-    pub(super) async fn open_revision(&self, plan: &Plan, lock: &Lock, options: Options) -> Result<Option<History>> {
+    pub(super) async fn open_revision(&self, plan: &Plan, lock: &Lock, options: RunOptions) -> Result<Option<History>> {
         let mut history = self.tag_state()?.history.clone();
         let is_release = plan.records_revision(&history);
         let (owned, schemas) = match plan.needs_baseline(&history) {
@@ -67,7 +67,7 @@ impl Session {
         plan: &Plan,
         history: &mut History,
         outcome: &mut Outcome,
-        options: Options,
+        options: RunOptions,
     ) -> Result<(), Error> {
         if outcome.is_uninstall {
             history.remove_all(&self.cluster).await?;

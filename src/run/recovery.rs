@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::requests::Work;
-use super::{Options, Session};
+use super::{RunOptions, Session};
 use crate::cluster::Stop;
 use crate::event::Event;
 use crate::execute::{Outcome, Status};
@@ -20,7 +20,7 @@ fn not_rolled_back(why: &str) -> Problem {
 }
 
 /// For an update that has recorded no revision, so that there is none to undo.
-pub(super) fn explain_if_unchanged(plan: &Plan, outcome: &mut Outcome, options: Options) {
+pub(super) fn explain_if_unchanged(plan: &Plan, outcome: &mut Outcome, options: RunOptions) {
     let is_update = matches!(plan.facts.purpose(), Purpose::Deploy { .. });
     if options.rollback_on_failure && is_update && !plan.has_writes() && !outcome.problems.is_empty() {
         let problem = not_rolled_back("this update changed nothing");
@@ -29,7 +29,7 @@ pub(super) fn explain_if_unchanged(plan: &Plan, outcome: &mut Outcome, options: 
 }
 
 impl Session {
-    pub(super) async fn recover(&self, plan: &Plan, outcome: &mut Outcome, options: Options, lock: &Lock) {
+    pub(super) async fn recover(&self, plan: &Plan, outcome: &mut Outcome, options: RunOptions, lock: &Lock) {
         let (Some(state), Some(failed)) = (&self.state, outcome.revision) else {
             return explain_if_unchanged(plan, outcome, options);
         };
@@ -106,7 +106,7 @@ impl Session {
     }
 
     /// Gives objects that the failed release took over back to their tags, whose histories have them already.
-    async fn hand_back(&self, returns: &[Request], waits: bool, options: Options) -> Outcome {
+    async fn hand_back(&self, returns: &[Request], waits: bool, options: RunOptions) -> Outcome {
         let (session, mut all) = (Self { state: None, shared: None, ..self.clone() }, Outcome::default());
         for mut request in returns.iter().cloned() {
             request.policy.wait = waits;
@@ -124,7 +124,7 @@ impl Session {
         failed: &Plan,
         good: Vec<&Revision>,
         reason: String,
-        options: Options,
+        options: RunOptions,
         lock: &Lock,
     ) -> Result<Outcome> {
         // The failed release may have brought new kinds.

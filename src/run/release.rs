@@ -20,12 +20,12 @@ pub struct Release {
     pub input: Option<Source>,
     /// The tag, and the choices that shape a plan.
     pub policy: Policy,
-    pub options: Options,
+    pub options: RunOptions,
 }
 
 /// How a plan is run and recorded.
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct RunOptions {
     /// The limit of each wait.
     pub timeout: Duration,
     /// Put every change to the server as a dry run before the first write. By default that is done if an existing

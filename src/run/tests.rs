@@ -42,7 +42,7 @@ fn release(lab: &Lab, tag: &str) -> Release {
         },
         input: Some(Source { paths: vec!["app.json".to_owned()], ..Source::new(directory, Arc::new(drop)) }),
         policy: Policy { tag: Some(tag.to_owned()), ..Policy::default() },
-        options: Options { timeout: Duration::from_secs(90), ..Options::default() },
+        options: RunOptions { timeout: Duration::from_secs(90), ..RunOptions::default() },
     }
 }
 

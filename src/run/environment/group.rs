@@ -18,7 +18,7 @@ use crate::report::environment::Subject;
 use crate::run::loading::{self, Loaded};
 use crate::run::requests::Work;
 use crate::run::saved::Removal;
-use crate::run::{Control, Intent, Member, Options, Rollout, Session, Target};
+use crate::run::{Control, Intent, Member, Rollout, RunOptions, Session, Target};
 use crate::state::State;
 use crate::survey::Shared;
 
@@ -39,7 +39,7 @@ pub(super) struct Run {
     pub subject: Subject,
     pub session: Session,
     pub work: Work,
-    pub options: Options,
+    pub options: RunOptions,
     /// The positions of the runs that must succeed first.
     pub after: Vec<usize>,
     /// For a release that has left the file, what a saved plan allows.
@@ -281,7 +281,7 @@ impl Group {
 }
 
 impl Run {
-    pub fn new(subject: Subject, session: Session, work: Work, options: Options) -> Self {
+    pub fn new(subject: Subject, session: Session, work: Work, options: RunOptions) -> Self {
         let (after, namespaces, plan) = Default::default();
         Self { subject, session, work, options, after, saved: None, has_left: false, namespaces, plan }
     }
