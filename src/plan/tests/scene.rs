@@ -135,7 +135,8 @@ impl Scene {
             "rollback" => {
                 let summary = Summary { secret_values: true, ..Summary::default() };
                 self.world.release(summary.clone(), &self.wanted, &[]).release(summary, &[], &[]);
-                self.world.rollback(Some(1), policy).unwrap()
+                // It is refused if it needs a Secret that is gone.
+                self.world.rollback(Some(1), policy).ok()?
             }
             "approved plan" => {
                 let plan = self.world.plan(request(update, &self.wanted, policy));
