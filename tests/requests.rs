@@ -57,10 +57,10 @@ fn a_run_costs_a_list_for_each_kind_and_a_write_for_each_change() {
     assert_eq!(cost(&site, "diff", &fleet(&home, 40, 1)), expect(state, 8, 0));
     assert_eq!(cost(&site, "update", &fleet(&home, 40, 1)), expect(state, 8, 8 + release));
     // The plan lists each kind in the namespace but Events, the Deployments once more, the accounts' tokens and other
-    // tags' revisions. It reads the last revision and its values twice. The run lists the claims before each of two
+    // tags' revisions. It reads the last revision twice, and its values once. The run lists the claims before each of two
     // waves, and once the tokens and 8 kinds of users.
     let namespaced = site.kubectl("api-resources --namespaced --verbs list,delete -o name").ok().stdout.lines().count();
-    let reads = state + (namespaced - 2 + 3) + 4 + (2 + 1 + 8);
+    let reads = state + (namespaced - 2 + 3) + 3 + (2 + 1 + 8);
     assert_eq!(cost(&site, "update", &fleet(&home, 20, 1)), expect(reads, 0, 100 + release));
 
     (0..5).for_each(|n| drop(site.create(&widget_crd(&format!("foreign-{n}"), json!({})))));

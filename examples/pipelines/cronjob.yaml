@@ -29,8 +29,11 @@ rules:
     verbs: [get, list, create, patch, delete]
   # What pruning has to see, and the explanation of a failed wait.
   - apiGroups: [""]
-    resources: [pods, events, persistentvolumeclaims]
+    resources: [pods, events]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, patch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets, daemonsets]
     verbs: [list]

@@ -16,10 +16,7 @@ impl Executor<'_> {
         let mut problems = Vec::new();
         for (note, result) in writes.buffered(self.cluster.concurrency).collect::<Vec<_>>().await {
             let Err(error) = result else { continue };
-            let what = if note.is_vital() { "which Secrets its data needs" } else { "that this run leaves it behind" };
-            let mut problem = error.during(format!("{}: cannot note on it {what}", note.id)).code("note-not-written");
-            let kind = self.plan.facts.catalog.preferred(&note.id).filter(|_| error.is_forbidden());
-            problem.hint = kind.map(|kind| format!("grant get and patch on {}", kind.full_name()));
+            let problem = note.failure(&error, &self.plan.facts.catalog);
             match self.cluster.stop_reason() {
                 Some(stop) => return vec![Problem::new(stop)],
                 None if note.is_vital() => problems.push(problem),

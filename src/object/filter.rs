@@ -30,26 +30,32 @@ impl Filter {
     }
 }
 
-/// `KIND/NAME`, each a glob. The kind ignores case.
+/// `KIND/NAME` or `KIND/NAMESPACE/NAME`, each part a glob. The kind ignores case.
 #[derive(Clone, Debug)]
 pub struct Target {
     kind: GlobMatcher,
+    namespace: Option<GlobMatcher>,
     name: GlobMatcher,
 }
 
 impl Target {
     pub fn matches(&self, object: &Object) -> bool {
-        self.kind.is_match(object.kind()) && self.name.is_match(object.name())
+        self.fits(object.kind(), object.namespace(), object.name())
     }
 
     pub fn names(&self, id: &Id) -> bool {
-        self.kind.is_match(&id.kind) && self.name.is_match(&id.name)
+        self.fits(&id.kind, &id.namespace, &id.name)
+    }
+
+    fn fits(&self, kind: &str, namespace: &str, name: &str) -> bool {
+        self.kind.is_match(kind) && self.name.is_match(name) && self.namespace.iter().all(|it| it.is_match(namespace))
     }
 }
 
 impl Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.glob(), self.name.glob())
+        let namespace = self.namespace.as_ref().map_or(String::new(), |it| format!("{}/", it.glob()));
+        write!(f, "{}/{namespace}{}", self.kind.glob(), self.name.glob())
     }
 }
 
@@ -65,7 +71,9 @@ impl FromStr for Target {
             Ok(glob) => Ok(glob.compile_matcher()),
             Err(error) => Err(error.to_string()),
         };
-        Ok(Self { kind: glob(kind, true)?, name: glob(name, false)? })
+        let (namespace, name) = name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
+        let namespace = namespace.map(|it| glob(it, false)).transpose()?;
+        Ok(Self { kind: glob(kind, true)?, namespace, name: glob(name, false)? })
     }
 }
 

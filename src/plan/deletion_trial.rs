@@ -1,5 +1,6 @@
 //! Decides what the server's answer to the dry run of a deletion means.
 
+use super::delete::Note;
 use super::{Candidate, Check, Depth, Draft};
 use crate::api::Error;
 use crate::object::{Id, kinds};
@@ -10,6 +11,20 @@ impl Draft {
         match self.depth {
             Depth::Run | Depth::PreflightIfUpdating => Vec::new(),
             Depth::Preflight | Depth::Preview => self.deletions().cloned().chain(self.replacements()).collect(),
+        }
+    }
+
+    /// The notes without which the run would stop, if its deletions are tried.
+    pub fn notes_to_try(&self) -> Vec<Note> {
+        let is_tried = matches!(self.depth, Depth::Preflight | Depth::Preview);
+        self.notes.iter().filter(|note| is_tried && note.is_vital()).cloned().collect()
+    }
+
+    pub fn take_note_error(&mut self, note: &Note, error: &Error) {
+        let problem = note.failure(error, &self.facts.catalog);
+        match error.is_rejection() || self.is_forbidden_for_good(error) {
+            true => self.refusals.push(problem),
+            false => self.warnings.push(problem.detail("a run by this account would stop at that")),
         }
     }
 

@@ -31,6 +31,7 @@ pub mod offline;
 pub mod order;
 pub mod other_tools;
 mod policy;
+mod reclaiming;
 pub mod reconsider;
 pub mod recording;
 pub mod recovery;

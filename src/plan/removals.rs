@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::delete::{Case, Code, Fates, LeftClaim, Look, Note, Read, Ruling, Sight, Wanted};
+use super::delete::{Case, Code, Consent, Fates, LeftClaim, Look, Note, Read, Ruling, Sight, Wanted};
 use super::steps::Wave;
 use super::{Action, Basis, Candidate, Check, Draft, Found, Purpose, SideEffects, Spared, Until, Wait, replace};
 use crate::history::{History, Revision};
-use crate::object::{Id, Object, kinds, marks, pod};
+use crate::object::{Id, Object, hook, items, kinds, marks, pod};
 use crate::problem::{Problem, some_of};
 
 /// An earlier release's objects, or why they cannot be read.
@@ -60,6 +60,23 @@ impl Draft {
             && (self.asks_for_all_claims() || !self.facts.rules.consent.targets.is_empty())
     }
 
+    /// The release whose workloads tell which Secrets and claims belong together, if that matters.
+    pub fn release_to_recall<'a>(&self, history: Option<&'a History>) -> Option<&'a Revision> {
+        let matters = self.going.iter().any(|it| it.id.is_secret()) || self.asks_for_claims();
+        let last = history?.revisions.iter().rfind(|it| it.is_complete())?;
+        (matters && self.facts.request.searches() && self.has_other_members_than(last)).then_some(last)
+    }
+
+    pub fn recall(&self, last: Option<&Loaded>, sight: &mut Sight) {
+        let is_dropped = |it: &&Object| {
+            let id = it.id();
+            let is_wanted =
+                self.facts.wanted.contains_key(&id) || self.facts.siblings().declaring(&id).next().is_some();
+            kinds::is_workload(&id) && !id.is_job() && !hook::is_hook(it) && !is_wanted
+        };
+        sight.recall(last.into_iter().flat_map(|(_, objects)| objects).flatten().filter(is_dropped));
+    }
+
     /// The claims that matter although no deletion leads to them: those that a changed workload stops using, and
     /// those that earlier runs have left, if the command asks for any.
     pub fn claims_to_read(&self, history: Option<&History>) -> BTreeSet<Read> {
@@ -69,7 +86,7 @@ impl Draft {
             before.into_iter().filter(move |it| it.id.is_claim() && !after.contains(it)).map(|it| Read::Get(it.id))
         });
         let mut namespaces = BTreeSet::new();
-        if self.asks_for_claims() && self.facts.request.searches() {
+        if self.asks_for_claims() && !self.facts.rules.tags.is_empty() {
             let spared = self.fates.spared.iter().map(|it| it.candidate.id.namespace.clone());
             let held = self.fates.spared.iter().map(|it| &it.candidate.id).filter(|id| id.is_namespace());
             namespaces.extend(spared.chain(held.map(|id| id.name.clone())).chain(self.facts.rules.home.clone()));
@@ -119,13 +136,7 @@ impl Draft {
 
     fn warn_of_deletions(&mut self, sight: &Sight, history: Option<&History>) {
         let is_release = self.facts.purpose().is_release();
-        if self.facts.purpose().delete_options().is_some() && !self.asks_for_all_claims() && !self.going.is_empty() {
-            let left = self.case().left_claims(&self.fates, sight).into_iter().map(|it| it.object.id());
-            let left = some_of(left.filter(|id| !self.deletes_namespace(&id.namespace)));
-            let problem = Problem::new(format!("these claims of the deleted workloads stay: {left}"));
-            let problem = problem.hint("--delete-pvcs deletes them along with their workloads").code("claims-stay");
-            self.warnings.extend((!left.is_empty()).then_some(problem));
-        }
+        self.warnings.extend(self.claims_that_stay(sight).into_iter().chain(self.finalizers_at_risk()));
         let terminating = some_of(self.going.iter().filter(|it| it.object.is_terminating()).map(|it| &it.id));
         if !terminating.is_empty() && !is_release {
             let problem = Problem::new(format!("still being deleted: {terminating}")).code("still-terminating");
@@ -137,6 +148,38 @@ impl Draft {
             let problem = Problem::new(what).code("history-goes");
             self.warnings.push(problem.hint(format!("--keep-namespace {home} spares it")));
         }
+    }
+
+    /// The claims that this run's StatefulSets leave behind, which no line of the plan shows.
+    fn claims_that_stay(&self, sight: &Sight) -> Option<Problem> {
+        self.going.first().filter(|_| !self.asks_for_all_claims())?;
+        let left = self.case().left_claims(&self.fates, sight).into_iter();
+        let left = left.filter(|it| it.is_made && it.object.annotation(marks::LEFT_BY).is_none());
+        let left = Vec::from_iter(left.map(|it| it.object.id()).filter(|id| !self.deletes_namespace(&id.namespace)));
+        let namespace = &left.first()?.namespace;
+        let way_out = match &self.facts.policy().tag {
+            None => "use kubectl".to_owned(),
+            // Its history goes, so no later run knows where to look.
+            Some(tag) if self.facts.request.uninstalls() => {
+                format!("run `deploy delete --gc-tag {tag} -n {namespace} {}`", Consent::flags_for(&left))
+            }
+            Some(_) => self.facts.rules.command_for(Basis::Claim, &left),
+        };
+        let problem = Problem::new(format!("these claims of the deleted workloads stay: {}", some_of(&left)));
+        Some(problem.hint(format!("to delete them, {way_out}")).code("claims-stay"))
+    }
+
+    /// A release that brings a CRD is likely to bring its operator too.
+    fn finalizers_at_risk(&self) -> Option<Problem> {
+        self.going.iter().find(|it| kinds::is_workload(&it.id) && !it.id.is_job())?;
+        let spared = || self.fates.spared.iter().map(|it| &it.candidate);
+        let has_its_crd =
+            |it: &&Candidate| spared().any(|crd| crd.id.is_crd() && crd.id.name == it.resource.full_name());
+        let held = spared().filter(|it| !items(&it.object["metadata"]["finalizers"]).is_empty());
+        let held = Some(some_of(held.filter(has_its_crd).map(|it| &it.id))).filter(|it| !it.is_empty())?;
+        let problem =
+            Problem::new(format!("these stay with their finalizers, and their operator may be going: {held}"));
+        Some(problem.hint("deleting them later needs that operator to run again").code("finalizers-stay"))
     }
 
     fn deletes_namespace(&self, name: &str) -> bool {

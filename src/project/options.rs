@@ -205,7 +205,7 @@ options! {
     }
     lists {
         /// Let the run destroy this data, such as PersistentVolumeClaim/db; each part may be a glob (repeatable)
-        #[arg(value_name = "KIND/NAME", help_heading = "Deleting")]
+        #[arg(value_name = "KIND/[NAMESPACE/]NAME", help_heading = "Deleting")]
         delete_data: Target => DELETING;
         /// Never delete this Namespace (repeatable)
         #[arg(value_name = "NAME", help_heading = "Deleting")]

@@ -190,6 +190,12 @@ impl<'a, R: Reader> Planning<'a, R> {
         draft.screen(sight);
         self.read_helm_releases(draft.helm_releases_of_candidates(), draft).await;
         draft.spare_for_helm();
+        let to_count_against = draft.release_to_count_against(self.history);
+        let last = match to_count_against.flatten().or(draft.release_to_recall(self.history)).zip(self.history) {
+            Some((last, history)) => Some((last, history.load_members(self.cluster, last).await)),
+            None => None,
+        };
+        draft.recall(last.as_ref(), sight);
         let claims = draft.claims_to_read(self.history);
         if !claims.is_empty() || !draft.going().0.is_empty() {
             survey::answer(self.cluster, memory, &draft.case(), claims, sight).await?;
@@ -203,9 +209,10 @@ impl<'a, R: Reader> Planning<'a, R> {
             draft.spare_for_rollback(self.load(predecessors).await, self.history);
         }
         draft.settle_deletions(sight, self.history);
-        if let Some(last) = draft.release_to_count_against(self.history) {
-            draft.refuse_likely_mistake(self.load(last).await.pop());
+        if to_count_against.is_some() {
+            draft.refuse_likely_mistake(last);
         }
+        draft.judge_reclaimed_volumes();
         Ok(())
     }
 
@@ -259,6 +266,11 @@ impl<'a, R: Reader> Planning<'a, R> {
         let errors = stream::iter(&candidates).map(async |it| (&it.id, survey::try_deletion(self.cluster, it).await));
         for (id, error) in errors.buffered(self.cluster.concurrency()).collect::<Vec<_>>().await {
             error.into_iter().for_each(|error| draft.take_deletion_error(id, &error));
+        }
+        let notes = draft.notes_to_try();
+        let answers = join_all(notes.iter().map(|note| survey::try_note(self.cluster, self.catalog, note))).await;
+        for (note, answer) in notes.iter().zip(answers) {
+            answer.err().into_iter().for_each(|error| draft.take_note_error(note, &error));
         }
     }
 

@@ -1,9 +1,10 @@
 //! Puts the planner's questions about a change to the server.
 
 use crate::cluster::{DryRun, Error, Query, Reader};
-use crate::object::{Object, Resource};
+use crate::object::{Catalog, Object, Resource};
 use crate::plan::Candidate;
 use crate::plan::addresses::{self, Pins};
+use crate::plan::delete::Note;
 use crate::plan::trial::{Answers, Question, Trial, Verdict};
 
 /// Answers the trial's questions until it has a verdict. `answers` are those that are known already.
@@ -51,6 +52,16 @@ pub async fn address_holders(cluster: &impl Reader, pins: &Pins) -> Result<Vec<O
 }
 
 /// Why the server would not delete the candidate, if it would not.
+pub async fn try_note(cluster: &impl Reader, catalog: &Catalog, note: &Note) -> Result<(), Error> {
+    if let Some(resource) = catalog.preferred(&note.id)
+        && let Some(live) = &cluster.get_by_id(resource, &note.id).await?
+        && let Some(body) = &note.written_on(live)
+    {
+        cluster.dry_run(resource, DryRun::Update { live, body }, false).await?;
+    }
+    Ok(())
+}
+
 pub async fn try_deletion(cluster: &impl Reader, candidate: &Candidate) -> Option<Error> {
     cluster.dry_run(&candidate.resource, DryRun::Delete(&candidate.object), false).await.err()
 }

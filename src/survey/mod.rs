@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-pub use dry_run::{address_holders, put_to_server, try_deletion};
+pub use dry_run::{address_holders, put_to_server, try_deletion, try_note};
 pub use graph::{Memory, answer, look};
 pub use helm::{helm_records, objects_of_helm};
 pub use hooks::{hook_instances, is_at_work};

@@ -86,7 +86,7 @@ fn snapshots_buckets_and_topics_are_data_unless_they_say_otherwise() {
 
     site.write("db.json", &json!(rest).to_string());
     site.sorts(&data.each_ref(), &[&retained, &scratch], || {
-        site.run("update --env prod").ok().says("--delete-data Bucket/a")
+        site.run("update --env prod").ok().says(&format!("--delete-data Bucket/{}/a", site.name))
     });
     site.sorts(&data.each_ref(), &[], || site.run("update --env prod --keep-pvcs=false").ok());
     site.sorts(&[&data[1], &data[2]], &[&data[0]], || {
@@ -123,7 +123,7 @@ data: {password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 
 
     for _ in ["with the StatefulSet", "without it"] {
         site.sorts(&[&password, &disk], &[], || run("delete --env prod --all-releases --wait"))
-            .says("--delete-data PersistentVolumeClaim/data-db-0");
+            .says(&format!("--delete-data PersistentVolumeClaim/{}/data-db-0", site.name));
         assert_eq!((site.uid(&set), site.uid(&hook)), (None, None));
     }
     site.sorts(&[&password, &disk], &[], || run("update --env prod --wait")).says("1 hook run");
@@ -144,6 +144,7 @@ fn a_workload_stays_if_its_secrets_cannot_be_noted_on_its_data() {
     let mut rules = rights_to_prune(&["configmaps", "secrets", "leases", "deployments"]);
     rules[1]["verbs"] = json!(["get", "list"]);
     let limited = site.restricted(rules);
+    limited.with("diff -o json", &rest).exits(10).reports("note-not-written");
     site.sorts(&[&app, &password], &[], || limited.with("update -o json", &rest)).exits(1).reports("note-not-written");
     site.sorts(&[&password], &[&app], || site.update(&rest));
     site.assert_settled(&rest);

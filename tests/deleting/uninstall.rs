@@ -94,7 +94,7 @@ fn claims_stay_by_default_and_the_output_says_so() {
     let site = Site::new();
     site.update(&[&database("db")]);
     let made = site.create(&claim("data-db-0"));
-    site.sorts(&[&made], &[&database("db")], || site.on_tag("delete").ok().says("/data-db-0").says("--delete-pvcs"));
+    site.sorts(&[&made], &[&database("db")], || site.on_tag("delete").ok().says("/data-db-0").says("--delete-data"));
 }
 
 #[test]

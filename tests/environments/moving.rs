@@ -164,3 +164,18 @@ fn an_object_moves_back_if_both_releases_are_rolled_back() {
     assert_eq!(repo.eu.live(&settings(1))["data"]["version"], "1");
     assert_eq!(repo.owner(&settings(1)), repo.tag("a"));
 }
+
+#[test]
+fn a_claim_is_left_by_the_release_whose_stateful_set_made_it() {
+    let (repo, [a, b, c], disk) = (Repo::new(), ["a", "b", "c"].map(config_map), claim("data-db-0"));
+    let declare = |db: &[&Value], app: &[&Value]| repo.declare_with(&[("db", db), ("app", app)], needs("app", &["db"]));
+    let policy = json!({"spec": {"persistentVolumeClaimRetentionPolicy": null}});
+    declare(&[&a, &with(&set_that_deletes_claims(0), policy)], &[&b, &c]);
+    repo.prod("update").ok();
+    repo.eu.create(&disk);
+    declare(&[&a], &[&b]);
+    assert_eq!(repo.prod("update").ok().stderr.matches("claims of the deleted workloads").count(), 1);
+    let consent = "--delete-data PersistentVolumeClaim/data-db-0";
+    repo.eu.sorts(&[&disk], &[], || repo.prod(&format!("update --release app {consent}")).ok());
+    repo.eu.sorts(&[], &[&disk], || repo.prod(&format!("update --release db {consent}")).ok());
+}

@@ -183,6 +183,16 @@ impl<'a> Graph<'a> {
         })
     }
 
+    /// The dropped workloads that used this claim and are gone already, each with whether it made the claim.
+    pub fn former_users(&self, claim: usize) -> impl Iterator<Item = (&'a Node, bool)> {
+        let claim = self.nodes[claim];
+        let gone = self.sight.dropped.iter().filter(|it| it.id.namespace == claim.id.namespace && claim.id.is_claim());
+        gone.filter(|it| self.find(&it.id).is_none()).filter_map(move |user| {
+            let is_maker = user.id.is("apps", "StatefulSet") && has_made(&user.object, &claim.object);
+            (is_maker || user.uses.contains(&claim.id)).then_some((&**user, is_maker))
+        })
+    }
+
     pub fn users(&self, at: usize) -> Vec<usize> {
         let id = &self.nodes[at].id;
         let anywhere = (!id.namespace.is_empty()).then(|| Id { namespace: String::new(), ..id.clone() });

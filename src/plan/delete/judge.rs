@@ -110,8 +110,8 @@ impl Case<'_> {
         let prospect = Prospect::new(self, &graph, fates);
         let left = |(at, node): (usize, &&Node)| {
             let is_settled = prospect.is_candidate(at) || prospect.why_spared(at).is_some() || graph.is_leaving(at);
-            let (users, is_made) = (graph.users(at), prospect.is_left_behind(at));
-            let is_mounted = users.iter().any(|it| prospect.gone.contains(it));
+            let (users, is_made) = (graph.users(at), prospect.is_left_by_us(at));
+            let is_mounted = users.iter().any(|&it| prospect.goes_with_us(it));
             let is_wanted = users.iter().any(|&it| !graph.nodes[it].is_live());
             (!is_settled && !is_wanted && !prospect.follows_its_owners(at) && (is_made || is_mounted))
                 .then(|| LeftClaim { object: node.object.open().into_owned(), is_made })
@@ -148,7 +148,8 @@ impl Case<'_> {
             ruling.old_pods.extend(old.map(|pod| (pod.id.clone(), pod.uid.clone())));
         }
         let gone = prospect.gone.iter().map(|&it| graph.nodes[it]).filter(|it| it.is_live());
-        let users = gone.chain(&self.wanted.unmounting).filter(|it| !it.id.namespace.is_empty());
+        let dropped = sight.dropped.iter().map(Arc::as_ref);
+        let users = gone.chain(&self.wanted.unmounting).chain(dropped).filter(|it| !it.id.namespace.is_empty());
         let namespaces: BTreeSet<&String> = users.map(|it| &it.id.namespace).collect();
         ruling.notes = namespaces.into_iter().flat_map(|namespace| self.notes(&prospect, namespace)).collect();
         // What a Namespace or CRD holds is listed again, and may have gone by then.
@@ -163,7 +164,7 @@ impl Case<'_> {
             let note = notes.entry(legacy.data).or_insert_with(|| Note::new(&graph.nodes[legacy.data].id));
             note.secrets.entry(legacy.workload.clone()).or_default().insert(legacy.secret.clone());
         }
-        let stays = |&it: &usize| !prospect.gone.contains(&it) && !graph.is_leaving(it) && prospect.is_left_behind(it);
+        let stays = |&it: &usize| !prospect.gone.contains(&it) && !graph.is_leaving(it) && prospect.is_left_by_us(it);
         for claim in graph.within(namespace).into_iter().filter(stays) {
             let note = notes.entry(claim).or_insert_with(|| Note::new(&graph.nodes[claim].id));
             note.left_by = self.rules.tags.first().cloned();

@@ -198,7 +198,7 @@ impl Prospect<'_> {
             true => {
                 format!("to delete both, {}", rules.command_for(basis, all.iter().map(|&it| &self.graph.nodes[it].id)))
             }
-            false => format!("if it does not, remove the annotation {} from that", marks::USES_SECRETS),
+            false => format!("it goes once that data has gone, or has lost its annotation {}", marks::USES_SECRETS),
         };
         Some(Reason::new(Code::UsedByData, format!("the data in {first} may still need{it}; {way_out}")))
     }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use crate::object::{Id, Object, marks};
+use crate::api::Error;
+use crate::object::{Catalog, Id, Object, marks};
+use crate::problem::Problem;
 
 /// By a workload, as `KIND/NAME`, the names of the Secrets that it used with the data.
 pub(super) type Secrets = BTreeMap<String, BTreeSet<String>>;
@@ -29,6 +31,13 @@ impl Note {
     /// Without such a note, a later run would delete a Secret that the data needs.
     pub fn is_vital(&self) -> bool {
         !self.secrets.is_empty()
+    }
+
+    pub fn failure(&self, error: &Error, catalog: &Catalog) -> Problem {
+        let what = if self.is_vital() { "which Secrets its data needs" } else { "that this run leaves it behind" };
+        let problem = error.during(format!("{}: cannot note on it {what}", self.id)).code("note-not-written");
+        let kind = catalog.preferred(&self.id).filter(|_| error.is_forbidden());
+        Problem { hint: kind.map(|kind| format!("grant get and patch on {}", kind.full_name())), ..problem }
     }
 
     /// `live` with the note, unless it has that already.

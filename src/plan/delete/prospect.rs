@@ -138,20 +138,16 @@ impl<'a> Prospect<'a> {
 
     fn legacies_of(&self, data: usize) -> Vec<Legacy> {
         let (graph, id) = (self.graph, &self.graph.nodes[data].id);
-        let heirs: Vec<usize> =
-            self.staying_users(data, Basis::Tag).into_iter().filter(|&it| !self.is_old_pod(it)).collect();
+        let heirs = self.staying_users(data, Basis::Tag).into_iter().map(|it| graph.nodes[it]);
+        // A Job would leave no note in its turn.
+        let heirs = Vec::from_iter(heirs.filter(|it| it.source == Source::Input && !it.id.is_job()));
         let mut noted = secrets_on(&graph.nodes[data].object.open());
-        // Once its workload is back, the input says again which Secrets it needs.
-        for back in heirs.iter().flat_map(|&it| graph.lineage(it)) {
-            noted.remove(&workload_name(&graph.nodes[back].id));
-        }
         let leaving = graph.users(data).into_iter().filter(|it| self.gone.contains(it) && graph.nodes[*it].is_live());
         let leaving = leaving.filter_map(|it| Some((self.workload_of(it)?, graph.nodes[it])));
         let unmounting = self.case.wanted.unmounting.iter().filter(|it| it.uses.contains(id)).map(|it| (&it.id, it));
-        for (workload, user) in leaving.chain(unmounting) {
-            let is_passed_on = |secret: &&Id| {
-                heirs.iter().any(|&it| graph.nodes[it].source == Source::Input && graph.nodes[it].uses.contains(secret))
-            };
+        let former = graph.former_users(data).map(|(it, _)| (&it.id, it));
+        for (workload, user) in leaving.chain(unmounting).chain(former) {
+            let is_passed_on = |secret: &&Id| heirs.iter().any(|heir| heir.uses.contains(secret));
             let secrets = user.uses.iter().filter(|it| it.is_secret() && it.namespace == id.namespace);
             let names = secrets.filter(|it| !is_passed_on(it)).map(|it| it.name.clone());
             noted.entry(workload_name(workload)).or_default().extend(names);
@@ -169,12 +165,25 @@ impl<'a> Prospect<'a> {
         (!top.id.is_job() && !top.is_hook).then_some(&top.id)
     }
 
-    /// Whether the claim is one that a StatefulSet leaves behind, in this run or in an earlier one of the tag.
-    pub fn is_left_behind(&self, claim: usize) -> bool {
-        let (node, tags) = (self.graph.nodes[claim], &self.case.rules.tags);
+    /// Whether the object goes, and not by the doing of another release of the environment.
+    pub fn goes_with_us(&self, at: usize) -> bool {
+        let tags = &self.case.rules.tags;
+        let is_ours = |it: usize| self.graph.nodes[it].object.tag().is_none_or(|tag| tags.contains(tag));
+        self.gone.contains(&at) && (tags.is_empty() || self.graph.lineage(at).into_iter().all(is_ours))
+    }
+
+    /// Whether the claim is one that a StatefulSet of the tag leaves behind, in this run or in an earlier one.
+    pub fn is_left_by_us(&self, claim: usize) -> bool {
+        let (graph, node, tags) = (self.graph, self.graph.nodes[claim], &self.case.rules.tags);
         let was_left = || node.object.annotation(marks::LEFT_BY).is_some_and(|tag| tags.contains(tag));
-        node.id.is_claim()
-            && node.is_live()
-            && (was_left() || self.graph.makers(claim).any(|it| self.gone.contains(&it)))
+        let is_left = || graph.makers(claim).any(|it| self.goes_with_us(it));
+        node.id.is_claim() && node.is_live() && (was_left() || is_left() || graph.former_users(claim).any(|it| it.1))
+    }
+
+    /// The same for any release of the run. Without a tag, no later run could tell whose the claim was.
+    pub fn is_left_behind(&self, claim: usize) -> bool {
+        let is_left =
+            || self.graph.nodes[claim].is_live() && self.graph.makers(claim).any(|it| self.gone.contains(&it));
+        !self.case.rules.tags.is_empty() && (self.is_left_by_us(claim) || is_left())
     }
 }

@@ -42,6 +42,16 @@ pub struct Consent {
 }
 
 impl Consent {
+    /// The flags that name exactly `data`.
+    pub fn flags_for<'a>(data: impl IntoIterator<Item = &'a Id>) -> String {
+        let flag = |id: &Id| {
+            let parts = [&id.kind, &id.namespace, &globset::escape(&id.name)].map(String::clone);
+            let target = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("/");
+            format!("--delete-data {}", shlex::try_quote(&target).unwrap_or_default())
+        };
+        Vec::from_iter(BTreeSet::from_iter(data.into_iter().map(flag))).join(" ")
+    }
+
     pub fn names(&self, id: &Id) -> bool {
         self.targets.iter().any(|target| target.names(id))
     }
@@ -106,14 +116,10 @@ impl Rules {
     }
 
     /// The command that destroys `data`.
-    pub(super) fn command_for<'a>(&self, basis: Basis, data: impl IntoIterator<Item = &'a Id>) -> String {
-        let flag = |id: &Id| {
-            let target = format!("{}/{}", id.kind, globset::escape(&id.name));
-            format!("--delete-data {}", shlex::try_quote(&target).unwrap_or_default())
-        };
+    pub fn command_for<'a>(&self, basis: Basis, data: impl IntoIterator<Item = &'a Id>) -> String {
         // A change is refused, so the command has yet to run.
         let way_out = self.way_out.as_deref().filter(|_| basis.is_for_good()).unwrap_or("run this again with {}");
-        way_out.replace("{}", &Vec::from_iter(BTreeSet::from_iter(data.into_iter().map(flag))).join(" "))
+        way_out.replace("{}", &Consent::flags_for(data))
     }
 
     /// The reason for lack of consent to `data`. It starts with `holds`, such as "it holds data".

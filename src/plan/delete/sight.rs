@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidate::Candidate;
 use super::node::Node;
 use crate::api::Error;
-use crate::object::{Id, Resource};
+use crate::object::{Id, Object, Resource};
 use crate::parallel;
 use crate::problem::Problem;
 
@@ -40,11 +40,17 @@ pub struct Sight {
     pub known: Vec<Arc<Node>>,
     pub answers: BTreeMap<Read, Answer>,
     pub other_releases: Vec<Arc<OtherRelease>>,
+    /// The workloads that the last release had and this run lacks. Someone may have deleted one by hand.
+    pub dropped: Vec<Arc<Node>>,
 }
 
 impl Sight {
     pub fn know<'a>(&mut self, candidates: impl IntoIterator<Item = &'a Candidate>) {
         self.known.extend(parallel::map(candidates.into_iter().collect(), |it| Arc::new(Node::new(&it.object))));
+    }
+
+    pub fn recall<'a>(&mut self, dropped: impl IntoIterator<Item = &'a Object>) {
+        self.dropped.extend(dropped.into_iter().map(|it| Arc::new(Node::new(it))));
     }
 
     /// An object may come more than once, and the last one counts.

@@ -84,7 +84,10 @@ impl Oracle<'_> {
                 let fails = !plan.errors().is_empty() || !plan.facts.unread.is_empty();
                 assert!(!self.world.outages.is_empty() && fails, "{id} is spared for a read, and the run succeeds");
             } else if self.world.outages.is_empty() && !plan.facts.is_approved() && self.replaced().is_empty() {
-                let roots = &deleted | &Ids::from([id.clone()]);
+                let mut roots = &deleted | &Ids::from([id.clone()]);
+                // What a command names is judged as named, even if it would follow its owner anyway.
+                let lost = self.cascade(&roots, &|_| true);
+                roots.extend(plan.spared.iter().map(|it| it.candidate.id.clone()).filter(|it| lost.contains(it)));
                 let breaches = self.breaches(&roots, &self.cascade(&roots, &|_| true), false, &|_| true);
                 assert!(!breaches.is_empty() || !self.may_be_asked_for(id), "no law spares {id}: {}", reason.text);
             }

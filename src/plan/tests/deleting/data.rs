@@ -108,6 +108,40 @@ fn what_a_delete_has_left_makes_no_later_install_an_upgrade() {
 }
 
 #[test]
+fn consent_with_a_namespace_covers_no_namesake() {
+    let world = world(&[&bound(claim("disk")), &bound(claim("away/disk"))], &[]);
+    let plan = world.prune_with(&[], consenting(&["PersistentVolumeClaim/away/disk"]));
+    assert_eq!(codes(&plan), "-PVC away/disk!, PVC disk: needs-consent");
+}
+
+#[test]
+fn giving_a_released_volume_the_policy_delete_needs_consent() {
+    let [old, new] = ["Retain", "Delete"].map(|policy| volume_of(&claim("disk"), policy));
+    for (phase, consent, expected, is_lost) in [
+        ("Bound", &[][..], "", false),
+        ("Released", &[], "refused: needs-consent", false),
+        ("Released", &["PersistentVolume/*"], "", true),
+    ] {
+        let mut world = world(&[&old], &[]);
+        world.edit(&old.id(), serde_json::json!({"status": {"phase": phase}}));
+        let plan = world.prune_with(&[&new], consenting(consent));
+        assert_eq!((&*codes(&plan), plan.side_effects.contains_key(&old.id())), (expected, is_lost), "{phase}");
+    }
+}
+
+#[test]
+fn a_resource_that_stays_with_a_finalizer_warns_if_its_operator_may_go() {
+    let crd = config("CustomResourceDefinition", "widgets.example.test");
+    let store = annotated(config("Widget", "store"), crate::object::marks::DATA, "true");
+    let mut world = world(&[&crd, &store, &user("Deployment", "operator", &[])], &[]);
+    let warns = |world: &World| {
+        world.uninstall(Default::default(), tagged()).warnings.iter().any(|it| it.code == Some("finalizers-stay"))
+    };
+    assert!(!warns(&world));
+    assert!(warns(world.edit(&store.id(), serde_json::json!({"metadata": {"finalizers": ["example.test/a"]}}))));
+}
+
+#[test]
 fn the_reasons_say_what_to_do() {
     let (password, disk, owner) = (config("Secret", "password"), bound(claim("data-db-0")), config("Widget", "owner"));
     let (away, held, odd) = (config("Namespace", "away"), bound(claim("held")), config("Bucket", "odd name*"));
@@ -115,9 +149,9 @@ fn the_reasons_say_what_to_do() {
     let mut world = world(&ours, &[&disk, &held, &bound(claim("away/data-db-0"))]);
     assert_snapshot!(outline(&world.chain(&[&owner, &held]).prune_with(&[], tagged())), @r"
     Delete StatefulSet away/db, Delete StatefulSet db
-    spared Namespace away: it holds PersistentVolumeClaim away/data-db-0, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/data-db-0
-    spared Bucket odd name*: it holds data; to delete that, run this again with --delete-data 'Bucket/odd name[*]'
-    spared Secret password: the data in PersistentVolumeClaim data-db-0 may still need it; to delete both, run this again with --delete-data PersistentVolumeClaim/data-db-0
-    spared Widget owner: it owns PersistentVolumeClaim held, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/held
+    spared Namespace away: it holds PersistentVolumeClaim away/data-db-0, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/away/data-db-0
+    spared Bucket odd name*: it holds data; to delete that, run this again with --delete-data 'Bucket/home/odd name[*]'
+    spared Secret password: the data in PersistentVolumeClaim data-db-0 may still need it; to delete both, run this again with --delete-data PersistentVolumeClaim/home/data-db-0
+    spared Widget owner: it owns PersistentVolumeClaim held, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/home/held
     ");
 }

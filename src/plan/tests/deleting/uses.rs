@@ -85,12 +85,12 @@ fn data_that_outlives_its_workload_keeps_that_workloads_secrets() {
     let plan = before.prune_with(&[], tagged());
     assert_eq!(codes(&plan), "-ConfigMap settings, -StatefulSet db, Secret password: used-by-data");
 
-    // The note on the claim holds in later runs, whoever else mounts it, until the workload is back or the data goes.
+    // The note on the claim holds in later runs, whoever else mounts it, until the data goes.
     let after = before.after(&plan);
     assert_eq!(after.prune(&[]), "Secret password: used-by-data");
     assert_eq!(after.prune(&[&user("CronJob", "backup", &[&disk])]), "Secret password: used-by-data");
     assert!(after.prune_with(&[], tagged()).notes.is_empty());
-    assert_eq!(after.prune(&[&database("db", &[])]), "-Secret password");
+    assert_eq!(after.prune(&[&database("db", &[])]), "Secret password: used-by-data");
     for world in [&before, &after] {
         let plan = world.prune_with(&[], consenting(&["PersistentVolumeClaim/data-db-0"]));
         assert!(
@@ -114,6 +114,28 @@ fn a_workload_that_lets_go_of_data_leaves_its_secrets_with_it_and_a_job_leaves_n
     assert_eq!(world(&[&job, &password, &disk], &[]).prune(&[&disk]), "-Job migrate, -Secret password");
     let renamed = user("Deployment", "renamed", &[&password, &disk]);
     assert!(before.prune_with(&[&renamed, &password, &disk], tagged()).notes.is_empty());
+}
+
+#[test]
+fn a_job_that_follows_the_workload_does_not_free_its_secrets() {
+    let (password, disk) = (config("Secret", "password"), bound(claim("data-db-0")));
+    let (set, dump) = (database("db", &[&password]), user("Job", "dump", &[&password, &disk]));
+    let before = world(&[&set, &password], &[&disk]);
+    let mut after = before.after(&before.prune_with(&[&dump, &password], tagged()));
+    assert_eq!(after.deployed(TAG, dump).prune(&[]), "-Job dump, Secret password: used-by-data");
+}
+
+#[test]
+fn history_tells_of_a_workload_that_was_deleted_by_hand() {
+    let (password, disk) = (config("Secret", "password"), bound(claim("data-db-0")));
+    let mut world = world(&[&password], &[&disk]);
+    world.release(Default::default(), &[database("db", &[&password]), password.clone()], &[]);
+    assert_eq!(world.prune(&[]), "Secret password: used-by-data");
+    let plan = world.uninstall(Default::default(), tagged());
+    assert_eq!(codes(&plan), "Secret password: used-by-data");
+    assert!(plan.notes.iter().any(|note| note.id == disk.id() && note.is_vital()));
+    let plan = world.uninstall(Default::default(), consenting(&["PersistentVolumeClaim/home/data-db-0"]));
+    assert_eq!(codes(&plan), "-PVC data-db-0!, -Secret password");
 }
 
 #[test]
