@@ -84,12 +84,13 @@ impl Oracle<'_> {
                 let fails = !plan.errors().is_empty() || !plan.facts.unread.is_empty();
                 assert!(!self.world.outages.is_empty() && fails, "{id} is spared for a read, and the run succeeds");
             } else if self.world.outages.is_empty() && !plan.facts.is_approved() && self.replaced().is_empty() {
-                let mut roots = &deleted | &Ids::from([id.clone()]);
-                // What a command names is judged as named, even if it would follow its owner anyway.
+                let roots = &deleted | &Ids::from([id.clone()]);
                 let lost = self.cascade(&roots, &|_| true);
-                roots.extend(plan.spared.iter().map(|it| it.candidate.id.clone()).filter(|it| lost.contains(it)));
-                let breaches = self.breaches(&roots, &self.cascade(&roots, &|_| true), false, &|_| true);
-                assert!(!breaches.is_empty() || !self.may_be_asked_for(id), "no law spares {id}: {}", reason.text);
+                // What a command names is judged as named, even if it would follow its owner anyway.
+                let named = plan.spared.iter().filter(|it| it.reason.code == Code::NeedsConsent);
+                let is_named = named.map(|it| &it.candidate.id).any(|it| it != id && lost.contains(it));
+                let has_law = is_named || !self.breaches(&roots, &lost, false, &|_| true).is_empty();
+                assert!(has_law || !self.may_be_asked_for(id), "no law spares {id}: {}", reason.text);
             }
         }
         let searches = matches!(plan.facts.purpose(), Purpose::Deploy { .. } | Purpose::Delete { named: None, .. });

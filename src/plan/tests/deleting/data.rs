@@ -150,8 +150,8 @@ fn the_reasons_say_what_to_do() {
     assert_snapshot!(outline(&world.chain(&[&owner, &held]).prune_with(&[], tagged())), @r"
     Delete StatefulSet away/db, Delete StatefulSet db
     spared Namespace away: it holds PersistentVolumeClaim away/data-db-0, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/away/data-db-0
-    spared Bucket odd name*: it holds data; to delete that, run this again with --delete-data 'Bucket/home/odd name[*]'
-    spared Secret password: the data in PersistentVolumeClaim data-db-0 may still need it; to delete both, run this again with --delete-data PersistentVolumeClaim/home/data-db-0
-    spared Widget owner: it owns PersistentVolumeClaim held, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/home/held
+    spared Bucket odd name*: it holds data; to delete that, run this again with --delete-data 'Bucket/odd name[*]'
+    spared Secret password: the data in PersistentVolumeClaim data-db-0 may still need it; to delete both, run this again with --delete-data PersistentVolumeClaim/data-db-0
+    spared Widget owner: it owns PersistentVolumeClaim held, which holds data; to delete that, run this again with --delete-data PersistentVolumeClaim/held
     ");
 }
