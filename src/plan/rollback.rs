@@ -111,7 +111,15 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     }
     // An earlier schema would drop the fields that have come into use since. Only a CRD that is gone comes back.
     let is_there = |id: &Id| live.forbidden.contains(id) || live.live.get(id).is_some_and(|it| !it.is_terminating());
-    roles.iter_mut().filter(|(id, _)| id.is_crd() && is_there(id)).for_each(|(_, role)| *role = Role::LeftOut);
+    for Manifest { object: crd, .. } in manifests.iter_mut().filter(|it| it.object.id().is_crd()) {
+        let is_its_kind = |id: &Id| crd["spec"]["group"] == id.group && crd["spec"]["names"]["kind"] == id.kind;
+        let is_broken = live.failed.iter().any(|(id, error)| is_its_kind(id) && error.is_webhook_down());
+        match live.live.get(&crd.id()) {
+            // Nothing else could repair a dead conversion webhook.
+            Some(now) if is_broken => crd.set(&["spec", "versions"], now["spec"]["versions"].clone()),
+            _ => roles.extend(is_there(&crd.id()).then(|| (crd.id(), Role::LeftOut))),
+        }
+    }
     let input = Input::new(manifests, namespace, &policy, |object| roles[&object.id()]);
     let lost_secret = check_secrets(&input, target, &live, &mut warnings)?;
     // A failed run restores the Secrets that it changed itself, and knows nothing of those of a failure before it.

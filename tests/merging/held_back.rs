@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use crate::lab::Lab;
 use crate::support::objects::*;
-use crate::support::proxy::{Fault, Proxy};
 use crate::support::webhook::{WRITES, Webhook};
 use crate::support::{Run, Site, eventually};
 
@@ -35,7 +34,7 @@ fn second_version(site: &Site, name: &str, size: u32) -> Value {
 }
 
 #[test]
-fn a_dead_conversion_webhook_is_repaired_by_an_update_and_outlasted_by_a_rollback() {
+fn a_dead_conversion_webhook_is_repaired_by_an_update_and_by_a_rollback() {
     let site = among_broken_kinds();
     let webhook = Webhook::down(&site);
     let (sound, broken) =
@@ -54,15 +53,7 @@ fn a_dead_conversion_webhook_is_repaired_by_an_update_and_outlasted_by_a_rollbac
     await_breakage();
 
     site.without_writes(|| run("update", input(&broken, &[&kept]))).exits(1).says("/a: cannot read it");
-    // A rollback leaves the CRD as it is, so the repair has to come from elsewhere while it runs.
-    site.without_writes(|| site.on_tag("rollback 1")).exits(1).says("/a: cannot read it");
-    site.remove(&dropped);
-    let crd = sound.clone();
-    let repairing = Proxy::once(&site, "POST", "/configmaps", move |site| {
-        site.edit(&crd, json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
-        Fault::None
-    });
-    repairing.site.on_tag("rollback 1").ok();
+    site.on_tag("rollback 1").ok();
     assert_eq!(site.live(&kept)["metadata"]["annotations"]["kots.io/keep"], "true");
 
     run("update", input(&broken, &[&kept, &dropped])).ok();
