@@ -53,7 +53,7 @@ impl Scene {
             all.extend(["Service", "Endpoints", "ServiceAccount", "ConfigMap", "Bucket"].map(|kind| of(kind, "a")));
             let token =
                 with(annotated(of("Secret", "a"), ACCOUNT, "a"), json!({"type": crate::object::secret::TOKEN_TYPE}));
-            all.extend([token, of("Secret", "b"), of("Widget", "a")]);
+            all.extend([token, of("ConfigMap", "old"), of("Secret", "b"), of("Widget", "a")]);
             all.push(with(of("Widget", "b"), json!({"spec": {"secretName": "b"}})));
             for claim in ["a", "b", "data-a-0", "c-scratch"].map(|name| of("PersistentVolumeClaim", name)) {
                 let policy = if self.random.bool() { "Delete" } else { "Retain" };
@@ -73,7 +73,10 @@ impl Scene {
 
     fn with_mounts(&mut self, workload: Object) -> Object {
         let all = [("ConfigMap", "a"), ("Secret", "a"), ("Secret", "b"), ("PersistentVolumeClaim", "a")];
-        let mounts = Vec::from_iter(all.into_iter().filter(|_| self.random.u8(..4) == 0).map(|it| config(it.0, it.1)));
+        let mut mounts =
+            Vec::from_iter(all.into_iter().filter(|_| self.random.u8(..4) == 0).map(|it| config(it.0, it.1)));
+        // Otherwise an old pod would hardly ever be the only user.
+        mounts.extend((workload.kind() == "Pod" && self.random.bool()).then(|| config("ConfigMap", "old")));
         mounting(workload, &Vec::from_iter(&mounts))
     }
 
