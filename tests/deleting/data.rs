@@ -28,11 +28,13 @@ fn a_bound_claim_stays_until_it_is_named_and_is_then_marked_in_every_preview() {
     let changes = site.with(&format!("update --dry-run -o json {CONSENT}"), &rest).ok().json()["changes"].take();
     assert_eq!([&changes[0]["destroysData"], &changes[1]["destroysData"]], [false, true]);
     let offline = format!("diff --offline --previous {}", site.input(&all));
-    site.with(&offline, &rest).exits(10).says(CONSENT).never_says("DESTROYS");
+    site.with(&offline, &rest).exits(10).says("--delete-data PersistentVolumeClaim/").never_says("DESTROYS");
     site.with(&format!("{offline} {CONSENT}"), &rest).exits(10).says("DESTROYS DATA");
 
-    let run =
-        site.sorts(&[&disk], &[all[2]], || site.with("update -o json --allow-data-loss", &rest)).ok().says(CONSENT);
+    let run = site
+        .sorts(&[&disk], &[all[2]], || site.with("update -o json --allow-data-loss", &rest))
+        .ok()
+        .says("--delete-data PersistentVolumeClaim/");
     assert_eq!((run.spared(), run.codes()), (vec!["PersistentVolumeClaim disk: needs-consent".to_owned()], vec![]));
     site.assert_settled(&rest);
     site.with("update --delete-data disk", &rest).exits(2).says("KIND/NAME");
@@ -51,7 +53,7 @@ fn a_rollback_and_a_delete_leave_a_bound_claim_and_let_an_unbound_one_go() {
         site.update(&[&config_map("a"), &disk, &pending]);
         await_bound(&site, &disk);
         site.on_tag(&format!("{command} --dry-run {consent}")).ok().says("/disk  (DESTROYS DATA)");
-        site.sorts(&[&disk], &[&pending], || site.on_tag(command).ok().says(CONSENT));
+        site.sorts(&[&disk], &[&pending], || site.on_tag(command).ok().says("--delete-data PersistentVolumeClaim/"));
         site.sorts(&[], &[&disk], || match command {
             "rollback" => site.with(&format!("update {consent}"), &[&config_map("a")]).ok(),
             _ => site.on_tag(&format!("delete {consent}")).ok(),
@@ -190,7 +192,7 @@ fn one_of_a_claims_two_owners_goes_without_it_and_the_last_needs_consent() {
     await_bound(&site, &disk);
     site.with(&format!("diff {CONSENT}"), &[&two, &rest]).exits(10).never_says("DESTROYS");
     site.sorts(&[&disk], &[&one], || site.update(&[&two, &rest]));
-    site.sorts(&[&disk, &two], &[], || site.update(&[&rest]).says(CONSENT));
+    site.sorts(&[&disk, &two], &[], || site.update(&[&rest]).says("--delete-data PersistentVolumeClaim/"));
     site.with(&format!("update {CONSENT}"), &[&rest]).ok();
     eventually("Kubernetes has deleted the claim", || site.uid(&disk).is_none());
 }
