@@ -25,6 +25,9 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let look = async |session: &Session| {
         let state = session.tag_state()?;
         let standings = Box::pin(session.status(&state.home.tag)).await?;
+        if let Some(problem) = session.unseen_tag().filter(|_| standings.is_empty()) {
+            return Err(problem.into());
+        }
         if standings.is_empty() && args.inspection.environment.env.is_none() {
             session.warn_of_unknown_tag().await;
         }

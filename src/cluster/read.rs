@@ -35,6 +35,10 @@ impl Cluster {
 }
 
 impl Reader for Cluster {
+    fn now(&self) -> jiff::Timestamp {
+        Cluster::now(self)
+    }
+
     async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error> {
         match self.send(&Request::get(path(resource, namespace, name))).await {
             Ok(answer) => Ok(Some(parse::json::<Item>(&answer.body)?.of(resource))),

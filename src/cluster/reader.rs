@@ -11,6 +11,11 @@ use crate::schema::Schemas;
 
 /// Planning sees a cluster only through this, so it cannot write, and its tests can answer from memory.
 pub trait Reader {
+    /// The time, by the server's clock if there is one.
+    fn now(&self) -> jiff::Timestamp {
+        jiff::Timestamp::now()
+    }
+
     async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>, Error>;
 
     /// An object's `managedFields`, which every other read leaves out.

@@ -15,8 +15,8 @@ pub struct Membership {
     pub rollout: String,
     /// Higher for a later rollout: the milliseconds since 1970, or more if an earlier one had a clock that was ahead.
     pub sequence: u64,
-    /// How many releases the rollout set out to change, counted on each cluster.
-    pub size: usize,
+    /// The digest of the releases that the rollout set out to change, each by its cluster and tag.
+    pub scope: String,
 }
 
 impl History {

@@ -53,7 +53,7 @@ pub struct Retention {
     pub failed: Option<usize>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct History {
     pub home: Home,
     /// The oldest first.

@@ -86,6 +86,9 @@ pub struct Summary {
     /// The revision before it, if that had succeeded and its own rollout was failing when this run began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found_failing: Option<u64>,
+    /// The Jobs with a TTL that its run set out to create.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub created_jobs: Vec<Id>,
     pub rollback_from: Option<u64>,
     pub rollback_to: Option<u64>,
     /// The content itself has all secret values. Before the revision is packed: it is to keep them.

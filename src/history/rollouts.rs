@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::choose::has_failed;
-use super::{History, Revision, Status};
+use super::{History, Membership, Revision, Status, rollback_target};
+use crate::encode::sha256;
 
 /// One release on one cluster.
 #[derive(Clone, Copy)]
 pub struct Trail<'a> {
+    pub cluster: &'a str,
     pub history: &'a History,
     /// The last run did not give its lock back, so its command has not succeeded.
     pub is_cut_short: bool,
@@ -49,15 +51,25 @@ impl<'a> Trail<'a> {
         }
     }
 
-    /// Whether the release is as `rollout` has made it.
+    /// The revision of `rollout`, if the release is as that has made it.
+    pub fn made_by(self, rollout: &str) -> Option<&'a Revision> {
+        self.in_effect().filter(|it| it.rollout() == Some(rollout))
+    }
+
     pub fn is_at(self, rollout: &str) -> bool {
-        self.in_effect().and_then(Revision::rollout) == Some(rollout)
+        self.made_by(rollout).is_some()
+    }
+
+    /// The revision that the rollback `rollout` has reached, if that is the last thing that happened to the release.
+    pub fn reached_by(self, rollout: &str) -> Option<u64> {
+        let latest = &self.history.revisions.last().filter(|it| it.status == Status::Succeeded)?.summary;
+        latest.rollback_to.filter(|_| latest.membership.as_ref().is_some_and(|it| it.rollout == rollout))
     }
 
     /// The revision that undoes `rollout`, if possible none that was found failing. There is none if that rollout has
     /// not changed the release, or has installed it.
     pub fn before(self, rollout: &str) -> Option<&'a Revision> {
-        let (made, revisions) = (self.in_effect().filter(|_| self.is_at(rollout))?, &self.history.revisions);
+        let (made, revisions) = (self.made_by(rollout)?, &self.history.revisions);
         let is_earlier = |it: &&Revision| it.number < made.number && it.is_complete() && it.rollout() != Some(rollout);
         let earlier = || revisions.iter().rev().filter(is_earlier);
         earlier().find(|it| !has_failed(revisions, it)).or_else(|| earlier().next())
@@ -77,22 +89,47 @@ pub fn last<'a>(trails: &[Trail<'a>]) -> Option<&'a str> {
     rollouts.into_iter().rev().map(|(_, rollout)| rollout).find(|rollout| !is_undone(rollout))
 }
 
-/// The rollout that an update finishes, with its size. That is the last one, if the update changes none of the releases
-/// that it has succeeded with, and as many as it has left to do. Each trail comes with whether the update changes it.
-pub fn resumed<'a>(trails: &[(Trail<'a>, bool)]) -> Option<(&'a str, usize)> {
+/// Stands for a set of releases, of which there may be a thousand.
+pub fn scope<'a>(trails: impl IntoIterator<Item = Trail<'a>>) -> String {
+    let places: BTreeSet<(&str, &str)> = trails.into_iter().map(|it| (it.cluster, &*it.history.home.tag)).collect();
+    sha256(serde_json::json!(places).to_string())[..16].to_owned()
+}
+
+/// The rollout that an update finishes. That is the last one, if the update changes just those of its releases that it
+/// has not succeeded with. Each trail comes with whether the update changes it.
+pub fn resumed<'a>(trails: &[(Trail<'a>, bool)]) -> Option<&'a Membership> {
     let rollout = last(&Vec::from_iter(trails.iter().map(|(trail, _)| *trail)))?;
-    let latest = trails.iter().filter_map(|(trail, changes)| Some((trail.history.revisions.last()?, *changes)));
-    let made: Vec<(&Revision, bool)> = latest.filter(|(revision, _)| revision.rollout() == Some(rollout)).collect();
-    let size = made.first()?.0.summary.membership.as_ref()?.size;
-    let done = || made.iter().filter(|(revision, _)| revision.status == Status::Succeeded);
-    let changing = trails.iter().filter(|(_, changes)| *changes).count();
-    (done().all(|(_, changes)| !changes) && done().count() + changing == size).then_some((rollout, size))
+    let made = |trail: &Trail<'a>| trail.history.revisions.iter().filter(move |it| it.rollout() == Some(rollout));
+    let is_done = |trail: &Trail<'a>| made(trail).any(|it| it.status == Status::Succeeded);
+    let membership = trails.iter().flat_map(|(trail, _)| made(trail)).next()?.summary.membership.as_ref()?;
+    let meant = trails.iter().filter(|(trail, changes)| *changes || is_done(trail)).map(|(trail, _)| *trail);
+    let redoes = trails.iter().any(|(trail, changes)| *changes && is_done(trail));
+    (!redoes && scope(meant) == membership.scope).then_some(membership)
+}
+
+/// The rollback of just these releases, each by one step, that has been begun and not finished.
+pub fn unfinished_rollback<'a>(trails: &[Trail<'a>]) -> Option<&'a str> {
+    let scope = scope(trails.iter().copied());
+    let latest = trails.iter().filter_map(|trail| trail.history.revisions.last());
+    // One with a reason is part of an update that has failed.
+    let asked_for = latest.filter(|it| it.summary.rollback_to.is_some() && it.summary.reason.is_none());
+    let begun = asked_for.filter_map(|it| it.summary.membership.as_ref()).filter(|it| it.scope == scope);
+    let begun = begun.max_by_key(|it| it.sequence)?;
+    let is_pending = |trail: &Trail| {
+        let revisions = &trail.history.revisions;
+        let Some(latest) = revisions.last() else { return false };
+        match latest.summary.membership.as_ref().is_some_and(|it| it.rollout == begun.rollout) {
+            true => latest.status != Status::Succeeded || trail.is_cut_short,
+            false => latest.sequence() < begun.sequence && rollback_target(revisions).is_some(),
+        }
+    };
+    trails.iter().any(is_pending).then_some(&begun.rollout)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::{Home, Membership, Summary};
+    use crate::history::{Home, Summary};
 
     /// `a` is an update of the rollout of that letter, and `>2` a rollback to 2. After either, `!` says that it failed.
     /// `b=` only repairs the revision before it, and `b?` finds that one failing.
@@ -103,7 +140,7 @@ mod tests {
             let found_failing = word.ends_with('?').then(|| number - 1);
             let word = word.trim_end_matches(['!', '=', '?']);
             let sequence = word.as_bytes()[0].into();
-            let membership = Some(Membership { rollout: word.to_owned(), sequence, size: 2, ..Membership::default() });
+            let membership = Some(Membership { rollout: word.to_owned(), sequence, ..Membership::default() });
             let rollback_to = word.strip_prefix('>').map(|to| to.parse().unwrap());
             let summary = Summary { membership, rollback_to, digest, found_failing, ..Summary::default() };
             Revision { number, status, summary, finished: None, secrets: Vec::new() }
@@ -115,24 +152,39 @@ mod tests {
     /// The last rollout, and the revision that each release goes back to, or 0.
     fn undo(specs: [&str; 2], is_cut_short: bool) -> Option<(String, [u64; 2])> {
         let histories = specs.map(history);
-        let trails = histories.each_ref().map(|history| Trail { history, is_cut_short });
+        let trails = histories.each_ref().map(|history| Trail { cluster: "", history, is_cut_short });
         let rollout = last(&trails)?;
         Some((rollout.to_owned(), trails.map(|trail| trail.before(rollout).map_or(0, |it| it.number))))
+    }
+
+    /// A release on three clusters. Every rollout was meant for the first two.
+    fn with_trails<T>(specs: [&str; 3], check: impl Fn([Trail; 3]) -> T) -> T {
+        fn trails(histories: &[History; 3]) -> [Trail<'_>; 3] {
+            [0, 1, 2].map(|at| Trail { cluster: ["x", "y", "z"][at], history: &histories[at], is_cut_short: false })
+        }
+        let mut histories = specs.map(history);
+        let meant = scope(trails(&histories).into_iter().take(2));
+        let revisions = histories.iter_mut().flat_map(|it| &mut it.revisions);
+        revisions.flat_map(|it| &mut it.summary.membership).for_each(|it| it.scope.clone_from(&meant));
+        check(trails(&histories))
     }
 
     #[test]
     fn an_update_that_does_just_what_the_last_rollout_left_undone_is_part_of_it() {
         for (specs, changes, is_resumed) in [
-            (["a b", "a"], [false, true], true),
-            (["a b", "a b!"], [false, true], true),
-            (["a b", "a b! >1"], [false, true], true),
-            (["a b!", "a"], [true, true], true),
-            (["a b", "a b!"], [true, true], false),
-            (["a b", "a b"], [false, true], false),
+            (["a b", "a", "a"], [false, true, false], true),
+            (["a b", "a b!", "a"], [false, true, false], true),
+            (["a b", "a b! >1", "a"], [false, true, false], true),
+            (["a b!", "a", "a"], [true, true, false], true),
+            (["a b", "a b!", "a"], [true, true, false], false),
+            (["a b", "a b", "a"], [false, true, false], false),
+            (["a b", "a", "a"], [false, false, true], false),
+            (["a b", "a b >1", "a"], [false, false, true], false),
+            (["a b", "a b >1", "a"], [false, true, false], false),
+            (["a b", "", "a"], [false, false, true], false),
         ] {
-            let histories = specs.map(history);
-            let trails = histories.iter().map(|history| Trail { history, is_cut_short: false });
-            assert_eq!(resumed(&Vec::from_iter(trails.zip(changes))), is_resumed.then_some(("b", 2)), "{specs:?}");
+            let joins = |trails: [Trail; 3]| resumed(&Vec::from_iter(trails.into_iter().zip(changes))).is_some();
+            assert_eq!(with_trails(specs, joins), is_resumed, "{specs:?}");
         }
     }
 

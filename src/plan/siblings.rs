@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::delete::{Neighbours, has_made};
 use super::{Action, Candidate, Desired, Input, Plan, Role};
+use crate::history::History;
 use crate::object::{Catalog, Id, Object, Resource, hook, kinds, marks, references};
 use crate::problem::Problem;
 
@@ -48,6 +49,8 @@ pub struct FormerTags {
     pub left: BTreeSet<String>,
     /// Those of them whose install has succeeded. A release that takes their objects over is an upgrade.
     pub released: BTreeSet<String>,
+    /// They tell a renamed release which of its Jobs have run.
+    pub histories: Vec<History>,
     /// A tag without a history is known only by its start.
     pub prefix: Option<String>,
     pub with_history: HashSet<String>,

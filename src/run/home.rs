@@ -9,6 +9,7 @@ use crate::object::Object;
 use crate::plan::Plan;
 use crate::problem::{Problem, Result};
 use crate::state::{State, Unavailable};
+use crate::survey;
 
 impl Session {
     /// Whether the plan writes anything, to its objects or to the tag's state.
@@ -34,12 +35,27 @@ impl Session {
         let only = namespaces.first().filter(|it| namespaces.len() == 1 && ***it != state.home.namespace);
         let Some(&only) = only.filter(|_| is_default && !is_settled) else { return Ok(None) };
 
-        let mut moved = Self { shared: None, ..self.clone() };
-        moved.cluster.state_namespace.clone_from(only);
-        moved.state = Some(self.reading(async { Ok(State::read(&self.cluster, &state.home.tag, only).await?) }).await?);
+        let other = self.reading(async { Ok(State::read(&self.cluster, &state.home.tag, only).await?) }).await?;
         let default = &state.home.namespace;
+        // Objects without a history here may have one that this account cannot see, and a second must not be started.
+        if let Work::Fixed(request) = work
+            && state.history.forbidden.is_some()
+            && other.lease.is_none()
+            && other.history.revisions.is_empty()
+        {
+            let owned = async { Ok(survey::owned(&self.cluster, &self.catalog, request, None).await?) };
+            if !self.reading(Box::pin(owned)).await?.0.objects.is_empty() {
+                let what =
+                    format!("the tag has objects and no history in Namespace {only}, so {default} may have that");
+                let hint = format!("if the tag has no history anywhere, --state-namespace {only} starts one");
+                self.events.warn(Problem::new(what).code("history-out-of-sight").hint(hint));
+                return Ok(None);
+            }
+        }
+        let mut moved = Self { shared: None, state: Some(other), ..self.clone() };
+        moved.cluster.state_namespace.clone_from(only);
         self.events.send(Event::Note(format!(
-            "the tag's lock and history cannot be in Namespace {default}, so {only} has them"
+            "the tag's lock and history cannot be in Namespace {default}, so this run turns to {only}"
         )));
         Ok(Some(moved))
     }
@@ -48,6 +64,26 @@ impl Session {
     pub(super) fn missing_history(&self, plan: &Plan, options: RunOptions) -> Option<Problem> {
         let error = self.state.as_ref().filter(|_| self.needs_lock(plan))?.history.forbidden.as_ref()?;
         options.needs_state().then(|| self.refusal(error.during("cannot read the tag's history"), options))
+    }
+
+    /// For a preview. It only warns, since another account may run the plan.
+    pub(super) fn warn_of_missing_lock(&self, plan: &Plan, options: RunOptions) {
+        let is_needed = options.needs_state() && self.needs_lock(plan);
+        if let Some(state) = self.state.as_ref().filter(|state| state.is_lease_forbidden && is_needed) {
+            let namespace = &state.home.namespace;
+            let what = format!("this account cannot take the tag's lock in Namespace {namespace}, which a run needs");
+            self.events.warn(Problem::new(what).code("no-lock"));
+        }
+    }
+
+    /// For a command that has found no object of the tag. That proves nothing if it could not read where they are, and
+    /// has looked in a namespace that nobody named.
+    pub fn unseen_tag(&self) -> Option<Problem> {
+        let state = self.state.as_ref().filter(|it| it.history.forbidden.is_some() && !self.has_named_namespace)?;
+        let (tag, namespace) = (&state.home.tag, &state.home.namespace);
+        let what =
+            format!("found nothing of tag {tag:?}, but this account may not read its history in Namespace {namespace}");
+        Some(Problem::new(what).code("tag-out-of-sight").hint("name the tag's namespace with -n"))
     }
 
     /// Fails, unless the user has let the run go on without its lock.

@@ -16,6 +16,7 @@ mod rollout;
 pub mod saved;
 mod session;
 mod status;
+mod swept_jobs;
 #[cfg(test)]
 mod tests;
 

@@ -294,6 +294,7 @@ impl<'a, R: Reader> Planning<'a, R> {
             futures::join!(try_join_all(hooks.map(read)), self.load(draft.releases_to_compare(self.history)));
         let instances: Instances = instances?.into_iter().collect();
         instances.values().flatten().for_each(|live| self.events.send(Event::Secret(live)));
+        Box::pin(self.leave_swept_jobs(draft, &past)).await;
         draft.schedule_hooks(self.history, &past, &instances);
         let creations = draft.hooks_to_try();
         let is_strict = !draft.facts.policy().skip_validation;

@@ -48,7 +48,8 @@ impl Session {
         if let Some((repository, commit)) = plan.facts.request.start.repository.as_ref().zip(summary.commit.as_ref()) {
             summary.ancestors = crate::fetch::git_ancestors(repository, commit);
         }
-        self.store((Summary { found_failing, ..summary }, content), history, lock).await
+        self.store((Summary { found_failing, created_jobs: plan.created_jobs(), ..summary }, content), history, lock)
+            .await
     }
 
     async fn store(

@@ -56,7 +56,15 @@ impl Session {
             Ok(good) => good,
             Err(why) => {
                 let returned = Box::pin(self.hand_back(&returns, true, options)).await;
-                return outcome.problems.extend(returned.problems.into_iter().chain([not_rolled_back(why)]));
+                let verdict = match returns.is_empty() || !returned.problems.is_empty() {
+                    true => not_rolled_back(why),
+                    false => Problem::new(
+                        "the release has no earlier revision: what it took over from other tags is back as it was, \
+                         and its other objects are left for inspection",
+                    )
+                    .code("not-rolled-back"),
+                };
+                return outcome.problems.extend(returned.problems.into_iter().chain([verdict]));
             }
         };
         let (to, reason) = (good[0].number, outcome.reason().unwrap_or_default());

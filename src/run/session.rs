@@ -23,6 +23,8 @@ pub struct Session {
     pub state: Option<State>,
     /// What was surveyed for a whole environment. It is only good for a first plan.
     pub shared: Option<Arc<Shared>>,
+    /// Its namespace is not just that of the context.
+    pub has_named_namespace: bool,
 }
 
 impl Release {
@@ -76,13 +78,14 @@ impl Session {
     }
 
     pub(super) fn new(cluster: Cluster, catalog: Catalog, events: Events) -> Self {
-        Self { cluster, events, catalog: Arc::new(catalog), state: None, shared: None }
+        Self { cluster, events, catalog: Arc::new(catalog), state: None, shared: None, has_named_namespace: false }
     }
 
     /// The session of one release of a rollout, on this connection.
     pub(super) fn for_release(&self, release: &Release, label: &str, state: Option<State>) -> Self {
         let events = self.events.of_release(label).with_logs(!release.options.hides_logs);
-        Self { cluster: self.cluster.for_release(&release.target), events, state, ..self.clone() }
+        let has_named_namespace = release.target.namespace.is_some();
+        Self { cluster: self.cluster.for_release(&release.target), events, state, has_named_namespace, ..self.clone() }
     }
 
     pub fn tag_state(&self) -> Result<&State> {

@@ -36,6 +36,11 @@ impl Directory {
         all.into_iter().filter_map(|(tag, objects)| Some(self.state(tag, objects.first()?.namespace())))
     }
 
+    /// Whether [`Self::state`] is all that there is to know of the tag.
+    pub fn settles(&self, tag: &str) -> bool {
+        self.is_complete && self.leases.get(tag).is_none_or(|leases| leases.len() < 2)
+    }
+
     /// `fallback` is the namespace to use if the tag has no Lease yet.
     pub fn state(&self, tag: &str, fallback: &str) -> State {
         let mut home = Home { tag: tag.to_owned(), namespace: fallback.to_owned() };
@@ -46,7 +51,12 @@ impl Directory {
         }
         let secrets = self.secrets.get(tag).into_iter().flatten().filter(|it| it.namespace() == home.namespace);
         let revisions = Revision::from_secrets(&home, secrets.cloned().collect());
-        State { history: History { home: home.clone(), revisions, forbidden: None }, home, lease }
+        State {
+            history: History { home: home.clone(), revisions, forbidden: None },
+            home,
+            lease,
+            is_lease_forbidden: false,
+        }
     }
 }
 

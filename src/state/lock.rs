@@ -99,7 +99,7 @@ impl Lock {
             };
             was_undisturbed = false;
             cluster.unless_stopped(sleep(pause)).await.map_err(Problem::new)?;
-            let latest = match find_leases(cluster, &home).await?.into_iter().next() {
+            let latest = match find_leases(cluster, &home).await?.into_iter().flatten().next() {
                 // Its label may have been removed by hand.
                 None => cluster.get(&leases(), &home.namespace, &home.name()).await.ok().flatten(),
                 found => found,
@@ -221,7 +221,7 @@ async fn claim(cluster: &Cluster, home: &Home, existing: Option<&Object>, me: &s
     };
     if existing.is_none_or(|existing| holder(existing) == Some(me)) {
         // Two first runs with different namespaces each make a Lease. Whoever sees the other's steps back.
-        let has_rival = find_leases(cluster, home).await?.iter().any(|other| other.uid() != lease.uid());
+        let has_rival = find_leases(cluster, home).await?.iter().flatten().any(|other| other.uid() != lease.uid());
         if has_rival && cluster.delete(&leases(), &lease, Deletion::default(), Mode::ALWAYS).await.is_ok() {
             return Ok(Claim::Lost);
         }

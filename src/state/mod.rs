@@ -13,8 +13,8 @@ pub use lock::{Lock, Unavailable};
 pub use revisions::Ending;
 
 use crate::cluster::{Cluster, Query, Reader};
-use crate::history::{History, Home, Membership};
-use crate::object::{Object, Resource};
+use crate::history::{History, Home, Membership, Revision};
+use crate::object::{Object, Resource, marks};
 use crate::problem::Problem;
 
 /// A tag's Lease and revisions, as read before planning.
@@ -22,6 +22,8 @@ use crate::problem::Problem;
 pub struct State {
     pub home: Home,
     pub lease: Option<Object>,
+    /// The account may not read the Lease, so there may be one.
+    pub is_lease_forbidden: bool,
     pub history: History,
 }
 
@@ -29,11 +31,16 @@ impl State {
     /// `fallback` is the namespace to use if the tag has no Lease yet.
     pub async fn read(cluster: &Cluster, tag: &str, fallback: &str) -> Result<Self, Problem> {
         let mut home = Home { tag: tag.to_owned(), namespace: fallback.to_owned() };
-        let lease = find_leases(cluster, &home).await?.into_iter().next();
+        let leases = find_leases(cluster, &home).await?;
+        let (is_lease_forbidden, leases) = (leases.is_none(), leases.unwrap_or_default());
+        if leases.len() > 1 {
+            require_one_history(cluster, tag, &leases).await?;
+        }
+        let lease = leases.into_iter().next();
         if let Some(lease) = &lease {
             home.namespace = lease.namespace().to_owned();
         }
-        Ok(Self { history: History::read(cluster, &home).await?, home, lease })
+        Ok(Self { history: History::read(cluster, &home).await?, home, lease, is_lease_forbidden })
     }
 
     /// Whether any run has had the lock since this was read. An account that may not read it cannot tell.
@@ -69,19 +76,41 @@ fn leases() -> Resource {
     Resource::namespaced("coordination.k8s.io/v1", "Lease", "leases")
 }
 
-/// The tag's Leases, the oldest first. There is one, except while two first runs race.
-async fn find_leases(cluster: &Cluster, home: &Home) -> Result<Vec<Object>, Problem> {
+/// An account that cannot see a tag's Lease may have started another. Neither history then tells what is deployed.
+async fn require_one_history(cluster: &Cluster, tag: &str, leases: &[Object]) -> Result<(), Problem> {
+    let mut details = Vec::new();
+    for namespace in leases.iter().map(Object::namespace) {
+        let history = History::read(cluster, &Home { tag: tag.to_owned(), namespace: namespace.to_owned() }).await?;
+        details.extend(history.revisions.last().map(|Revision { number, summary, .. }| {
+            format!("Namespace {namespace} has revision {number}, by {} at {}", summary.who, summary.started)
+        }));
+    }
+    if details.len() < 2 {
+        return Ok(());
+    }
+    let hint = format!(
+        "keep the one that every account can reach, remove the other with `kubectl delete lease,secret -n NAMESPACE \
+         -l '{}={tag},!{}'`, and update before any rollback",
+        marks::RELEASE_OF,
+        marks::VALUES_OF
+    );
+    let problem = Problem::new(format!("tag {tag:?} has a lock and a history in more than one namespace"));
+    Err(Problem { details, ..problem }.code("split-history").hint(hint))
+}
+
+/// The tag's Leases, the oldest first, or `None` if the account may not read them. There is one, except while two first
+/// runs race.
+async fn find_leases(cluster: &Cluster, home: &Home) -> Result<Option<Vec<Object>>, Problem> {
     let (selector, name) = (home.selector(), home.name());
     let found = match cluster.list_where(&leases(), Query::default().labelled(&selector), |it| it.name() == name).await
     {
         Err(error) if error.is_forbidden() => cluster.get(&leases(), &home.namespace, &name).await.map(Vec::from_iter),
         found => found,
     };
-    let found = match found {
-        Err(error) if error.is_forbidden() => Vec::new(),
-        found => found.map_err(|error| error.during("cannot read the tag's lock"))?,
-    };
-    Ok(oldest_first(found))
+    match found {
+        Err(error) if error.is_forbidden() => Ok(None),
+        found => Ok(Some(oldest_first(found.map_err(|error| error.during("cannot read the tag's lock"))?))),
+    }
 }
 
 fn oldest_first(mut leases: Vec<Object>) -> Vec<Object> {

@@ -72,6 +72,7 @@ fn a_workload_that_moves_with_a_crashing_image_runs_the_old_one_again() {
         repo.prod("update").ok();
         repo.declare_with(&[("a", &[&a]), ("b", &[&b, &bad, &doomed])], options);
         let run = repo.eu.sorts(&[&good], &[], || repo.prod("update -o json").exits(1));
+        assert_eq!(run.stderr.contains("is back as it was"), is_new);
         run.reports(if is_new { "not-rolled-back" } else { "rolled-back" });
         let live = repo.eu.live(&good);
         assert_eq!(live["spec"]["template"]["spec"]["containers"][0]["image"], "example.test/app:1");
@@ -153,4 +154,60 @@ fn a_renamed_release_is_an_upgrade() {
     };
     assert_eq!(update("old"), (json!(["migrate", "seed"]), json!("false")));
     assert_eq!(update("new"), (json!(["migrate"]), json!("true")));
+}
+
+#[test]
+fn an_update_does_not_join_a_rollout_that_has_finished() {
+    for way in ["rolled back", "pruned", "selected"] {
+        let (repo, key) = (Repo::new(), secret("key", json!({"password": "value"})));
+        let [a, b, c] = ["a", "b", "c"].map(|name| [1, 2].map(|version| versioned(name, version)));
+        repo.declare(&[("a", &[&a[0]]), ("b", &[&b[0]]), ("c", &[&c[0]])]);
+        repo.prod("update").ok();
+        repo.declare(&[("a", &[&a[1], &key]), ("b", &[&b[1]]), ("c", &[&c[0]])]);
+        repo.prod("update").ok();
+        let last: [(&str, &[&Value]); 3] = [("a", &[&a[1], &key]), ("c", &[&c[1]]), ("b", &[&b[0]])];
+        repo.declare(&last[..if way == "pruned" { 2 } else { 3 }]);
+        match way {
+            "rolled back" => ["rollback --release b", "update"].iter().for_each(|line| drop(repo.prod(line).ok())),
+            "pruned" => drop(repo.prod("update --prune-releases").ok()),
+            _ => drop(repo.prod("update --release a --release c").ok()),
+        }
+        let run = repo.eu.sorts(&[&key], &[], || repo.prod("rollback --all-releases -o json").ok());
+        assert_eq!(results(&run.says("undoing the rollout")), ["eu/c succeeded"], "{way}");
+    }
+}
+
+#[test]
+fn a_rollback_of_named_releases_that_was_cut_short_takes_none_back_twice() {
+    let (repo, key) = (Repo::new(), secret("key", json!({"password": "value"})));
+    for number in 1..=3 {
+        let b = [&versioned("b", number), &key];
+        let releases: [(&str, &[&Value]); 2] = [("a", &[&versioned("a", number)]), ("b", &b[..number.min(2) as usize])];
+        repo.declare_with(&releases, needs("b", &["a"]));
+        repo.prod("update").ok();
+    }
+    let (line, versions) = ("rollback --release a --release b", || ["a", "b"].map(|name| version(&repo.eu, name)));
+    repo.eu.sorts(&[&key], &[], || {
+        let tag = format!("\"{}\"", repo.tag("a"));
+        assert!(repo.kill_at(line, move |request| String::from_utf8_lossy(&request.body).contains(&tag)));
+        assert_eq!(versions(), ["3", "2"]);
+        assert!(repo.kill_at(line, |request| request.target.contains("/configmaps/a")));
+        repo.prod(line).ok();
+    });
+    assert_eq!(versions(), ["2", "2"]);
+    repo.prod(line).ok();
+    assert_eq!(versions(), ["1", "1"]);
+}
+
+#[test]
+fn a_renamed_release_does_not_run_its_swept_job_again() {
+    let (repo, a) = (Repo::new(), config_map("a"));
+    let once = with(&job("once", "example.test/app:1"), json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    repo.declare(&[("old", &[&a, &once])]);
+    repo.prod("update").ok();
+    eventually("the Job is swept", || repo.eu.live(&once).is_null());
+    repo.declare(&[("new", &[&a, &once])]);
+    repo.prod("update --prune-releases --wait").ok();
+    repo.assert_settled();
+    assert_eq!(repo.eu.pods().journal().iter().filter(|entry| entry.exit_code.is_none()).count(), 1);
 }

@@ -4,6 +4,7 @@ mod chaos;
 mod faults;
 mod fencing;
 mod history;
+mod homes;
 mod locking;
 mod ordering;
 mod overtaking;

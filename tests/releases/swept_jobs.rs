@@ -63,3 +63,12 @@ fn a_release_that_fails_for_another_reason_owes_it_only_if_it_did_not_get_to_it(
         assert_eq!(creates_it(&site, &[&job]), is_owed);
     }
 }
+
+#[test]
+fn one_that_is_gone_before_its_ttl_can_have_passed_was_not_swept() {
+    let (site, job) = (Site::new(), expiring("1", 86400));
+    site.update(&[&job]);
+    site.update(&[&job, &config_map("a")]);
+    site.kubectl("delete job once").ok();
+    assert!(creates_it(&site, &[&job, &config_map("a")]));
+}

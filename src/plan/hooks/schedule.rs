@@ -83,7 +83,6 @@ impl Draft {
     /// `past` are the [`Self::releases_to_compare`], and `instances` what is live of the hooks in question.
     pub fn schedule_hooks(&mut self, history: Option<&History>, past: &[Loaded], instances: &HashMap<Id, Vec<Object>>) {
         let is_update = matches!(self.facts.purpose(), Purpose::Deploy { .. });
-        self.leave_swept_jobs(past);
         self.novelty = if is_update { self.novelty(history, past, instances) } else { Default::default() };
         let last_good =
             past.iter().filter(|(it, _)| it.status == Status::Succeeded).filter_map(|(_, it)| it.as_ref().ok());

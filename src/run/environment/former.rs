@@ -42,6 +42,7 @@ impl Grouping<'_> {
                 subject.label = format!("{} ({tag})", subject.label);
             }
             former.tags.released.extend((state.history.awaits_install() == Some(false)).then(|| tag.clone()));
+            former.tags.histories.push(state.history.clone());
             former.tags.left.insert(tag);
             former.releases.push((subject, state));
         }

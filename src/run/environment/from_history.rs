@@ -7,7 +7,7 @@ use super::group::Group;
 use super::opening::Connected;
 use crate::event::{Event, Events};
 use crate::history::rollouts::{self, Trail};
-use crate::history::{History, rollback_target};
+use crate::history::{History, Summary, rollback_target};
 use crate::object::{Manifest, Origin};
 use crate::plan::{Input, Policy, Role};
 use crate::problem::{Failure, Problem, Result};
@@ -24,7 +24,8 @@ struct Candidate<'a> {
     events: Events,
 }
 
-/// Leaves out the releases that have nothing to do. Returns the rollout that this one undoes, if it does.
+/// Leaves out the releases that have nothing to do. Returns the rollout that this one undoes, or the rollback that it
+/// finishes.
 pub(super) fn select(rollout: &mut Rollout, connections: &[Connected], events: &Events) -> Result<Option<String>> {
     let Some(environment) = &rollout.environment else { return Ok(None) };
     let mut candidates = Vec::new();
@@ -41,7 +42,12 @@ pub(super) fn select(rollout: &mut Rollout, connections: &[Connected], events: &
         }
     }
     if rollout.undoes_the_last {
-        return undo_the_last(candidates, &environment.name).map(Some);
+        return undo_the_last(candidates, &environment.name, events).map(Some);
+    }
+    if candidates.iter().all(|it| matches!(it.member.intent, Intent::Rollback(None)))
+        && let Some(unfinished) = finish_rollback(&mut candidates)
+    {
+        return Ok(Some(unfinished));
     }
     if !rollout.has_chosen_clusters {
         check_in_step(&candidates, &environment.name)?;
@@ -50,14 +56,38 @@ pub(super) fn select(rollout: &mut Rollout, connections: &[Connected], events: &
     Ok(None)
 }
 
-fn trail(state: &State) -> Trail<'_> {
-    Trail { history: &state.history, is_cut_short: state.is_claimed() }
+fn trail<'a>(cluster: &'a str, state: &'a State) -> Trail<'a> {
+    Trail { cluster, history: &state.history, is_cut_short: state.is_claimed() }
+}
+
+/// Notes in the revisions which releases go back together. If that very rollback was cut short, this one joins it and
+/// returns it, so that no release goes back twice.
+fn finish_rollback(candidates: &mut [Candidate]) -> Option<String> {
+    let trails: Vec<Trail> = candidates.iter().map(|it| trail(it.cluster, it.state)).collect();
+    let (scope, unfinished) = (rollouts::scope(trails.iter().copied()), rollouts::unfinished_rollback(&trails));
+    for membership in candidates.iter_mut().flat_map(|it| &mut it.member.release.policy.membership) {
+        membership.scope.clone_from(&scope);
+        unfinished.into_iter().for_each(|rollout| rollout.clone_into(&mut membership.rollout));
+    }
+    let unfinished = unfinished?;
+    for (candidate, trail) in candidates.iter_mut().zip(&trails) {
+        match trail.reached_by(unfinished) {
+            Some(number) if trail.is_cut_short => candidate.member.intent = Intent::Rollback(Some(number)),
+            Some(number) => {
+                candidate.member.is_selected = false;
+                let note = format!("it went back to revision {number} before this rollback was cut short");
+                candidate.events.send(Event::Note(note));
+            }
+            None => candidate.leave_out_if_idle(),
+        }
+    }
+    Some(unfinished.to_owned())
 }
 
 /// Each release gets its revision by number, so that no other run can make it go further back.
-fn undo_the_last(candidates: Vec<Candidate>, environment: &str) -> Result<String> {
+fn undo_the_last(candidates: Vec<Candidate>, environment: &str, events: &Events) -> Result<String> {
     candidates.iter().try_for_each(|it| it.state.history.readable().map(drop))?;
-    let trails: Vec<Trail> = candidates.iter().map(|it| trail(it.state)).collect();
+    let trails: Vec<Trail> = candidates.iter().map(|it| trail(it.cluster, it.state)).collect();
     let Some(last) = rollouts::last(&trails).filter(|last| trails.iter().any(|it| it.before(last).is_some())) else {
         let what = format!("no release has an earlier revision than the last rollout of environment {environment}");
         return Err(Problem::new(what)
@@ -65,6 +95,11 @@ fn undo_the_last(candidates: Vec<Candidate>, environment: &str) -> Result<String
             .hint("`deploy delete` removes what it has installed")
             .into());
     };
+    if let Some(made) = trails.iter().find_map(|trail| trail.made_by(last)) {
+        let Summary { started, who, commit, .. } = &made.summary;
+        let commit = commit.as_ref().map(|commit| format!(", of commit {commit:.12}")).unwrap_or_default();
+        events.send(Event::Note(format!("undoing the rollout that {who} started at {started}{commit}")));
+    }
     for (Candidate { member, events, .. }, trail) in candidates.into_iter().zip(&trails) {
         let number = trail.before(last).map(|revision| revision.number);
         (member.intent, member.is_selected) = (Intent::Rollback(number), number.is_some());
@@ -75,30 +110,35 @@ fn undo_the_last(candidates: Vec<Candidate>, environment: &str) -> Result<String
     Ok(last.to_owned())
 }
 
-/// Notes in the revisions how many releases the rollout changes. An update that is repeated after a failure or a kill
+/// Notes in the revisions which releases the rollout changes. An update that is repeated after a failure or a kill
 /// joins the rollout that it finishes, so that one rollback undoes both.
 pub(super) fn join_unfinished(groups: &mut [Group], rollout: &Rollout) {
-    let runs = || groups.iter().flat_map(|group| &group.runs).filter(|run| !run.has_left);
-    let trails: Vec<(Trail, bool)> =
-        runs().filter_map(|run| Some((trail(run.session.state.as_ref()?), run.takes_lock()))).collect();
+    if rollout.selected().any(|(_, member)| matches!(member.intent, Intent::Rollback(_))) {
+        return;
+    }
+    let runs = groups.iter().flat_map(|group| &group.runs).filter(|run| !run.has_left);
+    let trails: Vec<(Trail, bool)> = runs
+        .filter_map(|run| Some((trail(&run.subject.cluster, run.session.state.as_ref()?), run.takes_lock())))
+        .collect();
     // A saved plan knows by its own rollout what it has done already.
     let is_update = rollout.selected().all(|(_, member)| matches!(member.intent, Intent::Deploy { .. }));
-    let own = (rollout.id.as_str(), trails.iter().filter(|(_, changes)| *changes).count());
-    let (id, size) = rollouts::resumed(&trails).filter(|_| is_update).unwrap_or(own);
-    let id = id.to_owned();
+    let (id, scope) = match rollouts::resumed(&trails).filter(|_| is_update) {
+        Some(resumed) => (resumed.rollout.clone(), resumed.scope.clone()),
+        None => (rollout.id.clone(), rollouts::scope(trails.iter().filter(|it| it.1).map(|it| it.0))),
+    };
     for run in groups.iter_mut().flat_map(|group| &mut group.runs).filter(|run| run.work.policy().membership.is_some())
     {
         let planned = run.plan.get_mut().map(|plan| &mut Arc::make_mut(&mut plan.facts.request).policy);
         for membership in planned.into_iter().chain([run.work.policy_mut()]).flat_map(|policy| &mut policy.membership) {
-            (membership.rollout, membership.size) = (id.clone(), size);
+            (membership.rollout, membership.scope) = (id.clone(), scope.clone());
         }
     }
 }
 
 /// What a release holds on to while others undo `rollout`: its latest objects, unless that rollout has installed it.
-pub(super) async fn held(session: &Session, rollout: &str) -> Result<Input> {
+pub(super) async fn held(session: &Session, cluster: &str, rollout: &str) -> Result<Input> {
     let state = session.tag_state()?;
-    let Some(latest) = state.history.revisions.last().filter(|_| !trail(state).is_at(rollout)) else {
+    let Some(latest) = state.history.revisions.last().filter(|_| !trail(cluster, state).is_at(rollout)) else {
         return Ok(Input::default());
     };
     let objects = session.reading(async { Ok(state.history.load(&session.cluster, latest).await?) }).await?;
@@ -115,6 +155,13 @@ impl Candidate<'_> {
             Intent::Rollback(None) if rollback_target(revisions).is_none() => Some(NO_EARLIER_REVISION),
             Intent::Test if revisions.is_empty() => Some("it has no history, so it has no tests"),
             _ => None,
+        }
+    }
+
+    fn leave_out_if_idle(&mut self) {
+        if let Some(why) = self.why_idle() {
+            self.events.warn(Problem::new(why).code("nothing-to-do"));
+            self.member.is_selected = false;
         }
     }
 }
@@ -143,15 +190,10 @@ fn check_in_step(candidates: &[Candidate], environment: &str) -> Result<()> {
 }
 
 /// Among several releases, one that has nothing to do does not hold up the rest.
-fn leave_out_idle(candidates: Vec<Candidate>) {
+fn leave_out_idle(mut candidates: Vec<Candidate>) {
     let names: BTreeSet<&String> = candidates.iter().map(|it| &it.member.name).collect();
     if names.len() < 2 || candidates.iter().all(|it| it.why_idle().is_some()) {
         return;
     }
-    for candidate in candidates {
-        if let Some(why) = candidate.why_idle() {
-            candidate.events.warn(Problem::new(why).code("nothing-to-do"));
-            candidate.member.is_selected = false;
-        }
-    }
+    candidates.iter_mut().for_each(Candidate::leave_out_if_idle);
 }

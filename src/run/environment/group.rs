@@ -72,7 +72,7 @@ pub(super) struct Grouping<'a> {
     pub rollout: &'a Rollout,
     pub target: &'a Target,
     pub control: &'a Control,
-    /// The rollout that this one undoes.
+    /// The rollout that this one undoes, or the rollback that it finishes.
     pub undone: Option<&'a str>,
     /// That of the deployfile.
     pub commit: &'a Option<String>,
@@ -151,7 +151,7 @@ impl Grouping<'_> {
     async fn bystanders(&self, sessions: &[Session]) -> Vec<Sibling> {
         let Some(undone) = self.undone else { return Vec::new() };
         let sibling = async |(member, session): (&Member, &Session)| {
-            let input = Box::pin(from_history::held(session, undone)).await.ok();
+            let input = Box::pin(from_history::held(session, &self.target.name, undone)).await.ok();
             Sibling { name: member.name.clone(), tag: member.tag().to_owned(), input, is_running: false }
         };
         join_all(self.target.members.iter().zip(sessions).filter(|(member, _)| !member.is_selected).map(sibling)).await

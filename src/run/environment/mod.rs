@@ -105,6 +105,7 @@ fn preview(rollout: &Rollout, groups: &mut [Group]) -> Report {
         let ending = match std::mem::take(&mut run.plan) {
             PlanState::Planned(plan) => {
                 run.session.announce_preview(&plan);
+                run.session.warn_of_missing_lock(&plan, run.options);
                 Ending::Planned { errors: plan.errors(), plan, removes_history }
             }
             PlanState::Failed(failure) => Ending::Refused(failure.0),

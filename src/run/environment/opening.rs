@@ -156,7 +156,7 @@ async fn connect(rollout: &Rollout, target: &Target, resolved: Resolved, control
         };
         let state = async |(member, home): (&Member, &String)| match (member.tag(), &directory) {
             ("", _) => Ok(None),
-            (tag, Some(directory)) if directory.is_complete => Ok(Some(directory.state(tag, home))),
+            (tag, Some(directory)) if directory.settles(tag) => Ok(Some(directory.state(tag, home))),
             (tag, _) => State::read(&cluster, tag, home).await.map(Some),
         };
         let states = try_join_all(target.members.iter().zip(&homes).map(state)).await?;

@@ -184,6 +184,9 @@ impl Run {
         self.plan = match plan {
             Ok(mut plan) => {
                 plan.refusals.extend(self.session.missing_history(&plan, self.options).filter(|_| is_to_run));
+                if plan.facts.request.uninstalls() && !plan.has_writes() && plan.spared.is_empty() {
+                    plan.refusals.extend(self.session.unseen_tag());
+                }
                 PlanState::Planned(Box::new(self.session.with_namespaces(plan, self.namespaces.clone())))
             }
             Err(failure) => PlanState::Failed(failure),
