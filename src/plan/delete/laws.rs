@@ -240,11 +240,10 @@ impl Prospect<'_> {
             let is_settled = self.is_candidate(at) || self.why_spared(at).is_some() || graph.is_leaving(at);
             graph.nodes[at].is_live() && !is_settled && !self.follows_its_owners(at)
         };
-        let (left, others): (Vec<usize>, Vec<usize>) = graph
-            .contents(container)
-            .into_iter()
-            .filter(is_open)
-            .partition(|&it| graph.is_data(it) && self.is_left_behind(it));
+        let (left, others): (Vec<usize>, Vec<usize>) =
+            graph.contents(container).into_iter().filter(is_open).partition(|&it| {
+                graph.is_data(it) && graph.nodes[it].object.tag().is_none() && self.is_left_behind(it)
+            });
         let foreign = |at: usize| {
             let object = &*graph.nodes[at].object.open();
             let why = match rules.tags.first() {

@@ -7,7 +7,7 @@ use super::scene::{INTENTS, Scene};
 use super::world::*;
 use crate::object::{Id, Object, kinds, marks};
 use crate::plan::delete::Code;
-use crate::plan::{Action, Purpose};
+use crate::plan::{Action, Purpose, Spared};
 
 impl Oracle<'_> {
     fn deleted(&self) -> Ids {
@@ -75,6 +75,33 @@ impl Oracle<'_> {
         lost.len()
     }
 
+    fn has_law_against(&self, id: &Id, deleted: &Ids) -> bool {
+        let breaks_one =
+            |roots: &Ids| !self.breaches(roots, &self.cascade(roots, &|_| true), false, &|_| true).is_empty();
+        let roots = deleted | &Ids::from([id.clone()]);
+        let (lost, spared) = (self.cascade(&roots, &|_| true), || self.plan.spared.iter());
+        let is_rollback = matches!(self.plan.facts.purpose(), Purpose::Rollback(_));
+        let stays_by_itself = |Spared { candidate, reason }: &Spared| match reason.code {
+            // A candidate is judged as one, even if it would follow its owner anyway.
+            Code::NeedsConsent | Code::KeepMark => candidate.id != *id,
+            // A rollback keeps CRDs, and the Secrets that may have taken the place of a lost one.
+            Code::Protected | Code::RollbackNeeds => is_rollback && (candidate.id.is_crd() || candidate.id.is_secret()),
+            _ => false,
+        };
+        // Of several owners that may not all go, any can be the one to stay.
+        let shares_with = |other: &Id| {
+            let both = &roots | &Ids::from([other.clone()]);
+            let alone = deleted | &Ids::from([other.clone()]);
+            let apart = &lost | &self.cascade(&alone, &|_| true);
+            let together = self.cascade(&both, &|_| true);
+            self.breaches(&both, &together, false, &|_| true).iter().any(|(_, victim)| !apart.contains(victim))
+        };
+        !self.may_be_asked_for(id)
+            || breaks_one(&roots)
+            || spared().any(|it| lost.contains(&it.candidate.id) && stays_by_itself(it))
+            || spared().any(|it| shares_with(&it.candidate.id))
+    }
+
     /// Each object that the run could delete goes, or a law says why not.
     fn check_thoroughness(&self) {
         let (plan, deleted) = (self.plan, self.deleted());
@@ -84,13 +111,7 @@ impl Oracle<'_> {
                 let fails = !plan.errors().is_empty() || !plan.facts.unread.is_empty();
                 assert!(!self.world.outages.is_empty() && fails, "{id} is spared for a read, and the run succeeds");
             } else if self.world.outages.is_empty() && !plan.facts.is_approved() && self.replaced().is_empty() {
-                let roots = &deleted | &Ids::from([id.clone()]);
-                let lost = self.cascade(&roots, &|_| true);
-                // What a command names is judged as named, even if it would follow its owner anyway.
-                let named = plan.spared.iter().filter(|it| it.reason.code == Code::NeedsConsent);
-                let is_named = named.map(|it| &it.candidate.id).any(|it| it != id && lost.contains(it));
-                let has_law = is_named || !self.breaches(&roots, &lost, false, &|_| true).is_empty();
-                assert!(has_law || !self.may_be_asked_for(id), "no law spares {id}: {}", reason.text);
+                assert!(self.has_law_against(id, &deleted), "no law spares {id}: {}", reason.text);
             }
         }
         let searches = matches!(plan.facts.purpose(), Purpose::Deploy { .. } | Purpose::Delete { named: None, .. });
