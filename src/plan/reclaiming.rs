@@ -1,12 +1,13 @@
 //! Kubernetes destroys a volume that has no claim as soon as its reclaim policy becomes `Delete`.
 
 use super::{Apply, Basis, Check, Draft};
-use crate::object::data::deletes_storage;
+use crate::object::data::{deletes_storage, is_data};
 use crate::object::text;
 
 fn is_reclaimed(Apply { desired, live, change, .. }: &Apply) -> bool {
     let Some(live) = live.as_ref().filter(|_| desired.id.is_volume()) else { return false };
-    text(&live["status"]["phase"]) == "Released" && !deletes_storage(live) && deletes_storage(&change.body)
+    let is_released = text(&live["status"]["phase"]) == "Released";
+    is_released && !deletes_storage(live) && deletes_storage(&change.body) && is_data(&change.body)
 }
 
 impl Draft {

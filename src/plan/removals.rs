@@ -1,6 +1,6 @@
 //! Puts a plan's deletions and replacements to the laws of [`super::delete`], and takes in what follows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::delete::{Case, Code, Consent, Fates, LeftClaim, Look, Note, Read, Ruling, Sight, Wanted};
@@ -60,32 +60,36 @@ impl Draft {
             && (self.asks_for_all_claims() || !self.facts.rules.consent.targets.is_empty())
     }
 
-    /// The release whose workloads tell which Secrets and claims belong together, if that matters.
+    /// The last release, if this run may drop one of its workloads.
     pub fn release_to_recall<'a>(&self, history: Option<&'a History>) -> Option<&'a Revision> {
-        let matters = self.going.iter().any(|it| it.id.is_secret()) || self.asks_for_claims();
-        let last = history?.revisions.iter().rfind(|it| it.is_complete())?;
-        (matters && self.facts.request.searches() && self.has_other_members_than(last)).then_some(last)
+        let drops = !matches!(self.facts.purpose(), Purpose::Clean(_) | Purpose::Test);
+        history?.revisions.iter().rfind(|it| it.is_complete()).filter(|it| drops && self.has_other_members_than(it))
     }
 
+    /// A dropped workload leaves its Secrets with its data even if someone has deleted it by hand.
     pub fn recall(&self, last: Option<&Loaded>, sight: &mut Sight) {
-        let is_dropped = |it: &&Object| {
-            let id = it.id();
-            let is_wanted =
-                self.facts.wanted.contains_key(&id) || self.facts.siblings().declaring(&id).next().is_some();
-            kinds::is_workload(&id) && !id.is_job() && !hook::is_hook(it) && !is_wanted
+        let going: HashSet<&Id> = self.going.iter().map(|it| &it.id).collect();
+        let is_missing = |it: &&Object| {
+            let (id, facts) = (it.id(), &self.facts);
+            let is_wanted = || facts.wanted.contains_key(&id) || facts.siblings().declaring(&id).next().is_some();
+            let has_claims = || id.is("apps", "StatefulSet") || pod::references(it).iter().any(|it| it.id.is_claim());
+            let is_workload = kinds::is_workload(&id) && !id.is_job() && !hook::is_hook(it);
+            is_workload && !going.contains(&id) && !is_wanted() && facts.policy().filter.matches(it) && has_claims()
         };
-        sight.recall(last.into_iter().flat_map(|(_, objects)| objects).flatten().filter(is_dropped));
+        let released = last.into_iter().flat_map(|(_, objects)| objects).flatten();
+        sight.recall(released.chain(&self.facts.request.named_workloads).filter(is_missing));
     }
 
-    /// The claims that matter although no deletion leads to them: those that a changed workload stops using, and
-    /// those that earlier runs have left, if the command asks for any.
-    pub fn claims_to_read(&self, history: Option<&History>) -> BTreeSet<Read> {
+    /// The claims that matter although no deletion leads to them: those that a changed or missing workload stops
+    /// using, and those that earlier runs have left, if the command asks for any.
+    pub fn claims_to_read(&self, history: Option<&History>, sight: &Sight) -> BTreeSet<Read> {
         let changed = self.changes().filter(|it| kinds::is_workload(&it.desired.id));
         let unmounted = changed.filter_map(|it| Some((it.live.as_ref()?, &it.change.body))).flat_map(|(live, body)| {
             let (before, after) = (pod::references(&live.open()), pod::references(&body.open()));
             before.into_iter().filter(move |it| it.id.is_claim() && !after.contains(it)).map(|it| Read::Get(it.id))
         });
-        let mut namespaces = BTreeSet::new();
+        let missing = sight.dropped.iter().map(|it| Read::Get(it.id.clone()));
+        let mut namespaces = BTreeSet::from_iter(sight.dropped.iter().map(|it| it.id.namespace.clone()));
         if self.asks_for_claims() && !self.facts.rules.tags.is_empty() {
             let spared = self.fates.spared.iter().map(|it| it.candidate.id.namespace.clone());
             let held = self.fates.spared.iter().map(|it| &it.candidate.id).filter(|id| id.is_namespace());
@@ -93,7 +97,7 @@ impl Draft {
             namespaces.extend(history.map(History::namespaces).unwrap_or_default());
         }
         let list = |namespace| Read::List { namespace, kind: Arc::new(kinds::claims()) };
-        unmounted.chain(namespaces.into_iter().filter(|it| !it.is_empty()).map(list)).collect()
+        unmounted.chain(missing).chain(namespaces.into_iter().filter(|it| !it.is_empty()).map(list)).collect()
     }
 
     /// Makes candidates of the claims that workloads leave behind, if the command asks for any. Returns whether it does.

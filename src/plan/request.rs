@@ -8,7 +8,7 @@ use super::clean::Sweep;
 use super::lineage::Start;
 use super::rollback::Undoing;
 use super::{Basis, DeleteOptions, DeployOptions, Desired, Input, Policy, Role, Spared};
-use crate::object::{Id, Selector};
+use crate::object::{Id, Object, Selector};
 use crate::problem::Problem;
 
 #[derive(Clone, Default)]
@@ -23,6 +23,8 @@ pub struct Request {
     pub is_partial: bool,
     /// The paths of the input that gave no objects.
     pub empty_paths: Vec<String>,
+    /// The workloads in the paths of a `delete`, which tell what belongs together even if they are gone already.
+    pub named_workloads: Vec<Object>,
     pub approved: Option<Approved>,
     pub commit: Option<String>,
     /// The work tree had changes that the commit lacks.

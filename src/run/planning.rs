@@ -196,7 +196,7 @@ impl<'a, R: Reader> Planning<'a, R> {
             None => None,
         };
         draft.recall(last.as_ref(), sight);
-        let claims = draft.claims_to_read(self.history);
+        let claims = draft.claims_to_read(self.history, sight);
         if !claims.is_empty() || !draft.going().0.is_empty() {
             survey::answer(self.cluster, memory, &draft.case(), claims, sight).await?;
             survey::look(self.cluster, memory, &draft.case(), draft.going(), sight).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::loading::{self, Loaded};
 use super::{Intent, Release, Session};
 use crate::object::hook::Moment;
-use crate::object::{Id, Manifest};
+use crate::object::{Id, Manifest, kinds};
 use crate::plan::lineage::Start;
 use crate::plan::{DeleteOptions, DeployOptions, Input, Policy, Purpose, Request, clean};
 use crate::problem::{Failure, Problem, Result};
@@ -64,13 +64,16 @@ impl Session {
             Intent::Inspect => Request::new(Purpose::Test, Input::empty(namespace), policy),
             Intent::RunPlan(saved) => self.resume(saved, policy).await?,
             Intent::Delete(options) => {
-                let named = release.input.is_some().then(|| self.identities(loaded.manifests));
+                let mut manifests = loaded.manifests;
+                Input::scope(&mut manifests, &self.catalog, namespace);
+                let named = release.input.is_some().then(|| manifests.iter().map(|it| it.object.id()).collect());
                 let request =
                     Request::new(Purpose::Delete { options: options.clone(), named }, Input::empty(namespace), policy);
                 if request.uninstalls() {
                     return Ok(Work::FromHistory(Lookup::Uninstall(options.clone()), Box::new(request.policy)));
                 }
-                request
+                let workloads = manifests.into_iter().map(|it| it.object).filter(|it| kinds::is_workload(&it.id()));
+                Request { named_workloads: workloads.collect(), ..request }
             }
             Intent::Clean(options) => clean::request(options, policy, &self.catalog, namespace)?,
         };

@@ -51,7 +51,6 @@ pub async fn address_holders(cluster: &impl Reader, pins: &Pins) -> Result<Vec<O
     }
 }
 
-/// Why the server would not delete the candidate, if it would not.
 pub async fn try_note(cluster: &impl Reader, catalog: &Catalog, note: &Note) -> Result<(), Error> {
     if let Some(resource) = catalog.preferred(&note.id)
         && let Some(live) = &cluster.get_by_id(resource, &note.id).await?
@@ -62,6 +61,7 @@ pub async fn try_note(cluster: &impl Reader, catalog: &Catalog, note: &Note) -> 
     Ok(())
 }
 
+/// Why the server would not delete the candidate, if it would not.
 pub async fn try_deletion(cluster: &impl Reader, candidate: &Candidate) -> Option<Error> {
     cluster.dry_run(&candidate.resource, DryRun::Delete(&candidate.object), false).await.err()
 }

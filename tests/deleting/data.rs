@@ -138,6 +138,36 @@ data: {password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 
 }
 
 #[test]
+fn a_password_stays_with_its_claim_after_the_workload_was_deleted_by_hand() {
+    let (password, disk, rest) = (secret("password", json!({})), claim("data-db-0"), config_map("a"));
+    let templates = json!([{"metadata": {"name": "data"}, "spec": disk["spec"]}]);
+    let set = workload("StatefulSet", "db", mounting(&password));
+    let set = with(&set, json!({"spec": {"replicas": 0, "volumeClaimTemplates": templates}}));
+    let (all, other) = ([&set, &password, &rest], config_map("b"));
+    let ways: [&dyn Fn(&Site) -> Run; 3] = [
+        &|site| {
+            site.update(&[&password, &rest]);
+            site.with("update -o json", &[&rest])
+        },
+        &|site| {
+            site.with("diff --save-plan plan", &[&rest, &other]).exits(10);
+            site.run("update --plan plan").ok();
+            site.with("update -o json", &[&rest, &other])
+        },
+        &|site| site.run(&format!("delete -o json {}", site.input(&all))),
+    ];
+    for way in ways {
+        let site = Site::new();
+        site.update(&all);
+        site.create(&annotated(&disk, "deploy.gitops/data", "true"));
+        site.remove(&set);
+        eventually("the set has gone", || site.uid(&set).is_none());
+        let run = site.sorts(&[&password, &disk], &[], || way(&site)).ok();
+        assert_eq!(run.spared(), ["Secret password: used-by-data"]);
+    }
+}
+
+#[test]
 fn a_workload_stays_if_its_secrets_cannot_be_noted_on_its_data() {
     let (site, password, disk) = (Site::with_workloads(), secret("password", json!({})), claim("disk"));
     let pull = json!({"imagePullSecrets": [{"name": "password"}]});

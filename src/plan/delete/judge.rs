@@ -94,8 +94,10 @@ impl Case<'_> {
             if reasons.is_empty() {
                 // What several candidates own together is safe once one of them stays.
                 let shared = open.iter().map(|&(it, at)| (it, prospect.lost(at), prospect.lost_alone(at)));
-                let mut shared = shared.filter(|(_, lost, alone)| lost.len() > alone.len());
-                reasons.extend(shared.find_map(|(it, lost, _)| objection(it, lost)));
+                let mut shared = Vec::from_iter(shared.filter(|(_, lost, alone)| lost.len() > alone.len()));
+                // The nearest owner is enough.
+                shared.sort_by_key(|(_, lost, _)| lost.len());
+                reasons.extend(shared.into_iter().find_map(|(it, lost, _)| objection(it, lost)));
             }
             if reasons.is_empty() {
                 return going;

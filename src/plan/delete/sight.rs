@@ -40,7 +40,7 @@ pub struct Sight {
     pub known: Vec<Arc<Node>>,
     pub answers: BTreeMap<Read, Answer>,
     pub other_releases: Vec<Arc<OtherRelease>>,
-    /// The workloads that the last release had and this run lacks. Someone may have deleted one by hand.
+    /// The workloads with claims that this run drops and has not found. Someone may have deleted them by hand.
     pub dropped: Vec<Arc<Node>>,
 }
 

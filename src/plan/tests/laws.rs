@@ -179,8 +179,9 @@ fn every_plan_obeys_the_five_laws_and_spares_for_no_other_reason() {
             note("destroyed data", plan.side_effects.values().map(|effects| effects.data.len()).sum());
         }
     }
-    // A planner that did nothing would obey the laws.
+    // A planner that did nothing would obey the laws. Only the default seeds are sure to reach each case.
     let codes =
         ["foreign", "wanted", "keep-mark", "other-tag", "in-use", "old-pod", "used-by-data", "needs-consent", "unread"];
-    assert!(codes.iter().all(|code| seen.contains_key(code)) && seen.values().all(|count| *count > 0), "{seen:?}");
+    let is_varied = codes.iter().all(|code| seen.contains_key(code)) && seen.values().all(|count| *count > 0);
+    assert!(is_varied || first > 0, "{seen:?}");
 }

@@ -87,8 +87,9 @@ impl Grouping<'_> {
             session.for_release(&member.release, &subject(member).label, state)
         };
         let sessions: Vec<Session> = members.iter().zip(states).map(open).collect();
-        // These find their objects by the tag alone, so a mistyped one finds nothing.
-        if self.rollout.lone_release().is_some_and(|release| release.input.is_none())
+        // These find their objects by the tag alone, so a mistyped one finds nothing. Data is named after its tag's
+        // history has gone.
+        if self.rollout.lone_release().is_some_and(|it| it.input.is_none() && it.policy.consent.targets.is_empty())
             && matches!(members[0].intent, Intent::Rollback(_) | Intent::Test | Intent::Delete(_))
         {
             sessions[0].warn_of_unknown_tag().await;
