@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::health::story::Fact;
+use crate::object::health::story::Fact;
 use crate::object::{Id, Object};
 use crate::plan::Action;
 use crate::problem::Problem;

@@ -3,23 +3,18 @@
 mod api;
 mod cli;
 mod cluster;
-mod decode;
-mod encode;
 mod event;
-mod execute;
-mod external;
-mod fetch;
+mod format;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
-mod health;
 mod history;
-mod images;
-mod jsonnet;
+mod input;
 #[cfg(test)]
 #[path = "../tests/lab/mod.rs"]
 pub mod lab;
+#[cfg(test)]
+mod layers;
 mod limits;
-mod merge;
 mod object;
 mod parallel;
 mod plan;
@@ -28,15 +23,11 @@ mod project;
 mod registry;
 mod report;
 mod run;
-mod schema;
-mod source;
-mod state;
-mod survey;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    decode::hide_caught_panics();
+    format::decode::hide_caught_panics();
     cli::main()
 }

@@ -6,7 +6,7 @@ use super::flags::Output;
 use crate::cluster;
 use crate::event::Event;
 use crate::problem::{Failure, Problem, Result};
-use crate::report::environment::{Ending, Report, Subject};
+use crate::report::rollout::{Ending, Report, Subject};
 use crate::report::{outcome, preview};
 use crate::run::{self, Answer, Mode, Rollout};
 

@@ -9,7 +9,7 @@ use crate::event::Events;
 use crate::plan::Policy;
 use crate::problem::{Failure, Problem, Result};
 use crate::report::Console;
-use crate::report::environment::Labeller;
+use crate::report::rollout::Labeller;
 use crate::run::{self, Control, Release};
 
 pub struct Context {
@@ -35,7 +35,7 @@ impl Context {
     }
 
     /// For the thread that reads the input.
-    pub fn warn(&self) -> crate::source::Warn {
+    pub fn warn(&self) -> crate::input::Warn {
         let events = self.events().clone();
         Arc::new(move |problem| events.warn(problem))
     }

@@ -9,8 +9,8 @@ use super::flags::Deployment;
 use super::parse::usage_error;
 use super::revisions;
 use crate::problem::{Failure, Result};
-use crate::report::environment::Report;
 use crate::report::preview::{self, Format};
+use crate::report::rollout::Report;
 use crate::run::{self, Mode, offline};
 
 /// Show what `update` would change

@@ -5,9 +5,9 @@ use clap::ValueEnum;
 use super::context::Context;
 use super::input::Paths;
 use super::jsonnet::JsonnetArgs;
-use crate::encode;
+use crate::format::encode;
+use crate::input::Source;
 use crate::problem::Result;
-use crate::source::Source;
 
 /// Print the value of a jsonnet file, or a part of it
 ///

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 
 use super::context::Context;
+use crate::input::DEPLOYFILES;
 use crate::problem::{Problem, Result};
-use crate::source::DEPLOYFILES;
 
 /// Write a deployfile and a small app for the current context
 ///
@@ -57,8 +57,9 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
             .and_then(|mut file| file.write_all(text.as_bytes()));
         written.map_err(|error| Problem::new(format!("cannot write {}: {error}", path.display())))?;
     }
-    let wrote = crate::encode::escape_control(&format!("{} and {}", files[1].0.display(), files[0].0.display()), false)
-        .into_owned();
+    let wrote =
+        crate::format::encode::escape_control(&format!("{} and {}", files[1].0.display(), files[0].0.display()), false)
+            .into_owned();
     let place = if args.directory == Path::new(".") { "" } else { ", in that folder" };
     context.console.print(&format!("wrote {wrote}\nnext{place}:\n  deploy diff --env dev\n  deploy update --env dev\n"))
 }

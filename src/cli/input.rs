@@ -7,9 +7,9 @@ use clap::{ArgMatches, FromArgMatches, ValueHint};
 use self::chart::ChartArgs;
 use super::context::Context;
 use super::jsonnet::JsonnetArgs;
+use crate::input::{Destination, Source};
 use crate::object::{Filter, Selector, Target};
 use crate::problem::Result;
-use crate::source::{Destination, Source};
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]

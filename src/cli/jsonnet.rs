@@ -5,9 +5,9 @@ use std::env;
 use clap::ValueHint;
 
 use super::context::Context;
-use crate::jsonnet::{Content, Settings, Variable};
+use crate::input::Source;
+use crate::input::jsonnet::{Content, Settings, Variable};
 use crate::problem::{Problem, Result};
-use crate::source::Source;
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::history::Retention;
-use crate::jsonnet::{ImageFailure, Limits};
+use crate::input::Source;
+use crate::input::jsonnet::{ImageFailure, Limits};
 use crate::limits;
 use crate::plan::{DeployOptions, HookMode};
 use crate::project::options::{Hooks, ImageErrorAction, ImageResolver, Options, Retained, Scan};
 use crate::run::{self, Intent, Release};
-use crate::source::Source;
 
 const TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const REVISIONS_KEPT: Retained = Retained(Some(5));

@@ -8,11 +8,11 @@ use super::context::Context;
 use super::environment::EnvArgs;
 use super::input::InputArgs;
 use super::revisions::RevisionArgs;
+use crate::input::Source;
 use crate::object::{Catalog, Filter, Manifest};
 use crate::plan::{Input, order};
 use crate::problem::Result;
 use crate::report::export::{self, Format, NameTemplate};
-use crate::source::Source;
 
 /// Print the objects that the input holds
 ///

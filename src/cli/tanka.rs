@@ -2,8 +2,8 @@
 
 use super::context::Context;
 use crate::cluster::{ContextEntry, Settings, is_same_server};
+use crate::input::{Source, TankaBinding};
 use crate::problem::{Problem, Result, some_of};
-use crate::source::{Source, TankaBinding};
 
 /// `target` as it is, unless `input` has a Tanka environment. Then the current context is not used, and a flag that
 /// leads elsewhere is an error.

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::context::Context;
 use super::environment::EnvArgs;
 use super::input::InputArgs;
+use crate::input::{Destination, Source};
 use crate::object::{Id, Manifest};
 use crate::plan::Policy;
 use crate::problem::{Problem, Result, some_of};
 use crate::run::{self, Session};
-use crate::source::{Destination, Source};
 
 /// Check the input against the server's schemas and its own CRDs, and report every fault
 #[derive(clap::Args)]

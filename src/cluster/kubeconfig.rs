@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::decode::{Warn, documents, text};
+use crate::format::decode::{Warn, documents, text};
 use crate::problem::Problem;
 
 #[derive(Default)]

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::request::Request;
 use super::{Cluster, Error, parse};
+use crate::object::schema::{Document, Schemas};
 use crate::object::{record, text};
-use crate::schema::{Document, Schemas};
 
 /// Changes whenever `Document` keeps something else, so that an older entry is not mistaken for a whole one.
 const CACHE_FORMAT: &str = "openapi-2";

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::parse::{self, Item};
 use super::request::{Request, path};
 use super::{Cluster, Deletion, DryRun, Error, Listing, Mode, Query, Reader, Written};
+use crate::object::schema::Schemas;
 use crate::object::{Id, Object, Resource, items};
-use crate::schema::Schemas;
 
 const PAGE_SIZE: &str = "500";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";

@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use serde_json::Value;
 
 use super::{Error, Patience, Written};
+use crate::object::schema::Schemas;
 use crate::object::{Id, Object, Resource, data};
-use crate::schema::Schemas;
 
 /// Planning sees a cluster only through this, so it cannot write, and its tests can answer from memory.
 pub trait Reader {

@@ -44,7 +44,7 @@ impl Fuzzer {
     /// libFuzzer's panic hook aborts, which must not happen for a panic that the program turns into an error.
     #[cfg(fuzzing)]
     pub fn start(name: &str) -> Self {
-        crate::decode::hide_caught_panics();
+        crate::format::decode::hide_caught_panics();
         Self::new(name)
     }
 

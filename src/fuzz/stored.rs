@@ -7,17 +7,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::decode::yaml;
-use crate::encode::sha256;
-use crate::health;
+use crate::format::decode::yaml;
+use crate::format::encode::sha256;
 use crate::history::{Content, Home, Revision, rollback_target};
+use crate::object::health;
 use crate::object::record::{self, Record};
+use crate::object::schema::{self, sample};
 use crate::object::{Catalog, Manifest, Object, Origin, items, marks, text};
 use crate::plan::approval::Approval;
 use crate::plan::{Apply, Check, Input, Plan, Policy, Reading, Role, Step, change, order, view};
 use crate::report::preview::{self, Preview};
 use crate::run::saved::SavedPlan;
-use crate::schema::{self, sample};
 
 /// Any config, live object and record can be planned and printed. A record that is a string is the annotation itself.
 pub const RECORD: Target = Target {

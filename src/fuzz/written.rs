@@ -6,15 +6,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::decode::{Warn, documents, yaml};
-use crate::encode::dialect::Version;
-use crate::encode::{self, NameTemplate};
-use crate::health::Property;
+use crate::format::decode::{Warn, documents, yaml};
+use crate::format::encode::dialect::Version;
+use crate::format::encode::{self, NameTemplate};
+use crate::object::health::Property;
+use crate::object::schema;
 use crate::object::{Object, Selector, is_label_value};
 use crate::project::Project;
 use crate::registry::{self, Name, is_digest, is_tag};
 use crate::report::export::DEFAULT_NAME;
-use crate::schema;
 
 fn owned(samples: &[&str]) -> Vec<String> {
     samples.iter().map(|sample| (*sample).to_owned()).collect()
@@ -65,7 +65,7 @@ pub const JSONNET: Target = Target {
             "if a > b then a[b] else local _0_ = 1, g = function() a.b(c)[d:e:f]; _0_ - g() / 2 >= 1 | 2 & 3",
         ])
     },
-    check: crate::jsonnet::check_rewrite,
+    check: crate::input::jsonnet::check_rewrite,
 };
 
 /// A template gives a name or an error, and no value of the object makes a directory.

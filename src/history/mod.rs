@@ -18,7 +18,7 @@ pub use revision::{
 use std::collections::BTreeSet;
 
 use crate::api::Error;
-use crate::encode::sha256;
+use crate::format::encode::sha256;
 use crate::object::marks;
 use crate::problem::Problem;
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Home, Membership};
-use crate::encode::sha256;
+use crate::format::encode::sha256;
 use crate::object::{Id, Object, Packed, marks, record, text};
 use crate::parallel;
 

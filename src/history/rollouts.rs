@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::choose::has_failed;
 use super::{History, Membership, Revision, Status, rollback_target};
-use crate::encode::sha256;
+use crate::format::encode::sha256;
 
 /// One release on one cluster.
 #[derive(Clone, Copy)]

@@ -3,16 +3,19 @@
 mod catalog;
 pub mod data;
 mod filter;
+pub mod health;
 pub mod hook;
 mod id;
 pub mod kinds;
 pub mod managers;
 mod manifest;
 pub mod marks;
+pub mod merge;
 mod packed;
 pub mod pod;
 pub mod record;
 mod references;
+pub mod schema;
 pub mod secret;
 mod selector;
 

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::adoption::with_string_data_folded;
 use super::{Facts, change};
-use crate::health::Addition;
-use crate::merge::{self, Owners, Step};
+use crate::object::health::Addition;
+use crate::object::merge::{self, Owners, Step};
 use crate::object::record::Record;
+use crate::object::schema::Node;
 use crate::object::{Object, entries, hook, items, managers, marks, secret, text};
-use crate::schema::Node;
 
 /// What kubectl notes for its own use, as `rollout restart` does.
 const NOTES: [&str; 3] = ["kubectl.kubernetes.io/restartedAt", "kubernetes.io/change-cause", marks::KUBECTL_RECORD];

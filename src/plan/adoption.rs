@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::helm::{HelmRelease, ReleaseName};
 use super::{Desired, Draft, Purpose, Reading, Request, Role, change, input};
-use crate::merge::Owners;
+use crate::object::merge::Owners;
+use crate::object::schema::Schemas;
 use crate::object::{Id, Object, Packed, entries, marks, secret, text};
 use crate::problem::{Problem, some_of};
-use crate::schema::Schemas;
 
 /// The manager of `kubectl apply --server-side`.
 const KUBECTL: &str = "kubectl";

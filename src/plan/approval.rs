@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Apply, Approved, Basis, Candidate, Check, Draft, HookMode, Plan, Purpose, Reading};
-use crate::encode::sha256;
+use crate::format::encode::sha256;
 use crate::history::{History, Revision, back_to_complete};
 use crate::object::{Id, Object, Packed, marks, secret};
 use crate::problem::{Failure, Problem, Result, some_of};

@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Action, Desired, Facts, Role, input, replace, scale_down};
-use crate::merge;
+use crate::object::merge;
 use crate::object::record::{self, ABRIDGED, Record};
+use crate::object::schema::Node;
 use crate::object::{Id, Object, Packed, entries, marks, secret, text};
-use crate::schema::Node;
 
 /// What all of an object's annotations may weigh.
 const ANNOTATION_BYTES: usize = 256 << 10;

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Role, change};
 use crate::history::{Revision, Status, back_to_complete};
 use crate::object::record::{ABRIDGED, Record};
+use crate::object::schema::Node;
 use crate::object::{Id, Object, entries, marks, secret};
-use crate::schema::Node;
 
 /// The revisions that say what the tag's objects were given, the newest first. A pruned or unreadable one may have
 /// changed any object, so those before it say nothing.

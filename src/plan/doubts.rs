@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::{Action, Apply, Check, Desired, Draft, Role, change, input};
 use crate::api::Error;
+use crate::object::schema::{self, Finding};
 use crate::object::{Id, Object, Resource};
 use crate::problem::{Failure, Problem, Result};
-use crate::schema::{self, Finding};
 
 pub type Doubts = HashMap<Id, Vec<Finding>>;
 

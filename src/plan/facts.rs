@@ -11,9 +11,9 @@ use super::other_tools::OtherTools;
 use super::siblings::Siblings;
 use super::{Desired, Policy, Purpose, Request};
 use crate::api::Error;
+use crate::object::schema::Schemas;
 use crate::object::{Catalog, Id, Object, Resource};
 use crate::problem::{Problem, some_of};
-use crate::schema::Schemas;
 
 /// A plan keeps these, so that it can be asked to decide again on a fresh read.
 #[derive(Default)]

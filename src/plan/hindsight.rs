@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Plan;
-use crate::health::{self, Health, Scene};
 use crate::history::{History, Revision, Status};
+use crate::object::health::{self, Health, Scene};
 use crate::object::{Id, Object, items, kinds, text};
 
 /// Twice the kubelet's longest pause between the starts of a container that keeps crashing.

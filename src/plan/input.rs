@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Policy;
-use crate::health::Property;
+use crate::object::health::Property;
 use crate::object::hook::{self, Moment};
 use crate::object::{
     Catalog, Id, Manifest, Object, Origin, Packed, Resource, entries, is_label_key, is_label_value, items, kinds,

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Action, Apply, Plan, Purpose, Role, change};
 use crate::history::{Adoptions, Content, History, Summary, members_digest};
+use crate::object::schema::Schemas;
 use crate::object::{Id, Object, Packed, data, entries, record, secret};
-use crate::schema::Schemas;
 
 impl Plan {
     /// After a revision that did not succeed, even a release without changes records one.

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::delete::{Code, Reason};
 use super::{Desired, Facts};
+use crate::object::schema::Schemas;
 use crate::object::{Id, Object, entries, hook, items, kinds, marks, text};
 use crate::problem::Problem;
-use crate::schema::Schemas;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {

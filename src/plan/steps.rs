@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::hooks::{HookRun, Schedule};
 use super::{Action, Apply, Candidate, Desired, Facts, Plan, change, order};
-use crate::health::{self, Health};
+use crate::object::health::{self, Health};
 use crate::object::{Id, Object, kinds, marks};
 
 /// The members of a step run side by side.

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::change::Change;
 use super::removals::Loaded;
 use super::{Action, Apply, Check, Desired, Draft, Plan, Purpose};
-use crate::health::{self, Health};
 use crate::history::{History, Revision, Status};
+use crate::object::health::{self, Health};
 use crate::object::{Id, Object, marks, secret};
 
 /// More than two readings of the server's clock can be off.

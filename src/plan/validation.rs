@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::doubts::Doubts;
 use super::{Desired, Input, Purpose, Request, Role};
 use crate::object::kinds::is_built_in;
+use crate::object::schema::{self, Schemas};
 use crate::object::{Catalog, hook, text};
 use crate::parallel;
 use crate::problem::{Problem, some_of, suggestion};
-use crate::schema::{self, Schemas};
 
 /// The versions whose schemas have to come from the server.
 pub fn versions_in_use<'a>(input: &'a Input, served: &Catalog) -> BTreeSet<&'a str> {

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::hooks::HookRun;
 use super::{Action, Apply, Check, Depth, Draft, Facts, Purpose, change, input, replace};
-use crate::merge::{self, Difference, Owners, Step};
+use crate::object::merge::{self, Difference, Owners, Step};
 use crate::object::record::ABRIDGED;
+use crate::object::schema::{Node, Schemas, same_quantity};
 use crate::object::{Id, Object, managers, marks, secret};
-use crate::schema::{Node, Schemas, same_quantity};
 
 pub struct Hunk {
     pub difference: Difference,

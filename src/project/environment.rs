@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use super::Project;
 use super::options::Options;
 use crate::cluster::without_credentials;
-use crate::encode::sha256;
-use crate::fetch::is_url;
-use crate::jsonnet::{Content, Variable};
+use crate::format::encode::sha256;
+use crate::input::fetch::is_url;
+use crate::input::jsonnet::{Content, Variable};
+use crate::input::{Chart, Source};
 use crate::object::{entries, items, text};
 use crate::plan::order;
 use crate::problem::{Problem, suggestion};
-use crate::source::{Chart, Source};
 
 const LONGEST_TAG: usize = 63;
 const DIGEST_CHARACTERS: usize = 10;

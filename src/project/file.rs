@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Project;
-use crate::decode::{Warn, text};
-use crate::fetch::{self, Snapshot};
+use crate::format::decode::{Warn, text};
+use crate::input::fetch::{self, Snapshot};
+use crate::input::{DEPLOYFILES, Source};
 use crate::problem::{Problem, Result};
-use crate::source::{DEPLOYFILES, Source};
 
 /// The file that `named` is or holds, or else the nearest from `working_directory` upward.
 pub fn find(working_directory: &Path, named: Option<&Path>) -> Result<PathBuf, Problem> {

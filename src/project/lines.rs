@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use libyaml_safer::{EventData as Event, Parser};
 
-use crate::decode::catch_panic;
+use crate::format::decode::catch_panic;
 
 enum Open {
     /// With the key whose value comes next, if one has been read.

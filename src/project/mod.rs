@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use environment::{ClusterSpec, Environment, Placement};
 pub use file::find;
 
-use crate::decode::documents;
+use crate::format::decode::documents;
 use crate::object::entries;
 use crate::problem::{Failure, Problem, Result};
 

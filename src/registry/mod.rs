@@ -5,6 +5,7 @@ mod credentials;
 mod endpoint;
 mod error;
 mod http;
+pub mod images;
 mod manifest;
 mod name;
 mod pin;

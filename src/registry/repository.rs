@@ -9,7 +9,7 @@ use url::Url;
 
 use super::http::Answer;
 use super::{Error, Http, Manifest, Version, is_digest, is_tag};
-use crate::encode::{hex, sha256};
+use crate::format::encode::{hex, sha256};
 use crate::object::{items, text};
 
 const TAGS_PER_PAGE: usize = 100;

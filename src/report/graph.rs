@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::environment::Subject;
+use super::rollout::Subject;
 use super::text::escape_control;
 use crate::object::Id;
 use crate::plan::order::Graph;

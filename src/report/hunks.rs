@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use super::text::Line;
-use crate::encode;
-use crate::merge::{Difference, Step};
+use crate::format::encode;
+use crate::object::merge::{Difference, Step};
 
 const CONTEXT_LINES: usize = 3;
 /// After this long, the search for the shortest diff settles for a longer one.

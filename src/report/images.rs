@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::outcome::Format;
 use super::text::table;
 use super::{Console, JSON_VERSION};
-use crate::images::{Kind, Outcome, Verdict};
 use crate::problem::Result;
 use crate::registry::Removal;
+use crate::registry::images::{Kind, Outcome, Verdict};
 
 pub fn print(outcome: &Outcome, now: Timestamp, is_dry_run: bool, format: Format, console: &Console) -> Result<()> {
     let Outcome { verdicts, removals, problems } = outcome;

@@ -2,7 +2,6 @@
 
 mod console;
 mod destination;
-pub mod environment;
 pub mod export;
 pub mod graph;
 mod hunks;
@@ -12,6 +11,7 @@ pub mod preview;
 mod progress;
 pub mod project;
 pub mod releases;
+pub mod rollout;
 mod secrets;
 mod story;
 pub mod tags;

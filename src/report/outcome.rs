@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::text::Line;
 use super::{Console, JSON_VERSION, Tally, identify, sign};
-use crate::execute::{Entry, Outcome, Status};
 use crate::plan::Action;
 use crate::problem::Result;
+use crate::report::rollout::results::{Entry, Outcome, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {

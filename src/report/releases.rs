@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::story::LINE_CHARACTERS;
 use super::text::{escape_control, inert, shortened, table};
 use super::{Console, JSON_VERSION, identify, secrets};
-use crate::health::{Addition, Health, Standing, story};
 use crate::history::{self, History, Revision, found_failing};
-use crate::merge::Difference;
 use crate::object::Object;
+use crate::object::health::{Addition, Health, Standing, story};
+use crate::object::merge::Difference;
 use crate::problem::{Problem, some_of};
 
 /// An object of a revision, masked as a diff masks a new one.

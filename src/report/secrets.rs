@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::index::Index;
 use self::listed::ListedFields;
 use self::nested::NestedSecrets;
-use crate::merge::{Difference, Step};
+use crate::object::merge::{Difference, Step};
 use crate::object::{Id, Object, entries, marks, secret};
 
 const MASK: &str = secret::fields::HIDDEN;

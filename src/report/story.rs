@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::text::{inert, shortened};
-use crate::health::story::{self, Fact};
 use crate::object::Id;
+use crate::object::health::story::{self, Fact};
 
 /// A line of a log or an event is cut after so many characters.
 pub const LINE_CHARACTERS: usize = 500;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anstyle::{AnsiColor, Style};
 use regex::Regex;
 
-pub use crate::encode::escape_control;
+pub use crate::format::encode::escape_control;
 
 /// One line, in pieces. Marked pieces are the words that changed.
 #[derive(Debug, Default)]

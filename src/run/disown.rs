@@ -13,8 +13,8 @@ use crate::object::{Id, Object, Resource, marks};
 use crate::plan::disown::{self, Disowning, Lineage, Mentions};
 use crate::plan::{Input, Policy, Purpose, Request};
 use crate::problem::{Problem, Result};
-use crate::state::Lock;
-use crate::survey;
+use crate::run::state::Lock;
+use crate::run::survey;
 
 const MAX_CONFLICTS: u32 = 8;
 

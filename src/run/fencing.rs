@@ -15,8 +15,8 @@ use crate::object::{Id, Object, Resource, marks};
 use crate::plan::fencing::{self, Wanted};
 use crate::plan::{Facts, Input, Plan, Policy, Purpose, Request};
 use crate::problem::{Problem, Result, some_of};
-use crate::state::{Ending, Lock, State};
-use crate::survey;
+use crate::run::state::{Ending, Lock, State};
+use crate::run::survey;
 
 /// Objects before and after they were fenced.
 type Touched = Vec<(Object, Object)>;

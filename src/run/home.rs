@@ -8,8 +8,8 @@ use crate::event::Event;
 use crate::object::Object;
 use crate::plan::Plan;
 use crate::problem::{Problem, Result};
-use crate::state::{State, Unavailable};
-use crate::survey;
+use crate::run::state::{State, Unavailable};
+use crate::run::survey;
 
 impl Session {
     /// Whether the plan writes anything, to its objects or to the tag's state.

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::{Control, Intent, Release, Session};
 use crate::event::{Event, Events};
+use crate::input::{self, Destination, LiveCluster, Occasion, Source};
 use crate::object::{Catalog, Manifest, Object, Origin, marks};
 use crate::plan::helm::{self, ReleaseName};
 use crate::plan::{DeployOptions, Desired, HookMode, Input, Policy, Purpose, Request, Role};
 use crate::problem::{Problem, Result};
-use crate::source::{self, Destination, LiveCluster, Occasion, Source};
-use crate::survey;
+use crate::run::survey;
 
 #[derive(Default)]
 pub struct Loaded {
@@ -136,7 +136,7 @@ impl Session {
 }
 
 /// Loads `source`, and tells the report what was decrypted, since a server or a container may echo a value by itself.
-pub fn read_input(source: &Source, events: &Events) -> Result<source::Loaded> {
+pub fn read_input(source: &Source, events: &Events) -> Result<input::Loaded> {
     let loaded = source.load_input()?;
     let values: Value =
         loaded.decrypted.values.iter().enumerate().map(|(at, it)| (at.to_string(), it.as_str())).collect();
@@ -163,7 +163,7 @@ pub(super) async fn load_source(
     let (previous, wants_commit) =
         (previous.clone(), release.policy.tag.is_some() && release.policy.membership.is_none());
     let load = move || {
-        let source::Loaded { manifests, empty_paths, .. } = read_input(&source, &events)?;
+        let input::Loaded { manifests, empty_paths, .. } = read_input(&source, &events)?;
         let previous = previous.map_or(Ok(Vec::new()), |previous| previous.load(&source))?;
         let commit = wants_commit.then(|| source.git_commit()).flatten();
         Ok(Loaded { manifests, empty_paths, previous, is_dirty: commit.is_some() && source.is_dirty(), commit })
@@ -186,7 +186,7 @@ pub fn input(
 /// For manifests that have their namespaces already.
 pub fn scoped_input(manifests: Vec<Manifest>, namespace: &str, policy: &Policy, events: &Events) -> Result<Input> {
     manifests.iter().for_each(|manifest| events.send(Event::Secret(&manifest.object)));
-    Ok(Input::new(source::collapse_duplicates(manifests)?, namespace, policy, |object| {
+    Ok(Input::new(input::collapse_duplicates(manifests)?, namespace, policy, |object| {
         Role::of(object, policy.hooks == HookMode::Plain)
     }))
 }

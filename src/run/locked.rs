@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use super::requests::Work;
 use super::{RunOptions, Session, free_later, recovery};
-use crate::execute::{self, Outcome};
 use crate::object::Id;
 use crate::plan::{Depth, Input, Plan, Purpose, Request};
 use crate::problem::{Failure, Problem, Result, some_of};
-use crate::state::{Lock, Unavailable};
+use crate::run::execute::{self, Outcome};
+use crate::run::state::{Lock, Unavailable};
 
 impl RunOptions {
     pub(super) fn depth(self) -> Depth {

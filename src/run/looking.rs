@@ -5,7 +5,7 @@ use crate::history::Content;
 use crate::object::{Packed, hook};
 use crate::plan::comparison::Stored;
 use crate::problem::{Problem, Result, suggestion};
-use crate::state::Directory;
+use crate::run::state::Directory;
 
 impl Session {
     pub async fn directory(&self) -> Result<Directory> {

@@ -1,7 +1,8 @@
 //! Runs a rollout, and each release of it: load, connect, plan, lock, execute, record.
 
 mod disown;
-mod environment;
+mod driver;
+pub mod execute;
 mod fencing;
 mod home;
 mod loading;
@@ -15,13 +16,15 @@ mod requests;
 mod rollout;
 pub mod saved;
 mod session;
+pub mod state;
 mod status;
+pub mod survey;
 mod swept_jobs;
 #[cfg(test)]
 mod tests;
 
 pub use disown::Disowned;
-pub use environment::{Answer, Mode, offline, run, sessions, validate};
+pub use driver::{Answer, Mode, offline, run, sessions, validate};
 pub use loading::{offline_input, read_input, scoped_input};
 pub use release::{Intent, Previous, Release, RunOptions};
 pub use rollout::{Environment, Member, Prune, Rollout, Target};

@@ -25,7 +25,7 @@ use crate::plan::{
     Apply, Depth, Desired, Draft, Facts, Found, HookMode, Input, Plan, Policy, Request, autoscaling, validation,
 };
 use crate::problem::{Failure, Problem, Result};
-use crate::survey::{self, Memory};
+use crate::run::survey::{self, Memory};
 
 const TRIALS_AT_ONCE: usize = 500;
 
@@ -55,7 +55,9 @@ impl<'a, R: Reader> Planning<'a, R> {
         Box::pin(self.judge_scale_downs(&mut draft, &instances, memory, sight)).await?;
         Box::pin(self.take_over(&mut draft, &instances)).await?;
         let repository = draft.facts.request.start.repository.clone().unwrap_or_default();
-        draft.compare_commits(self.history, |ours, theirs| crate::fetch::git_is_ancestor(&repository, ours, theirs));
+        draft.compare_commits(self.history, |ours, theirs| {
+            crate::input::fetch::git_is_ancestor(&repository, ours, theirs)
+        });
         draft.finish()
     }
 

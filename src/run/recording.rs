@@ -3,14 +3,14 @@
 use super::{RunOptions, Session};
 use crate::cluster::Error;
 use crate::event::Event;
-use crate::execute::Outcome;
 use crate::history::{Content, History, Status, Summary};
 use crate::object::Object;
+use crate::object::schema::Schemas;
 use crate::plan::{Plan, Request};
 use crate::problem::Result;
-use crate::schema::Schemas;
-use crate::state::{Ending, Lock};
-use crate::survey;
+use crate::run::execute::Outcome;
+use crate::run::state::{Ending, Lock};
+use crate::run::survey;
 
 impl Session {
     /// Opens a revision if the run is a release. `None` if the account may not keep a history.
@@ -46,7 +46,7 @@ impl Session {
             futures::join!(history.adoptions(&self.cluster), Box::pin(history.failing(&self.cluster, plan)));
         let (mut summary, content) = plan.revision(history, &adoptions);
         if let Some((repository, commit)) = plan.facts.request.start.repository.as_ref().zip(summary.commit.as_ref()) {
-            summary.ancestors = crate::fetch::git_ancestors(repository, commit);
+            summary.ancestors = crate::input::fetch::git_ancestors(repository, commit);
         }
         self.store((Summary { found_failing, created_jobs: plan.created_jobs(), ..summary }, content), history, lock)
             .await

@@ -6,14 +6,14 @@ use super::requests::Work;
 use super::{RunOptions, Session};
 use crate::cluster::Stop;
 use crate::event::Event;
-use crate::execute::{Outcome, Status};
 use crate::history::{Revision, rollback_target};
 use crate::object::Id;
 use crate::plan::delete::Code;
 use crate::plan::rollback::Earlier;
 use crate::plan::{Action, Depth, Plan, Purpose, Request, recovery};
 use crate::problem::{Problem, Result, some_of};
-use crate::state::Lock;
+use crate::run::execute::{Outcome, Status};
+use crate::run::state::Lock;
 
 fn not_rolled_back(why: &str) -> Problem {
     Problem::new(format!("the release was not rolled back: {why}")).code("not-rolled-back")

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::saved::SavedUpdate;
 use crate::cluster;
-use crate::fetch::Snapshot;
 use crate::history::Retention;
+use crate::input::Source;
+use crate::input::fetch::Snapshot;
 use crate::object::Manifest;
 use crate::plan::{CleanOptions, DeleteOptions, DeployOptions, Policy};
 use crate::problem::Result;
-use crate::source::Source;
 
 /// What goes where.
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use super::saved::Removal;
 use super::{Intent, Release};
 use crate::cluster;
 use crate::plan::DeleteOptions;
-use crate::report::environment::{Report, Subject};
+use crate::report::rollout::{Report, Subject};
 
 pub struct Rollout {
     /// Marks the revisions of this command, or of all the commands that run one saved plan.

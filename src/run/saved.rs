@@ -17,7 +17,7 @@ use crate::plan::{
     Approved, DeployOptions, Desired, HookMode, Input, Plan, Policy, Purpose, Request, Role, Step, TakeOver,
 };
 use crate::problem::{Problem, Result, some_of};
-use crate::survey;
+use crate::run::survey;
 
 const KIND: &str = "deploy plan";
 const VERSION: u64 = 4;

@@ -11,8 +11,8 @@ use crate::history::History;
 use crate::object::Catalog;
 use crate::plan::{Depth, Plan, Policy, Purpose};
 use crate::problem::{Problem, Result};
-use crate::state::State;
-use crate::survey::Shared;
+use crate::run::state::State;
+use crate::run::survey::Shared;
 
 #[derive(Clone)]
 pub struct Session {

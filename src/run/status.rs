@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use super::Session;
 use super::requests::Work;
-use crate::execute::{Evidence, Round, StorageClasses, ready_columns};
-use crate::health::story::Fact;
-use crate::health::{self, Health, Known, Standing};
+use crate::object::health::story::Fact;
+use crate::object::health::{self, Health, Known, Standing};
 use crate::object::record::Record;
 use crate::object::{Id, Manifest, Object, Origin};
 use crate::plan::divergence::{self, Released};
 use crate::plan::replace::Cause;
 use crate::plan::{Apply, DeployOptions, Depth, HookMode, Input, Policy, Purpose, Request, additions};
 use crate::problem::Result;
-use crate::survey;
+use crate::run::execute::{Evidence, Round, StorageClasses, ready_columns};
+use crate::run::survey;
 
 impl Session {
     pub async fn status(&self, tag: &str) -> Result<Vec<Standing>> {

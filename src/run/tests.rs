@@ -9,10 +9,10 @@ use serde_json::json;
 use super::*;
 use crate::cluster::Settings;
 use crate::event::{Event, Listener};
+use crate::input::Source;
 use crate::lab::Lab;
 use crate::plan::{DeployOptions, Policy};
-use crate::report::environment::Ending;
-use crate::source::Source;
+use crate::report::rollout::Ending;
 
 /// The names of the objects that were written.
 #[derive(Default)]

@@ -8,14 +8,14 @@ use crate::cli::context::Context;
 use crate::cli::flags::Inspection;
 use crate::cli::input::InputArgs;
 use crate::cli::{graph, show, validate};
+use crate::input::Source;
 use crate::object::Manifest;
 use crate::plan::{DeployOptions, Policy};
 use crate::problem::{Failure, Problem, Result};
-use crate::report::environment::{Report, Subject};
 use crate::report::outcome::Format;
+use crate::report::rollout::{Report, Subject};
 use crate::report::{self, export};
 use crate::run::{self, Intent, Release, Session, offline};
-use crate::source::Source;
 
 /// Each holds its release's objects several times over.
 const LOOKS_AT_ONCE: usize = 32;

@@ -15,7 +15,7 @@ use super::context::Context;
 use super::input::InputArgs;
 use super::parse::usage_error;
 use super::tanka;
-use crate::fetch::Snapshot;
+use crate::input::fetch::Snapshot;
 use crate::problem::Result;
 use crate::project::{self, Project};
 use crate::run::{Intent, Previous, Release, Rollout};

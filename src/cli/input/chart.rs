@@ -2,7 +2,7 @@
 
 use clap::ValueHint;
 
-use crate::source::Chart;
+use crate::input::Chart;
 
 #[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::node::{Node, Source};
-use crate::health::{self, Health};
+use crate::object::health::{self, Health};
 use crate::object::{Id, Object, hook, kinds, references};
 
 /// Empty for `delete` and `clean`.

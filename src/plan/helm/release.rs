@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::decode::yaml;
+use crate::format::decode::yaml;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, Resource, is_label_value, items, record, secret, text};
 use crate::plan::delete::{Code, Reason};
 use crate::plan::{Basis, Candidate, Input, input};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::HookRun;
-use crate::encode::sha256;
+use crate::format::encode::sha256;
 use crate::history::History;
 use crate::object::record::{ABRIDGED, Record};
 use crate::object::{Object, Packed, Resource, hook, items, kinds, marks, pod, secret};

@@ -10,11 +10,11 @@ use crate::api::{Error, Written};
 use crate::cluster::{DryRun, Listing, Query, Reader};
 use crate::event::{Event, Events, Listener};
 use crate::history::{Content, History, Home, Revision, Status, Summary};
+use crate::object::schema::Schemas;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, Resource, Selector, kinds, marks};
 use crate::plan::{Action, Depth, Input, Plan, Policy, Purpose, Request, Role, Step, change};
 use crate::problem::Result;
 use crate::run::planning::Planning;
-use crate::schema::Schemas;
 
 pub const TAG: &str = "web";
 pub const HOME: &str = "home";

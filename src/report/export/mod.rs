@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
-pub use crate::encode::NameTemplate;
+pub use crate::format::encode::NameTemplate;
 
-use crate::encode;
+use crate::format::encode;
 use crate::object::{Manifest, Object};
 use crate::problem::{Problem, Result};
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::consequences::{Assessed, Rank};
 use super::schemas;
-use crate::merge::{Difference, Step};
+use crate::object::merge::{Difference, Step};
 use crate::object::{Object, entries, items, marks};
 use crate::plan::view::Hunk;
 use crate::report::hunks;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::merge::{Difference, Step};
+use crate::object::merge::{Difference, Step};
 use crate::object::{Id, Packed, entries, items, kinds};
 
 /// The fields of an image that is given as a map, as charts and image volumes do.

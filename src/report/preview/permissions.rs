@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::merge::Difference;
+use crate::object::merge::Difference;
 use crate::object::{Id, entries, items, text};
 
 const AGGREGATE_TO: &str = "rbac.authorization.k8s.io/aggregate-to-";

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::counted;
-use crate::merge::{Difference, Step};
+use crate::object::merge::{Difference, Step};
 use crate::object::{entries, items, text};
 use crate::problem::some_of;
 use crate::report::hunks;

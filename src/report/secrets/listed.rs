@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::MASK;
-use crate::merge::Step;
+use crate::object::merge::Step;
 use crate::object::{Object, entries, items, secret};
 
 /// Field names, with an empty one for each step into a list, since a difference names an entry in a way of its own.

@@ -12,7 +12,7 @@ use tower::BoxError;
 
 use super::{Config, GRANT_FIELDS, Grant, Login, field};
 use crate::cluster::kubeconfig::{Kubeconfig, first_document};
-use crate::encode::sha256;
+use crate::format::encode::sha256;
 use crate::object::text;
 
 /// kubectl holds its lock only while it writes the file.
@@ -82,7 +82,7 @@ pub async fn save(path: &Path, old: &Grant, new: &Config) -> Result<(), BoxError
     }
 
     // Padding covers the old text in one write, so that no reader finds the file empty or with a stale end.
-    let mut bytes = crate::encode::yaml(&document).into_bytes();
+    let mut bytes = crate::format::encode::yaml(&document).into_bytes();
     let length = bytes.len();
     bytes.resize(length.max(old_length), b'\n');
     // The file grows first, so that a full disk fails the save while the old text is whole.

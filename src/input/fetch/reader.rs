@@ -1,0 +1,133 @@
+//! Reads files and URLs.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use url::Url;
+
+use super::decrypt::Decrypter;
+use super::location::Location;
+use super::snapshot::Snapshot;
+use crate::format::decode::Warn;
+use crate::input::external::program::Runner;
+use crate::limits;
+use crate::problem::Problem;
+use crate::registry::root_cause;
+
+pub struct Reader {
+    /// The absolute directory that relative paths start from.
+    pub base: PathBuf,
+    /// If set, files of its repository are read as they were at its commit.
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub decrypter: Decrypter,
+    pub fetch_timeout: Duration,
+    pub warn: Warn,
+    client: OnceLock<reqwest::Result<reqwest::blocking::Client>>,
+}
+
+impl Reader {
+    pub fn new(base: PathBuf, snapshot: Option<Arc<Snapshot>>, fetch_timeout: Duration, warn: Warn) -> Self {
+        Self { base, snapshot, decrypter: Decrypter::default(), fetch_timeout, warn, client: OnceLock::new() }
+    }
+
+    pub fn decrypting_with(self, decrypter: Decrypter) -> Self {
+        Self { decrypter, ..self }
+    }
+
+    /// A silent reader of the same files, in which each encrypted value is another.
+    pub fn with_altered_values(&self) -> Self {
+        let reader = Self::new(self.base.clone(), None, self.fetch_timeout, Arc::new(drop));
+        Self { snapshot: self.snapshot.clone(), decrypter: self.decrypter.altering(), ..reader }
+    }
+
+    pub fn base(&self) -> Location {
+        Location::File(self.base.clone())
+    }
+
+    /// The input at a git revision is only compared with, so ciphertext in it does no harm.
+    pub fn refuses_ciphertext(&self) -> bool {
+        self.snapshot.is_none()
+    }
+
+    /// For helm, kustomize and sops.
+    pub fn runner(&self) -> Runner {
+        Runner { directory: self.base.clone(), timeout: self.fetch_timeout.max(limits::PROGRAM_TIME) }
+    }
+
+    /// Where a program finds a file or directory, which for a git revision is in its snapshot.
+    pub fn on_disk(&self, path: &Path) -> PathBuf {
+        self.snapshot.as_ref().map_or_else(|| path.to_owned(), |snapshot| snapshot.dependency(path))
+    }
+
+    /// For messages: short, and without the credentials that a URL may hold.
+    pub fn name(&self, location: &Location) -> String {
+        match &location.as_local() {
+            Location::File(path) => path.strip_prefix(&self.base).unwrap_or(path).display().to_string(),
+            Location::Url(url) => {
+                format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
+            }
+        }
+    }
+
+    /// The content, decrypted if it is encrypted. The error is `NotFound` if nothing is there, which lets a search go on.
+    pub fn read(&self, location: &Location) -> io::Result<Vec<u8>> {
+        self.decrypt(self.read_raw(location)?, &location.extension()).map_err(|Problem { what, hint, .. }| {
+            io::Error::other(hint.map_or(what.clone(), |hint| format!("{what}; {hint}")))
+        })
+    }
+
+    /// The content as it is, unless it is encrypted.
+    pub fn decrypt(&self, content: Vec<u8>, extension: &str) -> Result<Vec<u8>, Problem> {
+        self.decrypter.open(content, extension, &self.runner())
+    }
+
+    /// Like `read`, and decrypts nothing.
+    pub fn read_raw(&self, location: &Location) -> io::Result<Vec<u8>> {
+        let content = match &location.as_local() {
+            Location::File(path) => match &self.snapshot {
+                Some(snapshot) => read_file(&snapshot.dependency(path)),
+                None => read_file(path),
+            },
+            // Only jsonnet has built-in files.
+            Location::Url(url) if url.scheme() == "internal" => Err(io::ErrorKind::NotFound.into()),
+            Location::Url(url) => self.fetch(url),
+        }?;
+        location.verify(content)
+    }
+
+    fn fetch(&self, url: &Url) -> io::Result<Vec<u8>> {
+        let too_slow = || {
+            let limit = humantime::format_duration(self.fetch_timeout);
+            io::Error::other(format!("no complete answer within the time limit of {limit}; --fetch-timeout raises it"))
+        };
+        let describe = |error: &reqwest::Error| match error.is_timeout() {
+            true => too_slow(),
+            false => io::Error::other(root_cause(error)),
+        };
+        let client = self.client.get_or_init(|| {
+            reqwest::blocking::Client::builder().user_agent(concat!("deploy/", env!("CARGO_PKG_VERSION"))).build()
+        });
+        // Set on the request, the timeout covers the whole body, however slowly that drips in.
+        let request = client.as_ref().map_err(describe)?.get(url.clone()).timeout(self.fetch_timeout);
+        let response = request.send().map_err(|error| describe(&error))?;
+        let status = response.status();
+        if status != reqwest::StatusCode::OK {
+            let kind = if status.as_u16() == 404 { io::ErrorKind::NotFound } else { io::ErrorKind::Other };
+            return Err(io::Error::new(kind, format!("the server answered {status}")));
+        }
+        let length = response.content_length().unwrap_or(0);
+        limits::read(response, length).map_err(|error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(inner) => describe(inner),
+            None => error,
+        })
+    }
+}
+
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    limits::read(file, length)
+}

@@ -1,0 +1,163 @@
+//! A git repository's files as they were at a commit, unpacked beside the work tree without touching it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::location;
+use crate::input::external::program::{ProgramError, Runner};
+use crate::limits;
+use crate::problem::Problem;
+
+pub struct Snapshot {
+    pub git_ref: String,
+    root: PathBuf,
+    scratch: TempDir,
+    /// What git ignores, relative to the root. A `vendor` that jsonnet-bundler fills is in no commit.
+    ignored: Vec<PathBuf>,
+}
+
+impl Snapshot {
+    /// Unpacks `git_ref` of the repository that holds `path`.
+    pub fn take(path: &Path, git_ref: &str) -> Result<Self, Problem> {
+        let root = repository_root(path)?;
+        let peeled = format!("{git_ref}^{{commit}}");
+        let commit = run(git(&root).args(["rev-parse", "--verify", "--quiet", "--end-of-options", &peeled]));
+        let commit = commit.map_err(|_| {
+            Problem::new(format!("unknown git revision {git_ref:?}"))
+                .at(root.display())
+                .hint("name a commit, branch or tag; a shallow clone may need `git fetch --deepen`")
+        })?;
+        let scratch =
+            TempDir::new().map_err(|error| Problem::new(format!("cannot create a temporary directory: {error}")))?;
+        unpack(&root, &commit, &scratch.path().join("index"), &scratch.path().join("tree"))?;
+        let ignored =
+            run(git(&root).args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]))?;
+        let ignored = ignored.split_terminator('\0').map(PathBuf::from).collect();
+        let snapshot = Self { git_ref: git_ref.to_owned(), root, scratch, ignored };
+        #[cfg(unix)]
+        snapshot.redirect_links().map_err(|error| Problem::new(format!("cannot unpack the revision: {error}")))?;
+        Ok(snapshot)
+    }
+
+    /// The copy lies elsewhere, so an absolute link would lead to today's files, and one out of the repository nowhere.
+    #[cfg(unix)]
+    fn redirect_links(&self) -> std::io::Result<()> {
+        let tree = self.scratch.path().join("tree");
+        for entry in walkdir::WalkDir::new(&tree).into_iter().collect::<Result<Vec<_>, _>>()? {
+            let (link, is_link) = (entry.path(), entry.path_is_symlink());
+            let Some(folder) = link.parent().and_then(|it| it.strip_prefix(&tree).ok()).filter(|_| is_link) else {
+                continue;
+            };
+            let target = location::normalize(&self.root.join(folder).join(link.read_link()?));
+            std::fs::remove_file(link)?;
+            std::os::unix::fs::symlink(self.dependency(&target), link)?;
+        }
+        Ok(())
+    }
+
+    /// Where the old content of `path` is, or `None` if `path` lies outside the repository.
+    pub fn old(&self, path: &Path) -> Option<PathBuf> {
+        self.inside(path).map(|relative| self.scratch.path().join("tree").join(relative))
+    }
+
+    /// Where to read a file that an input needs. What no commit can hold is read as it is today.
+    pub fn dependency(&self, path: &Path) -> PathBuf {
+        let is_ignored = || self.inside(path).is_some_and(|path| self.ignored.iter().any(|it| path.starts_with(it)));
+        self.old(path).filter(|old| old.exists() || !is_ignored()).unwrap_or_else(|| path.to_owned())
+    }
+
+    fn inside(&self, path: &Path) -> Option<PathBuf> {
+        if let Ok(relative) = path.strip_prefix(&self.root) {
+            return Some(relative.to_owned());
+        }
+        // The way into the repository may lead through a link. Links inside it are part of the commit.
+        let ancestors: Vec<&Path> = path.ancestors().collect();
+        ancestors.into_iter().rev().find_map(|ancestor| {
+            let entry = ancestor.canonicalize().ok()?.strip_prefix(&self.root).ok()?.to_owned();
+            Some(entry.join(path.strip_prefix(ancestor).ok()?).components().collect())
+        })
+    }
+}
+
+/// HEAD of the repository that holds `path`.
+pub fn git_head(path: &Path) -> Option<String> {
+    run(git(nearest_directory(path)).args(["rev-parse", "--verify", "--quiet", "HEAD"])).ok()
+}
+
+/// The first digits of up to 50 commits before `commit`. A shallow clone knows at least its parents.
+pub fn git_ancestors(path: &Path, commit: &str) -> Vec<String> {
+    let ask = |arguments: &[&str]| run(git(nearest_directory(path)).args(arguments).args(["--end-of-options", commit]));
+    let (header, listed) = (ask(&["cat-file", "commit"]), ask(&["rev-list", "--skip=1", "--max-count=50"]));
+    let (header, listed) = (header.unwrap_or_default(), listed.unwrap_or_default());
+    let parents = header.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("parent "));
+    BTreeSet::from_iter(parents.chain(listed.lines()).map(|id| format!("{id:.12}"))).into_iter().collect()
+}
+
+/// False too if the repository lacks either commit.
+pub fn git_is_ancestor(path: &Path, earlier: &str, later: &str) -> bool {
+    run(git(nearest_directory(path)).args(["merge-base", "--is-ancestor", "--end-of-options", earlier, later])).is_ok()
+}
+
+/// Whether a tracked file differs from HEAD, or an untracked one could be an input. Logs and plans cannot.
+pub fn git_is_dirty(path: &Path) -> bool {
+    const INPUTS: [&str; 6] = [".yaml", ".yml", ".json", ".jsonnet", ".libsonnet", ".tpl"];
+    let arguments = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"];
+    let counts = |entry: &str| !entry.starts_with("??") || INPUTS.iter().any(|extension| entry.ends_with(extension));
+    run(git(nearest_directory(path)).args(arguments)).is_ok_and(|status| status.split_terminator('\0').any(counts))
+}
+
+fn repository_root(path: &Path) -> Result<PathBuf, Problem> {
+    let root = run(git(nearest_directory(path)).args(["rev-parse", "--show-toplevel"]));
+    root.map(PathBuf::from).map_err(|problem| {
+        Problem::new("cannot find the git repository of this path")
+            .at(path.display())
+            .detail(problem.what)
+            .hint("use --previous PATH for manifests that are not in git")
+    })
+}
+
+fn nearest_directory(path: &Path) -> &Path {
+    path.ancestors().find(|ancestor| ancestor.is_dir()).unwrap_or(path)
+}
+
+/// Goes through an index of its own, since `git archive` would obey `export-ignore` and leave files out.
+fn unpack(repository: &Path, commit: &str, index: &Path, target: &Path) -> Result<(), Problem> {
+    std::fs::create_dir_all(target).map_err(|error| Problem::new(format!("cannot unpack the revision: {error}")))?;
+    let with_index = || {
+        let mut command = git(repository);
+        for setting in ["sparseCheckout=false", "splitIndex=false", "fsmonitor=false", "hooksPath=/dev/null"] {
+            command.args(["-c", &format!("core.{setting}")]);
+        }
+        command.env("GIT_INDEX_FILE", index);
+        command
+    };
+    run(with_index().args(["read-tree", "--no-recurse-submodules", commit]))?;
+    run(with_index().args(["checkout-index", "--all", "--force"]).arg(format!("--prefix={}/", target.display())))?;
+    for entry in run(git(repository).args(["ls-tree", "-r", "-z", commit]))?.split('\0') {
+        let submodule = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split_once('\t'));
+        // One that is not checked out is as empty today as it is here.
+        if let Some((commit, path)) = submodule.filter(|(_, path)| repository.join(path).join(".git").exists()) {
+            unpack(&repository.join(path), commit, index, &target.join(path))?;
+        }
+    }
+    Ok(())
+}
+
+fn git(directory: &Path) -> Command {
+    let mut command = Command::new("git");
+    // Inside a hook these are set, and would override the directory.
+    command.arg("-C").arg(directory).env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    command
+}
+
+fn run(command: &mut Command) -> Result<String, Problem> {
+    // Each command names its repository with `-C`, so the directory that it starts in does not matter.
+    match (Runner { directory: "/".into(), timeout: limits::PROGRAM_TIME }).run(command) {
+        Ok(output) => Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned()),
+        Err(ProgramError::Missing) => Err(Problem::new("git is not on PATH").hint("install git")),
+        Err(ProgramError::Failed(stderr)) => Err(Problem::new(format!("git failed: {stderr}"))),
+    }
+}

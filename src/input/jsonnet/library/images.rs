@@ -1,0 +1,64 @@
+//! `resolveImage`: an image's tag to its digest, if the run asks for that.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+
+use jrsonnet_evaluator::{Result, bail};
+use tokio::runtime::Runtime;
+
+use crate::format::decode::Warn;
+use crate::input::fetch::Reader;
+use crate::input::jsonnet::settings::{ImageFailure, Settings};
+use crate::problem::Problem;
+use crate::registry::Registries;
+
+pub struct Resolver {
+    is_enabled: bool,
+    on_failure: ImageFailure,
+    warn: Warn,
+    registries: Registries,
+    runtime: OnceCell<std::io::Result<Runtime>>,
+    /// One run sees one digest for a tag, even if the tag moves meanwhile.
+    known: RefCell<HashMap<String, String>>,
+}
+
+impl Resolver {
+    pub fn new(settings: &Settings, reader: &Reader) -> Self {
+        let (runtime, known) = Default::default();
+        let (registries, warn) = (Registries::new(reader.fetch_timeout), reader.warn.clone());
+        Self {
+            is_enabled: settings.resolves_images,
+            on_failure: settings.image_failure,
+            warn,
+            registries,
+            runtime,
+            known,
+        }
+    }
+
+    pub fn resolve(&self, image: &str) -> Result<String> {
+        if !self.is_enabled {
+            return Ok(image.to_owned());
+        }
+        if let Some(known) = self.known.borrow().get(image) {
+            return Ok(known.clone());
+        }
+        let resolved = match (self.ask(image), self.on_failure) {
+            (Ok(pinned), _) => pinned,
+            (Err(cause), ImageFailure::Error) => bail!("cannot resolve the image {image}: {cause}"),
+            (Err(_), ImageFailure::Ignore) => image.to_owned(),
+            (Err(cause), ImageFailure::Warn) => {
+                let problem = Problem::new(format!("cannot resolve the image {image}: {cause}"));
+                (self.warn)(problem.hint("it is used as it is; --resolve-images-error=error fails instead"));
+                image.to_owned()
+            }
+        };
+        self.known.borrow_mut().insert(image.to_owned(), resolved.clone());
+        Ok(resolved)
+    }
+
+    fn ask(&self, image: &str) -> Result<String, String> {
+        let runtime = self.runtime.get_or_init(|| tokio::runtime::Builder::new_current_thread().enable_all().build());
+        runtime.as_ref().map_err(ToString::to_string)?.block_on(self.registries.pin(image)).map_err(|it| it.to_string())
+    }
+}

@@ -1,0 +1,204 @@
+//! Paths to objects: YAML, JSON, jsonnet, directories, URLs, kustomizations and charts.
+
+mod chart;
+mod decrypted;
+mod directory;
+mod duplicates;
+pub mod external;
+pub mod fetch;
+pub mod jsonnet;
+mod loader;
+mod objects;
+mod tanka;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use chart::{Chart, Destination, LiveCluster, Occasion};
+use decrypted::Decrypted;
+pub use directory::DEPLOYFILES;
+pub use duplicates::collapse_duplicates;
+pub use loader::Loaded;
+use loader::Loader;
+pub use tanka::Binding as TankaBinding;
+
+pub use crate::format::decode::Warn;
+pub use crate::input::fetch::Decryption;
+use crate::input::fetch::{Decrypter, Location, Reader, Snapshot};
+use crate::input::jsonnet::Settings;
+use crate::object::Manifest;
+use crate::problem::{Failure, Problem, Result};
+
+/// The path that stands for standard input.
+const STDIN: &str = "-";
+
+/// Everything that decides which objects the input holds. Nothing is read until it is asked for.
+#[derive(Clone)]
+pub struct Source {
+    /// The absolute directory that relative paths start from, in `paths` and in `jsonnet`.
+    pub base: PathBuf,
+    /// Files, directories, URLs and `-`.
+    pub paths: Vec<String>,
+    /// Inline jsonnet, read after the paths.
+    pub code: Option<String>,
+    /// Read before the paths.
+    pub chart: Option<Chart>,
+    /// What the chart is rendered for. A run sets it from its release.
+    pub destination: Destination,
+    pub decryption: Decryption,
+    /// Whether `show` and `evaluate` give decrypted values as they are.
+    pub shows_secrets: bool,
+    pub jsonnet: Settings,
+    pub fetch_timeout: Duration,
+    pub warn: Warn,
+}
+
+impl Source {
+    /// A source without inputs.
+    pub fn new(base: PathBuf, warn: Warn) -> Self {
+        let fetch_timeout = crate::limits::FETCH_TIME;
+        Self {
+            base,
+            paths: Vec::new(),
+            code: None,
+            chart: None,
+            destination: Destination::offline("default"),
+            decryption: Decryption::Required,
+            shows_secrets: false,
+            jsonnet: Settings::default(),
+            fetch_timeout,
+            warn,
+        }
+    }
+
+    /// All objects, in input order. Each has an apiVersion, a kind and a name, and no two share an identity.
+    pub fn load(&self) -> Result<Vec<Manifest>> {
+        self.load_input().map(|loaded| loaded.manifests)
+    }
+
+    /// The objects to print. Unless `shows_secrets`, decrypted values are hidden.
+    pub fn show(&self) -> Result<Vec<Manifest>> {
+        let Loaded { mut manifests, decrypted, .. } = self.load_input()?;
+        if !self.shows_secrets && !decrypted.values.is_empty() {
+            manifests.iter_mut().for_each(|manifest| decrypted.hide(&mut manifest.object));
+            (self.warn)(decrypted::hidden_warning());
+        }
+        Ok(manifests)
+    }
+
+    /// The objects that `load` gives, and the paths that gave none.
+    pub fn load_input(&self) -> Result<Loaded> {
+        let loaded = self.with_loader(None, |loader| loader.objects())?;
+        // Such as a submodule that is not checked out. An input that is empty as a whole is judged by the plan.
+        for path in loaded.empty_paths.iter().filter(|_| !loaded.manifests.is_empty()) {
+            (self.warn)(Problem::new(format!("{path} holds no objects")));
+        }
+        Ok(loaded)
+    }
+
+    /// The objects that the same paths gave at a commit. A path that did not exist then gives none.
+    pub fn load_at_revision(&self, git_ref: &str) -> Result<Vec<Manifest>> {
+        if let Some(path) = self.paths.iter().find(|path| self.local(path).is_none()) {
+            let what = if path == STDIN { "stdin" } else { "a URL" };
+            let problem = Problem::new(format!("{what} has no git revision"));
+            return Err(problem.hint("give the earlier manifests with --previous PATH").into());
+        }
+        let snapshot = Snapshot::take(&self.first_local_path().unwrap_or_else(|| self.base.clone()), git_ref)?;
+        self.load_at(Arc::new(snapshot))
+    }
+
+    /// The objects at the snapshot's commit. What lies outside git, such as a URL, is read as it is today.
+    pub fn load_at(&self, snapshot: Arc<Snapshot>) -> Result<Vec<Manifest>> {
+        self.as_earlier().with_loader(Some(snapshot), |loader| Ok(loader.objects()?.manifests))
+    }
+
+    /// The value of a deployfile, today or at the snapshot's commit. Nothing tracks where its settings end up, so it
+    /// may read no encrypted file.
+    pub fn evaluate_at(&self, snapshot: Option<Arc<Snapshot>>) -> Result<Value> {
+        Self { decryption: Decryption::Refused, ..self.clone() }.with_loader(snapshot, |it| it.value(None, false))
+    }
+
+    /// The value of the one input, whatever it is; or that of `expression`, in which `$` stands for it.
+    pub fn evaluate(&self, expression: Option<String>, keys_only: bool) -> Result<Value> {
+        self.with_loader(None, move |loader| loader.value(expression.as_deref(), keys_only))
+    }
+
+    /// Other inputs with the same variables.
+    pub fn with_paths(&self, paths: Vec<String>) -> Self {
+        Self { paths, code: None, chart: None, ..self.clone() }
+    }
+
+    /// The source as an earlier input, which is not applied and so can do without a key.
+    pub fn as_earlier(&self) -> Self {
+        let decryption = if self.decryption == Decryption::Never { Decryption::Never } else { Decryption::IfPossible };
+        Self { decryption, ..self.clone() }
+    }
+
+    /// HEAD of the repository that holds the first local path.
+    pub fn git_commit(&self) -> Option<String> {
+        fetch::git_head(&self.first_local_path()?)
+    }
+
+    /// Whether the work tree of that repository differs from HEAD.
+    pub fn is_dirty(&self) -> bool {
+        self.first_local_path().is_some_and(|path| fetch::git_is_dirty(&path))
+    }
+
+    /// Whether a second `load` can give the same objects.
+    pub fn is_repeatable(&self) -> bool {
+        // A pipe, such as `<(helm template ...)` or /dev/stdin, is drained by the first read.
+        let is_pipe = |path: PathBuf| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        let mut files = self.paths.iter().map(String::as_str).chain(self.jsonnet.files());
+        !files.any(|path| path == STDIN || self.local(path).is_some_and(is_pipe))
+    }
+
+    /// False only if no jsonnet is evaluated for certain.
+    pub fn may_have_jsonnet(&self) -> bool {
+        let is_jsonnet = |file: &PathBuf| fetch::is_jsonnet(&fetch::extension(file));
+        let is_program = |member: &directory::Member| matches!(member, directory::Member::File(it) if is_jsonnet(it));
+        let has_jsonnet = |path: &String| match self.local(path) {
+            Some(folder) if folder.is_dir() => directory::members(&folder).map_or(true, |it| it.iter().any(is_program)),
+            Some(file) => is_jsonnet(&file) || !file.exists(),
+            None => true,
+        };
+        self.code.is_some() || self.jsonnet.has_overlay() || self.paths.iter().any(has_jsonnet)
+    }
+
+    /// The absolute path, unless `path` is stdin or remote.
+    fn local(&self, path: &str) -> Option<PathBuf> {
+        match Location::File(self.base.clone()).join(path) {
+            Ok(Location::File(found)) if path != STDIN => Some(found),
+            _ => None,
+        }
+    }
+
+    pub fn first_local_path(&self) -> Option<PathBuf> {
+        let chart =
+            self.chart.iter().flat_map(|it| it.repo.is_none().then_some(&it.reference).into_iter().chain(&it.values));
+        self.paths.iter().chain(chart).find_map(|path| self.local(path))
+    }
+
+    fn with_loader<T: Send + 'static>(
+        &self,
+        snapshot: Option<Arc<Snapshot>>,
+        work: impl FnOnce(&Loader) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (source, decrypter) = (self.clone(), Decrypter::new(self.decryption));
+        let scrub = {
+            let decrypter = decrypter.clone();
+            move |problem| Decrypted::new(&decrypter.values_since(0)).scrub(problem)
+        };
+        let warn = {
+            let (warn, scrub) = (self.warn.clone(), scrub.clone());
+            Arc::new(move |problem| warn(scrub(problem)))
+        };
+        let reader = Reader::new(self.base.clone(), snapshot, self.fetch_timeout, warn).decrypting_with(decrypter);
+        let result = jsonnet::on_deep_stack(move || work(&Loader::new(source, reader)));
+        result.map_err(|failure| Failure(failure.0.into_iter().map(scrub).collect()))
+    }
+}

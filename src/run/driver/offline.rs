@@ -1,0 +1,162 @@
+//! What can be told of a rollout without a cluster.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use super::{all, loads_at_once};
+use crate::event::Events;
+use crate::input::{Decryption, Destination, Source};
+use crate::object::{Catalog, Id, Manifest};
+use crate::plan::siblings::{self, FormerTags, Roster, Sibling, Siblings};
+use crate::plan::{DeployOptions, Input, Policy, Purpose, Request, offline};
+use crate::problem::{Failure, Problem, Result};
+use crate::report::rollout::{Ending, Entry, Report, Subject};
+use crate::run::{Control, Intent, Member, Prune, Rollout, Target, loading};
+
+/// The objects of each selected release, with their namespaces filled in.
+pub async fn manifests<'a>(
+    rollout: &'a Rollout,
+    control: &Control,
+) -> Result<Vec<(Subject, &'a Member, Vec<Manifest>)>> {
+    let mut found = Vec::new();
+    for target in &rollout.targets {
+        let members: Vec<&Member> = target.members.iter().filter(|member| member.is_selected).collect();
+        let loaded = load(target, &members, Side::Alone, control).await?;
+        found.extend(
+            members.into_iter().zip(loaded).map(|(it, loaded)| (target.subject(&it.name, it.tag()), it, loaded)),
+        );
+    }
+    Ok(found)
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Alone,
+    New,
+    /// What each member's intent names as its previous input.
+    Old,
+}
+
+async fn load(target: &Target, members: &[&Member], side: Side, control: &Control) -> Result<Vec<Vec<Manifest>>> {
+    let load = async |member: &&Member| {
+        let Some(source) = member.release.input.clone() else { return Ok(Vec::new()) };
+        let destination = Destination {
+            release_name: loading::release_name(&member.release.policy),
+            compares_renderings: !matches!(side, Side::Alone),
+            ..Destination::offline(member.release.target.offline_namespace())
+        };
+        let source = Source { destination, ..source };
+        // Two versions are compared without a key.
+        let sealed = Source { decryption: Decryption::Never, ..source.clone() };
+        let loaded = match side {
+            Side::Alone => control.spawn(move || source.show()).await,
+            Side::New => control.spawn(move || sealed.load()).await,
+            Side::Old => {
+                let Intent::Deploy { previous: Some(previous), .. } = member.intent.clone() else {
+                    return Ok(Vec::new());
+                };
+                control.spawn(move || previous.load(&sealed)).await
+            }
+        };
+        loaded.map_err(|failure| target.subject(&member.name, member.tag()).own(failure))
+    };
+    let mut loaded = all(stream::iter(members).map(load).buffered(loads_at_once()).collect().await)?;
+    let crds = loaded.iter().flatten().filter(|manifest| manifest.object.id().is_crd()).cloned().collect();
+    let crds = Input::new(crds, "", &Policy::default(), |_| crate::plan::Role::Applied);
+    let catalog = siblings::with_kinds(&Arc::new(Catalog::default()), &crds.objects);
+    for (member, manifests) in members.iter().zip(&mut loaded) {
+        Input::scope(manifests, &catalog, member.release.target.offline_namespace());
+    }
+    Ok(loaded)
+}
+
+async fn inputs(target: &Target, side: Side, control: &Control) -> Result<Vec<Input>> {
+    let members: Vec<&Member> = target.members.iter().collect();
+    let input = |(member, manifests): (&&Member, Vec<Manifest>)| {
+        let release = &member.release;
+        let input =
+            loading::scoped_input(manifests, release.target.offline_namespace(), &release.policy, &control.events);
+        input.map_err(|failure| target.subject(&member.name, member.tag()).own(failure))
+    };
+    all(members.iter().zip(load(target, &members, side, control).await?).map(input).collect())
+}
+
+/// The plans from the previous inputs of `earlier`, if there was such an environment, to the inputs of `rollout`.
+pub async fn diff(rollout: &Rollout, earlier: Option<&Rollout>, control: &Control) -> Result<Report> {
+    rollout.lone_release().into_iter().for_each(|release| release.tell_destination(None, &control.events));
+    let mut report = rollout.empty_report();
+    let old_targets = earlier.map_or(&[][..], |earlier| &earlier.targets);
+    for target in &rollout.targets {
+        let old_target = old_targets.iter().find(|old| old.name == target.name);
+        let current = inputs(target, Side::New, control).await?;
+        let mut previous: Vec<(&Member, Input)> = Vec::new();
+        if let Some(old) = old_target {
+            previous.extend(old.members.iter().zip(inputs(old, Side::Old, control).await?));
+        }
+        let sibling = |(member, input): (&Member, &Input)| Sibling {
+            name: member.name.clone(),
+            tag: member.tag().to_owned(),
+            input: Some(input.clone()),
+            is_running: member.is_selected,
+        };
+        let roster =
+            Arc::new(Roster::new(target.members.iter().zip(&current).map(sibling).collect(), FormerTags::default()));
+        Failure::check(roster.conflicts())?;
+        let plan = |member: &Member, input: Input, policy: &Policy| {
+            let siblings = Siblings { own_tag: member.tag().to_owned(), roster: roster.clone(), ..Siblings::default() };
+            let subject = target.subject(&member.name, member.tag());
+            let before = previous_of(&input, &previous, &siblings);
+            let policy = Policy { siblings, tag: member.release.policy.tag.clone(), ..policy.clone() };
+            Entry {
+                ending: compare(member, input, &before, policy, &control.events.of_release(&subject.label)),
+                subject,
+            }
+        };
+        let selected = target.members.iter().zip(current).filter(|(member, _)| member.is_selected);
+        report.entries.extend(selected.map(|(member, input)| plan(member, input, &member.release.policy)));
+        for (old, _) in previous.iter().filter(|(old, _)| target.members.iter().all(|member| member.tag() != old.tag()))
+        {
+            if let (Prune::All, Some((removal, _))) = (&rollout.prune, &target.removal) {
+                report.entries.push(plan(old, Input::default(), &removal.policy));
+                continue;
+            }
+            let subject = target.subject(&old.name, old.tag());
+            let what = format!("release {} is no longer in the deployfile, and stays deployed", subject.label);
+            control.events.warn(Problem::new(what).hint("--prune-releases removes it"));
+            report.left.push(subject);
+        }
+    }
+    let is_dropped =
+        |old: &&Target| !rollout.has_chosen_clusters && rollout.targets.iter().all(|it| it.name != old.name);
+    for old in old_targets.iter().filter(is_dropped) {
+        let what = format!("the environment no longer has the cluster {}, and what is deployed there stays", old.name);
+        control.events.warn(Problem::new(what));
+    }
+    Ok(report)
+}
+
+/// What the release's tag had, and what the release takes over from another.
+fn previous_of(input: &Input, previous: &[(&Member, Input)], siblings: &Siblings) -> Input {
+    let wanted: HashSet<&Id> = input.objects.iter().map(|desired| &desired.id).collect();
+    let (own, others): (Vec<_>, Vec<_>) = previous.iter().partition(|(old, _)| old.tag() == siblings.own_tag);
+    let moved = others.iter().flat_map(|(_, old)| &old.objects).filter(|old| wanted.contains(&old.id));
+    let mut seen = HashSet::new();
+    let all = own.iter().flat_map(|(_, old)| &old.objects).chain(moved);
+    Input { objects: all.filter(|old| seen.insert(&old.id)).cloned().collect(), ..Input::default() }
+}
+
+fn compare(member: &Member, input: Input, previous: &Input, policy: Policy, events: &Events) -> Ending {
+    let options = if let Intent::Deploy { options, .. } = member.intent { options } else { DeployOptions::default() };
+    // What is bound is only a guess here, so no slip is refused. An input without a namespace is a pruned release's.
+    let allow_empty = options.allow_empty || input.default_namespace.is_empty();
+    let options = DeployOptions { allow_data_loss: true, allow_empty, ..options };
+    match offline::plan(Request::new(Purpose::Deploy { options, previous: Vec::new() }, input, policy), previous) {
+        Ok(plan) => {
+            plan.warnings.iter().for_each(|warning| events.warn(warning.clone()));
+            Ending::Planned { errors: plan.errors(), plan: Box::new(plan), removes_history: false }
+        }
+        Err(failure) => Ending::Refused(failure.0),
+    }
+}
