@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::oracle::{Ids, Oracle};
 use super::scene::{INTENTS, Scene};
 use super::world::*;
-use crate::object::{Id, Object, kinds, marks};
+use crate::object::{Id, Object, kinds, marks, text};
 use crate::plan::delete::Code;
 use crate::plan::{Action, Purpose, Spared};
 
@@ -96,7 +96,13 @@ impl Oracle<'_> {
             let together = self.cascade(&both, &|_| true);
             self.breaches(&both, &together, false, &|_| true).iter().any(|(_, victim)| !apart.contains(victim))
         };
+        // A resource without a record counts as a user only if the run has happened to read all of it.
+        let names_lost = |it: &Object| {
+            let secret = Id::new("", "Secret", it.namespace(), text(&it["spec"]["secretName"]));
+            lost.contains(&secret) && !lost.contains(&it.id())
+        };
         !self.may_be_asked_for(id)
+            || self.world.objects.iter().any(names_lost)
             || breaks_one(&roots)
             || spared().any(|it| lost.contains(&it.candidate.id) && stays_by_itself(it))
             || spared().any(|it| shares_with(&it.candidate.id))
