@@ -1,10 +1,11 @@
 //! Drift: what each object of a tag was last given, and how it has left that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
 use super::adoption::with_string_data_folded;
+use super::charts::credentials;
 use super::{Action, Apply, Check, Desired, Facts, Role, change, restarts, view};
 use crate::history::{Content, Home, Revision, Status, Watched};
 use crate::object::merge::{self, Owners, Step};
@@ -58,6 +59,12 @@ impl<'a> Given<'a> {
     /// Each object once, as the newest revision that has it spells it.
     pub fn objects(&self) -> BTreeMap<&Id, &Object> {
         self.releases.iter().rev().flat_map(|(_, objects)| objects).map(|(id, (object, _))| (id, object)).collect()
+    }
+
+    /// The Secrets of a chart that data uses.
+    pub fn credentials(&self) -> HashSet<Id> {
+        let has_charts = self.releases.iter().any(|(revision, _)| !revision.charts().is_empty());
+        if has_charts { credentials::used_by_data(self.objects().values().copied()) } else { HashSet::new() }
     }
 
     /// `last` has the record that the object had when it was last seen with one.
@@ -122,6 +129,8 @@ impl<'a> Given<'a> {
 }
 
 const UNCONFIRMED: &str = "its last-applied record does not confirm what the revision has; `deploy update` repairs it";
+const MAY_BE_IN_USE: &str =
+    "data may use the new value; `deploy update` keeps it if the chart had generated the old one, and else undoes it";
 pub const NO_VALUES: &str = "history does not hold its secret values; `deploy update` repairs it";
 
 /// For an object whose values history lacks. A record has those of any kind but a Secret, whose own stay.
@@ -169,6 +178,13 @@ impl Edit {
     /// For an object of which no field can be named.
     pub fn of_whole(id: &Id, exists: bool) -> Self {
         Self { id: id.clone(), field: exists.then(Field::default) }
+    }
+
+    /// Whoever changes a generated password by hand changes it in the database too, and nothing else has the new one.
+    pub fn obstacle(&self, credentials: &HashSet<Id>) -> Option<&'static str> {
+        let is_new_value =
+            self.field.as_ref().is_some_and(|it| it.pointer.starts_with("/data/") && !it.editors.is_empty());
+        (is_new_value && credentials.contains(&self.id)).then_some(MAY_BE_IN_USE)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Undoes edits in the cluster: a plan like any other, with no hook, no deletion and no revision.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,7 +107,7 @@ impl Workshop {
             return Ok(Repair::Busy);
         }
         let mut findings = Findings::default();
-        let (mut configs, reading) = self.goals(&state, suspicion, &mut findings, events).await?;
+        let (mut configs, credentials, reading) = self.goals(&state, suspicion, &mut findings, events).await?;
         if configs.is_empty() {
             return Ok(Repair::Done(findings));
         }
@@ -127,7 +127,8 @@ impl Workshop {
             for edit in apply.edits(managed_fields.get(id).map_or(&[], Vec::as_slice), &plan.facts) {
                 let hindrance = only_reports.then_some(Hindrance::OnlyReported);
                 let hindrance = hindrance.or_else(|| is_contested(&edit).then_some(Hindrance::Fight));
-                match hindrance.or(configs[id].1.or(apply.obstacle_to_repair()).map(Hindrance::Obstacle)) {
+                let obstacle = configs[id].1.or(edit.obstacle(&credentials)).or(apply.obstacle_to_repair());
+                match hindrance.or(obstacle.map(Hindrance::Obstacle)) {
                     Some(hindrance) => {
                         held.entry(id.clone()).or_default().extend(edit.field.iter().map(|it| it.pointer.clone()));
                         findings.left.push((edit, hindrance));
@@ -153,14 +154,14 @@ impl Workshop {
         Ok(Repair::Done(findings))
     }
 
-    /// With what is live of those objects.
+    /// With the Secrets that data uses, and what is live of those objects.
     async fn goals(
         &mut self,
         State { home, history, .. }: &State,
         Suspicion { ids, records, .. }: &Suspicion,
         findings: &mut Findings,
         events: &Events,
-    ) -> Result<(Goals, Reading)> {
+    ) -> Result<(Goals, HashSet<Id>, Reading)> {
         let mut releases = Vec::new();
         for revision in back_to_complete(&history.readable()?.revisions) {
             let content = history.content(&self.cluster, revision).await?;
@@ -198,7 +199,7 @@ impl Workshop {
                 Goal::None => {}
             }
         }
-        Ok((configs, reading))
+        Ok((configs, given.credentials(), reading))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use super::*;
+use crate::lab::programs::path_with;
 use crate::support::eventually;
 use crate::support::proxy::{Fault, Proxy};
 
@@ -83,6 +84,31 @@ fn an_edit_is_undone_and_named_without_a_revision_unless_it_is_only_reported_or_
         (repo.status("b")["state"].take(), site.live(&watched)["data"]["version"].take()),
         (json!("Drifted"), json!("by hand"))
     );
+}
+
+#[test]
+fn a_charts_password_that_data_uses_is_not_put_back_until_an_update_has_taken_the_new_one() {
+    let repo = Repo::new(Site::new());
+    let [used, unused] = ["db", "session"].map(|name| secret(name, json!({"password": "{{ randAlphaNum 20 }}"})));
+    let (site, used) = (&repo.site, annotated(&used, "deploy.gitops/data", "true"));
+    site.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
+    site.write("chart/templates/all.yaml", &format!("{used:#}\n---\n{unused:#}"));
+    repo.declare(&[], json!({"releases": {"a": {"chart": {"ref": "chart"}}}}));
+    repo.push();
+    let _reconciler = repo.spawn(repo.command(site, "").env("PATH", path_with(&["helm"])));
+    repo.await_state("a", "Synced");
+    let password = |secret| site.live(secret)["data"]["password"].take();
+    let session = password(&unused);
+
+    [&used, &unused].iter().for_each(|it| _ = site.edit(it, json!({"stringData": {"password": "rotated"}})));
+    eventually("the password that nothing needs is back", || password(&unused) == session);
+    repo.await_state("a", "Drifted drift-unrepaired");
+    assert_eq!(password(&used), base64("rotated"));
+
+    Run::of(site.command("update --env prod").env("PATH", path_with(&["helm"]))).ok();
+    repo.await_state("a", "Synced");
+    site.edit(&used, json!({"data": {"password": null}}));
+    eventually("the new password is the one that comes back", || password(&used) == base64("rotated"));
 }
 
 #[test]
