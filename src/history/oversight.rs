@@ -156,11 +156,13 @@ const UNREADABLE: &str = "what is stored is damaged, or was written by a later v
 
 impl Oversight {
     /// From any of the tag's Leases. There is one at home, and one elsewhere only if the home was missing.
-    pub fn of<'a>(home: &Home, leases: impl IntoIterator<Item = &'a Object>) -> Self {
+    /// So one that is younger than the tag's lock, which was made at `locked_since`, is a stranger's and says nothing.
+    pub fn of<'a>(home: &Home, locked_since: Option<&str>, leases: impl IntoIterator<Item = &'a Object>) -> Self {
         let name = home.ledger_name();
         let mut leases: Vec<&Object> = leases.into_iter().filter(|it| it.name() == name).collect();
         leases.sort_by_key(|it| (it.namespace() != home.namespace, it.namespace()));
-        let holder = |key| leases.iter().find(|it| it.annotation(key).is_some());
+        let counts = |it: &Object| it.namespace() == home.namespace || locked_since.is_none_or(|at| it.created() <= at);
+        let holder = |key| leases.iter().find(|it| counts(it) && it.annotation(key).is_some());
         let stored = |key| holder(key)?.annotation(key).map(str::as_bytes);
         let keys = |lease: &Object| KEYS.into_iter().filter(|key| lease.annotation(key).is_some()).collect();
         let unknown = || Report { state: Phase::Unknown, reason: UNREADABLE.to_owned(), ..Report::default() };

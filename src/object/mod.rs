@@ -78,6 +78,11 @@ impl Object {
         text(&self.0["metadata"]["resourceVersion"])
     }
 
+    /// In UTC and whole seconds, so two compare as text.
+    pub fn created(&self) -> &str {
+        text(&self.0["metadata"]["creationTimestamp"])
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.0["metadata"]["deletionTimestamp"].is_string()
     }

@@ -248,7 +248,7 @@ impl Node {
             _ => Condition::Failing,
         };
         let why = if condition == Condition::Ready { String::new() } else { mask.relayed(health.why()) };
-        let created = text(&live["metadata"]["creationTimestamp"]).to_owned();
+        let created = live.created().to_owned();
         Self { facts, gist: mask.text(&gist(live)), created, ..Self::absent(&live.id(), condition, &why) }
     }
 

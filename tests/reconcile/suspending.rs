@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::eventually;
+use crate::support::{await_next_second, eventually};
 
 fn version(repo: &Repo, name: &str) -> Value {
     repo.site.live(&settings(name, 0))["data"]["version"].take()
@@ -51,6 +51,28 @@ fn a_suspension_outlasts_the_deletion_of_its_release_with_its_namespace() {
     repo.push();
     Run::of(&mut repo.command(&repo.site, "--once")).ok();
     assert_eq!((repo.site.uid(&own), &repo.status("a")["suspension"]["message"]), (None, &json!("retired")));
+}
+
+#[test]
+fn the_right_to_create_a_lease_in_another_namespace_suspends_no_installed_release() {
+    let (repo, tenant) = (Repo::new(Site::new()), Site::new());
+    repo.declare(&[("a", &[&settings("a", 1)])], json!({}));
+    repo.prod("update").ok();
+    repo.prod("suspend --release a --message forged").ok();
+    let is_ledger = |it: &Value| it["metadata"]["annotations"]["deploy.gitops/suspension"].is_string();
+    let mut copy = repo.leases(&repo.site).into_iter().find(is_ledger).unwrap();
+    repo.prod("resume --release a").ok();
+    await_next_second();
+    copy = with(&copy, json!({"metadata": {"namespace": tenant.name, "resourceVersion": null}}));
+    tenant.create(&copy);
+
+    repo.write("a", &[&settings("a", 2)]);
+    repo.prod("update").ok().never_says("forged");
+    assert_eq!(version(&repo, "a"), "2");
+    repo.write("a", &[&settings("a", 3)]);
+    repo.push();
+    Run::of(&mut repo.command(&repo.site, "--once")).ok();
+    assert_eq!((version(&repo, "a"), repo.status("a")["state"].take()), (json!("3"), json!("Synced")));
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn what_is_shown_follows_from_the_report_the_orders_and_the_clock() {
         (json!({SUSPENSION: r#"{"format": 1, "until": "soon"}"#}), false, "Suspended"),
     ] {
         let heartbeat = Heartbeat { has_stopped, commit: None };
-        let standing = Oversight::of(&home(), &[lease("home", annotations.clone())]).standing(at(5), heartbeat);
+        let standing = Oversight::of(&home(), None, &[lease("home", annotations.clone())]).standing(at(5), heartbeat);
         let shown = standing.map(|it| format!("{} {}", it.state, it.plan_id.unwrap_or_default()));
         assert_eq!(shown.unwrap_or_default().trim(), expected, "{annotations}");
     }
@@ -51,7 +51,7 @@ fn the_home_has_the_last_word_and_an_approval_counts_only_beside_its_plan() {
     let (waiting, approval) = (encode(&Waiting::default()), encode(&Approval::default()));
     let away = json!({REPORT: report(Phase::Failed), SUSPENSION: encode(&Suspension::default()), APPROVAL: approval});
     let leases = [lease("away", away), lease("home", json!({REPORT: report(Phase::Drifted), WAITING: waiting}))];
-    let Oversight { report, suspension, approval, .. } = Oversight::of(&home(), &leases);
+    let Oversight { report, suspension, approval, .. } = Oversight::of(&home(), None, &leases);
     assert_eq!((report.unwrap().state, suspension.is_some(), approval), (Phase::Drifted, true, None));
 }
 

@@ -94,7 +94,7 @@ impl Scene {
 }
 
 pub fn created(object: &Object) -> Option<Timestamp> {
-    text(&object["metadata"]["creationTimestamp"]).parse().ok()
+    object.created().parse().ok()
 }
 
 pub fn last_seen(event: &Object) -> Option<Timestamp> {

@@ -188,6 +188,11 @@ impl<'a> Watch<'a> {
                 // A second lock is gone in a moment, or has no history beside it.
                 let is_rival = tag.head().is_some() && tag.lock.as_ref().is_some_and(|it| it.0 != id.namespace);
                 if !is_rival {
+                    tag.locked_since = lease.as_ref().map(|it| it.created().to_owned());
+                    // Whether a ledger in another namespace counts hangs on the lock.
+                    if self.ledgers.get(&name).is_some_and(|all| all.keys().any(|it| *it != id.namespace)) {
+                        self.untold[0].insert(name.clone());
+                    }
                     tag.lock = lease.map(|it| (id.namespace, state::held_for(&it).map(|time| now + time)));
                     tag.wake(now);
                     self.untold[1].insert(name.clone());
@@ -300,7 +305,9 @@ impl<'a> Watch<'a> {
         let [ledgers, revisions] = std::mem::take(&mut self.untold);
         for name in ledgers {
             let (home, clock) = (self.home(&name), self.scope.cluster.now());
-            let oversight = Oversight::of(&home, self.ledgers.get(&name).into_iter().flat_map(BTreeMap::values));
+            let locked_since = self.tags.get(&name).and_then(|tag| tag.locked_since.as_deref());
+            let ledgers = self.ledgers.get(&name).into_iter().flat_map(BTreeMap::values);
+            let oversight = Oversight::of(&home, locked_since, ledgers);
             let remaining = |end: jiff::Timestamp| now.checked_add(end.duration_since(clock).unsigned_abs());
             let was_suspended = match oversight.suspension_at(clock) {
                 Some(it) => self.suspended.insert(name.clone(), it.end().and_then(remaining)).filter(|_| false),
@@ -407,6 +414,7 @@ fn revision_number(home: &Home, secret: &Id) -> Option<u64> {
 }
 
 fn only_annotations(lease: &Object) -> Object {
-    let (name, namespace, annotations) = (lease.name(), lease.namespace(), &lease["metadata"]["annotations"]);
-    Object(serde_json::json!({"metadata": {"name": name, "namespace": namespace, "annotations": annotations}}))
+    let kept =
+        ["name", "namespace", "creationTimestamp", "annotations"].map(|key| (key, lease["metadata"][key].clone()));
+    Object(serde_json::json!({"metadata": serde_json::Value::from_iter(kept)}))
 }

@@ -84,6 +84,8 @@ pub struct Tag {
     heads: BTreeMap<(String, u64), Head>,
     /// Where its lock is, and until when a run may be taken to hold it.
     pub lock: Option<(String, Option<Instant>)>,
+    /// When its lock was created.
+    pub locked_since: Option<String>,
     /// The kinds of revisions that do not name them.
     pub learnt_kinds: Option<BTreeSet<String>>,
     members: HashMap<Id, Member>,

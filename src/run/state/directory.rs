@@ -63,9 +63,10 @@ impl Directory {
         }
         let secrets = self.secrets.get(tag).into_iter().flatten().filter(|it| it.namespace() == home.namespace);
         let revisions = Revision::from_secrets(&home, secrets.cloned().collect());
+        let ledgers = self.ledgers.get(tag).into_iter().flatten();
         State {
             history: History { home: home.clone(), revisions, forbidden: None },
-            oversight: Oversight::of(&home, self.ledgers.get(tag).into_iter().flatten()),
+            oversight: Oversight::of(&home, lease.as_ref().map(Object::created), ledgers),
             home,
             lease,
             reach: Reach::Cluster,

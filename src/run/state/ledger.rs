@@ -43,12 +43,12 @@ impl Ledger {
         Ok(())
     }
 
-    /// Moves a suspension out of the release's own namespace, which is about to be deleted.
+    /// Copies a suspension out of the release's own namespace, which is about to be deleted. The copy counts from then.
     pub async fn evacuate(mut self) -> Result<(), Error> {
         let Some(suspension) = self.oversight.suspension_at(self.cluster.now()).cloned() else { return Ok(()) };
         let other = Some(self.cluster.context_namespace()).filter(|it| *it != self.home.namespace);
         self.home.namespace = other.unwrap_or("default").to_owned();
-        self.suspend(suspension).await
+        self.write(SUSPENSION, &suspension).await.map(drop)
     }
 
     /// Without a report there is no hold to end, and nothing stays behind.
@@ -139,6 +139,12 @@ impl Ledger {
     }
 
     async fn put(&mut self, key: &'static str, entry: &impl Serialize) -> Result<(), Error> {
+        let namespace = self.write(key, entry).await?;
+        self.remove(&[key], Some(&namespace)).await
+    }
+
+    /// Returns the namespace of the Lease that has the entry now.
+    async fn write(&mut self, key: &'static str, entry: &impl Serialize) -> Result<String, Error> {
         let metadata = json!({
             "name": self.home.ledger_name(),
             "labels": {marks::RELEASE_OF: self.home.tag},
@@ -152,7 +158,7 @@ impl Ledger {
             Some((_, keys)) => drop(keys.insert(key)),
             None => places.insert(0, (namespace.clone(), [key].into())),
         }
-        self.remove(&[key], Some(&namespace)).await
+        Ok(namespace)
     }
 
     /// Creates `object`, or merges it into the one of its name. Returns its namespace, which is the release's own

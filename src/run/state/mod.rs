@@ -56,7 +56,7 @@ impl State {
         if let Some(lease) = &lease {
             home.namespace = lease.namespace().to_owned();
         }
-        let oversight = Oversight::of(&home, &ledgers);
+        let oversight = Oversight::of(&home, lease.as_ref().map(Object::created), &ledgers);
         Ok(Self { history: History::read(cluster, &home).await?, home, lease, reach, oversight })
     }
 
@@ -154,6 +154,6 @@ async fn find_leases(cluster: &Cluster, home: &Home, names: &[String]) -> Result
 }
 
 fn oldest_first(mut leases: Vec<Object>) -> Vec<Object> {
-    leases.sort_by_key(|lease| (lease["metadata"]["creationTimestamp"].to_string(), lease.id()));
+    leases.sort_by_key(|lease| (lease.created().to_owned(), lease.id()));
     leases
 }
