@@ -8,7 +8,7 @@ mod schemas;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::object::{Manifest, Origin};
+use crate::object::{Manifest, Object, Origin};
 use crate::plan::{Input, Policy, Request, Role, offline};
 
 fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
