@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use bytes::Bytes;
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
-use super::parse::{self, Item};
+use super::parse::{self, Item, Page};
 use super::request::{Request, path};
 use super::{Cluster, Deletion, DryRun, Error, Listing, Mode, Query, Reader, Written};
 use crate::object::schema::Schemas;
 use crate::object::{Id, Object, Resource, items};
 
 const PAGE_SIZE: &str = "500";
+/// A smaller page is parsed in less time than a thread takes to start.
+const LARGE_PAGE_BYTES: usize = 64 << 10;
 pub(super) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1,application/json";
@@ -26,6 +30,13 @@ impl Query<'_> {
 }
 
 impl Cluster {
+    /// The lists of a search come in at the same time, so the large ones are parsed side by side.
+    async fn parse_page(&self, body: Bytes) -> Result<Page, Error> {
+        let (is_large, shows_editors) = (body.len() > LARGE_PAGE_BYTES, self.connection.shows_editors);
+        let parse = move || parse::page(&body, shows_editors);
+        if is_large { spawn_blocking(parse).await.map_err(|error| Error::Lost(error.to_string()))? } else { parse() }
+    }
+
     /// The definitions of the columns that `kubectl get` prints for an object. One that has gone has none.
     pub async fn columns(&self, resource: &Resource, id: &Id) -> Result<Value, Error> {
         match self.send(&Request { accept: TABLE, ..Request::get(path(resource, &id.namespace, &id.name)) }).await {
@@ -67,7 +78,7 @@ impl Reader for Cluster {
                 request.accept = METADATA_LIST;
             }
             let page = match self.send(&request).await {
-                Ok(answer) => parse::page(&answer.body, self.connection.shows_editors)?,
+                Ok(answer) => self.parse_page(answer.body).await?,
                 Err(error) if error.code() == 410 && restarts < RESTARTS => {
                     (objects, token, restarts) = (Vec::new(), String::new(), restarts + 1);
                     continue;

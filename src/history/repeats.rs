@@ -33,7 +33,8 @@ impl Content {
     /// Comes before the revision is sealed.
     pub fn note_repeats(&mut self, home: &Home, summary: &Summary, find: impl Fn(&Object) -> Repeats) {
         for stored in self.objects.iter_mut().chain(&mut self.hooks) {
-            let (Repeats { fields, values }, namespace) = (find(&stored.open()), stored.id().namespace);
+            let object = stored.open();
+            let (Repeats { fields, values }, namespace) = (find(&object), object.namespace());
             // A cluster-scoped object has no namespace to keep it, and a rollback needs a webhook's certificate.
             if fields.is_empty() || (summary.secret_values && (namespace.is_empty() || namespace == home.namespace)) {
                 self.repeated_values.extend(values);

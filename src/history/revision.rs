@@ -307,5 +307,31 @@ impl Sealed {
 }
 
 pub fn members_digest<'a>(ids: impl Iterator<Item = &'a Id>) -> String {
-    sha256(json!(BTreeSet::from_iter(ids)).to_string())
+    /// An `Id`, with its keys in the order that stored digests have them in.
+    #[derive(Serialize)]
+    struct Member<'a> {
+        group: &'a str,
+        kind: &'a str,
+        name: &'a str,
+        namespace: &'a str,
+    }
+    let member = |Id { group, kind, name, namespace }: &'a Id| Member { group, kind, name, namespace };
+    let members = Vec::from_iter(BTreeSet::from_iter(ids).into_iter().map(member));
+    sha256(serde_json::to_vec(&members).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_members_of_a_stored_revision_still_give_its_digest() {
+        let sample: Vec<Object> =
+            serde_json::from_str(include_str!("../../testdata/formats/revision-1-needs.json")).unwrap();
+        let head = sample.into_iter().find(|it| it.label(STATUS_LABEL).is_some()).unwrap();
+        let revision = Revision::from_head(1, head.clone());
+        let content = revision.unpack(&[head]).unwrap();
+        let ids = Vec::from_iter(content.all().map(Object::id));
+        assert_eq!(Some(members_digest(ids.iter().rev().chain(&ids))), revision.summary.members);
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Object, marks, secret};
+use super::{Object, group_of, marks, secret};
 
 /// Dereferencing unpacks the object, and keeps the tree until the next [`Packed::pack`]. So that is always right, but a
 /// pass over all objects of a run should use [`Packed::open`] or the accessors here, which keep nothing. A clone
@@ -16,13 +16,13 @@ use super::{Object, marks, secret};
 pub struct Packed {
     /// At least one of these two is there.
     tree: OnceLock<Arc<Object>>,
-    text: Option<Arc<Text>>,
+    json: Option<Arc<str>>,
+    outline: Arc<OnceLock<Outline>>,
 }
 
-/// The object as JSON, and what the accessors say of it.
+/// What the accessors say. A run asks for these many times, and they are worked out once.
 #[derive(Debug)]
-struct Text {
-    json: Box<str>,
+struct Outline {
     api_version: Box<str>,
     uid: Box<str>,
     tag: Option<Box<str>>,
@@ -36,9 +36,31 @@ struct Text {
     may_hold_values: bool,
 }
 
+impl Outline {
+    fn of(object: &Object) -> Self {
+        let in_template = &object["spec"]["template"]["metadata"]["annotations"];
+        Self {
+            api_version: object.api_version().into(),
+            uid: object.uid().into(),
+            tag: marks::tag(object).map(Box::from),
+            is_terminating: object.is_terminating(),
+            has_record: object.annotation(marks::RECORD).is_some(),
+            has_replicas: object["spec"]["replicas"].is_number(),
+            has_restart_marks: object.annotation(marks::RESTARTS).is_some()
+                || in_template[marks::RESTARTED_FOR].is_string(),
+            is_left_behind: object.annotation(marks::LEFT_BY).is_some(),
+            is_shared: marks::is_shared(object),
+            lists_secret_fields: secret::fields::has_any(object),
+            may_hold_values: secret::may_hold_values(object),
+        }
+    }
+}
+
 impl Packed {
     pub fn new(object: Object, packs: bool) -> Self {
         let mut packed = Self::from(object);
+        // Now is the cheapest time, since the processor has just had the tree in its cache.
+        packed.outline();
         if packs {
             packed.pack();
         }
@@ -47,23 +69,16 @@ impl Packed {
 
     /// Frees the tree.
     pub fn pack(&mut self) {
-        if self.text.is_none() {
-            self.text = Some(Arc::new(Text {
-                json: serde_json::to_string(&**self).expect("any JSON value can be written").into(),
-                api_version: self.api_version().into(),
-                uid: self.uid().into(),
-                tag: self.tag().map(Box::from),
-                is_terminating: self.is_terminating(),
-                has_record: self.has_record(),
-                has_replicas: self.has_replicas(),
-                has_restart_marks: self.has_restart_marks(),
-                is_left_behind: self.is_left_behind(),
-                is_shared: self.is_shared(),
-                lists_secret_fields: self.lists_secret_fields(),
-                may_hold_values: self.may_hold_values(),
-            }));
+        if self.json.is_none() {
+            self.outline();
+            self.json = Some(serde_json::to_string(&**self).expect("any JSON value can be written").into());
         }
         self.tree.take();
+    }
+
+    #[cfg(test)]
+    pub fn has_tree(&self) -> bool {
+        self.tree.get().is_some()
     }
 
     pub fn open(&self) -> Cow<'_, Object> {
@@ -76,69 +91,74 @@ impl Packed {
 
     /// Changes the object, which stays packed if it was.
     pub fn edit(&mut self, change: impl FnOnce(&mut Object)) {
-        let (packs, mut object) = (self.text.is_some(), std::mem::take(self).into_object());
+        let (packs, mut object) = (self.json.is_some(), std::mem::take(self).into_object());
         change(&mut object);
         *self = Self::new(object, packs);
     }
 
     fn unpack(&self) -> Object {
         // What a cluster sent has been through this parser once, and an input that is too deep for it is refused.
-        serde_json::from_str(self.text.as_ref().map_or("", |text| &text.json)).expect("what was packed can be read")
+        serde_json::from_str(self.json.as_deref().unwrap_or_default()).expect("what was packed can be read")
+    }
+
+    fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| Outline::of(self))
     }
 
     pub fn api_version(&self) -> &str {
-        self.text.as_ref().map_or_else(|| Object::api_version(self), |text| &text.api_version)
+        &self.outline().api_version
+    }
+
+    pub fn group(&self) -> &str {
+        group_of(self.api_version())
     }
 
     pub fn uid(&self) -> &str {
-        self.text.as_ref().map_or_else(|| Object::uid(self), |text| &text.uid)
+        &self.outline().uid
     }
 
     pub fn tag(&self) -> Option<&str> {
-        self.text.as_ref().map_or_else(|| marks::tag(self), |text| text.tag.as_deref())
+        self.outline().tag.as_deref()
     }
 
     pub fn is_terminating(&self) -> bool {
-        self.text.as_ref().map_or_else(|| Object::is_terminating(self), |text| text.is_terminating)
+        self.outline().is_terminating
     }
 
     /// Whether it has the last-applied annotation, whatever that holds.
     pub fn has_record(&self) -> bool {
-        self.text.as_ref().map_or_else(|| self.annotation(marks::RECORD).is_some(), |text| text.has_record)
+        self.outline().has_record
     }
 
     pub fn is_left_behind(&self) -> bool {
-        self.text.as_ref().map_or_else(|| self.annotation(marks::LEFT_BY).is_some(), |text| text.is_left_behind)
+        self.outline().is_left_behind
     }
 
     pub fn is_shared(&self) -> bool {
-        self.text.as_ref().map_or_else(|| marks::is_shared(self), |text| text.is_shared)
+        self.outline().is_shared
     }
 
     pub fn has_replicas(&self) -> bool {
-        self.text.as_ref().map_or_else(|| self["spec"]["replicas"].is_number(), |text| text.has_replicas)
+        self.outline().has_replicas
     }
 
     pub fn has_restart_marks(&self) -> bool {
-        let in_template = || self["spec"]["template"]["metadata"]["annotations"][marks::RESTARTED_FOR].is_string();
-        self.text
-            .as_ref()
-            .map_or_else(|| self.annotation(marks::RESTARTS).is_some() || in_template(), |it| it.has_restart_marks)
+        self.outline().has_restart_marks
     }
 
     pub fn lists_secret_fields(&self) -> bool {
-        self.text.as_ref().map_or_else(|| secret::fields::has_any(self), |text| text.lists_secret_fields)
+        self.outline().lists_secret_fields
     }
 
     /// Whether it is or holds a Secret, or lists secret fields.
     pub fn may_hold_values(&self) -> bool {
-        self.text.as_ref().map_or_else(|| secret::may_hold_values(self), |text| text.may_hold_values)
+        self.outline().may_hold_values
     }
 }
 
 impl From<Object> for Packed {
     fn from(object: Object) -> Self {
-        Self { tree: Arc::new(object).into(), text: None }
+        Self { tree: Arc::new(object).into(), json: None, outline: Arc::default() }
     }
 }
 
@@ -183,7 +203,7 @@ mod tests {
         );
         let mut packed = Packed::new(object.clone(), true);
         assert_eq!((packed.uid(), &*packed.open()), ("1", &object));
-        assert!(packed.tree.get().is_none());
+        assert!(!packed.has_tree());
         assert_eq!(*packed, object);
         packed.pack();
         assert_eq!(packed.into_object(), object);

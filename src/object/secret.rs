@@ -99,7 +99,10 @@ pub fn is_nested_value_field(map: &Value, field: &str) -> bool {
 /// Whether `value` has a map with `kind: Secret`, at any depth.
 pub fn is_anywhere_in(value: &Value) -> bool {
     match value {
-        Value::Object(map) => resembles_secret(text(&value["kind"])) || map.values().any(is_anywhere_in),
+        Value::Object(map) => map.iter().any(|(key, field)| match field {
+            Value::String(kind) => key == "kind" && resembles_secret(kind),
+            _ => is_anywhere_in(field),
+        }),
         Value::Array(items) => items.iter().any(is_anywhere_in),
         _ => false,
     }

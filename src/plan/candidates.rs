@@ -7,7 +7,7 @@ use super::delete::{Code, Ownership, Reason, ownership};
 use super::removals::Loaded;
 use super::{Basis, Candidate, Draft, Found, Purpose, Reading, Role};
 use crate::api::Error;
-use crate::history::{History, Revision, back_to_complete, members_digest};
+use crate::history::{History, Revision, back_to_complete};
 use crate::object::marks::{self, Occasion};
 use crate::object::{Id, Object, Resource, data, group_of, hook};
 use crate::problem::Problem;
@@ -18,8 +18,7 @@ pub type Swept<'a> = (&'a Arc<Resource>, Result<Vec<Object>, Error>);
 impl Draft {
     /// Whether the revision has other objects than the input.
     pub(super) fn has_other_members_than(&self, revision: &Revision) -> bool {
-        let wanted = self.facts.request.input.members().map(|desired| &desired.id);
-        !self.facts.purpose().is_release() || revision.summary.members != Some(members_digest(wanted))
+        !self.facts.purpose().is_release() || revision.summary.members.as_ref() != Some(self.facts.members_digest())
     }
 
     /// Where the search could not look, these revisions tell what the tag has.

@@ -11,6 +11,7 @@ use super::other_tools::OtherTools;
 use super::siblings::Siblings;
 use super::{Desired, Policy, Purpose, Request};
 use crate::api::Error;
+use crate::history::members_digest;
 use crate::object::schema::Schemas;
 use crate::object::{Catalog, Id, Object, Resource};
 use crate::problem::{Problem, some_of};
@@ -27,6 +28,7 @@ pub struct Facts {
     /// The objects of a release's input.
     pub wanted: HashMap<Id, Arc<Desired>>,
     pub graph_of_input: OnceLock<Wanted>,
+    pub members_digest: OnceLock<String>,
     /// The objects of the input that could not be read, and that the run tries again when their turn comes.
     pub unread: BTreeMap<Id, Problem>,
     /// The release that the run takes over.
@@ -46,6 +48,11 @@ impl Facts {
 
     pub fn siblings(&self) -> &Siblings {
         &self.policy().siblings
+    }
+
+    /// Of the input, as a revision would have it.
+    pub fn members_digest(&self) -> &String {
+        self.members_digest.get_or_init(|| members_digest(self.request.input.members().map(|desired| &desired.id)))
     }
 
     /// Whether the run may move an object from the tag `owner` to its own.

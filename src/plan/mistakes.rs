@@ -70,7 +70,7 @@ impl Draft {
 
     /// A manifest that names its namespace would carry an instance into the environment that it extends.
     pub fn refuse_other_homes(&mut self) {
-        for (namespace, environment) in &self.facts.policy().other_homes.clone() {
+        for (namespace, environment) in &self.facts.request.policy.other_homes {
             let strays = some_of(self.changes().map(|it| &it.desired.id).filter(|id| id.namespace == *namespace));
             if !strays.is_empty() {
                 let what = format!("this instance would write {strays}, in a namespace of environment {environment}");

@@ -50,12 +50,12 @@ impl Plan {
         let latest =
             history.revisions.last().filter(|it| it.is_complete() && !self.is_partial && !self.facts.is_approved());
         let Some(members) = latest.and_then(|revision| revision.summary.members.as_ref()) else { return false };
-        let wanted = || self.facts.request.input.members().map(|desired| &desired.id);
+        let wanted = self.facts.request.input.members().map(|desired| &desired.id);
         let spared = self.spared.iter().map(|spared| &spared.candidate.id);
         let spared = spared.filter(|id| self.facts.siblings().declaring(id).next().is_none());
         // The signs of a mistake are counted against the revision, so a run that waives them has to replace it.
         let is_waived = self.facts.purpose().deploy_options().allow_data_loss;
-        members_digest(wanted()) != *members && (is_waived || members_digest(wanted().chain(spared)) != *members)
+        self.facts.members_digest() != members && (is_waived || members_digest(wanted.chain(spared)) != *members)
     }
 
     /// Moving a value into a variable, or an object into an optional file, writes nothing either.

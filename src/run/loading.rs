@@ -44,14 +44,9 @@ pub fn read_input(source: &Source, events: &Events) -> Result<input::Loaded> {
 pub(super) async fn load(release: &Release, intent: &Intent, control: &Control) -> Result<Loaded> {
     let Some(source) = release.input.clone() else { return Ok(Loaded::default()) };
     let (events, policy, intent) = (control.events.clone(), release.policy.clone(), intent.clone());
-    let load = move || {
-        let input::Loaded { manifests, charts, empty_paths, usage, .. } = read_input(&source, &events)?;
-        match intent {
-            Intent::Deploy { .. } => {
-                Ok(Loaded { manifests, charts, empty_paths, usage, ..beside_input(&source, &policy, &intent)? })
-            }
-            _ => unless_empty(manifests),
-        }
+    let load = move || match intent {
+        Intent::Deploy { .. } => beside_input(&source, &policy, &intent, || Ok(read_input(&source, &events)?.into())),
+        _ => unless_empty(read_input(&source, &events)?.manifests),
     };
     control.spawn(load).await
 }
@@ -64,15 +59,24 @@ pub(super) fn unless_empty(manifests: Vec<Manifest>) -> Result<Loaded> {
     Ok(Loaded { manifests, ..Loaded::default() })
 }
 
-/// The earlier manifests and the commit of an update.
-pub(super) fn beside_input(source: &Source, policy: &Policy, intent: &Intent) -> Result<Loaded> {
-    let Intent::Deploy { previous, .. } = intent else { return Ok(Loaded::default()) };
-    let previous = previous.clone().map(|previous| previous.load(source)).transpose()?;
-    // An environment asks git once, for all its releases.
-    let commit = (policy.tag.is_some() && policy.membership.is_none()).then(|| source.git_commit()).flatten();
-    let (previous, is_dirty) =
-        (previous.map(|it| it.manifests).unwrap_or_default(), commit.is_some() && source.is_dirty());
-    Ok(Loaded { previous, commit, is_dirty, ..Loaded::default() })
+/// What `read` gives, with the earlier manifests and the commit of an update. git is asked meanwhile.
+pub(super) fn beside_input(
+    source: &Source,
+    policy: &Policy,
+    intent: &Intent,
+    read: impl FnOnce() -> Result<Loaded>,
+) -> Result<Loaded> {
+    let Intent::Deploy { previous, .. } = intent else { return read() };
+    std::thread::scope(|scope| {
+        // An environment asks git once, for all its releases.
+        let ask_git = || source.git_commit().map(|commit| (commit, source.is_dirty()));
+        let git = (policy.tag.is_some() && policy.membership.is_none()).then(|| scope.spawn(ask_git));
+        let loaded = read()?;
+        let previous = previous.clone().map(|previous| previous.load(source)).transpose()?;
+        let (commit, is_dirty) = git.and_then(|git| git.join().ok()?).unzip();
+        let previous = previous.map(|it| it.manifests).unwrap_or_default();
+        Ok(Loaded { previous, commit, is_dirty: is_dirty == Some(true), ..loaded })
+    })
 }
 
 /// Resolves manifests against `catalog`. Two that only differed in a defaulted namespace are duplicates now.

@@ -11,7 +11,6 @@ use crate::event::{Event, Events};
 use crate::history::{Content, History, Revision};
 use crate::object::hook::Moment;
 use crate::object::{Catalog, Id, Object, Resource, kinds, pod};
-use crate::parallel;
 use crate::plan::adoption::{self, Inherited};
 use crate::plan::delete::{Candidate, Case, Fates, Sight};
 use crate::plan::doubts::Doubts;
@@ -133,8 +132,8 @@ impl<'a, R: Reader> Planning<'a, R> {
         let ((graph, findings, schemas, fitted), (reading, found), helm) =
             futures::try_join!(checked, inventory, helm)?;
         let doubts = self.tell(findings)?;
-        let secrets = parallel::map(reading.live.values().collect(), |live| live.may_hold_values().then_some(live));
-        secrets.into_iter().flatten().for_each(|live| self.events.send(Event::Secret(&live.open())));
+        let secrets = reading.live.values().filter(|live| live.may_hold_values());
+        secrets.for_each(|live| self.events.send(Event::Secret(&live.open())));
 
         let in_question = adoption::with_managers_in_question(&request, &reading);
         let managed_fields = survey::managed_fields(cluster, catalog, in_question).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use foldhash::fast::RandomState;
 use serde_json::Value;
 
 use crate::object::items;
@@ -10,7 +11,7 @@ use crate::object::schema::{ListKind, Node};
 /// An entry's key fields with their defaults filled in, or in a set the entry itself.
 pub type Key<'a> = Vec<&'a Value>;
 
-pub type Positions<'a> = HashMap<Key<'a>, usize>;
+pub type Positions<'a> = HashMap<Key<'a>, usize, RandomState>;
 
 pub fn key<'a>(entry: &'a Value, list: Node<'a>) -> Key<'a> {
     let ListKind::Keyed(fields) = list.list_kind() else { return vec![entry] };
@@ -26,7 +27,7 @@ pub fn positions<'a>(entries: &'a [Value], list: Node<'a>) -> Option<Positions<'
     if list.list_kind() == ListKind::Whole {
         return None;
     }
-    let positions: HashMap<_, _> = entries.iter().enumerate().map(|(at, entry)| (key(entry, list), at)).collect();
+    let positions: Positions = entries.iter().enumerate().map(|(at, entry)| (key(entry, list), at)).collect();
     (positions.len() == entries.len()).then_some(positions)
 }
 
@@ -43,10 +44,12 @@ enum Fate {
 pub fn merge(base: &Value, config: &[Value], live: &mut Vec<Value>, node: Node) -> Option<bool> {
     let configured = positions(config, node)?;
     positions(live, node)?;
-    let recorded: HashMap<Key, &Value> = items(base).iter().map(|entry| (key(entry, node), entry)).collect();
+    let recorded: HashMap<Key, &Value, RandomState> =
+        items(base).iter().map(|entry| (key(entry, node), entry)).collect();
     // Ports are keyed by number, yet their names must differ too. One renumbered by hand is still ours.
     let is_port = matches!(node.item().type_name(), "ServicePort" | "ContainerPort");
-    let port_names: HashSet<&str> = config.iter().filter(|_| is_port).filter_map(|it| it["name"].as_str()).collect();
+    let port_names: HashSet<&str, RandomState> =
+        config.iter().filter(|_| is_port).filter_map(|it| it["name"].as_str()).collect();
     let has_sole_unnamed_port = node.item().type_name() == "ServicePort" && config.len() == 1 && port_names.is_empty();
     let fate = |entry: &Value| {
         let key = key(entry, node);

@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::world::*;
 use crate::history::Summary;
-use crate::object::{Object, marks};
+use crate::object::{Object, Packed, marks};
 use crate::plan::approval::Approval;
 use crate::plan::change::Change;
-use crate::plan::{Action, Approved, Plan, Policy, Purpose, Reading, Request, change, reconsider};
+use crate::plan::{Action, Apply, Approved, Plan, Policy, Purpose, Reading, Request, change, reconsider};
 
 fn world_of(objects: &[&Object]) -> World {
     let mut world = World::default();
@@ -181,4 +181,16 @@ fn after_a_conflict_a_change_meets_the_rules_of_its_plan() {
     let taken = World::default().deployed("other", old).objects.remove(0);
     assert!(again(&update, &taken).unwrap_err().contains("it belongs to tag \"other\""));
     assert_eq!(again(&rollback, &taken), Ok(Action::Unchanged));
+}
+
+#[test]
+fn a_large_input_stays_packed_while_it_is_planned() {
+    let all = ["ConfigMap", "Secret", "Deployment", "Service", "Widget"].map(|kind| config(kind, "a"));
+    let mut world = world_of(&all.each_ref()[1..]);
+    world.deployed(TAG, config("ConfigMap", "old"));
+    let plan = world.update(&all);
+    assert!(plan.facts.request.input.is_large() && plan.has_writes());
+    plan.revision(&world.history(), &Default::default());
+    let is_unpacked = |it: &&Apply| it.desired.config.has_tree() || it.live.as_ref().is_some_and(Packed::has_tree);
+    assert_eq!(Vec::from_iter(plan.applies().filter(is_unpacked).map(|it| it.desired.id.to_string())), [""; 0]);
 }

@@ -209,7 +209,8 @@ impl Renderer {
         let (whole, policy, intent) = (release.input.clone(), release.policy.clone(), intent.clone());
         let read = move |source: Source| {
             let destination = source.destination.clone();
-            loading::beside_input(&Source { destination, ..whole.unwrap_or(source) }, &policy, &intent)
+            let source = Source { destination, ..whole.unwrap_or(source) };
+            loading::beside_input(&source, &policy, &intent, || Ok(Loaded::default()))
         };
         Ok(self.with_source(session, (turn, &BTreeSet::new()), read).await?.0)
     }
