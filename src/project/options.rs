@@ -117,7 +117,7 @@ options! {
         /// Delete nothing
         #[arg(help_heading = "Deleting")]
         skip_gc => PLANNING;
-        /// Keep bound PVCs and volumes with the policy Delete; if false, any of them may be destroyed [default: true]
+        /// Keep bound PVCs and volumes with the policy Delete; if false, any of them may be destroyed [default: true, except in the Namespaces of a deleted instance]
         #[arg(help_heading = "Deleting")]
         keep_pvcs => DELETING;
         /// Delete a Namespace or CRD although it holds objects that no tag owns
