@@ -3,3 +3,4 @@
 pub mod archive;
 pub mod decode;
 pub mod encode;
+pub mod json_schema;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 
 use crate::problem::Problem;
 

@@ -2,9 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, Method, header};
-use oci_client::secrets::RegistryAuth;
 use url::Url;
 
+use super::credentials::RegistryAuth;
 use super::http::{Answer, Transfer};
 use super::{Error, Http};
 
@@ -19,7 +19,7 @@ impl Http {
             RegistryAuth::Basic(user, password) => {
                 sensitive(&format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
             }
-            _ => None,
+            RegistryAuth::Anonymous => None,
         };
         let Some(service) = self.token_service(refusal)? else { return Ok(basic) };
         let answer = self.exchange(Method::GET, &service, basic, &Transfer::default()).await?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 use std::{env, fs, io, thread};
 
 use docker_credential::{CredentialRetrievalError as Cause, DockerCredential};
-use oci_client::secrets::RegistryAuth;
 use serde_json::{Map, Value};
 
 use super::Error;
@@ -14,6 +13,13 @@ use super::Error;
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 /// Registries that issue identity tokens take one as the password of this user.
 const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
+
+#[derive(Clone)]
+pub enum RegistryAuth {
+    Anonymous,
+    /// A user and a password.
+    Basic(String, String),
+}
 
 pub async fn find(registry: &str, limit: Duration) -> Result<RegistryAuth, Error> {
     let folder = env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty()).map(PathBuf::from);

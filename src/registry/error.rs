@@ -7,7 +7,7 @@ use crate::problem::Problem;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("it is not a valid image name: {0}")]
-    Name(#[from] oci_client::ParseError),
+    Name(#[from] oci_spec::distribution::ParseError),
     #[error("the Docker credentials for {registry} cannot be read: {cause}")]
     Credentials { registry: String, cause: String },
     #[error("{registry} refused access ({cause}); run `docker login {registry}` if the credentials are at fault")]

@@ -9,12 +9,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use jiff::Timestamp;
-use oci_client::secrets::RegistryAuth;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 
+use super::credentials::RegistryAuth;
 use super::{Endpoint, Error, credentials, root_cause};
 use crate::object::text;
 

@@ -1,6 +1,6 @@
 //! The names of images, repositories, tags and digests.
 
-use oci_client::{ParseError, Reference};
+use oci_spec::distribution::{ParseError, Reference};
 
 /// An image reference without its host, since one registry has many names.
 #[derive(Debug, PartialEq)]

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oci_client::Reference;
-use oci_client::secrets::RegistryAuth;
+use oci_spec::distribution::Reference;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::credentials::RegistryAuth;
 use super::{Address, Endpoint, Error, Http, Login, Repository, credentials};
 use crate::cluster::Cancellation;
 use crate::problem::Problem;
