@@ -179,13 +179,6 @@ impl Edit {
     pub fn of_whole(id: &Id, exists: bool) -> Self {
         Self { id: id.clone(), field: exists.then(Field::default) }
     }
-
-    /// Whoever changes a generated password by hand changes it in the database too, and nothing else has the new one.
-    pub fn obstacle(&self, credentials: &HashSet<Id>) -> Option<&'static str> {
-        let is_new_value =
-            self.field.as_ref().is_some_and(|it| it.pointer.starts_with("/data/") && !it.editors.is_empty());
-        (is_new_value && credentials.contains(&self.id)).then_some(MAY_BE_IN_USE)
-    }
 }
 
 impl Apply {
@@ -225,9 +218,13 @@ impl Apply {
         edits
     }
 
-    /// Why a repair cannot make this change, if it cannot.
-    pub fn obstacle_to_repair(&self) -> Option<&'static str> {
+    /// Why a repair cannot undo this one of its edits, if it cannot. `credentials` are [`Given::credentials`].
+    pub fn obstacle_to_repair(&self, edit: &Edit, credentials: &HashSet<Id>) -> Option<&'static str> {
+        let key = edit.field.as_ref().and_then(|field| field.pointer.strip_prefix("/data/"));
+        let has_new_value = || key.zip(self.live.as_ref()).is_some_and(|(key, live)| live["data"][key].is_string());
         match (&self.check, self.change.action) {
+            // Whoever changes a generated password by hand changes it in the database too, and nothing else has the new one.
+            _ if credentials.contains(&edit.id) && has_new_value() => Some(MAY_BE_IN_USE),
             (_, Action::Replace) => Some("it would have to be deleted and created again"),
             _ if self.change.renewal.is_some() => Some("it would have to be deleted and created again"),
             (Check::Rejected, _) => Some("the server or a rule for deleting refuses that"),

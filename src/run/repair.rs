@@ -127,7 +127,7 @@ impl Workshop {
             for edit in apply.edits(managed_fields.get(id).map_or(&[], Vec::as_slice), &plan.facts) {
                 let hindrance = only_reports.then_some(Hindrance::OnlyReported);
                 let hindrance = hindrance.or_else(|| is_contested(&edit).then_some(Hindrance::Fight));
-                let obstacle = configs[id].1.or(edit.obstacle(&credentials)).or(apply.obstacle_to_repair());
+                let obstacle = configs[id].1.or(apply.obstacle_to_repair(&edit, &credentials));
                 match hindrance.or(obstacle.map(Hindrance::Obstacle)) {
                     Some(hindrance) => {
                         held.entry(id.clone()).or_default().extend(edit.field.iter().map(|it| it.pointer.clone()));

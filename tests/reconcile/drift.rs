@@ -100,7 +100,9 @@ fn a_charts_password_that_data_uses_is_not_put_back_until_an_update_has_taken_th
     let password = |secret| site.live(secret)["data"]["password"].take();
     let session = password(&unused);
 
-    [&used, &unused].iter().for_each(|it| _ = site.edit(it, json!({"stringData": {"password": "rotated"}})));
+    // A client may also leave no note of who has set the value.
+    let rotation = json!({"stringData": {"password": "rotated"}, "metadata": {"managedFields": [{}]}});
+    [&used, &unused].iter().for_each(|it| _ = site.edit(it, rotation.clone()));
     eventually("the password that nothing needs is back", || password(&unused) == session);
     repo.await_state("a", "Drifted drift-unrepaired");
     assert_eq!(password(&used), base64("rotated"));
