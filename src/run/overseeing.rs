@@ -46,6 +46,12 @@ impl Session {
 
     /// Takes the place of an earlier suspension.
     pub async fn suspend(&self, message: &str, length: Option<Duration>) -> Result<Suspension> {
+        // It would count for nothing in another namespace than the lock's.
+        if let Some(home) = Box::pin(self.tag_state()?.home_elsewhere(&self.cluster)).await? {
+            let problem = Problem::new(format!("cannot suspend it: its lock and its history are in Namespace {home}"));
+            let hint = format!("pass --state-namespace {home}, with an account that may write Leases there");
+            return Err(problem.code("history-out-of-sight").hint(hint).into());
+        }
         let end = |length| self.cluster.now().saturating_add(length).unwrap_or(jiff::Timestamp::MAX);
         let until = length.map(|length| format!("{:.0}", end(length)));
         let message = Box::pin(self.masked(message)).await?;

@@ -76,6 +76,18 @@ fn the_right_to_create_a_lease_in_another_namespace_suspends_no_installed_releas
 }
 
 #[test]
+fn an_account_that_cannot_see_the_lock_stores_no_suspension_that_would_not_count() {
+    let repo = Repo::new(Site::new());
+    let (site, home) = (&repo.site, repo.site.unique("home"));
+    site.create_namespace(&home);
+    repo.declare(&[("a", &[&settings("a", 1)])], json!({}));
+    repo.prod(&format!("update --state-namespace {home}")).ok();
+    let limited = site.bound_to("ClusterRole", "cluster-admin");
+    let suspend = || limited.run("suspend --env prod --release a --message outage -o json");
+    limited.without_writes(suspend).exits(1).reports("history-out-of-sight").says(&home);
+}
+
+#[test]
 fn a_reconciler_heeds_a_suspension_until_it_ends_and_shows_when_it_has_stopped() {
     let repo = Repo::new(Site::new());
     // Its namespace is yet to be created.
