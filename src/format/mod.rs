@@ -3,4 +3,3 @@
 pub mod archive;
 pub mod decode;
 pub mod encode;
-pub mod json_schema;

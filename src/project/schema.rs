@@ -2,13 +2,12 @@
 
 use std::sync::LazyLock;
 
-use boon::ErrorKind as Kind;
-use percent_encoding::percent_decode_str;
+use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::{Value, json};
 
 use super::options::Options;
 use super::{Project, lines};
-use crate::format::json_schema::{JsonSchema, describe};
 use crate::object::{entries, items, text};
 use crate::problem::{Problem, suggestion};
 
@@ -53,7 +52,7 @@ fn schema(options: &Value) -> Value {
     let strings = |description: &str| json!({"type": "object", "additionalProperties": {"type": "string"}, "description": description});
     let code = |description: &str| json!({"type": "object", "description": description});
     let object = |required: &[&str], properties: Value| json!({"type": "object", "required": required, "additionalProperties": false, "properties": properties});
-    let named = |pattern: &str, entry: Value| json!({"type": "object", "patternProperties": {pattern: entry}, "additionalProperties": false});
+    let named = |pattern: &str, entry: Value| json!({"type": "object", "propertyNames": {"pattern": pattern}, "additionalProperties": entry});
     let with = |mut base: Value, more: Value| {
         json_patch::merge(&mut base, &more);
         base
@@ -147,31 +146,26 @@ pub(super) fn faults(project: &Project) -> Vec<Problem> {
         let problem = Problem::new(format!("the deployfile has version {later}, and this deploy reads {VERSION}"));
         return vec![problem.at(project.place("/version")).hint("upgrade deploy")];
     }
-    static CHECKED: LazyLock<(Value, JsonSchema)> = LazyLock::new(|| {
+    static CHECKED: LazyLock<(Value, Validator)> = LazyLock::new(|| {
         let schema = schema(&json!({"type": "object"}));
-        let validator = JsonSchema::new(schema.clone()).expect("the schema above is valid");
+        let validator = jsonschema::validator_for(&schema).expect("the schema above is valid");
         (schema, validator)
     });
     let (schema, validator) = &*CHECKED;
     let mut faults = Vec::new();
-    for error in validator.faults(&project.value) {
-        let pointer = &error.instance_location.to_string();
-        let found = project.value.pointer(pointer).unwrap_or(&Value::Null);
-        let place = percent_decode_str(error.schema_url.split_once('#').unwrap_or_default().1);
-        let rule = schema.pointer(&place.decode_utf8_lossy()).unwrap_or(&Value::Null);
+    for error in validator.iter_errors(&project.value) {
+        let (pointer, found) = (error.instance_path().as_str(), &**error.instance());
+        let rule = error.schema_path().as_str().rsplit_once('/').and_then(|(parent, _)| schema.pointer(parent));
+        let rule = rule.unwrap_or(&Value::Null);
         let at = |problem: Problem, pointer: &str| problem.at(project.place(pointer));
         let bad_name = |name: &str| {
             Problem::new(format!("{name:?} is not a valid name"))
                 .hint("use letters, digits, '-' and '_', with a letter or digit at each end")
         };
-        let problem = match &error.kind {
-            Kind::AdditionalProperties { got: names } if rule["properties"].is_null() => {
-                faults.extend(names.iter().map(|name| at(bad_name(name), &lines::child(pointer, name))));
-                continue;
-            }
-            Kind::AdditionalProperties { got: unexpected } => {
+        let problem = match error.kind() {
+            Kind::AdditionalProperties { unexpected } => {
                 let known: Vec<&str> = entries(&rule["properties"]).map(|(key, _)| key.as_str()).collect();
-                let unknown = |key: &str| {
+                let unknown = |key: &String| {
                     Problem::new(format!("unknown key {key:?}")).hint(match suggestion(key, &known) {
                         choices if known.contains(&"options") && !choices.ends_with('?') => {
                             format!("{choices}; a flag such as wait goes under options")
@@ -182,19 +176,18 @@ pub(super) fn faults(project: &Project) -> Vec<Problem> {
                 faults.extend(unexpected.iter().map(|key| at(unknown(key), &lines::child(pointer, key))));
                 continue;
             }
-            Kind::Pattern { .. } => bad_name(text(found)),
-            Kind::Required { want } => {
-                let missing = |key: &&str| {
-                    let hint = if *key == "version" { "start the file with `version: 1`" } else { "add it" };
-                    at(Problem::new(format!("the key {key:?} is missing")).hint(hint), pointer)
-                };
-                faults.extend(want.iter().map(missing));
+            Kind::PropertyNames { error } => {
+                let name = text(error.instance());
+                faults.push(at(bad_name(name), &lines::child(pointer, name)));
                 continue;
             }
-            Kind::Const { .. } => Problem::new("this is no version of the deployfile").hint("write `version: 1`"),
+            Kind::Pattern { .. } => bad_name(text(found)),
+            Kind::Required { property } => Problem::new(format!("the key {property} is missing"))
+                .hint(if property == "version" { "start the file with `version: 1`" } else { "add it" }),
+            Kind::Constant { .. } => Problem::new("this is no version of the deployfile").hint("write `version: 1`"),
             Kind::Type { .. } => wrong_type(&rule["type"], found),
             Kind::MinLength { .. } | Kind::MinItems { .. } => Problem::new("this is empty").hint("fill it in"),
-            other => Problem::new(format!("this {}", describe(other))),
+            _ => Problem::new(error.masked_with("this")),
         };
         faults.push(at(problem, pointer));
     }

@@ -126,10 +126,7 @@ fn the_shipped_schema_is_the_current_one_and_accepts_the_example() {
     }
     assert!(std::fs::read_to_string(path).unwrap() == printed.stdout, "run the tests with DEPLOY_BLESS=1");
     let mut example = site.run(&format!("eval -o json {}/deployfile.yaml", example::SHOP)).ok().json();
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-    compiler.add_resource(path, printed.json()).unwrap();
-    let root = compiler.compile(path, &mut schemas).unwrap();
-    assert!(schemas.validate(&example, root).is_ok());
+    assert!(jsonschema::is_valid(&printed.json(), &example));
     example["options"] = json!({"wiat": true});
-    assert!(schemas.validate(&example, root).is_err());
+    assert!(!jsonschema::is_valid(&printed.json(), &example));
 }

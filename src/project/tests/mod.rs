@@ -21,7 +21,7 @@ fn with_releases(releases: &str) -> String {
 #[test]
 fn a_key_or_a_value_of_the_wrong_shape_gets_its_line_and_a_way_out() {
     let releases = "  api:\n    path: [a]\n    namespace: {env}\n    needs: db\n    extStr: {country: no}\n\
-                    \x20   chart: {ref: x, version: 4.10, Values: []}\n  db:\n  my.db:\n";
+                    \x20   chart: {ref: x, version: 4.10, Values: []}\n  my.db:\n";
     insta::assert_snapshot!(faults(&with_releases(releases)), @r#"
     this must be a string
       --> deployfile.yaml:9, at releases.api.chart.version
@@ -42,10 +42,10 @@ fn a_key_or_a_value_of_the_wrong_shape_gets_its_line_and_a_way_out() {
       --> deployfile.yaml:5, at releases.api.path
       hint: did you mean paths?
     this must be a map
-      --> deployfile.yaml:10, at releases.db
+      --> deployfile.yaml:10, at releases.my.db
       hint: nothing follows the key; check the indentation of the lines below it
     "my.db" is not a valid name
-      --> deployfile.yaml:11, at releases.my.db
+      --> deployfile.yaml:10, at releases.my.db
       hint: use letters, digits, '-' and '_', with a letter or digit at each end
     "#);
 }

@@ -17,7 +17,6 @@ use super::settings::Settings;
 use crate::format::decode::SyntaxError;
 use crate::format::decode::{json, yaml};
 use crate::format::encode;
-use crate::format::json_schema::{JsonSchema, describe};
 use crate::input::fetch::Reader;
 
 pub fn natives(settings: &Settings, reader: &Rc<Reader>) -> Vec<FuncVal> {
@@ -90,10 +89,11 @@ fn unparsed(function: &str, error: &SyntaxError) -> Error {
 
 fn validate(args: Arguments) -> Result<Val> {
     let (value, schema) = (args.json(0)?, args.json(1)?);
-    let schema =
-        JsonSchema::new(schema).map_err(|cause| error!("validateJSONSchema: the schema is invalid: {cause}"))?;
-    let faults = schema.faults(&value).into_iter();
-    let causes = Vec::from_iter(faults.map(|it| format!("at '{}': {}", it.instance_location, describe(&it.kind))));
+    let validator = jsonschema::validator_for(&schema)
+        .map_err(|cause| error!("validateJSONSchema: the schema is invalid: {cause}"))?;
+    // Masked, because the value may be a Secret's.
+    let describe = |cause: jsonschema::ValidationError| format!("at '{}': {}", cause.instance_path(), cause.masked());
+    let causes: Vec<String> = validator.iter_errors(&value).map(describe).collect();
     if !causes.is_empty() {
         bail!("validateJSONSchema: the object is invalid against the schema: {}", crate::problem::some_of(causes));
     }
