@@ -49,11 +49,12 @@ fn they_are_fetched_by_the_lock_into_a_copy_and_render_as_after_helm_dependency_
     refusal(&site, "--chart app").reports("missing-chart-dependency");
     write(&site, "app", "1.0.0", &dependencies.replace("1.x", "1.1.0"));
     run(&site, "show --chart app").ok().says("first-1.1.0");
-    write(&site, "app", "1.0.0", &dependencies.replacen("1.x", "1.0.0", 1));
+    // Of two versions in `charts/` that fit a range, helm takes one at random, so these ranges do not overlap.
+    write(&site, "app", "1.0.0", &dependencies.replacen("1.x", "~1.0", 1).replace("1.x", "~1.1"));
     helm(&site, "dependency update app");
-    let expected = run(&site, "show --chart app").ok().says("first-1.0.0").stdout;
-    assert!(expected.contains("second-1."));
+    let expected = run(&site, "show --chart app").ok().says("first-1.0.0").says("second-1.1.0").stdout;
     std::fs::remove_dir_all(&charts).unwrap();
+    published.add(&site, "db", "1.1.1");
     assert_eq!(run(&site, "show --chart app").ok().stdout, expected);
 }
 
