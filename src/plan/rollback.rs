@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::adoption::with_string_data_folded;
 use super::charts::{Charts, credentials};
 use super::delete::Consent;
 use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, scale_down};
@@ -164,7 +165,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
 }
 
 /// Whoever changes a generated password by hand changes it in the database too, and no input has the new one. A later
-/// revision may hold it as well, so only its field manager tells that no release has written it.
+/// revision may hold it as well, so a value is replaced only if the field managers show that releases alone have set it.
 fn keep_edited_values(
     manifests: &mut [Manifest],
     live: &Reading,
@@ -174,20 +175,24 @@ fn keep_edited_values(
     let mut kept = BTreeSet::new();
     for Manifest { object, .. } in manifests {
         let id = object.id();
-        let Some((live, owners)) = live.live.get(&id).zip(managed.get(&id)).filter(|_| !consent.names(&id)) else {
+        let Some((live, writers)) = live.live.get(&id).zip(managed.get(&id)).filter(|_| !consent.names(&id)) else {
             continue;
         };
-        let others = owners.iter().filter(|it| !managers::is_ours(text(&it["manager"])));
-        let keys = others.flat_map(|it| entries(&it["fieldsV1"]["f:data"])).filter_map(|(it, _)| it.strip_prefix("f:"));
-        for (key, value) in keys.filter_map(|key| Some((key, live["data"].get(key)?))) {
-            if object["data"].get(key).is_some_and(|stored| stored != value) {
+        let writers = with_string_data_folded(writers, live);
+        for (key, value) in entries(&live["data"]) {
+            let setters = writers.iter().filter(|it| it["fieldsV1"]["f:data"].get(format!("f:{key}")).is_some());
+            let is_released = setters.map(|it| managers::is_ours(text(&it["manager"]))).min() == Some(true);
+            if !is_released && object["data"].get(key).is_some_and(|stored| stored != value) {
                 object.set(&["data", key], value.clone());
                 kept.insert(id.clone());
             }
         }
     }
     (!kept.is_empty()).then(|| {
-        let what = format!("the values that someone else has set in {} stay, since data may use them", some_of(&kept));
+        let what = format!(
+            "the values in {} that no release is known to have set stay, since data may use them",
+            some_of(&kept)
+        );
         let hint = format!("to restore the revision's, pass {}", Consent::flags_for(&kept));
         Problem::new(what).code("edited-values-kept").hint(hint)
     })

@@ -91,6 +91,24 @@ fn a_password_that_data_uses_outlasts_a_failed_install_and_a_change() {
 }
 
 #[test]
+fn a_rollback_keeps_an_edited_password_that_no_field_manager_lists_under_data() {
+    let site = Site::new();
+    let secrets = ["applied", "untracked"].map(|name| annotated(&generated(name), "deploy.gitops/data", "true"));
+    let [applied, untracked] = &secrets;
+    let mode = config_map_of("mode", json!({"mode": "{{ .Values.mode }}"}));
+    write_chart(&site, &[("templates/all.yaml", &format!("{applied:#}\n---\n{untracked:#}\n---\n{mode:#}"))]);
+    update(&site, "--set mode=a").ok();
+    update(&site, "--set mode=b").ok();
+    let by_hand = json!({"stringData": {"password": "set by hand"}});
+    site.write("edit.json", &object("v1", "Secret", "applied", by_hand.clone()).to_string());
+    site.kubectl("apply --server-side --validate=false -f edit.json").ok();
+    site.edit(untracked, with(&by_hand, json!({"metadata": {"managedFields": [{}]}})));
+    let run = site.on_tag("rollback -o json").ok();
+    assert_eq!(secrets.map(|it| site.live(&it)["data"]["password"].take()), [(); 2].map(|()| base64("set by hand")));
+    run.reports("edited-values-kept");
+}
+
+#[test]
 fn a_chart_inside_jsonnet_or_a_kustomization_keeps_what_it_has_generated_while_code_around_it_changes() {
     let code = "local all = (import 'kubecfg.libsonnet').parseHelmChart(importbin 'app-1.0.0.tgz', 'shop', '', {mode: 'MODE'});
                 [all, {apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'beside'}, data: {size: 'SIZE'}}]";
