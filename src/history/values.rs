@@ -74,8 +74,9 @@ impl Content {
         let mut away: Vec<(Id, Object)> = away.into_iter().map(|whole| (whole.id(), whole)).collect();
         let (mut lacking, mut repeated) = (Vec::new(), Vec::new());
         for stored in self.holders_mut().filter(|_| !summary.secret_values) {
-            let id = stored.id();
-            let fits = |(its, whole): &(Id, Object)| *its == id && repeats::redacted(whole.clone()) == **stored;
+            let redacted = stored.open();
+            let id = redacted.id();
+            let fits = |(its, whole): &(Id, Object)| *its == id && repeats::redacted(whole.clone()) == *redacted;
             match away.iter().position(fits) {
                 Some(at) => {
                     let mut whole = away.swap_remove(at).1;
