@@ -28,7 +28,7 @@ use feeds::{Change, Feeds, Subject, Wish, Wishes};
 use look::Look;
 pub use signal::{Left, Signal};
 pub use tag::Latest;
-use tag::{Head, Tag};
+use tag::{Head, Lock, Tag};
 
 use crate::cluster::Cluster;
 use crate::event::{Events, Listener};
@@ -186,14 +186,20 @@ impl<'a> Watch<'a> {
             }
             (Subject::Leases, lease) if id.name == home.name() => {
                 // A second lock is gone in a moment, or has no history beside it.
-                let is_rival = tag.head().is_some() && tag.lock.as_ref().is_some_and(|it| it.0 != id.namespace);
+                let is_rival = tag.head().is_some() && tag.lock.as_ref().is_some_and(|it| it.namespace != id.namespace);
                 if !is_rival {
-                    tag.locked_since = lease.as_ref().map(|it| it.created().to_owned());
-                    // Whether a ledger in another namespace counts hangs on the lock.
-                    if self.ledgers.get(&name).is_some_and(|all| all.keys().any(|it| *it != id.namespace)) {
+                    // Whether a ledger in another namespace counts hangs on the lock's age.
+                    let is_renewal = tag.lock.as_ref().map(|it| &*it.created) == lease.as_ref().map(Object::created);
+                    if !is_renewal
+                        && self.ledgers.get(&name).is_some_and(|all| all.keys().any(|it| *it != id.namespace))
+                    {
                         self.untold[0].insert(name.clone());
                     }
-                    tag.lock = lease.map(|it| (id.namespace, state::held_for(&it).map(|time| now + time)));
+                    tag.lock = lease.map(|it| Lock {
+                        namespace: id.namespace,
+                        created: it.created().to_owned(),
+                        held_until: state::held_for(&it).map(|time| now + time),
+                    });
                     tag.wake(now);
                     self.untold[1].insert(name.clone());
                 }
@@ -294,7 +300,7 @@ impl<'a> Watch<'a> {
 
     fn home(&self, name: &str) -> Home {
         let tag = self.tags.get(name);
-        let lock = tag.and_then(|it| it.lock.as_ref()).map(|(namespace, _)| namespace);
+        let lock = tag.and_then(|it| it.lock.as_ref()).map(|it| &it.namespace);
         let namespace = lock.or(tag.and_then(Tag::head).map(|it| &it.namespace));
         let namespace = namespace.or(self.duties.get(name).map(|it| &it.namespace));
         let namespace = namespace.or_else(|| self.ledgers.get(name)?.keys().next());
@@ -305,7 +311,7 @@ impl<'a> Watch<'a> {
         let [ledgers, revisions] = std::mem::take(&mut self.untold);
         for name in ledgers {
             let (home, clock) = (self.home(&name), self.scope.cluster.now());
-            let locked_since = self.tags.get(&name).and_then(|tag| tag.locked_since.as_deref());
+            let locked_since = self.tags.get(&name).and_then(|tag| Some(&*tag.lock.as_ref()?.created));
             let ledgers = self.ledgers.get(&name).into_iter().flat_map(BTreeMap::values);
             let oversight = Oversight::of(&home, locked_since, ledgers);
             let remaining = |end: jiff::Timestamp| now.checked_add(end.duration_since(clock).unsigned_abs());

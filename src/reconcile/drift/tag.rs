@@ -78,14 +78,18 @@ struct Member {
     is_hook: bool,
 }
 
+pub struct Lock {
+    pub namespace: String,
+    pub created: String,
+    /// Until when a run may be taken to hold it.
+    pub held_until: Option<Instant>,
+}
+
 #[derive(Default)]
 pub struct Tag {
     /// By their namespaces and numbers.
     heads: BTreeMap<(String, u64), Head>,
-    /// Where its lock is, and until when a run may be taken to hold it.
-    pub lock: Option<(String, Option<Instant>)>,
-    /// When its lock was created.
-    pub locked_since: Option<String>,
+    pub lock: Option<Lock>,
     /// The kinds of revisions that do not name them.
     pub learnt_kinds: Option<BTreeSet<String>>,
     members: HashMap<Id, Member>,
@@ -106,7 +110,7 @@ pub struct Tag {
 impl Tag {
     /// Its revisions, the oldest first. Those that are not beside its lock are someone else's doing.
     fn revisions(&self) -> impl DoubleEndedIterator<Item = &Head> {
-        self.heads.values().filter(|it| self.lock.as_ref().is_none_or(|(namespace, _)| it.namespace == *namespace))
+        self.heads.values().filter(|it| self.lock.as_ref().is_none_or(|lock| it.namespace == lock.namespace))
     }
 
     pub fn head(&self) -> Option<&Head> {
@@ -198,14 +202,14 @@ impl Tag {
 
     /// When it wants a look, if nothing else changes.
     pub fn next_look(&self) -> Option<Instant> {
-        let free = self.lock.as_ref().and_then(|(_, until)| *until);
+        let free = self.lock.as_ref().and_then(|it| it.held_until);
         [self.due.filter(|_| !self.is_looked_at)?].into_iter().chain(self.not_before).chain(free).max()
     }
 
     /// Whether it has yet to get its first look at something.
     pub fn is_pending(&self) -> bool {
         self.is_looked_at
-            || (self.due.is_some() && self.failures == 0 && self.lock.as_ref().is_none_or(|it| it.1.is_none()))
+            || (self.due.is_some() && self.failures == 0 && self.lock.as_ref().is_none_or(|it| it.held_until.is_none()))
     }
 
     /// What to look at now. `None` if all is as its revision says.

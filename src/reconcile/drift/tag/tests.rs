@@ -92,7 +92,7 @@ fn a_look_waits_for_the_debounce_a_lock_and_a_pause_after_failures() {
     tag.wake(now);
     tag.wake(now + DEBOUNCE / 2);
     assert_eq!(tag.next_look(), Some(now + DEBOUNCE));
-    tag.lock = Some(("home".to_owned(), Some(now + REST)));
+    tag.lock = Some(Lock { namespace: "home".to_owned(), created: String::new(), held_until: Some(now + REST) });
     assert_eq!((tag.next_look(), tag.is_pending()), (Some(now + REST), false));
     let home = Home { tag: "web".to_owned(), namespace: "home".to_owned() };
     let suspicion = Suspicion { home, ids: None, records: HashMap::new() };
