@@ -49,13 +49,29 @@ fn they_are_fetched_by_the_lock_into_a_copy_and_render_as_after_helm_dependency_
     refusal(&site, "--chart app").reports("missing-chart-dependency");
     write(&site, "app", "1.0.0", &dependencies.replace("1.x", "1.1.0"));
     run(&site, "show --chart app").ok().says("first-1.1.0");
-    // Of two versions in `charts/` that fit a range, helm takes one at random, so these ranges do not overlap.
+    write(&site, "app", "1.0.0", &dependencies.replacen("1.x", "1.0.0", 1).replace("1.x", "^1.0"));
+    helm(&site, "dependency update app");
+    std::fs::remove_dir_all(&charts).unwrap();
+    refusal(&site, "--chart app").reports("ambiguous-chart-dependency");
     write(&site, "app", "1.0.0", &dependencies.replacen("1.x", "~1.0", 1).replace("1.x", "~1.1"));
     helm(&site, "dependency update app");
     let expected = run(&site, "show --chart app").ok().says("first-1.0.0").says("second-1.1.0").stdout;
     std::fs::remove_dir_all(&charts).unwrap();
     published.add(&site, "db", "1.1.1");
     assert_eq!(run(&site, "show --chart app").ok().stdout, expected);
+}
+
+#[test]
+fn two_versions_that_fit_one_range_are_refused_since_helm_would_take_either() {
+    let site = Site::new();
+    write(&site, "db", "1.0.0", "");
+    for version in ["1.0.0", "1.1.0"] {
+        helm(&site, &format!("package db --version {version} --destination app/charts"));
+    }
+    write(&site, "app", "1.0.0", "{name: db, version: 1.x}");
+    refusal(&site, "--chart app").reports("ambiguous-chart-dependency").says("db 1.x: 1.0.0, 1.1.0");
+    write(&site, "app", "1.0.0", "{name: db, version: ~1.0, alias: old}, {name: db, version: ~1.1, alias: new}");
+    run(&site, "show --chart app").ok().says("old-1.0.0").says("new-1.1.0");
 }
 
 #[test]
