@@ -1,5 +1,7 @@
 //! A chart's folder whose dependencies are not in its `charts/`.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use super::sources::Published;
@@ -69,9 +71,23 @@ fn two_versions_that_fit_one_range_are_refused_since_helm_would_take_either() {
         helm(&site, &format!("package db --version {version} --destination app/charts"));
     }
     write(&site, "app", "1.0.0", "{name: db, version: 1.x}");
-    refusal(&site, "--chart app").reports("ambiguous-chart-dependency").says("db 1.x: 1.0.0, 1.1.0");
+    refusal(&site, "--chart app").reports("ambiguous-chart-dependency").says("db-1.0.0.tgz, charts/db-1.1.0.tgz");
+    git(&site, &["init -q", "add app", "commit -qm first"]);
+    write(&site, "outer", "1.0.0", "{name: app, version: 1.0.0, repository: 'file://../app'}");
+    refusal(&site, "--chart outer").reports("ambiguous-chart-dependency").says("charts/app-1.0.0.tgz/charts/db-1.0.0");
+
     write(&site, "app", "1.0.0", "{name: db, version: ~1.0, alias: old}, {name: db, version: ~1.1, alias: new}");
     run(&site, "show --chart app").ok().says("old-1.0.0").says("new-1.1.0");
+    run(&site, "diff --offline --previous-rev HEAD --chart app").exits(10);
+    write(&site, "app", "1.0.0", "");
+    refusal(&site, "--chart app").reports("ambiguous-chart-dependency");
+    site.write("app/.helmignore", "db-1.1.0.tgz");
+    run(&site, "show --chart app").ok().says("db-1.0.0");
+
+    Run::of(Command::new("tar").args(["-xf", "db-1.0.0.tgz"]).current_dir(site.folder.path().join("app/charts"))).ok();
+    run(&site, "show --chart app").ok();
+    site.write("app/charts/db/patched.txt", "");
+    refusal(&site, "--chart app").reports("ambiguous-chart-dependency");
 }
 
 #[test]

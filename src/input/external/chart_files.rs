@@ -1,6 +1,6 @@
 //! A chart's files as helm loads them, from a folder or an archive.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -76,6 +76,22 @@ impl Files {
             }
             let text = str::from_utf8(content).ok().filter(|_| path.ends_with("values.schema.json"))?;
             reference.captures_iter(text).map(|it| it[1].to_owned()).find(|url| !url.contains("://json-schema.org/"))
+        })
+    }
+
+    /// The archives and folders in `charts/` that helm loads, with their paths.
+    pub fn subcharts(&self) -> impl Iterator<Item = (String, Self)> {
+        let names = self.0.keys().filter_map(|path| path.strip_prefix("charts/")?.split('/').next());
+        BTreeSet::from_iter(names.filter(|name| !name.starts_with(['.', '_']))).into_iter().filter_map(|name| {
+            let path = format!("charts/{name}");
+            let inside = |(file, content): (&String, &Vec<u8>)| {
+                Some((file.strip_prefix(&path)?.strip_prefix('/')?.to_owned(), content.clone()))
+            };
+            let files = match self.get(&path) {
+                Some(archive) => Self::of_archive(archive).ok().filter(|_| name.ends_with(".tgz"))?,
+                None => Self(self.0.iter().filter_map(inside).collect()),
+            };
+            Some((path, files))
         })
     }
 

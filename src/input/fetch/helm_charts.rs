@@ -14,10 +14,10 @@ use super::reader::{Reader, unreadable};
 use crate::format::decode::{text, yaml};
 use crate::format::encode;
 use crate::format::encode::dialect::Version;
+use crate::input::external::ChartUse;
 use crate::input::external::chart_files::Files;
 use crate::input::external::helm::{self, Capabilities, Template};
 use crate::input::external::scratch::Scratch;
-use crate::input::external::{ChartUse, chart_defaults};
 use crate::object::{Object, entries, items};
 use crate::problem::Problem;
 
@@ -99,9 +99,7 @@ impl HelmChart {
             return Err(invalid("a nameTemplate can give another name in each run").hint("give a releaseName"));
         }
         let (chart, scratch) = (self.locate(home, reader)?, Scratch::new()?);
-        if reader.refuses_ciphertext() {
-            chart_defaults::check(&chart.path)?;
-        }
+        reader.check_chart(&chart.path)?;
         let files = Files::read(&chart.path)?;
         reader.note_schemas(&files)?;
         let (values, has_encrypted) = self.values(root, &files, reader)?;

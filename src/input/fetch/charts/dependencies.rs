@@ -92,22 +92,20 @@ fn completed(chart: &Path, missing: Missing, reader: &Reader, depth: usize) -> R
 
 /// What has to be added to `charts/`. As for helm, any version that is there will do.
 fn missing(folder: &Path, reader: &Reader) -> Result<Missing, Problem> {
-    let (all, spare) = (listed(folder, DECLARING), ignored_by_git(folder, reader)?);
-    let mut wanted = Vec::from_iter(&all);
+    let (mut wanted, spare) = (listed(folder, DECLARING), ignored_by_git(folder, reader)?);
     let mut declared = BTreeSet::from_iter(wanted.iter().map(|it| it.name.clone()));
-    let (mut replaced, mut loaded) = (Vec::new(), BTreeSet::new());
+    let mut replaced = Vec::new();
     if !wanted.is_empty() {
         let there = subcharts(folder).filter_map(|path| Some((Dependency::of_chart(&path)?, path)));
         let (stale, present): (Vec<_>, Vec<_>) =
             there.filter(|(it, _)| declared.contains(&it.name)).partition(|(_, path)| reader.prefers_lock_to(path));
         wanted.retain(|wanted| !present.iter().any(|(it, _)| it.name == wanted.name));
         replaced.extend(stale.into_iter().map(|(_, path)| path));
-        loaded.extend(present.into_iter().map(|(it, _)| (it.name, it.version)));
     }
     // What today's chart declares has been built for today's alone.
     let today = of_today(folder, reader).filter(|_| !spare.is_empty()).map(|it| listed(&it, DECLARING));
     declared.extend(today.into_iter().flatten().map(|it| it.name));
-    let locked = if wanted.is_empty() { Vec::new() } else { listed(folder, LOCKING) };
+    let [all, locked] = [DECLARING, LOCKING].map(|it| if wanted.is_empty() { Vec::new() } else { listed(folder, it) });
     let (mut found, mut faults) = (BTreeMap::new(), Vec::new());
     for dependency in &wanted {
         // The lock has the order of the chart's own list, which tells two aliases of one chart apart.
@@ -126,10 +124,8 @@ fn missing(folder: &Path, reader: &Reader) -> Result<Missing, Problem> {
                     Origin::Local(path) => Dependency::of_chart(path).map(|it| it.version),
                     Origin::Remote(_) => None,
                 };
-                let version = own.unwrap_or_else(|| version.clone());
                 // Under two aliases, one chart is listed twice.
-                found.insert(format!("{}-{version}", dependency.name), origin);
-                loaded.insert((dependency.name.clone(), version));
+                found.insert(format!("{}-{}", dependency.name, own.as_ref().unwrap_or(version)), origin);
             }
             Err(cause) => faults.push(format!("{} {}: {cause}", dependency.name, dependency.version)),
         }
@@ -137,7 +133,6 @@ fn missing(folder: &Path, reader: &Reader) -> Result<Missing, Problem> {
     let undeclared = spare.into_iter().filter(|(it, _)| !declared.contains(&it.name));
     found.extend(undeclared.map(|(it, path)| (format!("{}-{}", it.name, it.version), Origin::Local(path))));
     if faults.is_empty() {
-        all.iter().try_for_each(|it| it.check_unambiguous(&loaded))?;
         return Ok(Missing { origins: found, replaced });
     }
     let problem = Problem::new("the chart has dependencies that are not in its charts/ and cannot be fetched");
@@ -191,20 +186,6 @@ impl Dependency {
     fn is_met_by(&self, chart: &Self) -> bool {
         let is_other_build = self.version.contains('+') && !version::is_same(&self.version, &chart.version);
         chart.name == self.name && version::is_within(&chart.version, &self.version) && !is_other_build
-    }
-
-    /// Of two subcharts that fit, helm takes one at random in each rendering. `loaded` has their names and versions.
-    fn check_unambiguous(&self, loaded: &BTreeSet<(String, String)>) -> Result<(), Problem> {
-        let mut fitting = Vec::from_iter(loaded.iter().filter(|it| it.0 == self.name).map(|it| it.1.as_str()));
-        let has_choice = fitting.len() > 1;
-        fitting.retain(|it| has_choice && version::is_within(it, &self.version));
-        if fitting.len() < 2 {
-            return Ok(());
-        }
-        let what =
-            format!("several versions fit the dependency {} {}: {}", self.name, self.version, fitting.join(", "));
-        let hint = "helm would take one at random. Remove the others from charts/, or narrow the range in Chart.yaml";
-        Err(Problem::new(what).code("ambiguous-chart-dependency").hint(hint))
     }
 
     /// The inner error says why it has none.

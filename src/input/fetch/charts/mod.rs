@@ -1,5 +1,6 @@
 //! From a chart's reference to a complete folder or archive on this machine.
 
+mod ambiguity;
 mod cache;
 mod dependencies;
 mod files;
@@ -9,6 +10,7 @@ mod remote;
 mod repository;
 pub(super) mod version;
 
+pub use ambiguity::check_subcharts;
 pub use dependencies::local;
 pub use files::Located;
 pub use remote::{Remote, check_digest};

@@ -8,10 +8,10 @@ use jrsonnet_evaluator::{Result, Val, bail, error};
 use serde_json::{Value, json};
 
 use crate::format::decode::Warn;
+use crate::input::external::ChartUse;
 use crate::input::external::chart_files::Files;
 use crate::input::external::helm::{self, Capabilities, Template};
 use crate::input::external::scratch::Scratch;
-use crate::input::external::{ChartUse, chart_defaults};
 use crate::input::fetch::Reader;
 use crate::input::jsonnet::convert::from_json;
 use crate::input::jsonnet::native::Arguments;
@@ -31,9 +31,7 @@ pub fn render(args: Arguments, reader: &Reader) -> Result<Val> {
     let render = || {
         let scratch = Scratch::new()?;
         let chart = &scratch.write("chart.tgz", archive)?;
-        if reader.refuses_ciphertext() {
-            chart_defaults::check(chart)?;
-        }
+        reader.check_chart(chart)?;
         let values_files = &[scratch.write("values.yaml", crate::format::encode::yaml(&given_values))?];
         helm::template(
             &Template { chart, release: &release, namespace: &namespace, values_files, capabilities },

@@ -11,10 +11,10 @@ use serde_json::{Map, Value, json};
 use crate::format::decode::yaml;
 use crate::format::encode::dialect::Version;
 use crate::format::encode::{self, NameTemplate};
+use crate::input::external::ChartUse;
 use crate::input::external::chart_files::Files;
 use crate::input::external::helm::{self, Capabilities, Template};
 use crate::input::external::scratch::Scratch;
-use crate::input::external::{ChartUse, chart_defaults};
 use crate::input::fetch::{Location, Reader};
 use crate::input::jsonnet::convert::from_json;
 use crate::input::jsonnet::native::{Arguments, native};
@@ -130,9 +130,7 @@ fn helm_template(args: Arguments, reader: &Reader) -> Result<Val> {
     let render = || {
         let view = reader.admit_folder(&chart)?;
         let chart = view.as_ref().map_or(&*chart, |view| view.path());
-        if reader.refuses_ciphertext() {
-            chart_defaults::check(chart)?;
-        }
+        reader.check_chart(chart)?;
         let scratch = Scratch::new()?;
         let values_files = &[scratch.write("values.yaml", encode::yaml(&values.into()))?];
         let request = Template { chart, release: &release, namespace, values_files, capabilities };
