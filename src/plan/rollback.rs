@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use serde_json::Value;
 
 use super::adoption::with_string_data_folded;
-use super::charts::{Charts, credentials};
+use super::charts::Charts;
 use super::delete::Consent;
-use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, scale_down};
+use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, other_tools, scale_down};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
 use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, entries, hook, managers, marks, references, secret, text};
@@ -28,12 +28,15 @@ pub struct Undoing {
 }
 
 /// What a rollback goes back to.
+#[derive(Default)]
 pub struct Earlier<'a> {
     /// The newest first. Each adds the objects that those before it lack.
     pub releases: Vec<(&'a Revision, Content)>,
     /// Secrets as they were before a failed run changed them. These take the place of the stored ones. Of any
     /// other kind, only the secret fields are taken.
     pub secrets: Vec<Object>,
+    /// The Secrets as that run has written them.
+    pub written: HashMap<Id, &'a Object>,
     pub reason: Option<String>,
 }
 
@@ -61,14 +64,12 @@ impl Earlier<'_> {
         all.filter(|(object, _)| seen.insert(hook::slot(object))).collect()
     }
 
-    /// The live Secrets of a chart that data uses, and that would get other values.
-    pub fn credentials<'l>(&self, live: &'l Reading) -> Vec<&'l Object> {
+    /// The live Secrets of a release with charts that would get other values.
+    pub fn changed_chart_secrets<'l>(&self, live: &'l Reading) -> Vec<&'l Object> {
         if self.releases.iter().all(|(revision, _)| revision.charts().is_empty()) {
             return Vec::new();
         }
-        let objects = self.objects();
-        let used = credentials::used_by_data(objects.iter().map(|(object, _)| *object));
-        let restored = objects.iter().filter(|(object, role)| *role == Role::Applied && used.contains(&object.id()));
+        let restored = self.objects().into_iter().filter(|(it, role)| *role == Role::Applied && secret::is_secret(it));
         restored.filter_map(|(it, _)| live.live.get(&it.id()).filter(|live| live["data"] != it["data"])).collect()
     }
 
@@ -82,7 +83,7 @@ pub struct Today<'a> {
     pub history: &'a History,
     /// The earlier objects as they are now.
     pub live: Reading,
-    /// The `managedFields` of [`Earlier::credentials`].
+    /// The `managedFields` of those of [`Earlier::changed_chart_secrets`] that data uses.
     pub managers: HashMap<Id, Vec<Value>>,
     pub adoptions: Adoptions,
     pub catalog: &'a Catalog,
@@ -111,7 +112,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         .map(|(object, role)| (Manifest { object: object.clone(), origin: origin.clone() }, role))
         .unzip();
     manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
-    let mut warnings = Vec::from_iter(keep_edited_values(&mut manifests, &live, &managers, &policy.consent));
+    let mut warnings = Vec::from_iter(keep_edited_values(&mut manifests, earlier, &live, &managers, &policy.consent));
     let kept_fields = fill_secret_fields(&mut manifests, earlier, &live);
     if earlier.reason.is_some() {
         warnings.extend(manifests.iter_mut().filter_map(|manifest| hold_replicas(&mut manifest.object, &live)));
@@ -168,21 +169,27 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
 /// revision may hold it as well, so a value is replaced only if the field managers show that releases alone have set it.
 fn keep_edited_values(
     manifests: &mut [Manifest],
+    earlier: &Earlier,
     live: &Reading,
     managed: &HashMap<Id, Vec<Value>>,
     consent: &Consent,
 ) -> Option<Problem> {
+    // A tool that had applied `stringData` before a takeover stays its manager for good.
+    let is_releaser = |name: &str| managers::is_ours(name) || other_tools::is_field_manager(name);
     let mut kept = BTreeSet::new();
     for Manifest { object, .. } in manifests {
         let id = object.id();
         let Some((live, writers)) = live.live.get(&id).zip(managed.get(&id)).filter(|_| !consent.names(&id)) else {
             continue;
         };
-        let writers = with_string_data_folded(writers, live);
+        let (writers, record) = (with_string_data_folded(writers, live), change::base_of(live));
         for (key, value) in entries(&live["data"]) {
-            let setters = writers.iter().filter(|it| it["fieldsV1"]["f:data"].get(format!("f:{key}")).is_some());
-            let is_released = setters.map(|it| managers::is_ours(text(&it["manager"]))).min() == Some(true);
-            if !is_released && object["data"].get(key).is_some_and(|stored| stored != value) {
+            let has_set = |writer: &&Value| writer["fieldsV1"]["f:data"].get(format!("f:{key}")).is_some();
+            let setters = Vec::from_iter(writers.iter().filter(has_set).map(|it| text(&it["manager"])));
+            let is_released = earlier.written.get(&id).is_some_and(|it| it["data"][key] == *value)
+                || (!setters.is_empty() && setters.into_iter().all(is_releaser));
+            let would_go = object["data"].get(key).map_or(record["data"].get(key).is_some(), |stored| stored != value);
+            if would_go && !is_released {
                 object.set(&["data", key], value.clone());
                 kept.insert(id.clone());
             }

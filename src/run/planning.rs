@@ -373,7 +373,7 @@ impl<'a, R: Reader> Planning<'a, R> {
         namespace: &str,
     ) -> Result<Request> {
         let releases = self.contents(history, vec![rollback::choose(history, number)?]).await?;
-        self.go_back(history, &Earlier { releases, secrets: Vec::new(), reason: None }, policy, namespace).await
+        self.go_back(history, &Earlier { releases, ..Earlier::default() }, policy, namespace).await
     }
 
     pub async fn contents<'r>(
@@ -402,8 +402,15 @@ impl<'a, R: Reader> Planning<'a, R> {
         let live = survey::try_read_served(self.cluster, self.catalog, &ids).await?;
         let live = live.require(|id| kinds::is_built_in(&id.group))?;
         let adoptions = history.adoptions(self.cluster).await;
-        let managers =
-            survey::managed_fields(self.cluster, self.catalog, earlier.credentials(&live).into_iter()).await?;
+        let mut secrets = earlier.changed_chart_secrets(&live);
+        // The live Secrets may say that they are data, where the earlier ones do not.
+        let configs = Vec::from_iter(objects.iter().map(|(object, _)| *object).chain(secrets.iter().copied()));
+        let namespaces = secrets.iter().map(|it| it.namespace()).collect();
+        // What cannot be checked is taken to be used.
+        if let Ok(used) = survey::secrets_used_by_data(self.cluster, &configs, namespaces).await {
+            secrets.retain(|it| used.contains(&it.id()));
+        }
+        let managers = survey::managed_fields(self.cluster, self.catalog, secrets.into_iter()).await?;
         rollback::request(
             earlier,
             Today { history, live, managers, adoptions, catalog: self.catalog, namespace },

@@ -135,7 +135,8 @@ impl Session {
         let request = async {
             let (planning, history) = (session.planning(), session.history()?);
             let releases = planning.contents(history, good).await?;
-            let earlier = Earlier { releases, secrets: failed.secrets_before(), reason: Some(reason) };
+            let (secrets, written) = (failed.secrets_before(), failed.secrets_written());
+            let earlier = Earlier { releases, secrets, written, reason: Some(reason) };
             planning.go_back(history, &earlier, failed.recovery_policy(), &self.cluster.namespace).await
         };
         let mut request = session.reading(request).await?;

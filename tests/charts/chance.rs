@@ -109,6 +109,49 @@ fn a_rollback_keeps_an_edited_password_that_no_field_manager_lists_under_data() 
 }
 
 #[test]
+fn a_rollback_keeps_an_edited_password_that_only_the_newer_revision_has_or_gives_to_data() {
+    let site = Site::new();
+    let older =
+        format!("{:#}\n---\n{:#}", generated("db"), annotated(&generated("keys"), "deploy.gitops/data", "true"));
+    write_chart(&site, &[("templates/all.yaml", &older)]);
+    update(&site, "").ok();
+    let mut pod = mounting(&generated("db"));
+    pod["volumes"].as_array_mut().unwrap().push(json!({"name": "data", "persistentVolumeClaim": {"claimName": "a"}}));
+    let keys =
+        secret("keys", json!({"password": "{{ randAlphaNum 20 }}", "extra": "{{ randAlphaNum 20 }}", "mode": "a"}));
+    let keys = annotated(&keys, "deploy.gitops/data", "true");
+    let newer = format!("{:#}\n---\n{keys:#}\n---\n{:#}", generated("db"), workload("Deployment", "db", pod));
+    write_chart(&site, &[("templates/all.yaml", &newer)]);
+    update(&site, "").ok();
+    site.edit(&generated("db"), json!({"stringData": {"password": "set by hand"}}));
+    site.edit(&keys, json!({"stringData": {"extra": "set by hand"}}));
+    site.on_tag("rollback").ok();
+    assert_eq!(site.live(&generated("db"))["data"]["password"], base64("set by hand"));
+    let data = site.live(&keys)["data"].take();
+    assert_eq!((&data["extra"], &data["mode"]), (&base64("set by hand").into(), &Value::Null));
+}
+
+#[test]
+fn a_rollback_undoes_a_given_password_whoever_has_applied_an_earlier_one() {
+    let site = Site::new();
+    let db = annotated(&secret("db", json!({"password": "{{ .Values.mode }}"})), "deploy.gitops/data", "true");
+    let fails = annotated(&service("a", json!({"ports": [{"port": 99999}]})), "argocd.argoproj.io/sync-wave", "1");
+    let all = format!("{db:#}\n---\n{{{{ if .Values.fails }}}}\n{fails:#}\n{{{{ end }}}}");
+    write_chart(&site, &[("templates/all.yaml", &all)]);
+    let password = || site.live(&db)["data"]["password"].take();
+    super::helm_on(&site, "helm", &format!("install {} app", site.tag)).ok();
+    update(&site, &format!("--from-helm {}", site.tag)).ok();
+    update(&site, "--set mode=second").ok();
+    site.on_tag("rollback").ok();
+    assert_eq!(password(), base64("plain"));
+
+    site.write("edit.json", &object("v1", "Secret", "db", json!({"stringData": {"password": "by hand"}})).to_string());
+    site.kubectl("apply --server-side --force-conflicts --validate=false -f edit.json").ok();
+    update(&site, "--set mode=third,fails=true --rollback-on-failure --preflight=false").exits(1).says("runs again");
+    assert_eq!(password(), base64("by hand"));
+}
+
+#[test]
 fn a_chart_inside_jsonnet_or_a_kustomization_keeps_what_it_has_generated_while_code_around_it_changes() {
     let code = "local all = (import 'kubecfg.libsonnet').parseHelmChart(importbin 'app-1.0.0.tgz', 'shop', '', {mode: 'MODE'});
                 [all, {apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'beside'}, data: {size: 'SIZE'}}]";

@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use super::past::{Earlier, Past, read_live};
 use super::{Pass, Renderer};
-use crate::cluster::{Query, Reader};
 use crate::event::Event;
 use crate::history::{ChartRecord, Rendering};
 use crate::input::ChartUse;
-use crate::object::{Id, Manifest, Object, Origin, entries, hook, kinds, marks};
+use crate::object::{Id, Manifest, Object, Origin, entries, hook, marks};
 use crate::plan::Input;
 use crate::plan::charts::chance::{self, Generated};
 use crate::plan::charts::{Charts, Last, credentials};
 use crate::problem::Result;
-use crate::run::Session;
+use crate::run::{Session, survey};
 
 type Live = HashMap<Id, Object>;
 
@@ -156,15 +155,10 @@ impl Renderer {
         // What the first try of an install has generated may be in use anywhere by now.
         let is_retry = last.is_some() && !past.next.is_upgrade && self.has_own_chart();
         let namespaces: BTreeSet<&str> = old.keys().map(|id| &*id.namespace).filter(|_| !is_retry).collect();
-        let users = kinds::workloads().filter(|it| ["Deployment", "StatefulSet"].contains(&&*it.kind));
-        let kinds = Vec::from_iter(users.chain([kinds::claims()]));
-        let lists =
-            namespaces.iter().flat_map(|it| kinds.iter().map(|kind| session.cluster.list(kind, Query::within(it))));
-        let workloads = session.reading(async { Ok(futures::future::try_join_all(lists).await) }).await?;
+        let configs = Vec::from_iter(input.members().map(|it| &*it.config));
+        let used = survey::secrets_used_by_data(&session.cluster, &configs, namespaces);
         // What cannot be checked is left alone.
-        if let (Ok(workloads), false) = (workloads, is_retry) {
-            let used =
-                credentials::used_by_data(input.members().map(|it| &*it.config).chain(workloads.iter().flatten()));
+        if let (Ok(used), false) = (session.reading(async { Ok(used.await) }).await?, is_retry) {
             let is_idle =
                 |id: &Id| input.objects.iter().any(|it| it.id == *id && credentials::is_for_install_only(&it.config));
             old.retain(|id, _| used.contains(id) || (past.next.is_upgrade && is_idle(id)));
