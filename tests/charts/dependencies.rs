@@ -1,7 +1,5 @@
 //! A chart's folder whose dependencies are not in its `charts/`.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use super::sources::Published;
@@ -83,10 +81,17 @@ fn two_versions_that_fit_one_range_are_refused_since_helm_would_take_either() {
     refusal(&site, "--chart app").reports("ambiguous-chart-dependency");
     site.write("app/.helmignore", "db-1.1.0.tgz");
     run(&site, "show --chart app").ok().says("db-1.0.0");
+}
 
-    Run::of(Command::new("tar").args(["-xf", "db-1.0.0.tgz"]).current_dir(site.folder.path().join("app/charts"))).ok();
+#[test]
+fn a_subchart_may_lie_beside_its_archive_until_it_is_edited() {
+    let site = Site::new();
+    write(&site, "app", "1.0.0", "{name: sub, version: 1.0.0, repository: 'file://./charts/sub'}");
+    site.write("app/charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}");
+    site.write("app/charts/sub/values.yaml", "mode: a");
+    helm(&site, "dependency update app");
     run(&site, "show --chart app").ok();
-    site.write("app/charts/db/patched.txt", "");
+    site.write("app/charts/sub/values.yaml", "mode: b");
     refusal(&site, "--chart app").reports("ambiguous-chart-dependency");
 }
 

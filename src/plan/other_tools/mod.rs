@@ -18,7 +18,6 @@ use crate::object::record::{Record, carried_tag};
 use crate::object::{Id, Object, entries, hook, managers, marks, secret, text};
 use crate::problem::{Problem, some_of};
 use tool::Tool;
-pub(super) use tool::is_field_manager;
 
 /// What has been read to tell whether marks still count.
 #[derive(Default)]
@@ -86,7 +85,7 @@ impl MarkedWrite {
         };
         match last_write(managers::is_ours) {
             _ if self.overwrites_their_value => false,
-            Some(ours) => (self.is_adopted() || self.is_hook()) && last_write(is_field_manager) <= Some(ours),
+            Some(ours) => (self.is_adopted() || self.is_hook()) && last_write(tool::is_field_manager) <= Some(ours),
             None => self.is_adopted(),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::files::{document, scalar};
 use super::version;
+use crate::format::encode::sha256;
 use crate::input::external::chart_files::Files;
 use crate::object::items;
 use crate::problem::Problem;
@@ -14,6 +15,7 @@ const MAX_DEPTH: usize = 8;
 struct Subchart {
     path: String,
     version: String,
+    /// Of its templates and values. Packing a chart rewrites or leaves out other files.
     digest: String,
 }
 
@@ -26,7 +28,9 @@ fn check(chart: &Files, prefix: &str, depth: usize) -> Result<(), Problem> {
     for (path, files) in chart.subcharts().take_while(|_| depth > 0) {
         let (path, metadata) = (format!("{prefix}{path}"), files.metadata());
         check(&files, &format!("{path}/"), depth - 1)?;
-        let subchart = Subchart { path, version: scalar(&metadata["version"]), digest: files.digest() };
+        let rendered = files.paths().filter(|it| it.starts_with("templates/") || *it == "values.yaml");
+        let digests = Vec::from_iter(rendered.map(|it| (it, files.get(it).map(sha256))));
+        let subchart = Subchart { path, version: scalar(&metadata["version"]), digest: sha256(format!("{digests:?}")) };
         by_name.entry(scalar(&metadata["name"])).or_default().push(subchart);
     }
     by_name.retain(|name, namesakes| !name.is_empty() && namesakes.len() > 1);
@@ -35,7 +39,7 @@ fn check(chart: &Files, prefix: &str, depth: usize) -> Result<(), Problem> {
     };
     let paths = Vec::from_iter(rivals.iter().map(|it| it.path.as_str())).join(", ");
     let problem = Problem::new(format!("helm would take one of these subcharts at random: {paths}"));
-    let hint = "keep one of them, or give each dependency in Chart.yaml a range that only one version fits";
+    let hint = "keep one of them, pack an edited one again, or narrow the ranges in Chart.yaml";
     Err(problem.code("ambiguous-chart-dependency").hint(hint))
 }
 
@@ -50,5 +54,7 @@ fn rivals<'a>(namesakes: &'a [Subchart], ranges: &[String]) -> Option<Vec<&'a Su
     let fits = |it: &Subchart, range: &String| version::is_within(&it.version, range);
     let fitting = ranges.iter().map(|range| Vec::from_iter(namesakes.iter().filter(|it| fits(it, range))));
     let others = namesakes.iter().filter(|it| !ranges.iter().any(|range| fits(it, range))).collect();
-    fitting.chain([others]).find(|group| group.iter().any(|it| it.digest != group[0].digest))
+    fitting
+        .chain([others])
+        .find(|group| group.iter().any(|it| it.version != group[0].version || it.digest != group[0].digest))
 }

@@ -22,7 +22,9 @@ pub fn meant_by<'a>(wanted: &str, published: impl Iterator<Item = &'a str> + Clo
 
 /// Whether `version` lies in a dependency's range, such as `2.x.x`, `>=1.2 <2 || ^3` or `1.0 - 1.4`.
 pub fn is_within(version: &str, range: &str) -> bool {
-    let Ok(full) = Version::parse(version.trim_start_matches('v')) else { return is_same(version, range) };
+    // helm takes a chart's `1.2` for `1.2.0`.
+    let parse = |zeros| Version::parse(&format!("{}{zeros}", version.trim_start_matches('v'))).ok();
+    let Some(full) = ["", ".0", ".0.0"].into_iter().find_map(parse) else { return is_same(version, range) };
     let comparison = pattern(r"(!=|[<>]=?|[~^=]|)>?\s*v?([0-9xX*][0-9xX*.]*)(-[0-9A-Za-z.-]+)?(?:\+\S*)?");
     let range = pattern(r"(\S+)\s+-\s+(\S+)").replace_all(range, ">=$1 <=$2");
     range.split("||").any(|all| {
@@ -69,7 +71,7 @@ mod tests {
     fn ranges_are_helms() {
         for (range, inside, outside) in [
             ("1.2.3", "1.2.3 v1.2.3 1.2.3+b1", "1.2.4 1.2.3-rc.1"),
-            ("2.x.x", "2.0.0 2.31.4", "1.9.0 3.0.0"),
+            ("2.x.x", "2.0.0 2.31.4 2.1 2", "1.9.0 3.0.0 3.0"),
             ("0.12.*", "0.12.8", "0.13.0"),
             ("0.0", "0.0.5", "0.1.0"),
             ("*", "0.0.1 9.0.0", "1.0.0-rc.1"),
