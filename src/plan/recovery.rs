@@ -1,6 +1,6 @@
 //! Whether, and to what, a release that has failed is rolled back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::delete::Consent;
 use super::{Action, Apply, Input, Plan, Policy, Purpose, Request, Role, TakeOver, change};
@@ -62,9 +62,8 @@ impl Plan {
         by_tag.into_iter().map(request).collect()
     }
 
-    pub fn secrets_written(&self) -> HashMap<Id, &Object> {
-        let secrets = self.changes().map(|it| &it.desired).filter(|it| it.id.is_secret());
-        secrets.map(|it| (it.id.clone(), &*it.config)).collect()
+    pub fn secrets_written(&self) -> Vec<&Object> {
+        self.changes().filter(|it| it.desired.id.is_secret()).map(|it| &*it.desired.config).collect()
     }
 
     /// The configs that bring back the Secrets and secret fields which this plan changes. History need not hold them.

@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::adoption::with_string_data_folded;
 use super::charts::Charts;
 use super::delete::Consent;
-use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, other_tools, scale_down};
+use super::{Input, Policy, Purpose, Reading, Request, Role, TakeOver, change, scale_down};
 use crate::history::{Adoptions, Content, History, Revision, Status, rollback_target};
 use crate::object::record::ABRIDGED;
 use crate::object::{Catalog, Id, Manifest, Object, Origin, entries, hook, managers, marks, references, secret, text};
@@ -35,8 +34,8 @@ pub struct Earlier<'a> {
     /// Secrets as they were before a failed run changed them. These take the place of the stored ones. Of any
     /// other kind, only the secret fields are taken.
     pub secrets: Vec<Object>,
-    /// The Secrets as that run has written them.
-    pub written: HashMap<Id, &'a Object>,
+    /// The Secrets as that run has written them, which history need not hold.
+    pub written: Vec<&'a Object>,
     pub reason: Option<String>,
 }
 
@@ -78,20 +77,28 @@ impl Earlier<'_> {
     }
 }
 
+/// What tells who has set the values of a Secret.
+pub struct Credentials {
+    /// Its `managedFields`.
+    pub managers: Vec<Value>,
+    /// The Secret as each update has had it.
+    pub released: Vec<Object>,
+}
+
 /// What was read of the cluster for a rollback.
 pub struct Today<'a> {
     pub history: &'a History,
     /// The earlier objects as they are now.
     pub live: Reading,
-    /// The `managedFields` of those of [`Earlier::changed_chart_secrets`] that data uses.
-    pub managers: HashMap<Id, Vec<Value>>,
+    /// Those of [`Earlier::changed_chart_secrets`] that data uses.
+    pub credentials: HashMap<Id, Credentials>,
     pub adoptions: Adoptions,
     pub catalog: &'a Catalog,
     pub namespace: &'a str,
 }
 
 pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Request> {
-    let Today { history, live, managers, adoptions, catalog, namespace } = today;
+    let Today { history, live, credentials, adoptions, catalog, namespace } = today;
     let Some((target, _)) = earlier.releases.first() else {
         return Err(Problem::new("there is no revision to go back to").into());
     };
@@ -112,7 +119,7 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
         .map(|(object, role)| (Manifest { object: object.clone(), origin: origin.clone() }, role))
         .unzip();
     manifests.iter_mut().for_each(|manifest| carry_keep_marks(&mut manifest.object, &live));
-    let mut warnings = Vec::from_iter(keep_edited_values(&mut manifests, earlier, &live, &managers, &policy.consent));
+    let mut warnings = Vec::from_iter(keep_edited_values(&mut manifests, &live, &credentials, &policy.consent));
     let kept_fields = fill_secret_fields(&mut manifests, earlier, &live);
     if earlier.reason.is_some() {
         warnings.extend(manifests.iter_mut().filter_map(|manifest| hold_replicas(&mut manifest.object, &live)));
@@ -165,41 +172,34 @@ pub fn request(earlier: &Earlier, today: Today, mut policy: Policy) -> Result<Re
     Ok(Request { commit, is_dirty, charts, warnings, ..Request::new(Purpose::Rollback(undoing), input, policy) })
 }
 
-/// Whoever changes a generated password by hand changes it in the database too, and no input has the new one. A later
-/// revision may hold it as well, so a value is replaced only if the field managers show that releases alone have set it.
+/// Whoever changes a generated password by hand changes it in the database too, and no input has the new one. Either no
+/// update has that value, or one has taken it from the cluster, and then only its field manager tells.
 fn keep_edited_values(
     manifests: &mut [Manifest],
-    earlier: &Earlier,
     live: &Reading,
-    managed: &HashMap<Id, Vec<Value>>,
+    credentials: &HashMap<Id, Credentials>,
     consent: &Consent,
 ) -> Option<Problem> {
-    // A tool that had applied `stringData` before a takeover stays its manager for good.
-    let is_releaser = |name: &str| managers::is_ours(name) || other_tools::is_field_manager(name);
     let mut kept = BTreeSet::new();
     for Manifest { object, .. } in manifests {
         let id = object.id();
-        let Some((live, writers)) = live.live.get(&id).zip(managed.get(&id)).filter(|_| !consent.names(&id)) else {
+        let Some((live, known)) = live.live.get(&id).zip(credentials.get(&id)).filter(|_| !consent.names(&id)) else {
             continue;
         };
-        let (writers, record) = (with_string_data_folded(writers, live), change::base_of(live));
+        let record = change::base_of(live);
         for (key, value) in entries(&live["data"]) {
-            let has_set = |writer: &&Value| writer["fieldsV1"]["f:data"].get(format!("f:{key}")).is_some();
-            let setters = Vec::from_iter(writers.iter().filter(has_set).map(|it| text(&it["manager"])));
-            let is_released = earlier.written.get(&id).is_some_and(|it| it["data"][key] == *value)
-                || (!setters.is_empty() && setters.into_iter().all(is_releaser));
+            let mut others = known.managers.iter().filter(|it| !managers::is_ours(text(&it["manager"])));
+            let is_edited = known.released.iter().all(|it| it["data"][key] != *value)
+                || others.any(|it| it["fieldsV1"]["f:data"].get(format!("f:{key}")).is_some());
             let would_go = object["data"].get(key).map_or(record["data"].get(key).is_some(), |stored| stored != value);
-            if would_go && !is_released {
+            if is_edited && would_go {
                 object.set(&["data", key], value.clone());
                 kept.insert(id.clone());
             }
         }
     }
     (!kept.is_empty()).then(|| {
-        let what = format!(
-            "the values in {} that no release is known to have set stay, since data may use them",
-            some_of(&kept)
-        );
+        let what = format!("the values that someone else has set in {} stay, since data may use them", some_of(&kept));
         let hint = format!("to restore the revision's, pass {}", Consent::flags_for(&kept));
         Problem::new(what).code("edited-values-kept").hint(hint)
     })

@@ -402,18 +402,10 @@ impl<'a, R: Reader> Planning<'a, R> {
         let live = survey::try_read_served(self.cluster, self.catalog, &ids).await?;
         let live = live.require(|id| kinds::is_built_in(&id.group))?;
         let adoptions = history.adoptions(self.cluster).await;
-        let mut secrets = earlier.changed_chart_secrets(&live);
-        // The live Secrets may say that they are data, where the earlier ones do not.
-        let configs = Vec::from_iter(objects.iter().map(|(object, _)| *object).chain(secrets.iter().copied()));
-        let namespaces = secrets.iter().map(|it| it.namespace()).collect();
-        // What cannot be checked is taken to be used.
-        if let Ok(used) = survey::secrets_used_by_data(self.cluster, &configs, namespaces).await {
-            secrets.retain(|it| used.contains(&it.id()));
-        }
-        let managers = survey::managed_fields(self.cluster, self.catalog, secrets.into_iter()).await?;
+        let credentials = survey::credentials(self.cluster, self.catalog, history, earlier, &live).await?;
         rollback::request(
             earlier,
-            Today { history, live, managers, adoptions, catalog: self.catalog, namespace },
+            Today { history, live, credentials, adoptions, catalog: self.catalog, namespace },
             policy,
         )
     }

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{FACTS, command, helm, run, update, write_chart};
@@ -91,21 +92,28 @@ fn a_password_that_data_uses_outlasts_a_failed_install_and_a_change() {
 }
 
 #[test]
-fn a_rollback_keeps_an_edited_password_that_no_field_manager_lists_under_data() {
+fn a_rollback_keeps_an_edited_password_however_it_was_set() {
     let site = Site::new();
-    let secrets = ["applied", "untracked"].map(|name| annotated(&generated(name), "deploy.gitops/data", "true"));
-    let [applied, untracked] = &secrets;
+    let secrets =
+        ["applied", "untracked", "recorded"].map(|name| annotated(&generated(name), "deploy.gitops/data", "true"));
+    let [applied, untracked, recorded] = &secrets;
     let mode = config_map_of("mode", json!({"mode": "{{ .Values.mode }}"}));
-    write_chart(&site, &[("templates/all.yaml", &format!("{applied:#}\n---\n{untracked:#}\n---\n{mode:#}"))]);
+    write_chart(
+        &site,
+        &[("templates/all.yaml", &format!("{applied:#}\n---\n{untracked:#}\n---\n{recorded:#}\n---\n{mode:#}"))],
+    );
     update(&site, "--set mode=a").ok();
-    update(&site, "--set mode=b").ok();
     let by_hand = json!({"stringData": {"password": "set by hand"}});
+    site.lab.api.ok(Method::PATCH, &format!("{}?fieldManager=argocd-server", site.path(recorded)), &by_hand);
+    update(&site, "--set mode=b").ok();
     site.write("edit.json", &object("v1", "Secret", "applied", by_hand.clone()).to_string());
     site.kubectl("apply --server-side --validate=false -f edit.json").ok();
     site.edit(untracked, with(&by_hand, json!({"metadata": {"managedFields": [{}]}})));
-    let run = site.on_tag("rollback -o json").ok();
-    assert_eq!(secrets.map(|it| site.live(&it)["data"]["password"].take()), [(); 2].map(|()| base64("set by hand")));
-    run.reports("edited-values-kept");
+    for revision in [1, 2] {
+        site.on_tag(&format!("rollback {revision} -o json")).ok().reports("edited-values-kept");
+        let passwords = secrets.each_ref().map(|it| site.live(it)["data"]["password"].take());
+        assert_eq!(passwords, [(); 3].map(|()| base64("set by hand")));
+    }
 }
 
 #[test]
@@ -149,6 +157,11 @@ fn a_rollback_undoes_a_given_password_whoever_has_applied_an_earlier_one() {
     site.kubectl("apply --server-side --force-conflicts --validate=false -f edit.json").ok();
     update(&site, "--set mode=third,fails=true --rollback-on-failure --preflight=false").exits(1).says("runs again");
     assert_eq!(password(), base64("by hand"));
+    for mode in ["fourth", "fifth"] {
+        update(&site, &format!("--set mode={mode}")).ok();
+    }
+    site.on_tag("rollback").ok();
+    assert_eq!(password(), base64("fourth"));
 }
 
 #[test]

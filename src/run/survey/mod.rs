@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-pub use credentials::secrets_used_by_data;
+pub use credentials::{credentials, secrets_used_by_data};
 pub use dry_run::{address_holders, put_to_server, try_deletion, try_note};
 pub use graph::{Memory, answer, look};
 pub use helm::{helm_records, objects_of_helm};
