@@ -11,7 +11,7 @@ use crate::input::external::chart_files::Files;
 use crate::input::external::helm::{Capabilities, Rendered};
 use crate::input::external::render::{self, Answers, Release, Rendering};
 use crate::input::external::{ChartUse, chart};
-use crate::input::fetch::Reader;
+use crate::input::fetch::{Reader, charts};
 use crate::object::{Object, Origin, Resource, items, marks};
 use crate::problem::Problem;
 
@@ -32,7 +32,7 @@ impl Prepared {
     pub fn new(chart: &Chart, destination: &Destination, reader: &Reader) -> Result<Option<Self>, Problem> {
         let place = |problem: Problem| problem.at(chart.name());
         let Some(located) = locate(chart, reader).map_err(place)? else { return Ok(None) };
-        reader.check_chart(&located.path).map_err(place)?;
+        charts::check(&located.path, reader).map_err(place)?;
         let (files, values) = (Files::read(&located.path).map_err(place)?, Values::read(chart, reader)?);
         if !chart.skip_schema_validation {
             reader.note_schemas(&files)?;

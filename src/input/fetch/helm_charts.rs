@@ -99,7 +99,7 @@ impl HelmChart {
             return Err(invalid("a nameTemplate can give another name in each run").hint("give a releaseName"));
         }
         let (chart, scratch) = (self.locate(home, reader)?, Scratch::new()?);
-        reader.check_chart(&chart.path)?;
+        charts::check(&chart.path, reader)?;
         let files = Files::read(&chart.path)?;
         reader.note_schemas(&files)?;
         let (values, has_encrypted) = self.values(root, &files, reader)?;

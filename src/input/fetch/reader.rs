@@ -10,7 +10,6 @@ use std::time::Duration;
 use url::Url;
 
 use super::boundary::Boundary;
-use super::charts::check_subcharts;
 use super::decrypt::Decrypter;
 use super::download;
 use super::location::Location;
@@ -25,7 +24,6 @@ use crate::format::encode::{escape_control, sha256};
 use crate::history::Usage;
 use crate::input::external::ChartUse;
 use crate::input::external::chart::without_passwords;
-use crate::input::external::chart_defaults;
 use crate::input::external::chart_files::Files;
 use crate::input::external::program::Runner;
 use crate::limits;
@@ -121,16 +119,6 @@ impl Reader {
     /// The input at a git revision is only compared with, so ciphertext in it does no harm.
     pub fn refuses_ciphertext(&self) -> bool {
         self.snapshot.is_none()
-    }
-
-    /// Refuses a folder or an archive that helm would render wrongly. One at a git revision can no longer be mended.
-    pub fn check_chart(&self, chart: &Path) -> Result<(), Problem> {
-        if self.snapshot.is_some() {
-            return Ok(());
-        }
-        chart_defaults::check(chart)?;
-        // What cannot be read is left for helm to report.
-        Files::read(chart).map_or(Ok(()), |files| check_subcharts(&files))
     }
 
     /// Tells the run of a chart that has been rendered, whose generated values it then keeps.

@@ -1,7 +1,7 @@
 //! From a chart's reference to a complete folder or archive on this machine.
 
-mod ambiguity;
 mod cache;
+mod checks;
 mod dependencies;
 mod files;
 mod index;
@@ -10,7 +10,7 @@ mod remote;
 mod repository;
 pub(super) mod version;
 
-pub use ambiguity::check_subcharts;
+pub use checks::check;
 pub use dependencies::local;
 pub use files::Located;
 pub use remote::{Remote, check_digest};

@@ -12,7 +12,7 @@ use crate::input::external::ChartUse;
 use crate::input::external::chart_files::Files;
 use crate::input::external::helm::{self, Capabilities, Template};
 use crate::input::external::scratch::Scratch;
-use crate::input::fetch::Reader;
+use crate::input::fetch::{Reader, charts};
 use crate::input::jsonnet::convert::from_json;
 use crate::input::jsonnet::native::Arguments;
 use crate::object::{Object, entries, items, text};
@@ -31,7 +31,7 @@ pub fn render(args: Arguments, reader: &Reader) -> Result<Val> {
     let render = || {
         let scratch = Scratch::new()?;
         let chart = &scratch.write("chart.tgz", archive)?;
-        reader.check_chart(chart)?;
+        charts::check(chart, reader)?;
         let values_files = &[scratch.write("values.yaml", crate::format::encode::yaml(&given_values))?];
         helm::template(
             &Template { chart, release: &release, namespace: &namespace, values_files, capabilities },

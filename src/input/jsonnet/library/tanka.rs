@@ -15,7 +15,7 @@ use crate::input::external::ChartUse;
 use crate::input::external::chart_files::Files;
 use crate::input::external::helm::{self, Capabilities, Template};
 use crate::input::external::scratch::Scratch;
-use crate::input::fetch::{Location, Reader};
+use crate::input::fetch::{Location, Reader, charts};
 use crate::input::jsonnet::convert::from_json;
 use crate::input::jsonnet::native::{Arguments, native};
 use crate::object::entries;
@@ -130,7 +130,7 @@ fn helm_template(args: Arguments, reader: &Reader) -> Result<Val> {
     let render = || {
         let view = reader.admit_folder(&chart)?;
         let chart = view.as_ref().map_or(&*chart, |view| view.path());
-        reader.check_chart(chart)?;
+        charts::check(chart, reader)?;
         let scratch = Scratch::new()?;
         let values_files = &[scratch.write("values.yaml", encode::yaml(&values.into()))?];
         let request = Template { chart, release: &release, namespace, values_files, capabilities };

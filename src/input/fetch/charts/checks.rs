@@ -1,11 +1,14 @@
-//! Refuses a chart in which helm would choose between subcharts, since it chooses at random in each rendering.
+//! Refuses a chart that helm would render wrongly, or at random.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::files::{document, scalar};
 use super::version;
 use crate::format::encode::sha256;
+use crate::input::external::chart_defaults;
 use crate::input::external::chart_files::Files;
+use crate::input::fetch::reader::Reader;
 use crate::object::items;
 use crate::problem::Problem;
 
@@ -19,15 +22,21 @@ struct Subchart {
     digest: String,
 }
 
-pub fn check_subcharts(chart: &Files) -> Result<(), Problem> {
-    check(chart, "", MAX_DEPTH)
+/// `chart` is a folder or an archive. One at a git revision is only compared with, and can no longer be mended.
+pub fn check(chart: &Path, reader: &Reader) -> Result<(), Problem> {
+    if reader.snapshot.is_some() {
+        return Ok(());
+    }
+    chart_defaults::check(chart)?;
+    // What cannot be read is left for helm to report.
+    Files::read(chart).map_or(Ok(()), |files| check_subcharts(&files, "", MAX_DEPTH))
 }
 
-fn check(chart: &Files, prefix: &str, depth: usize) -> Result<(), Problem> {
+fn check_subcharts(chart: &Files, prefix: &str, depth: usize) -> Result<(), Problem> {
     let mut by_name = BTreeMap::<String, Vec<Subchart>>::new();
     for (path, files) in chart.subcharts().take_while(|_| depth > 0) {
         let (path, metadata) = (format!("{prefix}{path}"), files.metadata());
-        check(&files, &format!("{path}/"), depth - 1)?;
+        check_subcharts(&files, &format!("{path}/"), depth - 1)?;
         let rendered = files.paths().filter(|it| it.starts_with("templates/") || *it == "values.yaml");
         let digests = Vec::from_iter(rendered.map(|it| (it, files.get(it).map(sha256))));
         let subchart = Subchart { path, version: scalar(&metadata["version"]), digest: sha256(format!("{digests:?}")) };
