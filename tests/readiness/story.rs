@@ -142,13 +142,15 @@ fn secrets_are_masked_in_logs_and_events_and_a_log_is_inert_and_bounded() {
     crashing(&site, &[&ours, &app]);
     let pod = site.lab.api.get(&format!("/api/v1/namespaces/{}/pods", site.name))["items"][0].clone();
     warn_about(&site, &pod, "probe said not-in-the-input\n::error::four", "2020-01-01T00:00:00Z");
-    let waited = site.with("update --wait --timeout 3s", &[&ours, &app]).exits(1);
-    for run in [waited, site.on_tag("status"), site.on_tag("status -o json")] {
-        let run = run.says("| (hidden) and (hidden)").says("probe said (hidden)").says("| 8");
-        let leaks =
-            ["hunt", "er22", "not-in-the", &long[..12], &start[..12], &end[..12], "flood", "##[", "\u{1b}", "\r"];
-        let output = leaks.into_iter().fold(run, Run::never_says).output();
-        assert!(output.lines().all(|line| line.len() < 1000 && !line.trim_start().starts_with("::")), "{output}");
+    let wait = || site.with("update --wait --timeout 3s", &[&ours, &app]).exits(1);
+    let leaks = ["hunt", "er22", "not-in-the", &long[..12], &start[..12], &end[..12], "flood", "##[", "\u{1b}", "\r"];
+    // A run goes without a log that is slow to come, and must leak nothing either way.
+    for tell in [&wait as &dyn Fn() -> Run, &|| site.on_tag("status"), &|| site.on_tag("status -o json")] {
+        eventually("the log is told", || {
+            let output = leaks.into_iter().fold(tell().says("probe said (hidden)"), Run::never_says).output();
+            assert!(output.lines().all(|line| line.len() < 1000 && !line.trim_start().starts_with("::")), "{output}");
+            output.contains("| (hidden) and (hidden)") && output.contains("| 8")
+        });
     }
 }
 
