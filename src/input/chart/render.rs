@@ -32,8 +32,9 @@ impl Prepared {
     pub fn new(chart: &Chart, destination: &Destination, reader: &Reader) -> Result<Option<Self>, Problem> {
         let place = |problem: Problem| problem.at(chart.name());
         let Some(located) = locate(chart, reader).map_err(place)? else { return Ok(None) };
-        charts::check(&located.path, reader).map_err(place)?;
-        let (files, values) = (Files::read(&located.path).map_err(place)?, Values::read(chart, reader)?);
+        let files = Files::read(&located.path).map_err(place)?;
+        charts::check(&located.path, &files, reader).map_err(place)?;
+        let values = Values::read(chart, reader)?;
         if !chart.skip_schema_validation {
             reader.note_schemas(&files)?;
         }

@@ -99,8 +99,8 @@ impl HelmChart {
             return Err(invalid("a nameTemplate can give another name in each run").hint("give a releaseName"));
         }
         let (chart, scratch) = (self.locate(home, reader)?, Scratch::new()?);
-        charts::check(&chart.path, reader)?;
         let files = Files::read(&chart.path)?;
+        charts::check(&chart.path, &files, reader)?;
         reader.note_schemas(&files)?;
         let (values, has_encrypted) = self.values(root, &files, reader)?;
         let write = |(at, content)| scratch.write(format!("values-{at}.yaml"), content);

@@ -22,14 +22,13 @@ struct Subchart {
     digest: String,
 }
 
-/// `chart` is a folder or an archive. One at a git revision is only compared with, and can no longer be mended.
-pub fn check(chart: &Path, reader: &Reader) -> Result<(), Problem> {
+/// `chart` is the folder or archive with these `files`. One at a git revision is only compared with, and cannot be mended.
+pub fn check(chart: &Path, files: &Files, reader: &Reader) -> Result<(), Problem> {
     if reader.snapshot.is_some() {
         return Ok(());
     }
     chart_defaults::check(chart)?;
-    // What cannot be read is left for helm to report.
-    Files::read(chart).map_or(Ok(()), |files| check_subcharts(&files, "", MAX_DEPTH))
+    check_subcharts(files, "", MAX_DEPTH)
 }
 
 fn check_subcharts(chart: &Files, prefix: &str, depth: usize) -> Result<(), Problem> {

@@ -31,7 +31,7 @@ pub fn render(args: Arguments, reader: &Reader) -> Result<Val> {
     let render = || {
         let scratch = Scratch::new()?;
         let chart = &scratch.write("chart.tgz", archive)?;
-        charts::check(chart, reader)?;
+        charts::check(chart, &chart_files, reader)?;
         let values_files = &[scratch.write("values.yaml", crate::format::encode::yaml(&given_values))?];
         helm::template(
             &Template { chart, release: &release, namespace: &namespace, values_files, capabilities },

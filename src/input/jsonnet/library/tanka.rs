@@ -130,11 +130,13 @@ fn helm_template(args: Arguments, reader: &Reader) -> Result<Val> {
     let render = || {
         let view = reader.admit_folder(&chart)?;
         let chart = view.as_ref().map_or(&*chart, |view| view.path());
-        charts::check(chart, reader)?;
+        // What cannot be read is left for helm to report.
+        let files = Files::read(chart);
+        files.iter().try_for_each(|files| charts::check(chart, files, reader))?;
         let scratch = Scratch::new()?;
         let values_files = &[scratch.write("values.yaml", encode::yaml(&values.into()))?];
         let request = Template { chart, release: &release, namespace, values_files, capabilities };
-        let (output, files) = (helm::template_text(&request, &flags, &reader.runner())?, Files::read(chart)?);
+        let (output, files) = (helm::template_text(&request, &flags, &reader.runner())?, files?);
         let objects = yaml::parse(&output).map(|it| it.documents).unwrap_or_default();
         let mut arguments = options.given.clone();
         // It is where the checkout happens to be.
