@@ -132,6 +132,8 @@ fn a_claim_stays_for_a_stateful_set_that_another_release_is_about_to_create() {
     let dated = claim("data-db-20240101");
     repo.declare(&[("a", &[&a, &disk, &dated])]);
     repo.prod("update").ok();
+    // A claim that is bound between the plan and its deletion would stay.
+    crate::support::eventually("it is bound", || repo.eu.live(&dated)["status"]["phase"] == "Bound");
     repo.declare(&[("a", &[&a]), ("b", &[&set_that_deletes_claims(1)])]);
     let update = || repo.prod("update --release a --keep-pvcs=false --allow-data-loss").ok();
     repo.eu.sorts(&[&disk], &[&dated], update).says("/db of release b still names");
